@@ -1,0 +1,142 @@
+"""Types for an op that is being added: what its untyped operands must be, and what it gives."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfcompkit.ir import registry, syntax
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.registry import Argument, Signature
+from tfcompkit.ir.syntax import TOKEN, Raw
+
+FLOAT = "tensor<*xf32>"
+FORWARDING = ("tf.Identity", "tf.IdentityN", "tf.While", "tf.WhileRegion", "tf.CheckNumerics")
+EXECUTOR_RESULTS = {
+    "Switch": ["T", "T"],
+    "Merge": ["T", "tensor<i32>"],
+    "Enter": ["T"],
+    "Exit": ["T"],
+    "LoopCond": ["T"],
+    "NextIteration.Source": ["T", TOKEN],
+}
+
+
+def value_type(text: str) -> str:
+    """A full type as written, or for a dtype such as "int32" a tensor of it with any shape."""
+    if not isinstance(text, str):
+        raise InputError(f"{text!r} is not a type: expected text such as 'float32' or 'tensor<2xi32>'")
+    if not text.startswith(("tensor", "!")):
+        text = f"tensor<*x{syntax.element_type(text)}>"
+    return syntax.Cursor.whole(text, syntax.Cursor.type)
+
+
+def constant(value: Any, dtype: str | None = None) -> tuple[Raw, str]:
+    """The `value` attribute of a tf.Const that holds this Python value, and its type."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.asarray(None)
+    natural = {"b": "i1", "i": "i32", "u": "i32", "f": "f32", "U": "!tf_type.string"}.get(array.dtype.kind)
+    if natural is None or (natural == "f32" and not np.isfinite(array).all()):
+        raise InputError(f"{value!r} cannot be an operand: expected a node, or finite numbers, bools or strings")
+    fits = dtype and natural in ("i32", "f32") and dtype.startswith(("f", "bf") if natural == "f32" else ("f", "bf", "i3", "i6"))
+    element = dtype if dtype and fits else natural
+
+    def literal(item: Any) -> str:
+        if isinstance(item, list):
+            return f"[{', '.join(map(literal, item))}]"
+        return f"{item:.8e}" if element[0] in "fb" else syntax.encode(item).removesuffix(" : i64")
+
+    tensor = "tensor<" + "".join(f"{size}x" for size in array.shape) + element + ">"
+    return Raw(f"dense<{literal(array.tolist()) if array.size else ''}> : {tensor}"), tensor
+
+
+def input_arguments(op_type: str, count: int) -> list[Argument | None]:
+    """The registry's argument for each operand. Several list arguments share the spare operands evenly."""
+    found = registry.signature(op_type)
+    if found is None or found.inputs is None:
+        return [None] * count
+    lists = [argument for argument in found.inputs if found.is_list(argument)]
+    spare = count - (len(found.inputs) - len(lists))
+    if spare < 0 or (spare and not lists):
+        names = ", ".join(argument.name + "..." * (argument in lists) for argument in found.inputs)
+        raise InputError(f"{op_type} was given {count} operands: expected {f'({names})' if names else 'none'}")
+    same_size = len({argument.count or argument.type for argument in lists}) == 1 and spare % len(lists) == 0
+    sizes = {a: spare // len(lists) if same_size else spare * (a == lists[0]) for a in lists}
+    return [argument for argument in found.inputs for _ in range(sizes.get(argument, 1))]
+
+
+def input_dtypes(op_type: str, arguments: Sequence[Argument | None], types: Sequence[str | None]) -> list[str | None]:
+    """The dtype that each operand should have, where the registry or a typed operand beside it says so."""
+    found = registry.signature(op_type)
+    if found is None or found.inputs is None:
+        selector = {"tf.IfRegion": "i1", "tf.CaseRegion": "i32"}.get(op_type)
+        return [selector] * len(arguments)
+    usual = {"cond": "i1", "shape": "i32", "indices": "i32", "axis": "i32", "reduction_indices": "i32"}
+    bound = {a.type: syntax.element_of(t) for a, t in zip(arguments, types) if a and t and (a.count or not found.is_list(a))}
+    return [
+        a and (bound.get(a.type, usual.get(a.name)) if a.type in found.attributes else syntax.element_type(a.type))
+        for a in arguments
+    ]
+
+
+def result_types(
+    op_type: str, arguments: Sequence[Argument | None], operands: Sequence[str], attributes: Mapping[str, Any]
+) -> list[str]:
+    found = registry.signature(op_type)
+    if op_type in FORWARDING:
+        return list(operands)
+    if op_type.startswith("tf_executor."):
+        kinds = EXECUTOR_RESULTS.get(op_type.partition(".")[2], ["T"] * attributes.get("num_outs", 0))
+        return [(operands[0] if operands else FLOAT) if kind == "T" else kind for kind in kinds]
+    if op_type == "tf.ReadVariableOp" and (inner := operands[0].partition("resource<")[2][:-2]):
+        return [inner]
+    if op_type == "tf.VarHandleOp":
+        return [variable_type(attributes.get("dtype", "f32"))]
+    if found is None or found.outputs is None:
+        return []
+    return [kind for output in found.outputs for kind in _output_types(found, output, arguments, operands, attributes)]
+
+
+def _output_types(
+    found: Signature,
+    output: Argument,
+    arguments: Sequence[Argument | None],
+    operands: Sequence[str],
+    attributes: Mapping[str, Any],
+) -> list[str]:
+    alike = [syntax.element_of(text) for a, text in zip(arguments, operands) if a and a.type == output.type]
+    attribute, given = found.attributes.get(output.type), attributes.get(output.type)
+    if attribute is None:
+        dtypes = [output.type]
+    elif "list" in attribute.type:
+        dtypes = alike if given is None else given
+    else:
+        dtypes = [given or (alike[0] if alike else attribute.example or "f32")]
+    if output.count:
+        dtypes *= attributes.get(output.count) or sum(a is not None and a.count == output.count for a in arguments) or 1
+    return [f"tensor<*x{syntax.element_type(dtype)}>" for dtype in dtypes]
+
+
+def complete_attributes(op_type: str, arguments: Sequence[Argument | None], given: Mapping[str, Any]) -> dict[str, str]:
+    """The text of the given attributes, and of those that TensorFlow would miss."""
+    registry.check_attributes(op_type, given)
+    values, found = {**registry.required_attributes(op_type), **given}, registry.signature(op_type)
+    if found and found.inputs and "operandSegmentSizes" in found.attributes:
+        sizes = ", ".join(str(list(arguments).count(argument)) for argument in found.inputs)
+        values.setdefault("operandSegmentSizes", Raw(f"array<i32: {sizes}>"))
+    if op_type == "tf.VarHandleOp":
+        values = {"container": "", "shared_name": "", **values}
+    if op_type.endswith("PartitionedCall") and "TPU" not in op_type:
+        values = {"config": "", "config_proto": "", "executor_type": "", **values}
+    return {name: registry.attribute_text(op_type, name, value) for name, value in values.items() if value is not None}
+
+
+def variable_type(dtype: str) -> str:
+    return f"tensor<!tf_type.resource<{value_type(dtype)}>>"
+
+
+def argument_type(dtype: str) -> str:
+    """The type for an untyped argument whose user needs this dtype. Selectors and handles must be scalars."""
+    return variable_type("f32") if dtype == "!tf_type.resource" else f"tensor<{'' if dtype == 'i1' else '*x'}{dtype}>"

@@ -1,0 +1,105 @@
+"""Kernels: functions over arrays that run as plain Python on small inputs and through numba on large ones."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, update_wrapper
+from types import FunctionType
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Ints = NDArray[np.int32]
+Flags = NDArray[np.bool_]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Below this many elements plain Python is done before numba has been imported.
+COMPILE_FROM = 10_000
+_known_to_numba: set[FunctionType] = set()
+
+
+class Ragged(NamedTuple):
+    """A list of lists in three arrays: list i is `items[lo[i]:hi[i]]`."""
+
+    lo: Ints
+    hi: Ints
+    items: Ints
+
+
+def row(lists: Ragged, i: int) -> Ints:
+    return lists.items[lists.lo[i] : lists.hi[i]]
+
+
+def ints(values: ArrayLike) -> Ints:
+    return np.ascontiguousarray(values, dtype=np.int32)
+
+
+def filled(size: int, value: int = -1) -> Ints:
+    return np.full(size, value, np.int32)
+
+
+def ragged(lists: Sequence[Sequence[int]]) -> Ragged:
+    sizes = ints([len(items) for items in lists])
+    hi = ints(np.cumsum(sizes))
+    return Ragged(hi - sizes, hi, ints([item for items in lists for item in items]))
+
+
+def grouped(keys: Ints, count: int, items: Ints | None = None) -> Ragged:
+    """List k holds the items (by default the positions) whose key is k, in order. Key -1 is left out."""
+    sizes = np.bincount(keys + 1, minlength=count + 1)
+    ends = ints(np.cumsum(sizes))
+    order = np.argsort(keys, kind="stable")
+    return Ragged(ends[:-1], ends[1:], ints(order if items is None else items[order]))
+
+
+def flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
+    """The items of the chosen lists, one after another, and beside each the number of its list."""
+    sizes = lists.hi[which] - lists.lo[which]
+    places = np.arange(sizes.sum()) + np.repeat(lists.lo[which] - (np.cumsum(sizes) - sizes), sizes)
+    return lists.items[places], ints(np.repeat(which, sizes))
+
+
+def where(flags: Flags) -> Ints:
+    return ints(np.flatnonzero(flags))
+
+
+class kernel(Generic[P, R]):
+    """Decorate a function that takes arrays. It may call plain helper functions, but not another kernel.
+
+    numba's cache notices edits to the kernel's own file only, so keep constants and helpers there (`row` excepted).
+    """
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self.python = function
+        update_wrapper(self, function)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        large = any(_length(argument) >= COMPILE_FROM for argument in args)
+        return (self.compiled if large else self.python)(*args, **kwargs)
+
+    @cached_property
+    def compiled(self) -> Callable[P, R]:
+        import numba
+
+        _register_helpers(self.python)
+        try:
+            return numba.njit(cache=True)(self.python)
+        except RuntimeError:  # neither the package nor the user's cache folder can be written
+            return numba.njit(self.python)
+
+
+def _length(argument: object) -> int:
+    if isinstance(argument, tuple):
+        return max(map(_length, argument))
+    return len(argument) if isinstance(argument, np.ndarray) else 0
+
+
+def _register_helpers(function: Any) -> None:
+    from numba.extending import register_jitable
+
+    for name in function.__code__.co_names:
+        helper = function.__globals__.get(name)
+        if isinstance(helper, FunctionType) and helper not in _known_to_numba:
+            _known_to_numba.add(helper)
+            register_jitable(helper)
+            _register_helpers(helper)

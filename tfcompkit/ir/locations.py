@@ -1,0 +1,37 @@
+"""What an MLIR location says: the name of the graph node that an op came from, and the line of Python that made it."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from tfcompkit.ir.syntax import STRING, SUFFIX, unquote
+
+PART = re.compile(rf"fused<{STRING}>|({STRING})(?::(\d+))?|(#{SUFFIX})")
+
+
+def _parts(location: str, aliases: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
+    """Each string in a location, with its line number if it is a file's name, looking through aliases."""
+    pending, seen = [PART.finditer(location)], set()
+    while pending:
+        part = next(pending[-1], None)
+        if part is None:
+            pending.pop()
+        elif part[1]:
+            yield unquote(part[1]), part[2]
+        elif part[3] in aliases and part[3] not in seen:
+            seen.add(part[3])
+            pending.append(PART.finditer(aliases[part[3]]))
+
+
+def node_name(location: str, aliases: Mapping[str, str]) -> str | None:
+    """TensorFlow's importer writes `fused["OpType:", "node@function"(stack trace)]`."""
+    for text, line in _parts(location, aliases):
+        if line is not None:
+            break
+        if not text.endswith(":"):
+            return text.partition("@")[0]
+    return None
+
+
+def python_line(location: str, aliases: Mapping[str, str]) -> str | None:
+    """The innermost frame of the stack trace, as `file:line`."""
+    return next((f"{text}:{line}" for text, line in _parts(location, aliases) if line is not None), None)

@@ -1,0 +1,94 @@
+"""From the ways in which a user can point at an op or a value, to its row or number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tfcompkit.ir.errors import InputError, did_you_mean
+from tfcompkit.ir.kernel import row, where
+from tfcompkit.ir.structure import FUNCTION, SCAFFOLDING
+from tfcompkit.ir.views import Op, Value, View
+
+if TYPE_CHECKING:
+    from tfcompkit.ir.program import Program
+
+
+def op_row(program: Program, reference: object) -> int:
+    structure = program._structure
+    lineage = structure.lineage
+    if isinstance(reference, str):
+        return _named_row(program, reference)
+    if isinstance(reference, Value) and reference.op:
+        reference = reference.op
+    if isinstance(reference, Op) and reference._structure.lineage is lineage:
+        op_id = reference._identity
+    elif isinstance(reference, Hashable) and reference in lineage.built_ops:
+        op_id = lineage.built_ops[reference]
+    else:
+        what = "belongs to another program" if isinstance(reference, Op) else "is not an op of this program"
+        raise InputError(f"{reference!r} {what}: expected one of its ops, a node from its builder, or an op's name")
+    if op_id >= len(structure.row_of_id) or structure.row_of_id[op_id] < 0:
+        raise InputError(f"{lineage.names[op_id]} is not in this version of the program")
+    return int(structure.row_of_id[op_id])
+
+
+def _named_row(program: Program, name: str) -> int:
+    structure = program._structure
+    names, source = structure.lineage.names, structure.lineage.source
+    op_id = names.numbers.get(name, len(structure.row_of_id))
+    if op_id < len(structure.row_of_id) and structure.row_of_id[op_id] >= 0:
+        return int(structure.row_of_id[op_id])
+    if name in names.numbers:
+        for op, op_id in enumerate(structure.ops.id.tolist()):  # an op that took over the name of one that is gone
+            if names[op_id] == name:
+                return op
+        raise InputError(f"{name} is not in this version of the program")
+    if (line := re.fullmatch(r"(?:line ?)?(\d{1,9})", name, re.ASCII)) and source:
+        lines = np.searchsorted(source.line_starts, structure.ops.offset, side="right")
+        found = where(lines == int(line[1]))
+        found = max(found[~structure.is_a(*SCAFFOLDING)[found]], found[-1:], key=len)
+    elif name.startswith("%"):
+        values = [n for n, written in enumerate(structure.value_name) if written.partition("#")[0] == name]
+        found = np.unique(structure.wrapped[[op for op in structure.definer[values] if op >= 0]])
+    else:
+        found = where(structure.is_a(name, "tf." + name))
+    if len(found) == 1:
+        return int(found[0])
+    if len(found):
+        listed = ", ".join(Op(program, op).name for op in found[:6].tolist()) + ", ..." * (len(found) > 6)
+        raise InputError(f"{name!r} fits {len(found)} ops: expected one of their names ({listed})")
+    hint = did_you_mean(name, (names[op_id] for op_id in structure.ops.id[:20_000].tolist()))
+    raise InputError(f"no op is called {name!r}: expected an op's name, a value such as %3, or 'line 12'.{hint}")
+
+
+def value_number(program: Program, reference: object, near: int = -1) -> int:
+    """An op stands for its first result, and "name:2" for its third. Arguments of `near`'s function come first."""
+    structure = program._structure
+    built = structure.lineage.built_values.get(reference, -1) if isinstance(reference, Hashable) else -1
+    if isinstance(reference, View) and reference._structure.lineage is not structure.lineage:
+        raise InputError(f"{reference!r} belongs to another program")
+    if isinstance(reference, Value) or built >= 0:
+        value = reference._index if isinstance(reference, Value) else built
+        if value >= len(structure.home) or structure.home[value] < 0:
+            raise InputError(f"{reference!r} is not in this version of the program")
+        return value
+    position = 0
+    if isinstance(reference, str) and reference not in structure.lineage.names.numbers:
+        functions = where(structure.is_a(FUNCTION)) if near < 0 else structure.function[[near]]
+        blocks = [structure.body(function) for function in functions.tolist()]
+        arguments = [value for block in blocks if block >= 0 for value in row(structure.arguments, block).tolist()]
+        named = [n for n in arguments if reference in (Value(program, n).name, structure.value_name[n])]
+        if len(named) > 1:
+            raise InputError(f"{len(named)} functions have an argument {reference!r}: expected the Value itself")
+        if named:
+            return named[0]
+        if numbered := re.fullmatch(r"(.+):(\d{1,9})", reference, re.ASCII):
+            reference, position = numbered[1], int(numbered[2])
+    op = Op(program, op_row(program, reference))
+    if position >= len(op.results):
+        raise InputError(f"{op.name} has {len(op.results)} results: expected an op with a result {position}")
+    return op.results[position]._index

@@ -1,0 +1,134 @@
+"""Program: an immutable module of functions, with the facts that its ops are judged by."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tfcompkit.ir import edits, lookup, registry
+from tfcompkit.ir.facts import Facts
+from tfcompkit.ir.kernel import Ints, where
+from tfcompkit.ir.shown import Shown
+from tfcompkit.ir.structure import FUNCTION, SCAFFOLDING, Structure
+from tfcompkit.ir.views import Op, Value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Program(Shown):
+    """A module of TensorFlow functions, from `load` or a `Builder`. Every edit returns a new program.
+
+    Wherever an op is asked for, give an `Op` of any version of the program, a node from its builder, the op's name,
+    a value as the file writes it ("%3"), or "line 12".
+
+    >>> import tfcompkit as tk
+    >>> program = tk.example("tpu_embedding.flat")
+    >>> enqueue = program.find("EnqueueTPUEmbeddingIntegerBatch")[0]
+    >>> moved = program.with_attr(enqueue, device_ordinal=7)
+    >>> program[enqueue].attrs["device_ordinal"], moved[enqueue].attrs["device_ordinal"]
+    (0, 7)
+    """
+
+    _structure: Structure
+    _attributes: Ints  # per op, a number in the lineage's list of attribute sets
+    _facts: Facts = field(default_factory=Facts)
+    _cache: dict[object, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def ops(self) -> list[Op]:
+        """The ops that do work, in order: all but modules, functions, graphs, islands and their terminators."""
+        return [Op(self, op) for op in where(~self._structure.is_a(*SCAFFOLDING)).tolist()]
+
+    @property
+    def functions(self) -> list[Op]:
+        return [Op(self, op) for op in where(self._structure.is_a(FUNCTION)).tolist()]
+
+    @property
+    def module(self) -> Op:
+        """The op that holds all others."""
+        return Op(self, len(self._structure) - 1)
+
+    def __getitem__(self, op: object) -> Op:
+        return Op(self, lookup.op_row(self, op))
+
+    def __contains__(self, op: object) -> bool:
+        try:
+            lookup.op_row(self, op)
+        except ValueError:
+            return False
+        return True
+
+    __iter__ = None  # without this, Python would iterate by calling __getitem__ with numbers
+
+    def value(self, value: object) -> Value:
+        """An argument by its name, an op's first result, or "name:2" for its third."""
+        return Value(self, lookup.value_number(self, value))
+
+    def find(self, op_type: str) -> list[Op]:
+        """All ops of a type, such as "ReadVariableOp"."""
+        return [Op(self, op) for op in where(self._structure.is_a(edits.known_type(self, op_type))).tolist()]
+
+    def landmark(self, name: str) -> str:
+        """Where this program stands: "before" or "after" the landmark change, or "today"."""
+        self._facts.with_landmark(name, "today")
+        return self._facts.when(name)
+
+    def with_landmark(self, name: str, when: str) -> Program:
+        """Judge the program as TensorFlow did just "before" or just "after" a landmark change, or does "today".
+
+        The landmark "effects" is the December 2021 change to embedding effects, which brought MustExecute.
+        """
+        return replace(self, _facts=self._facts.with_landmark(name, when))
+
+    def with_facts(self, target: object, /, **facts: Any) -> Program:
+        """Change what one op declares, or all ops of a type if `target` is a type's name.
+
+        `must_execute`: True or False. `effects`: a list such as `["read TPUEmbedding", "write Variable operand 0"]`,
+        `[]` for none, or `"unknown"`. `instance`: the rule that splits a resource kind into separate resources.
+        `handle`: whether the resources that the op returns are "fresh" or "named".
+        """
+        return replace(self, _facts=self._facts.with_changes(edits.facts_target(self, target), facts))
+
+    def with_op_type(self, name: str, /, **facts: Any) -> Program:
+        """Declare an op type that TensorFlow does not have, with facts as for `with_facts`."""
+        return replace(self, _facts=self._facts.with_changes(registry.new_type(name), facts))
+
+    def with_resource_kind(self, name: str, *, lone: bool = False) -> Program:
+        """Declare a kind of resource. A `lone` one, like Send, is not ordered against ops of unknown effect."""
+        return replace(self, _facts=self._facts.with_kind(name, lone))
+
+    def with_attr(self, op: object, /, **attributes: Any) -> Program:
+        """Set attributes of one op. None removes one."""
+        return edits.with_attributes(self, lookup.op_row(self, op), attributes)
+
+    def without(self, *ops: object) -> Program:
+        """Remove ops, with their control edges and fetches. Their results must have no other use."""
+        return edits.without(self, [lookup.op_row(self, op) for op in ops])
+
+    def with_op(self, op_type: str, /, *operands: object, name: str, near: object = None, **attributes: Any) -> Program:
+        """Add an op, by default as the last of the last-listed function; `near` puts it in that op's block instead.
+
+        Operands, result `types=` and attributes are as for `Builder.op`.
+        """
+        return edits.with_op(self, op_type, operands, name, near, attributes)
+
+    def with_operands(self, op: object, operands: Iterable[object]) -> Program:
+        """Give an op other data operands. If one is defined later than the op, the op and its users move down."""
+        return edits.with_operands(self, lookup.op_row(self, op), list(operands))
+
+    def with_control_edge(self, before: object, after: object) -> Program:
+        """Make one node of a graph wait for another."""
+        return edits.with_control_edge(self, lookup.op_row(self, before), lookup.op_row(self, after), True)
+
+    def without_control_edge(self, before: object, after: object) -> Program:
+        return edits.with_control_edge(self, lookup.op_row(self, before), lookup.op_row(self, after), False)
+
+    def with_fetch(self, op: object, fetched: bool = True) -> Program:
+        """Make the function of this op return its results (or, if it has none, wait for it), or stop doing so."""
+        return edits.with_fetch(self, lookup.op_row(self, op), fetched)
+
+    def __repr__(self) -> str:
+        count, functions = int((~self._structure.is_a(*SCAFFOLDING)).sum()), self.functions
+        names = ", ".join(map(repr, functions[:4])) + f" and {len(functions) - 4} more" * (len(functions) > 4)
+        dates = "".join(f", {when} the {name} change" for name, when in self._facts.landmarks.items())
+        return f"Program: {count} op{'s' * (count != 1)} in {names or 'no function'}{dates}"

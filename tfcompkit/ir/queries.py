@@ -1,0 +1,157 @@
+"""Columns that the analyses derive from a program's attributes and facts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from tfcompkit.ir import syntax
+from tfcompkit.ir.facts import OpFacts
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, ints, where
+from tfcompkit.ir.structure import FUNCTION, MODULE
+
+if TYPE_CHECKING:
+    from tfcompkit.ir.program import Program
+
+T = TypeVar("T")
+
+# Ops that name functions without being calls, and the attributes that do so.
+FUNCTION_ATTRIBUTES = {
+    "tf.If": ("then_branch", "else_branch"),
+    "tf.Case": ("branches",),
+    "tf.While": ("body", "cond"),
+    "tf.XlaCallModule": ("function_list",),
+}
+
+
+def per_program(compute: Callable[[Program], T]) -> Callable[[Program], T]:
+    """Keep a function's result on the program that it describes."""
+
+    @wraps(compute)
+    def cached(program: Program) -> T:
+        if compute not in program._cache:
+            program._cache[compute] = compute(program)
+        return program._cache[compute]
+
+    return cached
+
+
+def attribute_texts(program: Program, op: int) -> dict[str, str]:
+    return dict(program._structure.lineage.attributes[program._attributes[op]].texts)
+
+
+def attribute(program: Program, op: int, key: str, default: Any = None) -> Any:
+    lineage = program._structure.lineage
+    text = lineage.attributes[program._attributes[op]].texts.get(key)
+    return default if text is None else syntax.decode(text, lineage.aliases)
+
+
+def attribute_column(program: Program, ops: Ints, key: str, default: Any = None) -> list[Any]:
+    """One attribute of many ops, decoding each distinct text once."""
+    lineage = program._structure.lineage
+    texts = [lineage.attributes[number].texts.get(key) for number in program._attributes[ops].tolist()]
+    values = {text: default if text is None else syntax.decode(text, lineage.aliases) for text in set(texts)}
+    return [values[text] for text in texts]
+
+
+def attribute_is(program: Program, key: str, value: bool) -> Flags:
+    lineage = program._structure.lineage
+    ops = where(np.array([key in attributes.texts for attributes in lineage.attributes])[program._attributes])
+    flags = np.zeros(len(program._attributes), bool)
+    flags[ops] = [found is value for found in attribute_column(program, ops, key)]
+    return flags
+
+
+@per_program
+def facts_column(program: Program) -> tuple[list[OpFacts], Ints]:
+    """The distinct facts in a program, and for each op the number of its own."""
+    structure, facts = program._structure, program._facts
+    distinct, numbers = [facts.of(op_type) for op_type in structure.lineage.op_types], structure.ops.type.copy()
+    for op_id in facts.by_op:
+        if (op := int(structure.row_of_id[op_id])) >= 0:
+            numbers[op] = len(distinct)
+            distinct.append(facts.of(structure.type_of(op), op_id))
+    return distinct, numbers
+
+
+def facts_mask(program: Program, test: Callable[[OpFacts], object]) -> Flags:
+    distinct, numbers = facts_column(program)
+    return np.array([bool(test(facts)) for facts in distinct])[numbers]
+
+
+def module_of(program: Program, op: int) -> int:
+    structure = program._structure
+    while structure.type_of(op) != MODULE:
+        op = int(structure.function[structure.parent[op]])
+    return op
+
+
+@per_program
+def symbols(program: Program) -> dict[tuple[int, str], int]:
+    """The row of each symbol, by its module's row and its name."""
+    structure = program._structure
+    members = where(structure.is_a(MODULE)[structure.parent[:-1]])
+    names = attribute_column(program, members, "sym_name")
+    pairs = zip(members.tolist(), names)
+    return {(int(structure.parent[op]), name): op for op, name in pairs if isinstance(name, str)}
+
+
+def function_references(program: Program, op: int) -> list[str]:
+    """The symbols by which an op names its functions; "" where one is missing or is no symbol."""
+    op_type = program._structure.type_of(op)
+    callee = program._facts.of(op_type).callee
+    references = []
+    for key in (callee,) if callee else FUNCTION_ATTRIBUTES.get(op_type, ()):
+        value = attribute(program, op, key, [] if key == "function_list" else None)
+        references += value if isinstance(value, list) else [value]
+    return [str(found) if isinstance(found, syntax.Raw) and found[0] == "@" else "" for found in references]
+
+
+@per_program
+def callees(program: Program) -> Ragged:
+    """Per op: the rows of the functions that it runs (a loop's body, then its condition), or -1 for a missing one."""
+    structure, table = program._structure, symbols(program)
+    lo, hi, items = filled(len(structure), 0), filled(len(structure), 0), list[int]()
+    for op in where(facts_mask(program, lambda facts: facts.callee) | structure.is_a(*FUNCTION_ATTRIBUTES)).tolist():
+        lo[op] = len(items)
+        for reference in function_references(program, op):
+            found = module_of(program, op)
+            for name in syntax.symbol_path(reference):
+                found = table.get((found, name), -1)
+            items.append(found if found >= 0 and structure.type_of(found) == FUNCTION else -1)
+        hi[op] = len(items)
+    return Ragged(lo, hi, ints(items))
+
+
+@per_program
+def callees_first(program: Program) -> Ints:
+    """The rows of all functions and their contents, each function after those that it runs (recursion aside)."""
+    structure, called = program._structure, callees(program)
+    calls: dict[int, list[int]] = {function: [] for function in where(structure.is_a(FUNCTION)).tolist()}
+    for op in where(called.hi > called.lo).tolist():
+        calls.get(int(structure.function[op]), []).extend(called.items[called.lo[op] : called.hi[op]].tolist())
+    order, seen = [], {-1}
+    stack = [(-1, iter(calls))]
+    while stack:
+        callee = next((function for function in stack[-1][1] if function not in seen), None)
+        if callee is not None:
+            seen.add(callee)
+            stack.append((callee, iter(calls[callee])))
+        elif (done := stack.pop()[0]) >= 0:
+            order.append(structure.rows[structure.first[done] : done + 1])
+    return np.concatenate([ints([]), *order])
+
+
+def argument_attributes(program: Program, function: int, key: str = "arg_attrs") -> list[dict[str, Any]]:
+    found = attribute(program, function, key)
+    return [entry if isinstance(entry, dict) else {} for entry in found] if isinstance(found, list) else []
+
+
+def signature(program: Program, function: int) -> tuple[list[str], list[str]]:
+    """A function's argument types and result types."""
+    lineage = program._structure.lineage
+    text = attribute_texts(program, function)["function_type"]
+    return syntax.Cursor(syntax.Source("function_type", text), lineage.aliases).signature()

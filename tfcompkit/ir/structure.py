@@ -1,0 +1,262 @@
+"""A program's shape, in columns: ops, blocks, values and who uses what.
+
+Ops are stored in post-order (what is inside an op's regions, then the op), so an op and its contents are a range of
+rows, and the module is the last row. Rows move when ops come and go; op ids, block numbers and value numbers never do.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from tfcompkit.ir import syntax
+from tfcompkit.ir.errors import Source
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, grouped, ints, row, where
+from tfcompkit.ir.locations import node_name
+
+T = TypeVar("T", bound=Hashable)
+
+MODULE, FUNCTION, RETURN = "builtin.module", "func.func", "func.return"
+GRAPH, ISLAND, FETCH, YIELD = (f"tf_executor.{name}" for name in ("graph", "island", "fetch", "yield"))
+SOURCE, SINK = "tf_executor.NextIteration.Source", "tf_executor.NextIteration.Sink"
+SCAFFOLDING = (MODULE, FUNCTION, RETURN, GRAPH, ISLAND, FETCH, YIELD, "tf.Yield", "tf_device.return")
+
+
+class Pool(list[T], Generic[T]):
+    """Interned items. It only grows, so every version of a program can share it."""
+
+    def __init__(self, items: Iterable[T] = ()) -> None:
+        super().__init__(items)
+        self.numbers = {item: number for number, item in enumerate(self)}
+
+    def add(self, item: T) -> int:
+        number = self.numbers.setdefault(item, len(self))
+        if number == len(self):
+            self.append(item)
+        return number
+
+    def mask(self, test: Callable[[T], object]) -> Flags:
+        return np.array([bool(test(item)) for item in self], dtype=bool)
+
+
+class Attributes(NamedTuple):
+    texts: Mapping[str, str]
+    properties: frozenset[str] = frozenset()  # the keys that are written in <{...}>
+    successors: tuple[str, ...] = ()  # the labels of the blocks that a branch goes to
+
+
+@dataclass(eq=False)
+class Lineage:
+    """What a program shares with all that are edited from it."""
+
+    source: Source | None = None
+    aliases: dict[str, str] = field(default_factory=dict)
+    trailer: str = ""  # the {-# ... #-} section, which holds large constants
+    op_types: Pool[str] = field(default_factory=Pool)
+    value_types: Pool[str] = field(default_factory=lambda: Pool([syntax.CONTROL]))
+    locations: Pool[str] = field(default_factory=lambda: Pool([""]))
+    attributes: list[Attributes] = field(default_factory=lambda: [Attributes({})])
+    built_ops: dict[object, int] = field(default_factory=dict)  # a builder's nodes, and the ids they were given
+    built_values: dict[object, int] = field(default_factory=dict)
+    op_count: int = 0
+    _unnamed: list[tuple[Ints, Ints, Ints]] = field(default_factory=list)
+    _names: Pool[str] = field(default_factory=Pool)
+
+    def add_attributes(self, attributes: Attributes) -> int:
+        if not attributes.texts and not attributes.successors:
+            return 0
+        self.attributes.append(attributes)
+        return len(self.attributes) - 1
+
+    def new_ids(self, types: Ints, attributes: Ints, locations: Ints) -> Ints:
+        self._unnamed.append((types, attributes, locations))
+        self.op_count += len(types)
+        return ints(np.arange(self.op_count - len(types), self.op_count))
+
+    @property
+    def names(self) -> Pool[str]:
+        """A unique name for each op id: its node name or else its type, numbered from 1 where several share one."""
+        while self._unnamed:
+            wanted = [self._wanted_name(*op) for op in zip(*(column.tolist() for column in self._unnamed.pop(0)))]
+            sharing, serials = Counter(wanted), Counter[str]()
+            for stem in wanted:
+                name = stem
+                while name in self._names.numbers or sharing[name] > (name == stem):
+                    serials[stem] += 1
+                    name = f"{stem}_{serials[stem]}"
+                self._names.add(name)
+        return self._names
+
+    def rename(self, op_id: int, name: str) -> None:
+        """Let a new op have a name that an op of another version has, as after an undo."""
+        self.names[op_id] = name
+
+    def _wanted_name(self, type_number: int, attributes: int, location: int) -> str:
+        op_type = self.op_types[type_number]
+        if op_type == FUNCTION:
+            return f"@{syntax.decode(self.attributes[attributes].texts.get('sym_name', '0'), self.aliases)}"
+        given = location and op_type not in SCAFFOLDING and node_name(self.locations[location], self.aliases)
+        return given or op_type.partition(".")[2]
+
+
+class OpColumns(NamedTuple):
+    type: Ints
+    block: Ints  # -1 for the top module
+    operand_lo: Ints
+    operand_hi: Ints
+    result_lo: Ints
+    result_hi: Ints
+    regions: Ints  # how many
+    location: Ints
+    offset: Ints  # in the source text, or -1
+    id: Ints
+
+
+class BlockColumns(NamedTuple):
+    owner: Ints  # an op's id
+    region: Ints  # which of its owner's regions
+    argument_lo: Ints
+    argument_hi: Ints
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Structure:
+    lineage: Lineage
+    ops: OpColumns
+    blocks: BlockColumns
+    uses: Ints  # the values that operand_lo and operand_hi point at
+    value_type: Ints
+    value_name: list[str]  # as written, such as "%x" or "%3#1"; "" if it had none
+    block_label: Mapping[int, str]
+    argument_location: Mapping[int, int]
+
+    def __len__(self) -> int:
+        return len(self.ops.id)
+
+    def take(self, rows: Ints) -> "Structure":
+        """Keep these rows, which must again be in post-order."""
+        return replace(self, ops=OpColumns(*(column[rows] for column in self.ops)))
+
+    def is_a(self, *op_types: str) -> Flags:
+        return self.lineage.op_types.mask(op_types.__contains__)[self.ops.type]
+
+    def type_of(self, op: int) -> str:
+        return self.lineage.op_types[self.ops.type[op]]
+
+    @cached_property
+    def rows(self) -> Ints:
+        return ints(np.arange(len(self)))
+
+    @cached_property
+    def row_of_id(self) -> Ints:
+        rows = filled(self.lineage.op_count)
+        rows[self.ops.id] = self.rows
+        return rows
+
+    @cached_property
+    def operands(self) -> Ragged:
+        return Ragged(self.ops.operand_lo, self.ops.operand_hi, self.uses)
+
+    @cached_property
+    def results(self) -> Ragged:
+        return Ragged(self.ops.result_lo, self.ops.result_hi, ints(np.arange(len(self.value_type))))
+
+    @cached_property
+    def arguments(self) -> Ragged:
+        """Per block."""
+        return Ragged(self.blocks.argument_lo, self.blocks.argument_hi, self.results.items)
+
+    @cached_property
+    def owner(self) -> Ints:
+        """Per block: its op's row, or -1 if that op is gone."""
+        return self.row_of_id[self.blocks.owner]
+
+    @cached_property
+    def block_ops(self) -> Ragged:
+        return grouped(self.ops.block, len(self.owner))
+
+    @cached_property
+    def op_blocks(self) -> Ragged:
+        return grouped(self.owner, len(self))
+
+    @cached_property
+    def terminator(self) -> Ints:
+        """Per block: its last op, or -1."""
+        lo, hi, items = self.block_ops
+        return ints(np.where(hi > lo, items[hi - 1], -1))
+
+    @cached_property
+    def parent(self) -> Ints:
+        return ints(np.append(self.owner[self.ops.block[:-1]], -1))
+
+    @cached_property
+    def children(self) -> Ragged:
+        return grouped(self.parent, len(self))
+
+    @cached_property
+    def first(self) -> Ints:
+        """Per op: the first row of its contents, or its own if it has none."""
+        lo, hi, items = self.children
+        return _follow(np.where(hi > lo, items[np.minimum(lo, len(items) - 1)], self.rows))
+
+    @cached_property
+    def function(self) -> Ints:
+        """Per op: the innermost function or module that is it or holds it."""
+        return _follow(np.where(self.is_a(FUNCTION, MODULE), self.rows, self.parent))
+
+    @cached_property
+    def definer(self) -> Ints:
+        """Per value: the op whose result it is, or -1."""
+        values, ops = flattened(self.results, self.rows)
+        definer = filled(len(self.value_type))
+        definer[values] = ops
+        return definer
+
+    @cached_property
+    def home(self) -> Ints:
+        """Per value: the block in which it is defined, or -1 if it is gone."""
+        home = ints(np.where(self.definer >= 0, self.ops.block[self.definer], -1))
+        values, blocks = flattened(self.arguments, where(self.owner >= 0))
+        home[values] = blocks
+        return home
+
+    @cached_property
+    def is_resource(self) -> Flags:
+        return self.lineage.value_types.mask(syntax.RESOURCE_TYPE.match)[self.value_type]
+
+    @cached_property
+    def wrapped(self) -> Ints:
+        """Per op: itself, or for an island of one op that yields just that op's results, the inner op."""
+        islands = where(self.is_a(ISLAND) & (self.children.hi - self.children.lo == 2))
+        counts, yields = self.results.hi - self.results.lo, self.operands.hi - self.operands.lo
+        islands = islands[counts[islands - 2] == yields[islands - 1]]
+        made, _ = flattened(self.results, islands - 2)
+        yielded, terminators = flattened(self.operands, islands - 1)
+        wrapped = self.rows.copy()
+        wrapped[islands] = islands - 2
+        others = terminators[made != yielded] + 1
+        wrapped[others] = others
+        return wrapped
+
+    def node(self, op: int) -> int:
+        """The row that stands for an op among its peers: its island if it is alone in one, else its own."""
+        parent = int(self.parent[op])
+        return parent if parent >= 0 and self.wrapped[parent] == op else op
+
+    def body(self, op: int) -> int:
+        """An op's first block, or -1."""
+        blocks = row(self.op_blocks, op)
+        return int(blocks[0]) if len(blocks) else -1
+
+    def holds(self, outer: int, op: int) -> bool:
+        return bool(self.first[outer] <= op <= outer)
+
+
+def _follow(pointers: np.ndarray) -> Ints:
+    """Follow each pointer to the end of its chain."""
+    while not np.array_equal(further := pointers[pointers], pointers):
+        pointers = further
+    return ints(pointers)

@@ -1,0 +1,170 @@
+"""Op, Value and Block: light views onto a program's columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tfcompkit.ir import queries, syntax
+from tfcompkit.ir.errors import InputError, printable
+from tfcompkit.ir.facts import OpFacts
+from tfcompkit.ir.kernel import row
+from tfcompkit.ir.locations import python_line
+from tfcompkit.ir.structure import FUNCTION, Structure
+
+if TYPE_CHECKING:
+    from tfcompkit.ir.program import Program
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class View:
+    """Two views are equal if they show the same thing, in the same program or in another version of it."""
+
+    program: Program
+    _index: int
+
+    @property
+    def _structure(self) -> Structure:
+        return self.program._structure
+
+    @property
+    def _identity(self) -> int:
+        return self._index
+
+    def __eq__(self, other: object) -> bool:
+        related = isinstance(other, type(self)) and other._structure.lineage is self._structure.lineage
+        return related and isinstance(other, View) and other._identity == self._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+
+class Op(View):
+    """One op of a program. It is accepted by every later version of that program that still holds it."""
+
+    @property
+    def _identity(self) -> int:
+        return int(self._structure.ops.id[self._index])
+
+    @property
+    def name(self) -> str:
+        """Unique in the program and kept through edits: its node name, or else its type, numbered if need be."""
+        return self._structure.lineage.names[self._identity]
+
+    @property
+    def type(self) -> str:
+        """Such as "tf.AddV2"."""
+        return self._structure.type_of(self._index)
+
+    @property
+    def operands(self) -> list[Value]:
+        return [Value(self.program, value) for value in row(self._structure.operands, self._index).tolist()]
+
+    @property
+    def results(self) -> list[Value]:
+        return [Value(self.program, value) for value in row(self._structure.results, self._index).tolist()]
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Its attributes and properties as Python values; a tensor, type or symbol stays `Raw` text."""
+        texts, aliases = queries.attribute_texts(self.program, self._index), self._structure.lineage.aliases
+        return {key: syntax.decode(text, aliases) for key, text in texts.items()}
+
+    @property
+    def facts(self) -> OpFacts:
+        """What it declares, under this program's landmarks and overlays."""
+        return self.program._facts.of(self.type, self._identity)
+
+    @property
+    def regions(self) -> list[list[Block]]:
+        regions: list[list[Block]] = [[] for _ in range(self._structure.ops.regions[self._index])]
+        for block in row(self._structure.op_blocks, self._index).tolist():
+            regions[self._structure.blocks.region[block]].append(Block(self.program, block))
+        return regions
+
+    @property
+    def parent(self) -> Op | None:
+        parent = int(self._structure.parent[self._index])
+        return Op(self.program, parent) if parent >= 0 else None
+
+    @property
+    def function(self) -> Op | None:
+        function = Op(self.program, int(self._structure.function[self._index]))
+        return function if function.type == FUNCTION else None
+
+    @property
+    def line(self) -> int | None:
+        """Its line in the text that was loaded; None if it was built or added."""
+        offset, source = int(self._structure.ops.offset[self._index]), self._structure.lineage.source
+        return source.line_of(offset) if source and offset >= 0 else None
+
+    @property
+    def python_line(self) -> str | None:
+        """The `file:line` of Python that made it, if the dump has debug information."""
+        lineage = self._structure.lineage
+        return python_line(lineage.locations[self._structure.ops.location[self._index]], lineage.aliases)
+
+    def walk(self) -> list[Op]:
+        """Its contents at any depth in post-order, and last itself: the order in which TensorFlow numbers ops."""
+        return [Op(self.program, op) for op in range(self._structure.first[self._index], self._index + 1)]
+
+    def _error(self, message: str) -> InputError:
+        offset, source = int(self._structure.ops.offset[self._index]), self._structure.lineage.source
+        return source.error(offset, message) if source and offset >= 0 else InputError(f"{self.name}: {message}")
+
+    def __repr__(self) -> str:
+        return printable(self.name)
+
+
+class Value(View):
+    """A result of an op, or an argument of a function or region."""
+
+    @property
+    def type(self) -> str:
+        return self._structure.lineage.value_types[self._structure.value_type[self._index]]
+
+    @property
+    def op(self) -> Op | None:
+        """The op whose result it is; None for an argument."""
+        definer = int(self._structure.definer[self._index])
+        return Op(self.program, definer) if definer >= 0 else None
+
+    @property
+    def position(self) -> int:
+        """Which result of its op, or which argument of its block."""
+        structure, op = self._structure, self.op
+        first = structure.results.lo[op._index] if op else structure.arguments.lo[structure.home[self._index]]
+        return self._index - int(first)
+
+    @property
+    def name(self) -> str:
+        """An argument's name, or its op's name with `:k` for a result after the first."""
+        structure = self._structure
+        if op := self.op:
+            is_control = self.type == syntax.CONTROL
+            node = Op(self.program, int(structure.wrapped[op._index])).name
+            return f"^{node}" if is_control else f"{node}:{self.position}" if self.position else node
+        owner = int(structure.owner[structure.home[self._index]])
+        notes = queries.argument_attributes(self.program, owner)
+        given = [entry.get("tf._user_specified_name") for entry in notes]
+        if self.position < len(given) and given[self.position] and given.count(given[self.position]) == 1:
+            return str(given[self.position])
+        return structure.value_name[self._index].lstrip("%") or f"arg{self.position}"
+
+    def __repr__(self) -> str:
+        return printable(self.name)
+
+
+class Block(View):
+    """A list of ops, with the arguments that it takes."""
+
+    @property
+    def arguments(self) -> list[Value]:
+        return [Value(self.program, value) for value in row(self._structure.arguments, self._index).tolist()]
+
+    @property
+    def ops(self) -> list[Op]:
+        return [Op(self.program, op) for op in row(self._structure.block_ops, self._index).tolist()]
+
+    def __repr__(self) -> str:
+        return f"Block({self.ops})"
