@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tfcompkit.ir import syntax
+from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.facts import OpFacts
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, ints, where
 from tfcompkit.ir.structure import FUNCTION, MODULE
@@ -37,6 +39,21 @@ def per_program(compute: Callable[[Program], T]) -> Callable[[Program], T]:
         return program._cache[compute]
 
     return cached
+
+
+def checked(program: Program) -> Program:
+    """Refuse what is often given in a program's place."""
+    if not hasattr(program, "_cache"):
+        remedy = "call its build()" if hasattr(program, "build") else "tfcompkit.load gives one for a file or a text"
+        raise InputError(f"expected a Program, but this is a {type(program).__name__}: {remedy}")
+    return program
+
+
+def resolved_text(program: Program, op: int, key: str) -> str:
+    """Text in which to search an attribute cheaply: its own, and if it uses any alias, that of all."""
+    lineage = program._structure.lineage
+    text = lineage.attributes[program._attributes[op]].texts.get(key, "")
+    return text + "".join(lineage.aliases.values()) if re.search(r"#\w+(?![\w.])", text) else text
 
 
 def attribute_texts(program: Program, op: int) -> dict[str, str]:

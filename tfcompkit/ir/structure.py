@@ -141,7 +141,7 @@ class Structure:
         return replace(self, ops=OpColumns(*(column[rows] for column in self.ops)))
 
     def is_a(self, *op_types: str) -> Flags:
-        return self.lineage.op_types.mask(op_types.__contains__)[self.ops.type]
+        return self.lineage.op_types.mask(op_types.__contains__).take(self.ops.type)
 
     def type_of(self, op: int) -> str:
         return self.lineage.op_types[self.ops.type[op]]
@@ -181,6 +181,13 @@ class Structure:
     @cached_property
     def op_blocks(self) -> Ragged:
         return grouped(self.owner, len(self))
+
+    @cached_property
+    def is_later_block(self) -> Flags:
+        """Per block: it is not the first of its region, so only a branch leads to it."""
+        blocks, later = self.op_blocks.items, np.zeros(len(self.owner), bool)
+        later[blocks[1:]] = (np.diff(self.owner[blocks]) == 0) & (np.diff(self.blocks.region[blocks]) == 0)
+        return later
 
     @cached_property
     def terminator(self) -> Ints:

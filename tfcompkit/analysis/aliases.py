@@ -1,0 +1,242 @@
+"""Resource alias analysis: which resources can a handle stand for? (TensorFlow's resource_alias_analysis.cc)
+
+A resource is called after the value that introduced it.
+"""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from tfcompkit.analysis.declared import ALLOC, declared
+from tfcompkit.analysis.why import counted, report
+from tfcompkit.ir import queries
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, ints, kernel, row, where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.queries import per_program
+from tfcompkit.ir.structure import FUNCTION, GRAPH, ISLAND
+from tfcompkit.ir.views import Op, Value
+
+UNKNOWN = -1
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared_name by which TensorFlow asks for a new resource
+WRAPPERS = ("tf_device.launch", "tf_device.cluster", ISLAND, GRAPH)
+
+# Where the resources of an op's result k come from.
+NOWHERE, IDENTITY, CAST, ALL_OPERANDS, WRAPPER, REGIONS, CALL, BRANCHES, LOOP = range(9)
+RULES = {
+    IDENTITY: ("tf.Identity", "tf.IdentityN"),
+    CAST: ("tf.Cast",),
+    ALL_OPERANDS: ("tf.TPUReplicatedInput",),
+    WRAPPER: WRAPPERS,
+    REGIONS: ("tf.IfRegion", "tf.CaseRegion"),
+    BRANCHES: ("tf.If", "tf.Case"),
+    LOOP: ("tf.While", "tf.WhileRegion"),
+}
+
+
+class Flow(NamedTuple):
+    """What the kernel needs to know of a program."""
+
+    rule: Ints  # per op
+    operands: Ragged
+    results: Ragged
+    skipped: Ints  # per op: how many of its first operands are not passed on as arguments
+    bodies: Ragged  # per op: the blocks that give its results, or -1 for one that cannot be looked into
+    arguments: Ragged  # per block
+    terminator: Ints
+
+
+def item(lists: Ragged, i: int, k: int) -> int:
+    return int(lists.items[lists.lo[i] + k]) if 0 <= k < lists.hi[i] - lists.lo[i] else -1
+
+
+def passed_through(flow: Flow, origin: Ints, block: int, k: int) -> int:
+    """The argument of a block that its result k leads back to, or -1."""
+    value = item(flow.operands, flow.terminator[block], k) if block >= 0 else -1
+    if value >= 0 and flow.arguments.lo[block] <= origin[value] < flow.arguments.hi[block]:
+        return int(origin[value] - flow.arguments.lo[block])
+    return -1
+
+
+def source(flow: Flow, origin: Ints, op: int, block: int, k: int) -> int:
+    """The value that one of an op's bodies hands on as result k, or -1."""
+    if flow.rule[op] == WRAPPER or flow.rule[op] == REGIONS:
+        return item(flow.operands, flow.terminator[block], k)
+    argument = passed_through(flow, origin, block, k)
+    return item(flow.operands, op, argument + flow.skipped[op]) if argument >= 0 else -1
+
+
+@kernel
+def trace_handles(order: Ints, flow: Flow, introduces: Ints, is_resource: Flags) -> Ragged:
+    """Per value: the resources that it may be, in the order in which they were found."""
+    count = len(is_resource)
+    origin = np.arange(count).astype(np.int32)  # where a value leads back to, through identities, wrappers and calls
+    lo, hi, found = np.zeros(count + 1, np.int32), np.ones(count + 1, np.int32), [UNKNOWN]
+    taken_by = np.full(count + 1, -1, np.int32)
+    for value in np.flatnonzero(introduces >= 0):
+        lo[value], hi[value] = len(found), len(found) + 1
+        found.append(int(introduces[value]))
+    for op in order:
+        rule, bodies = flow.rule[op], row(flow.bodies, op)
+        for k in range(flow.results.hi[op] - flow.results.lo[op] if rule != NOWHERE else 0):
+            result, first = flow.results.lo[op] + k, -1  # the value -1 stands for any that is unknown
+            if rule == IDENTITY or rule == CAST:
+                first = item(flow.operands, op, k)
+            elif len(bodies):
+                first = source(flow, origin, op, bodies[0], k)
+            if first >= 0 and (rule == IDENTITY or rule == WRAPPER or rule == CALL):
+                origin[result] = origin[first]
+            if not is_resource[result] or introduces[result] >= 0:
+                continue
+            sources = [first]
+            if rule == ALL_OPERANDS:
+                sources = [int(value) for value in row(flow.operands, op)]
+            elif rule == LOOP:  # each turn of the loop may bring round another operand
+                turn = passed_through(flow, origin, bodies[0], k)
+                while found[lo[sources[-1]]] != UNKNOWN and turn != k and len(sources) <= len(row(flow.operands, op)):
+                    sources.append(source(flow, origin, op, bodies[0], turn))
+                    turn, before = passed_through(flow, origin, bodies[0], turn), turn
+                    if turn == before:
+                        break
+            else:
+                sources += [source(flow, origin, op, block, k) for block in bodies[1:]]
+            start = len(found)
+            for value in [-1] if len(sources) == 0 or (rule == BRANCHES and -1 in sources) else sources:
+                for resource in found[lo[value] : hi[value]]:
+                    if taken_by[resource] != result:
+                        taken_by[resource] = result
+                        found.append(resource)
+            lo[result], hi[result] = start, len(found)
+    return Ragged(lo[:-1], hi[:-1], np.array(found, np.int32))
+
+
+def _flow(program: Program) -> Flow:
+    structure, callees = program._structure, queries.callees(program)
+    rule = ints(np.where(queries.facts_mask(program, lambda facts: facts.callee), CALL, NOWHERE))
+    by_type = {op_type: number for number, op_types in RULES.items() for op_type in op_types}
+    rule += ints([by_type.get(op_type, NOWHERE) for op_type in structure.lineage.op_types])[structure.ops.type]
+    lo, hi, blocks = structure.op_blocks
+    only_block = np.append(np.where(hi - lo == 1, blocks[np.minimum(lo, len(blocks) - 1)], -1), -1)
+    runs_functions = callees.hi > callees.lo
+    bodies = Ragged(
+        ints(np.where(runs_functions, callees.lo + len(blocks), lo + structure.is_a("tf.WhileRegion"))),
+        ints(np.where(runs_functions, callees.hi + len(blocks), hi)),
+        ints(np.concatenate([blocks, only_block[callees.items]])),
+    )
+    skipped = ints(structure.is_a("tf.If", "tf.Case", "tf.RemoteCall"))
+    return Flow(rule, structure.operands, structure.results, skipped, bodies, structure.arguments, structure.terminator)
+
+
+def _introductions(program: Program) -> Ints:
+    """Per value: the first value of its function that names the same resource, or -1 if it introduces none."""
+    structure, effects = program._structure, declared(program)
+    introduces, firsts = filled(len(structure.value_type)), dict[Hashable, int]()
+
+    def share(values: Ints, ops: Ints, keys: list[Hashable]) -> None:
+        triples = zip(values.tolist(), structure.function[ops].tolist(), keys)
+        introduces[values] = [value if key is None else firsts.setdefault((f, key), value) for value, f, key in triples]
+
+    allocated = where((effects.kind == ALLOC) & effects.on_own_result & structure.is_resource[effects.value])
+    allocated = allocated[~queries.facts_mask(program, lambda facts: facts.handle)[effects.op[allocated]]]
+    allocated = allocated[np.argsort(effects.op[allocated], kind="stable")]
+    share(effects.value[allocated], effects.op[allocated], effects.resource_kind[allocated].tolist())
+
+    values, _ = flattened(structure.results, where(queries.facts_mask(program, lambda facts: facts.handle == "fresh")))
+    introduces[values] = values
+    values, ops = flattened(structure.results, where(queries.facts_mask(program, lambda f: f.handle == "named")))
+    places = (values - structure.results.lo[ops]).tolist()
+    parts = zip(places, *(queries.attribute_column(program, ops, key, "") for key in ("container", "shared_name", "device")))
+    names = [tuple(str(part[k] if isinstance(part, list) and k < len(part) else part) for part in name) for k, *name in parts]
+    share(values, ops, [None if name[1] == ANONYMOUS else name for name in names])
+
+    blocks = where(structure.owner >= 0)
+    values, blocks = flattened(structure.arguments, blocks[~structure.is_later_block[blocks]])
+    introduces[values] = values
+    holders = structure.owner[blocks[structure.is_resource[values]]]
+    for function in np.unique(holders[structure.is_a(FUNCTION)[holders]]).tolist():
+        if "tf._resource_arg_unique_id" in queries.resolved_text(program, function, "arg_attrs"):
+            notes = queries.argument_attributes(program, function)
+            values = row(structure.arguments, structure.body(function))[: len(notes)]
+            keys = [entry.get("tf._resource_arg_unique_id") for entry in notes[: len(values)]]
+            keys = [None if key is None or not is_handle else str(key) for key, is_handle in zip(keys, structure.is_resource[values])]
+            share(values, filled(len(values), function), list[Hashable](keys))
+    return ints(np.where(structure.is_resource, introduces, -1))
+
+
+@per_program
+def possible_resources(program: Program) -> Ragged:
+    order, is_resource = queries.callees_first(program), program._structure.is_resource
+    return trace_handles(order, _flow(program), _introductions(program), is_resource)
+
+
+def may_be_unknown(sets: Ragged) -> Flags:
+    unknowns = np.append(0, np.cumsum(sets.items == UNKNOWN))
+    return unknowns[sets.hi] > unknowns[sets.lo]
+
+
+def as_effects_see_them(sets: Ragged) -> Ragged:
+    """TensorFlow looks for "unknown" at the front of a set only, and its sets sort themselves once they pass eight."""
+    stands_alone = (sets.items[sets.lo] == UNKNOWN) | (may_be_unknown(sets) & (sets.hi - sets.lo > 8))
+    return Ragged(ints(np.where(stands_alone, 0, sets.lo)), ints(np.where(stands_alone, 1, sets.hi)), sets.items)
+
+
+class Aliases:
+    """The resources that each handle of a program may stand for."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self._sets = program, possible_resources(program)
+
+    @property
+    def handles(self) -> list[Value]:
+        """Every value of resource type inside a function."""
+        structure = self.program._structure
+        values = where(structure.is_resource & (structure.home >= 0))
+        inside = structure.is_a(FUNCTION)[structure.function[structure.owner[structure.home[values]]]]
+        return [Value(self.program, value) for value in values[inside].tolist()]
+
+    def resources(self, handle: object) -> list[Value] | None:
+        """The values that introduced the resources which this one may be; None if it may be any."""
+        value = self.program.value(handle)
+        if not self.program._structure.is_resource[value._index]:
+            raise InputError(f"{value} has the type {value.type}: expected a resource handle")
+        found = row(self._sets, value._index).tolist()
+        return None if UNKNOWN in found else [Value(self.program, resource) for resource in found]
+
+    def may_alias(self, first: object, second: object) -> bool:
+        these, those = self.resources(first), self.resources(second)
+        return these is None or those is None or not set(these).isdisjoint(those)
+
+    def rows(self) -> list[dict[str, object]]:
+        """One dict per handle, as `pandas.DataFrame` takes them."""
+        return [self._row(value) for value in self._distinct_handles()]
+
+    def _row(self, value: Value) -> dict[str, object]:
+        structure, found = self.program._structure, self.resources(value)
+        function = Op(self.program, int(structure.function[structure.owner[structure.home[value._index]]]))
+        names = "unknown" if found is None else " or ".join(resource.name for resource in found)
+        return {"function": function.name, "handle": value.name, "resources": names}
+
+    def _distinct_handles(self) -> list[Value]:
+        """Leave out the result of an island of one op, which repeats that op's."""
+        wrapped = self.program._structure.wrapped
+        return [value for value in self.handles if not value.op or wrapped[value.op._index] == value.op._index]
+
+    def __repr__(self) -> str:
+        handles = self._distinct_handles()
+        lines = [f"{entry['handle']} is {entry['resources']}" for entry in map(self._row, handles[:20])]
+        return report(f"Aliases: {counted(len(handles), 'handle')}", lines, len(handles))
+
+
+def aliases(program: Program) -> Aliases:
+    """Find the resources that each handle may stand for. Each function is analysed alone.
+
+    >>> import tfcompkit as tk
+    >>> g = tk.Builder()
+    >>> v, w = g.variable("v"), g.variable("w")
+    >>> copy = g.Identity(v, name="copy")
+    >>> found = tk.aliases(g.build())
+    >>> found.resources(copy), found.may_alias(copy, w)
+    ([v], False)
+    """
+    return Aliases(queries.checked(program))

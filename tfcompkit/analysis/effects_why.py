@@ -1,0 +1,202 @@
+"""Why two ops are ordered, or are not. Ops are given as nodes: an island of one op stands for that op."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from tfcompkit.analysis import accesses as claims
+from tfcompkit.analysis.accesses import UNKNOWN, accesses
+from tfcompkit.analysis.declared import ALLOC, READ
+from tfcompkit.analysis.ordering import access_log, effect_edges, lone_resources, region_of
+from tfcompkit.analysis.reach import chain, reach, uses_among_peers
+from tfcompkit.analysis.resources import entries_of, instance_of, resource_name, verb
+from tfcompkit.analysis.why import Step, Why, listed
+from tfcompkit.ir import syntax
+from tfcompkit.ir.kernel import Ints, Ragged, grouped, where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.queries import per_program
+from tfcompkit.ir.structure import FETCH, YIELD
+from tfcompkit.ir.views import Op, Value
+
+CONFLICT = "Two accesses to one resource keep their order, unless both only read."
+BARRIER = "An access to an unknown resource may be to any, so it is ordered against all others."
+CHAIN = "Order carries along any chain of effect, data and control edges."
+INSTANCES = "A resource is a kind and an instance. Ops on different instances do not conflict."
+REGIONS = "Each region is analysed alone, so an edge only ever joins two ops of one region."
+LONE = "A lone resource is ordered against itself only, and not against ops of unknown effect."
+
+
+def _op(program: Program, node: int) -> Op:
+    return Op(program, int(program._structure.wrapped[node]))
+
+
+@per_program
+def _data_edges(program: Program) -> tuple[Ints, Ints, Ints]:
+    return uses_among_peers(program._structure)
+
+
+@per_program
+def _waits(program: Program) -> Ragged:
+    (definers, _, users), edges = _data_edges(program), effect_edges(program)
+    return grouped(np.append(edges.after, users), len(program._structure), np.append(edges.before, definers))
+
+
+def _peers(program: Program, first: int, second: int) -> tuple[int, int]:
+    """The ops that hold these two and stand side by side, the earlier first; twice the same if one holds the other."""
+    structure, (early, late) = program._structure, sorted((first, second))
+    if structure.holds(late, early):
+        return late, late
+    while not structure.holds(int(structure.parent[late]), early):
+        late = int(structure.parent[late])
+    while structure.parent[early] != structure.parent[late]:
+        early = int(structure.parent[early])
+    return early, late
+
+
+def path_between(program: Program, first: int, second: int) -> list[int]:
+    """A shortest chain of edges from the earlier of two ops to the later, or none."""
+    early, late = _peers(program, first, second)
+    if early == late:
+        return []
+    needed_by, _ = reach(late, _waits(program))
+    return chain(needed_by, early) if needed_by[early] >= 0 else []
+
+
+def access_step(program: Program, node: int, resource: int, kinds: int, claim: int) -> Step:
+    """What an op does to a resource, and how that comes about."""
+    table, op = accesses(program).claims, _op(program, node)
+    cause, reason, name = Op(program, int(table.op[claim])), table.reason[claim], resource_name(program, resource)
+    handle = Value(program, int(table.handle[claim])) if table.handle[claim] >= 0 else None
+    subject = "it" if cause == op else cause.name
+    if reason == claims.ENDS_GRAPH or (cause.type == YIELD and reason == claims.SAYS_NOTHING):
+        return Step(f"{op} ends its {'graph' if cause.type == FETCH else 'island'}, so it waits for every effect in it", op)
+    if reason == claims.SAYS_NOTHING:
+        how = f"{subject} ({cause.type}) says nothing about its effects"
+    elif reason == claims.UNSEEN_CALLEE:
+        how = f"{subject} calls a function that is recursive or missing"
+    elif reason == claims.HOLDS_HANDLE:
+        how = f"{subject} has the handle {handle} and does not say what it does with it"
+    else:
+        how = f"{cause.type} declares that" + f" of its operand {handle}" * bool(handle and handle.op != cause)
+        if table.kinds[claim] != READ and kinds == READ:
+            how = f"{cause.type} declares a write, only so as to stay alive, and the analysis takes it for a read"
+    if resource == UNKNOWN and handle:
+        how += f", and {handle} cannot be traced to a resource"
+    place = "inside it" if cause.function == op.function else f"in {cause.function}"
+    through = f" through {cause}, {place}" * (cause != op)
+    return Step(f"{op} {verb(kinds)} {name}{through}: {how}", cause)
+
+
+def _effect_link(program: Program, edge: int) -> tuple[str, list[Step], int]:
+    """One effect edge: its reason in short, its two accesses, and the resource."""
+    log, edges = access_log(program), effect_edges(program)
+    pair = int(edges.earlier_access[edge]), int(edges.later_access[edge])
+    steps = [access_step(program, *(int(column[a]) for column in (log.op, log.resource, log.kinds, log.claim))) for a in pair]
+    ops = [_op(program, int(log.op[access])) for access in pair]
+    resources, verbs = [int(log.resource[a]) for a in pair], [verb(int(log.kinds[a])) for a in pair]
+    names = [resource_name(program, resource) for resource in resources]
+    if resources[0] == resources[1] and verbs[0] == verbs[1] and verbs[0] in ("writes", "may write"):
+        reason = f"both {verbs[0].removesuffix('s')} {names[0]}"
+    elif ops[1].type in (FETCH, YIELD):
+        reason = f"{ops[0]} {verbs[0]} {names[0]}, and a {ops[1].type.partition('.')[2]} waits for all effects"
+    else:
+        reason = f"{ops[0]} {verbs[0]} {names[0]}, and {ops[1]} {verbs[1]} {'it' if names[0] == names[1] else names[1]}"
+    return reason, steps, min(resources) and resources[0]
+
+
+def _link(program: Program, before: int, after: int) -> tuple[str, list[Step], int | None]:
+    """The same for an edge of any kind. Only an effect edge has a resource."""
+    edges, (definers, values, users) = effect_edges(program), _data_edges(program)
+    if len(found := where((edges.before == before) & (edges.after == after))):
+        return _effect_link(program, int(found[0]))
+    value = Value(program, int(values[(definers == before) & (users == after)][0]))
+    first, second = _op(program, before), _op(program, after)
+    what = f"has a control edge from {first}" if value.type == syntax.CONTROL else f"uses the result of {first}"
+    return f"it {what}", [Step(f"{second} {what}", second)], None
+
+
+def about_pair(program: Program, first: int, second: int) -> Why:
+    structure, edges = program._structure, effect_edges(program)
+    one, other = (_op(program, node) for node in sorted((first, second)))
+    early, late = _peers(program, first, second)
+    own_predecessor = first == second and ((edges.before == first) & (edges.after == first)).any()
+    if early == late and not own_predecessor:
+        relation = "is the same op as" if one == other else "is inside"
+        return Why(f"{one} {relation} {other}, so neither waits for the other.", [], REGIONS, [one, other])
+    if one.function != other.function or region_of(program)[early] != region_of(program)[late]:
+        where_ = "functions" if one.function != other.function else f"regions of {Op(program, int(structure.parent[late]))}"
+        return Why(f"{one} and {other} are not ordered: they are in different {where_}.", [], REGIONS, [one, other])
+    holders = zip((one, other), (_op(program, early), _op(program, late)))
+    steps = [Step(f"{op} is inside {holder}", op) for op, holder in holders if op != holder]
+    nodes = [first, first] if own_predecessor else path_between(program, first, second)
+    if not nodes:
+        return _unordered(program, early, late, one, other, steps)
+    links, path = [_link(program, *pair) for pair in pairwise(nodes)], [_op(program, node) for node in nodes]
+    if len(links) > 1:
+        steps += [Step(f"{b} waits for {a}: {link[0]}", b) for (a, b), link in zip(pairwise(path), links)]
+        return Why(f"{other} waits for {one}, by way of {listed(path[1:-1])}.", steps, CHAIN, path)
+    reason, details, resource = links[0]
+    if resource is None:
+        return Why(f"{other} waits for {one}: {reason}.", steps + details, CHAIN, path)
+    rule = BARRIER if resource == UNKNOWN else CONFLICT
+    return Why(f"{other} waits for {one}: {reason}.", steps + details, rule, path, resource_name(program, resource))
+
+
+def _no_access(program: Program, node: int) -> str:
+    op, found = _op(program, node), accesses(program)
+    if found.pure_call[op._index]:
+        return "it calls a function that has none"
+    if found.quiet[op._index]:
+        return "it says is_stateless = true" if op.facts.effects != () else f"{op.type} declares that it has none"
+    if op.regions:
+        return "nothing inside it has one"
+    if found.hidden[op._index] and op.facts.effects:
+        return "TensorFlow does not collect the effects of ops in this region"
+    if op.facts.must_execute and not op.facts.effects:
+        return "it declares only MustExecute, which keeps an op alive and orders nothing"
+    return f"what {op.type} declares has no instance here, so it is dropped"
+
+
+def access_steps(program: Program, node: int, only: list[int] | None = None) -> list[Step]:
+    op, entries = _op(program, node), entries_of(program, node)
+    if not entries:
+        return [Step(f"{op} has no effect to order: {_no_access(program, node)}", op)]
+    chosen = [resource for resource in only or entries if resource in entries] or list(entries)
+    more = [Step(f"{op} accesses {len(chosen) - 6:,} more resources", op)] * (len(chosen) > 6)
+    return [access_step(program, node, resource, *entries[resource]) for resource in chosen[:6]] + more
+
+
+def _unordered(program: Program, early: int, late: int, one: Op, other: Op, steps: list[Step]) -> Why:
+    these, those = ({r: k for r, (k, _) in entries_of(program, node).items() if k != ALLOC} for node in (early, late))
+    common, lone = [resource for resource in these if resource in those], lone_resources(program)
+    by_kind = {instance.kind: r for r in these if (instance := instance_of(program, r))}
+    split = [[by_kind[i.kind], r] for r in those if (i := instance_of(program, r)) and i.kind in by_kind]
+    names, focus, rule = [_op(program, node).name for node in (early, late)], common, CONFLICT
+    if not these or not those:
+        idle = [name for name, found in zip(names, (these, those)) if not found]
+        reason = "neither reads or writes a resource" if len(idle) == 2 else f"{idle[0]} reads and writes no resource"
+    elif common and all(these[resource] == those[resource] == READ for resource in common):
+        reason = f"both only read {listed(resource_name(program, resource) for resource in common)}"
+    elif UNKNOWN in {*these, *those} and (apart := [resource for resource in {**these, **those} if lone[resource]]):
+        reason, rule = f"{resource_name(program, apart[0])} is a lone resource", LONE
+    elif all(kinds == READ for kinds in [*these.values(), *those.values()]) and UNKNOWN in {*these, *those}:
+        reason = "both only read"
+    elif common or UNKNOWN in {*these, *those}:
+        reason, rule = "their accesses conflict, but TensorFlow adds no edge that orders them", BARRIER
+    elif split:
+        focus, rule = split[0], INSTANCES
+        reason = f"{' and '.join(resource_name(program, resource) for resource in focus)} are different resources"
+    else:
+        reason = "they access different resources"
+    steps = steps + access_steps(program, early, focus) + access_steps(program, late, focus)
+    return Why(f"{one} and {other} are not ordered: {reason}.", steps, rule, [one, other])
+
+
+def about_op(program: Program, node: int) -> Why:
+    op, edges = _op(program, node), effect_edges(program)
+    numbers, steps = where(edges.after == node).tolist(), access_steps(program, node)
+    before = [_op(program, int(edges.before[edge])) for edge in numbers]
+    steps += [Step(f"it waits for {other}: {_effect_link(program, edge)[0]}", other) for edge, other in zip(numbers[:12], before)]
+    steps += [Step(f"it waits for {len(before) - 12:,} more ops", op)] * (len(before) > 12)
+    summary = f"{op} waits for {listed(before)}." if before else f"No effect makes {op} wait for another op."
+    return Why(summary, steps, BARRIER if UNKNOWN in entries_of(program, node) else CONFLICT, [*before, op])

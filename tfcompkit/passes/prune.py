@@ -1,0 +1,130 @@
+"""Pruning: drop the ops that nothing needs. (TensorFlow's graph_pruning.cc, and MLIR's removal of unused ops)
+
+Both are one walk. They differ only in which ops are optional: the nodes of a graph, or the ops that at most read.
+"""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from tfcompkit.analysis.declared import ALLOC, READ, declared
+from tfcompkit.analysis.reach import reach, uses
+from tfcompkit.analysis.why import Why, counted, report
+from tfcompkit.ir import edits, lookup, queries
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.kernel import Flags, Ints, grouped, where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.shown import Shown
+from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, SCAFFOLDING, SINK
+from tfcompkit.ir.views import Op
+from tfcompkit.passes import prune_why
+
+METHODS = ("auto", "graph", "unused")
+
+
+def is_exempt(program: Program, function: int) -> bool:
+    """A `main` function that does not list its inputs and outputs may still be given any as a feed or a fetch."""
+    is_entry = isinstance(queries.attribute(program, function, "tf.entry_function"), dict)
+    return queries.attribute(program, function, "sym_name") == "main" and not is_entry
+
+
+def optional_nodes(program: Program, pinned: Flags) -> Flags:
+    """Graph pruning: any node but the fetch, unless it is or holds a pinned op."""
+    structure = program._structure
+    before = np.append(0, np.cumsum(pinned))
+    holds_pinned = before[structure.rows + 1] > before[structure.first]
+    optional = structure.is_a(GRAPH)[structure.parent] & ~structure.is_a(FETCH) & ~holds_pinned
+    for function in np.unique(structure.function[structure.is_a(GRAPH)]).tolist():
+        optional[structure.first[function] : function] &= not is_exempt(program, function)
+    return optional
+
+
+def optional_ops(program: Program, pinned: Flags) -> Flags:
+    """Removal of unused ops: any op that declares its effects, and only reads or allocates its own results."""
+    effects = declared(program)
+    optional = ~effects.says_nothing & ~pinned & ~queries.facts_mask(program, lambda facts: facts.terminator)
+    optional[effects.op[(effects.kind != READ) & ~((effects.kind == ALLOC) & effects.on_own_result)]] = False
+    return optional & program._structure.is_a(FUNCTION)[program._structure.function] & ~program._structure.is_a(FUNCTION)
+
+
+class Pruning(Shown):
+    """Which ops stay. `original` is the program that was given, and `program` is what is left of it."""
+
+    def __init__(self, program: Program, method: str, preserve: frozenset[str]) -> None:
+        structure, self.original, self._method, self._preserve = program._structure, program, method, preserve
+        has_graph = np.zeros(len(structure), bool)
+        has_graph[structure.function[structure.is_a(GRAPH)]] = True
+        self._by_graph = (has_graph[structure.function] & (method == "auto")) | (method == "graph")
+        named = structure.is_a(*preserve) & (structure.is_a(ISLAND) | ~structure.is_a(GRAPH)[structure.parent])
+        self._pinned = named | queries.facts_mask(program, lambda facts: facts.must_execute)
+        self._optional = optional_nodes(program, self._pinned) & self._by_graph
+        if not self._by_graph[structure.is_a(FUNCTION)].all():
+            self._optional |= optional_ops(program, self._pinned) & ~self._by_graph
+        definers, _, users = uses(structure)
+        required, sinks = where(~self._optional[:-1]), where(structure.is_a(SINK))
+        sources = structure.definer[structure.uses[structure.operands.lo[sinks]]]
+        # An op needs what it holds and cannot do without, and its operands. A loop's Source needs its Sink.
+        needers, needed = np.concatenate([structure.parent[required], users, sources]), np.concatenate([required, definers, sinks])
+        self._needed_by, self._worklist = reach(len(structure) - 1, grouped(needers, len(structure), needed))
+
+    @cached_property
+    def program(self) -> Program:
+        return edits.keeping(self.original, self._needed_by >= 0)
+
+    def _rows(self, kept: bool) -> Ints:
+        return where(((self._needed_by >= 0) == kept) & ~self.original._structure.is_a(*SCAFFOLDING))
+
+    @property
+    def kept(self) -> list[Op]:
+        return [Op(self.original, op) for op in self._rows(True).tolist()]
+
+    @property
+    def pruned(self) -> list[Op]:
+        return [Op(self.original, op) for op in self._rows(False).tolist()]
+
+    def keeps(self, op: object) -> bool:
+        return bool(self._needed_by[lookup.op_row(self.original, op)] >= 0)
+
+    def why(self, op: object) -> Why:
+        """Why an op was kept or pruned, and by which of the two methods."""
+        return prune_why.explain(self, lookup.op_row(self.original, op))
+
+    def rows(self) -> list[dict[str, object]]:
+        """One dict per op, as `pandas.DataFrame` takes them."""
+        return [
+            {"function": str(op.function), "op": op.name, "type": op.type, "kept": bool(self._needed_by[op._index] >= 0)}
+            | {"method": "graph" if self._by_graph[op._index] else "unused"}
+            for op in self.original.ops
+        ]
+
+    def __repr__(self) -> str:
+        pruned, total = self._rows(False), len(self._rows(False)) + len(self._rows(True))
+        lines = [f"{op} ({op.type})" for op in (Op(self.original, op) for op in pruned[:20].tolist())]
+        return report(f"Pruning: {len(pruned):,} of {counted(total, 'op')} pruned", lines, len(pruned))
+
+
+def prune(program: Program, *, preserve: Iterable[str] = (), method: str = "auto") -> Pruning:
+    """Find the ops that can be dropped. Ops with MustExecute stay, and so do those of the types in `preserve`.
+
+    The method "graph" keeps the nodes of a graph that its fetch needs, whatever their effects. The method "unused"
+    drops ops whose results are unused and that at most read or allocate. "auto" takes the first for a function with a
+    graph, and the second for any other.
+
+    >>> import tfcompkit as tk
+    >>> g = tk.Builder()
+    >>> x = g.arg("x")
+    >>> check = g.CheckNumerics(x, message="x", name="check")
+    >>> program = g.build(g.Neg(x))
+    >>> tk.prune(program).pruned
+    []
+    >>> tk.prune(program.with_facts(check, must_execute=False)).pruned
+    [check]
+    """
+    if method not in METHODS:
+        raise InputError(f"{method!r} is not a method of pruning: expected one of {', '.join(map(repr, METHODS))}")
+    queries.checked(program)
+    names = [preserve] if isinstance(preserve, str) else list(preserve)
+    if odd := [name for name in names if not isinstance(name, str)]:
+        raise InputError(f"preserve takes op types, not {odd[0]!r}. To keep one op, use with_facts(op, must_execute=True)")
+    return Pruning(program, method, frozenset(name if "." in name else edits.known_type(program, name) for name in names))
