@@ -172,7 +172,8 @@ def _through_handles(program: Program, ops: Flags, first_handle: int) -> Claims:
     handles, holders = map(np.concatenate, zip(*(flattened(side, where(ops)) for side in (structure.operands, structure.results))))
     handles, holders = handles[structure.is_resource[handles]], holders[structure.is_resource[handles]]
     width = np.int64(len(structure.is_resource))
-    bare = ~np.isin(holders * width + handles, effects.op[on_handle] * width + effects.value[on_handle])
+    pairs, covered = holders * width + handles, np.sort(effects.op[on_handle] * width + effects.value[on_handle])
+    bare = np.append(covered, -1)[np.searchsorted(covered, pairs)] != pairs
     claims = _joined(
         _claims(effects.op[on_handle], UNKNOWN, effects.kind[on_handle], DECLARED, effects.value[on_handle]),
         _claims(holders[bare], UNKNOWN, ALL, HOLDS_HANDLE, handles[bare]),

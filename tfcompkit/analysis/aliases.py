@@ -3,23 +3,25 @@
 A resource is called after the value that introduced it.
 """
 
-from collections.abc import Hashable
+import re
 from typing import NamedTuple
 
 import numpy as np
 
 from tfcompkit.analysis.declared import ALLOC, declared
 from tfcompkit.analysis.why import counted, report
-from tfcompkit.ir import queries
+from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, ints, kernel, row, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
-from tfcompkit.ir.structure import FUNCTION, GRAPH, ISLAND
+from tfcompkit.ir.structure import FUNCTION, GRAPH, ISLAND, Pool
 from tfcompkit.ir.views import Op, Value
 
 UNKNOWN = -1
-ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared_name by which TensorFlow asks for a new resource
+ANONYMOUS = '"cd2c89b7-88b7-44c8-ad83-06c2a9158347"'  # the shared_name by which TensorFlow asks for a new resource
+PLAIN_STRINGS = re.compile(r'(?:"[^"\\]*+")*+')
+UNIQUE_ID = "tf._resource_arg_unique_id"
 WRAPPERS = ("tf_device.launch", "tf_device.cluster", ISLAND, GRAPH)
 
 # Where the resources of an op's result k come from.
@@ -61,10 +63,29 @@ def passed_through(flow: Flow, origin: Ints, block: int, k: int) -> int:
 
 def source(flow: Flow, origin: Ints, op: int, block: int, k: int) -> int:
     """The value that one of an op's bodies hands on as result k, or -1."""
-    if flow.rule[op] == WRAPPER or flow.rule[op] == REGIONS:
+    if flow.rule[op] in (WRAPPER, REGIONS):
         return item(flow.operands, flow.terminator[block], k)
     argument = passed_through(flow, origin, block, k)
     return item(flow.operands, op, argument + flow.skipped[op]) if argument >= 0 else -1
+
+
+def sources(flow: Flow, origin: Ints, op: int, k: int) -> list[int]:
+    """The values that result k of an op may be, with -1 for one that cannot be told."""
+    rule, bodies, values = flow.rule[op], row(flow.bodies, op), [0][:0]
+    if rule in (IDENTITY, CAST):
+        values.append(item(flow.operands, op, k))
+    elif rule == ALL_OPERANDS:
+        values.extend(row(flow.operands, op))
+    elif rule == LOOP:  # each turn may bring round another operand
+        for _ in row(flow.results, op):
+            values.append(source(flow, origin, op, bodies[0], k))
+            k, before = passed_through(flow, origin, bodies[0], k), k
+            if k < 0 or k == before:
+                break
+    else:
+        for block in bodies:
+            values.append(source(flow, origin, op, block, k))
+    return [-1] if len(values) == 0 or (rule == BRANCHES and -1 in values) else values
 
 
 @kernel
@@ -72,41 +93,27 @@ def trace_handles(order: Ints, flow: Flow, introduces: Ints, is_resource: Flags)
     """Per value: the resources that it may be, in the order in which they were found."""
     count = len(is_resource)
     origin = np.arange(count).astype(np.int32)  # where a value leads back to, through identities, wrappers and calls
-    lo, hi, found = np.zeros(count + 1, np.int32), np.ones(count + 1, np.int32), [UNKNOWN]
+    lo, hi, found = np.zeros(count + 1, np.int32), np.ones(count + 1, np.int32), [UNKNOWN]  # all start as unknown
     taken_by = np.full(count + 1, -1, np.int32)
     for value in np.flatnonzero(introduces >= 0):
         lo[value], hi[value] = len(found), len(found) + 1
-        found.append(int(introduces[value]))
+        found.append(introduces[value])
     for op in order:
-        rule, bodies = flow.rule[op], row(flow.bodies, op)
+        rule = flow.rule[op]
         for k in range(flow.results.hi[op] - flow.results.lo[op] if rule != NOWHERE else 0):
-            result, first = flow.results.lo[op] + k, -1  # the value -1 stands for any that is unknown
-            if rule == IDENTITY or rule == CAST:
-                first = item(flow.operands, op, k)
-            elif len(bodies):
-                first = source(flow, origin, op, bodies[0], k)
-            if first >= 0 and (rule == IDENTITY or rule == WRAPPER or rule == CALL):
-                origin[result] = origin[first]
+            result = flow.results.lo[op] + k
             if not is_resource[result] or introduces[result] >= 0:
                 continue
-            sources = [first]
-            if rule == ALL_OPERANDS:
-                sources = [int(value) for value in row(flow.operands, op)]
-            elif rule == LOOP:  # each turn of the loop may bring round another operand
-                turn = passed_through(flow, origin, bodies[0], k)
-                while found[lo[sources[-1]]] != UNKNOWN and turn != k and len(sources) <= len(row(flow.operands, op)):
-                    sources.append(source(flow, origin, op, bodies[0], turn))
-                    turn, before = passed_through(flow, origin, bodies[0], turn), turn
-                    if turn == before:
-                        break
-            else:
-                sources += [source(flow, origin, op, block, k) for block in bodies[1:]]
-            start = len(found)
-            for value in [-1] if len(sources) == 0 or (rule == BRANCHES and -1 in sources) else sources:
-                for resource in found[lo[value] : hi[value]]:
-                    if taken_by[resource] != result:
-                        taken_by[resource] = result
-                        found.append(resource)
+            values, start = sources(flow, origin, op, k), len(found)
+            if values[0] >= 0 and rule in (IDENTITY, WRAPPER, CALL):
+                origin[result] = origin[values[0]]
+            for value in values:
+                for place in range(lo[value], hi[value]):
+                    if taken_by[found[place]] != result:
+                        taken_by[found[place]] = result
+                        found.append(found[place])
+                if rule == LOOP and found[lo[value]] == UNKNOWN:  # TensorFlow follows an unknown result no further
+                    break
             lo[result], hi[result] = start, len(found)
     return Ragged(lo[:-1], hi[:-1], np.array(found, np.int32))
 
@@ -128,39 +135,54 @@ def _flow(program: Program) -> Flow:
     return Flow(rule, structure.operands, structure.results, skipped, bodies, structure.arguments, structure.terminator)
 
 
+def _name_part(program: Program, values: Ints, ops: Ints, key: str) -> tuple[Ints, list[str]]:
+    """For each handle, a number for the string in one attribute of its op; and the strings, in quotes."""
+    numbers, texts = queries.attribute_numbers(program, ops, key)
+    if PLAIN_STRINGS.fullmatch("".join(texts)):  # then equal strings have equal texts, and none needs decoding
+        return ints(np.where(numbers < 0, texts.index('""') if '""' in texts else len(texts), numbers)), texts
+    places, strings = (values - program._structure.results.lo[ops]).tolist(), Pool[str]()
+    given = zip(places, queries.attribute_column(program, ops, key, ""))  # a list has an entry for each result
+    parts = [part[k] if isinstance(part, list) and k < len(part) else part for k, part in given]
+    return ints([strings.add(syntax.quote(str(part))) for part in parts]), strings
+
+
+def _argument_ids(program: Program, function: int) -> tuple[Ints, Ints]:
+    """The handles among a function's arguments that have a unique id, and a number for each id."""
+    structure, notes, ids = program._structure, queries.argument_attributes(program, function), Pool[str]()
+    arguments = zip(row(structure.arguments, structure.body(function)).tolist(), notes)
+    found = {v: ids.add(str(entry[UNIQUE_ID])) for v, entry in arguments if UNIQUE_ID in entry and structure.is_resource[v]}
+    return ints([*found]), ints([*found.values()])
+
+
 def _introductions(program: Program) -> Ints:
     """Per value: the first value of its function that names the same resource, or -1 if it introduces none."""
     structure, effects = program._structure, declared(program)
-    introduces, firsts = filled(len(structure.value_type)), dict[Hashable, int]()
+    introduces = filled(len(structure.value_type))
 
-    def share(values: Ints, ops: Ints, keys: list[Hashable]) -> None:
-        triples = zip(values.tolist(), structure.function[ops].tolist(), keys)
-        introduces[values] = [value if key is None else firsts.setdefault((f, key), value) for value, f, key in triples]
+    def share(values: Ints, ops: Ints, *keys: Ints) -> None:
+        columns = np.stack([structure.function[ops], *keys])
+        order = np.lexsort(columns)
+        starts = np.diff(columns[:, order], prepend=-1).any(axis=0)
+        introduces[values[order]] = values[order][starts][np.cumsum(starts) - 1]
 
-    allocated = where((effects.kind == ALLOC) & effects.on_own_result & structure.is_resource[effects.value])
+    allocated = where((effects.kind == ALLOC) & effects.on_own_result & np.append(structure.is_resource, False)[effects.value])
     allocated = allocated[~queries.facts_mask(program, lambda facts: facts.handle)[effects.op[allocated]]]
     allocated = allocated[np.argsort(effects.op[allocated], kind="stable")]
-    share(effects.value[allocated], effects.op[allocated], effects.resource_kind[allocated].tolist())
-
-    values, _ = flattened(structure.results, where(queries.facts_mask(program, lambda facts: facts.handle == "fresh")))
-    introduces[values] = values
+    share(effects.value[allocated], effects.op[allocated], effects.resource_kind[allocated])
     values, ops = flattened(structure.results, where(queries.facts_mask(program, lambda f: f.handle == "named")))
-    places = (values - structure.results.lo[ops]).tolist()
-    parts = zip(places, *(queries.attribute_column(program, ops, key, "") for key in ("container", "shared_name", "device")))
-    names = [tuple(str(part[k] if isinstance(part, list) and k < len(part) else part) for part in name) for k, *name in parts]
-    share(values, ops, [None if name[1] == ANONYMOUS else name for name in names])
-
-    blocks = where(structure.owner >= 0)
-    values, blocks = flattened(structure.arguments, blocks[~structure.is_later_block[blocks]])
-    introduces[values] = values
-    holders = structure.owner[blocks[structure.is_resource[values]]]
+    (containers, _), (devices, _) = (_name_part(program, values, ops, key) for key in ("container", "device"))
+    names, strings = _name_part(program, values, ops, "shared_name")
+    share(values, ops, containers, names, devices)
+    anonymous = values[names == (strings.index(ANONYMOUS) if ANONYMOUS in strings else -1)]
+    fresh, _ = flattened(structure.results, where(queries.facts_mask(program, lambda facts: facts.handle == "fresh")))
+    arguments, blocks = flattened(structure.arguments, where((structure.owner >= 0) & ~structure.is_later_block))
+    for values in (anonymous, fresh, arguments):
+        introduces[values] = values
+    holders = structure.owner[blocks[structure.is_resource[arguments]]]
     for function in np.unique(holders[structure.is_a(FUNCTION)[holders]]).tolist():
-        if "tf._resource_arg_unique_id" in queries.resolved_text(program, function, "arg_attrs"):
-            notes = queries.argument_attributes(program, function)
-            values = row(structure.arguments, structure.body(function))[: len(notes)]
-            keys = [entry.get("tf._resource_arg_unique_id") for entry in notes[: len(values)]]
-            keys = [None if key is None or not is_handle else str(key) for key, is_handle in zip(keys, structure.is_resource[values])]
-            share(values, filled(len(values), function), list[Hashable](keys))
+        if UNIQUE_ID in queries.resolved_text(program, function, "arg_attrs"):
+            values, ids = _argument_ids(program, function)
+            share(values, filled(len(values), function), ids)
     return ints(np.where(structure.is_resource, introduces, -1))
 
 

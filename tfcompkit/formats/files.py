@@ -15,7 +15,7 @@ from tfcompkit.ir.program import Program
 OTHER_FORMATS = {
     rb"ML\xefR": "MLIR bytecode. Print it as text first, with `tf-opt FILE`",
     rb"\s*HloModule": "XLA HLO",
-    rb"\s*(#.*\s*)*(node|library|meta_graphs|saved_model_schema_version) *[{:]": "a text GraphDef or SavedModel. "
+    rb"(\s++|#.*+)*+(node|library|meta_graphs|saved_model_schema_version) *[{:]": "a text GraphDef or SavedModel. "
     "Convert it first, with tf.mlir.experimental.convert_graph_def",
 }
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tfcompkit.ir.kernel import Ints, ints
-from tfcompkit.ir.structure import Attributes, BlockColumns, Lineage, OpColumns, Structure
+from tfcompkit.ir.structure import CONTROL_NUMBER, ISLAND_NUMBER, YIELD_NUMBER, Attributes, BlockColumns, Lineage, OpColumns, Structure
 
 FIELDS = (*OpColumns._fields[:-1], "attributes")
 
@@ -69,6 +69,34 @@ class Draft:
                 self.block_cells[4 * (inner - self.first_block)] = self.size
         self.size += 1
         return self.size - 1
+
+    def island(
+        self,
+        op_type: str,
+        block: int,
+        operands: list[int],
+        types: list[int],
+        attributes: int = 0,
+        location: int = 0,
+        offset: int = -1,
+        controls: Sequence[int] = (),
+        names: Sequence[str] | None = None,
+    ) -> range:
+        """Add an op in an island of its own, and return the island's results. Most lines of a dump come here."""
+        uses, op_types, count = self.uses, self.lineage.op_types, len(types)
+        start, made, inner = len(uses), len(self.value_name), self.first_block + len(self.block_cells) // 4
+        given, yielded, waited = made + count, start + len(operands), start + len(operands) + count
+        uses.fromlist([*operands, *range(made, given), *controls])
+        self.value_type.fromlist([*types, *types, CONTROL_NUMBER])
+        self.value_name += [""] * count + (list(names) if names else [""] * (count + 1))
+        self.block_cells.fromlist([self.size + 2, 0, 0, 0])
+        self.cells.fromlist([
+            op_types.add(op_type), inner, start, yielded, made, given, 0, location, offset, attributes,
+            YIELD_NUMBER, inner, yielded, waited, 0, 0, 0, location, offset, 0,
+            ISLAND_NUMBER, block, waited, len(uses), given, given + count + 1, 1, location, offset, 0,
+        ])  # fmt: skip
+        self.size += 3
+        return range(given, given + count + 1)
 
     def last_type(self) -> str:
         return self.lineage.op_types[self.cells[-len(FIELDS)]]

@@ -136,10 +136,7 @@ def with_op(
     elif op_type.startswith("tf_executor."):
         draft.op(op_type, block, values, draft.typed_values([*types, CONTROL]), attributes, location)
     else:
-        inner, results = draft.block(), draft.typed_values(types)
-        draft.op(op_type, inner, values, results, attributes, location)
-        draft.op(YIELD, inner, results, location=location)
-        draft.op(ISLAND, block, (), draft.typed_values([*types, CONTROL]), 0, location, regions=[[inner]])
+        draft.island(op_type, block, values, [*map(structure.lineage.value_types.add, types)], attributes, location)
     edited = verify(finished(program, draft, np.insert(structure.rows, end, range(len(structure), draft.size))))
     structure.lineage.rename(Op(edited, end)._identity, name)
     return edited

@@ -8,6 +8,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError
@@ -66,27 +67,32 @@ def attribute(program: Program, op: int, key: str, default: Any = None) -> Any:
     return default if text is None else syntax.decode(text, lineage.aliases)
 
 
+def attribute_numbers(program: Program, ops: Ints, key: str) -> tuple[Ints, list[str]]:
+    """One attribute of many ops, as places in a list of its distinct texts; -1 where an op lacks it."""
+    lineage = program._structure.lineage
+    index = lineage.attribute_index[key]
+    return index.column(len(lineage.attributes))[program._attributes[ops]], index.texts
+
+
 def attribute_column(program: Program, ops: Ints, key: str, default: Any = None) -> list[Any]:
     """One attribute of many ops, decoding each distinct text once."""
-    lineage = program._structure.lineage
-    texts = [lineage.attributes[number].texts.get(key) for number in program._attributes[ops].tolist()]
-    values = {text: default if text is None else syntax.decode(text, lineage.aliases) for text in set(texts)}
-    return [values[text] for text in texts]
+    (numbers, texts), aliases = attribute_numbers(program, ops, key), program._structure.lineage.aliases
+    values = {n: default if n < 0 else syntax.decode(texts[n], aliases) for n in np.unique(numbers).tolist()}
+    return [*map(values.__getitem__, numbers.tolist())]
 
 
 def attribute_is(program: Program, key: str, value: bool) -> Flags:
     lineage = program._structure.lineage
-    ops = where(np.array([key in attributes.texts for attributes in lineage.attributes])[program._attributes])
-    flags = np.zeros(len(program._attributes), bool)
-    flags[ops] = [found is value for found in attribute_column(program, ops, key)]
-    return flags
+    index = lineage.attribute_index[key]
+    fits = np.array([*(syntax.decode(text, lineage.aliases) is value for text in index.texts), False])
+    return fits[index.column(len(lineage.attributes))].take(program._attributes)
 
 
 @per_program
-def facts_column(program: Program) -> tuple[list[OpFacts], Ints]:
+def facts_column(program: Program) -> tuple[list[OpFacts], NDArray[np.intp]]:
     """The distinct facts in a program, and for each op the number of its own."""
     structure, facts = program._structure, program._facts
-    distinct, numbers = [facts.of(op_type) for op_type in structure.lineage.op_types], structure.ops.type.copy()
+    distinct, numbers = [facts.of(op_type) for op_type in structure.lineage.op_types], structure.ops.type.astype(np.intp)
     for op_id in facts.by_op:
         if (op := int(structure.row_of_id[op_id])) >= 0:
             numbers[op] = len(distinct)
@@ -96,7 +102,7 @@ def facts_column(program: Program) -> tuple[list[OpFacts], Ints]:
 
 def facts_mask(program: Program, test: Callable[[OpFacts], object]) -> Flags:
     distinct, numbers = facts_column(program)
-    return np.array([bool(test(facts)) for facts in distinct])[numbers]
+    return np.array([bool(test(facts)) for facts in distinct]).take(numbers)
 
 
 def module_of(program: Program, op: int) -> int:

@@ -4,7 +4,8 @@ Ops are stored in post-order (what is inside an op's regions, then the op), so a
 rows, and the module is the last row. Rows move when ops come and go; op ids, block numbers and value numbers never do.
 """
 
-from collections import Counter
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,6 +24,7 @@ MODULE, FUNCTION, RETURN = "builtin.module", "func.func", "func.return"
 GRAPH, ISLAND, FETCH, YIELD = (f"tf_executor.{name}" for name in ("graph", "island", "fetch", "yield"))
 SOURCE, SINK = "tf_executor.NextIteration.Source", "tf_executor.NextIteration.Sink"
 SCAFFOLDING = (MODULE, FUNCTION, RETURN, GRAPH, ISLAND, FETCH, YIELD, "tf.Yield", "tf_device.return")
+YIELD_NUMBER, ISLAND_NUMBER, CONTROL_NUMBER = 0, 1, 0  # their places in the pools that a lineage starts with
 
 
 class Pool(list[T], Generic[T]):
@@ -33,8 +35,9 @@ class Pool(list[T], Generic[T]):
         self.numbers = {item: number for number, item in enumerate(self)}
 
     def add(self, item: T) -> int:
-        number = self.numbers.setdefault(item, len(self))
-        if number == len(self):
+        number = self.numbers.get(item)
+        if number is None:
+            number = self.numbers[item] = len(self)
             self.append(item)
         return number
 
@@ -48,6 +51,19 @@ class Attributes(NamedTuple):
     successors: tuple[str, ...] = ()  # the labels of the blocks that a branch goes to
 
 
+class AttributeIndex:
+    """One key's distinct texts, and which of them each attribute set has, so that a column of it is quick to make."""
+
+    def __init__(self) -> None:
+        self.texts, self.pairs = Pool[str](), array("i")
+
+    def column(self, set_count: int) -> Ints:
+        numbers = filled(set_count)
+        sets, texts = np.array(self.pairs).reshape(-1, 2).T
+        numbers[sets] = texts
+        return numbers
+
+
 @dataclass(eq=False)
 class Lineage:
     """What a program shares with all that are edited from it."""
@@ -55,10 +71,11 @@ class Lineage:
     source: Source | None = None
     aliases: dict[str, str] = field(default_factory=dict)
     trailer: str = ""  # the {-# ... #-} section, which holds large constants
-    op_types: Pool[str] = field(default_factory=Pool)
+    op_types: Pool[str] = field(default_factory=lambda: Pool([YIELD, ISLAND]))
     value_types: Pool[str] = field(default_factory=lambda: Pool([syntax.CONTROL]))
     locations: Pool[str] = field(default_factory=lambda: Pool([""]))
     attributes: list[Attributes] = field(default_factory=lambda: [Attributes({})])
+    attribute_index: defaultdict[str, AttributeIndex] = field(default_factory=lambda: defaultdict(AttributeIndex))
     built_ops: dict[object, int] = field(default_factory=dict)  # a builder's nodes, and the ids they were given
     built_values: dict[object, int] = field(default_factory=dict)
     op_count: int = 0
@@ -68,6 +85,9 @@ class Lineage:
     def add_attributes(self, attributes: Attributes) -> int:
         if not attributes.texts and not attributes.successors:
             return 0
+        for key, text in attributes.texts.items():
+            index = self.attribute_index[key]
+            index.pairs.extend((len(self.attributes), index.texts.add(text)))
         self.attributes.append(attributes)
         return len(self.attributes) - 1
 
@@ -141,7 +161,10 @@ class Structure:
         return replace(self, ops=OpColumns(*(column[rows] for column in self.ops)))
 
     def is_a(self, *op_types: str) -> Flags:
-        return self.lineage.op_types.mask(op_types.__contains__).take(self.ops.type)
+        numbers, flags = self.lineage.op_types.numbers, np.zeros(len(self), bool)
+        for op_type in numbers.keys() & op_types:
+            flags |= self.ops.type == numbers[op_type]
+        return flags
 
     def type_of(self, op: int) -> str:
         return self.lineage.op_types[self.ops.type[op]]

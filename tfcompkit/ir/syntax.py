@@ -28,7 +28,8 @@ A_NUMBER = token(r"-?\s*(?:0x[0-9a-fA-F]+|\d+(?:\.\d*(?:[eE][-+]?\d+)?)?)")
 A_SYMBOL = token(f"@(?:{WORD}|{STRING})")
 A_TYPE_NAME, AN_ATTRIBUTE_NAME = token("!" + SUFFIX), token("#" + SUFFIX)
 A_DIMENSION = token(rf"(?:\d+|[?*]|\[\d+\]){SPACE}x")
-A_SIMPLE_ENTRY = token(rf"({WORD}) = ({STRING}|true|false|-?\d+(?: : i(?:32|64))?)(?=[,}}])")
+SIMPLE_VALUE = rf"{STRING}|true|false|-?\d+(?: : i(?:32|64))?"
+A_SIMPLE_ENTRY = token(rf"({WORD}) = ({SIMPLE_VALUE})(?=[,}}])")
 SCALAR_TYPE = re.compile(r"[su]?i\d+|b?f16|t?f32|f64|f80|f128|f\dE\dM\d\w*|index|none")
 BRACKET = re.compile(rf'(?:[^<>()\[\]{{}}"/-]++|{STRING}|->|-|//[^\n]*+|/|>=(?= ))*+(.?)', re.DOTALL)
 CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
@@ -307,6 +308,7 @@ class Cursor:
         elif name := self.take(AN_ATTRIBUTE_NAME):
             if self.text.startswith("<", self.at):
                 self.bracketed("<")
+                self.trailing_type()
             elif "." not in name:
                 if name not in self.alias_values:
                     self.alias_values[name] = decode(self.alias(name), self.aliases)

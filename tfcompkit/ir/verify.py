@@ -200,5 +200,5 @@ def _calls(program: Program) -> None:
                 raise op._error(f"{op.type} names {fault}: expected a function of this module.{hint}")
             passed = len(op.operands) - (op.type in ("tf.If", "tf.Case"))
             taken = len(row(structure.arguments, body)) if (body := structure.body(callee)) >= 0 else passed
-            if passed != taken and op.type != "tf.LegacyCall":
+            if passed != taken and op.type not in ("tf.LegacyCall", "tf.TPUPartitionedCall"):
                 raise op._error(f"{op.type} passes {passed} arguments to {reference}: expected {taken}")

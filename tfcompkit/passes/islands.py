@@ -123,7 +123,8 @@ class Splitter:
 
     def run(self) -> Program:
         structure, done = self.structure, 0
-        for function in where(structure.is_a(FUNCTION) & (structure.op_blocks.hi > structure.op_blocks.lo)).tolist():
+        has_body, outermost = structure.op_blocks.hi > structure.op_blocks.lo, structure.parent == len(structure) - 1
+        for function in where(structure.is_a(FUNCTION) & has_body & outermost).tolist():
             graph, *rest = row(structure.children, function).tolist()
             if structure.type_of(graph) != GRAPH or len(rest) != 1:
                 name = Op(self.program, function)

@@ -50,7 +50,6 @@ class Parts(Cursor):
         self.lineage = Lineage(source)
         super().__init__(source, self.lineage.aliases)
         self.draft = Draft(self.lineage)
-        self.control = self.lineage.value_types.add(CONTROL)
         self.depth = 0
         self.scope: dict[str, int] = {}  # in the order of definition, so a region's names are popped off the end
         self.unresolved: list[tuple[Use, str, int]] = []  # each with its type and its place in the draft's uses

@@ -8,8 +8,8 @@ from tfcompkit.formats.mlir.parts import A_LABEL, A_VALUE_NAME, VALUE, Parsed, P
 from tfcompkit.ir.errors import Source, did_you_mean
 from tfcompkit.ir.facts import FOREIGN, facts_today, op_table
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import FUNCTION, ISLAND, MODULE, YIELD
-from tfcompkit.ir.syntax import A_STRING, A_WORD, SPACE, STRING, SUFFIX, token, unquote
+from tfcompkit.ir.structure import FUNCTION, MODULE
+from tfcompkit.ir.syntax import A_STRING, A_WORD, SIMPLE_VALUE, SPACE, STRING, SUFFIX, WORD, token, unquote
 from tfcompkit.ir.verify import verify
 
 MAX_NESTING = 100
@@ -26,6 +26,9 @@ USUAL_LINE = re.compile(
     rf'"(?P<type>tf\.\w++)"\((?P<operands>{VALUES})\)(?P<attributes>(?: <{FLAT}>)?(?: {FLAT})?) : (?P<rest>[^\n]*+)',
     re.ASCII,
 )
+NEXT_STATEMENT = re.compile(r'\s*+[%"]')
+SIMPLE_ENTRY = re.compile(rf"({WORD}) = ({SIMPLE_VALUE})", re.ASCII)
+SIMPLE_ENTRIES = re.compile(rf" \{{{SIMPLE_ENTRY.pattern}(?:, {SIMPLE_ENTRY.pattern})*\}}", re.ASCII)
 
 
 def read_mlir(source: Source) -> Program:
@@ -117,57 +120,52 @@ class Reader(Parts):
         self.depth += 1
         self.bind(self.draft.value_name[arguments.start : arguments.stop], arguments, self.at)
         while True:
-            if not self.usual_line(block):
-                if self.peek() in ("^", "}", ""):
-                    break
-                self.statement(block)
+            self.usual_lines(block)
+            if self.peek() in ("^", "}", ""):
+                break
+            self.statement(block)
         if ending and (self.draft.size == size or not facts_today(self.draft.last_type()).terminator):
             self.draft.op(ending, block, offset=self.at)
         self.depth -= 1
         return block
 
-    def usual_line(self, block: int) -> bool:
-        """Read a line whose signature has been met before. Any other, and any fault, is left to `statement`."""
-        found = USUAL_LINE.match(self.text, self.at)
-        if not found:
-            return False
-        _, names, island, controls, op_type, operands, attribute_text, rest = found.groups()
-        written = rest.partition(" loc(")[0]
-        if written not in self.signatures:
-            return False
-        (inputs, outputs), draft, start = self.signatures[written], self.draft, found.start(1)
-        used = self.known_values(operands, inputs)
-        waits = self.known_values(controls, None) if controls else []
-        names = (_expand(names) if ":" in names else names.split(", ")) if names else None
-        if used is None or waits is None or (names and len(names) != len(outputs) + bool(island)):
-            return False
-        if (attributes := self.attribute_sets.get(attribute_text)) is None:
-            self.at = found.start("attributes")
-            attributes = self.attribute_set(op_type, self.properties(), self.optional_entries())
-            if "_segment_sizes" not in attribute_text:
-                self.attribute_sets[attribute_text] = attributes
-        self.at = found.start("rest") + len(written)
-        location = self.location()
-        if island:
-            inner, made = draft.block(), draft.values(outputs)
-            draft.op(op_type, inner, used, made, attributes, location, start)
-            draft.op(YIELD, inner, made, range(0), 0, location, start)
-            results = draft.values([*outputs, self.control], names)
-            draft.op(ISLAND, block, waits, results, 0, location, start, [[inner]])
-        else:
-            results = draft.values(outputs, names)
-            draft.op(op_type, block, used, results, attributes, location, start)
-        if names:
-            self.bind(names, results, start)
-        return True
+    def usual_lines(self, block: int) -> None:
+        """Read on while each line's signature has been met before. Any other, and any fault, is left to `statement`."""
+        draft, scope, text = self.draft, self.scope, self.text
+        while found := USUAL_LINE.match(text, self.at):
+            _, written_names, island, controls, op_type, operands, attribute_text, rest = found.groups()
+            signature, has_location, _ = rest.partition(" loc(")
+            try:
+                inputs, outputs = self.signatures[signature]
+                used = [scope[name] for name in operands.split(", ")] if operands else []
+                waits = [scope[name] for name in controls.split(", ")] if controls else []
+            except KeyError:
+                return
+            names = written_names and (_expand(written_names) if ":" in written_names else written_names.split(", "))
+            if [draft.value_type[value] for value in used] != inputs or (names and len(names) != len(outputs) + bool(island)):
+                return
+            if (attributes := self.attribute_sets.get(attribute_text)) is None:
+                attributes = self.usual_attributes(op_type, attribute_text, found.start("attributes"))
+            self.at, start = found.start("rest") + len(signature), found.start(1)
+            location = self.location() if has_location or not NEXT_STATEMENT.match(text, self.at) else 0
+            if island:
+                results = draft.island(op_type, block, used, outputs, attributes, location, start, waits, names)
+            else:
+                results = draft.values(outputs, names)
+                draft.op(op_type, block, used, results, attributes, location, start)
+            if names:
+                self.bind(names, results, start)
 
-    def known_values(self, written: str, types: list[int] | None) -> list[int] | None:
-        try:
-            values = [self.scope[name] for name in written.split(", ")] if written else []
-        except KeyError:
-            return None
-        value_type = self.draft.value_type
-        return values if types is None or [value_type[value] for value in values] == types else None
+    def usual_attributes(self, op_type: str, text: str, at: int) -> int:
+        pairs = SIMPLE_ENTRY.findall(text) if SIMPLE_ENTRIES.fullmatch(text) else []
+        if pairs and len(texts := dict(pairs)) == len(pairs):
+            number = self.draft.attributes(texts)
+        else:
+            self.at = at
+            number = self.attribute_set(op_type, self.properties(), self.optional_entries())
+        if "_segment_sizes" not in text:
+            self.attribute_sets[text] = number
+        return number
 
     def statement(self, block: int) -> None:
         start = self.skip()

@@ -137,8 +137,10 @@ class Writer:
 
     def can_wrap(self, island: int) -> bool:
         """The short form has one location for all three ops, and no place for attributes on the yield."""
-        locations = self.structure.ops.location[island - 2 : island + 1]
-        return not self.program._attributes[island - 1] and (not self.locations or len(set(locations.tolist())) == 1)
+        locations, offsets = self.structure.ops.location[island - 2 : island + 1], self.structure.ops.offset
+        plain = not self.program._attributes[island - 1] and self.structure.type_of(island - 2) != GRAPH
+        written_long = offsets[island - 1] not in (-1, offsets[island - 2])
+        return plain and not written_long and (not self.locations or len(set(locations.tolist())) == 1)
 
     def write(self, text: str) -> None:
         if text:
