@@ -9,6 +9,7 @@ from tfcompkit.analysis import effects_why, hazards
 from tfcompkit.analysis.accesses import accesses
 from tfcompkit.analysis.ordering import access_log, effect_edges
 from tfcompkit.analysis.resources import Access, accesses_of, resource_name
+from tfcompkit.analysis.stages import Stages, effect_stages
 from tfcompkit.analysis.why import Hazard, Why, counted, report
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.kernel import Ints, where
@@ -92,6 +93,10 @@ class Effects(Shown):
         if second is None:
             return effects_why.about_op(self.program, self._node(first))
         return effects_why.about_pair(self.program, self._node(first), self._node(second))
+
+    def stages(self) -> Stages:
+        """The analysis op by op, with its table of each resource's last writer and the readers since."""
+        return effect_stages(self.program)
 
     @cached_property
     def warnings(self) -> list[Hazard]:

@@ -10,7 +10,9 @@ from pathlib import Path
 from tfcompkit.formats.mlir.reader import read_mlir
 from tfcompkit.formats.mlir.writer import to_mlir
 from tfcompkit.ir.errors import InputError, Source
+from tfcompkit.ir.matching import with_facts_of
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.queries import checked
 
 OTHER_FORMATS = {
     rb"ML\xefR": "MLIR bytecode. Print it as text first, with `tf-opt FILE`",
@@ -20,10 +22,11 @@ OTHER_FORMATS = {
 }
 
 
-def load(source: str | bytes | os.PathLike[str], *, name: str | None = None) -> Program:
+def load(source: str | bytes | os.PathLike[str], *, name: str | None = None, facts_from: Program | None = None) -> Program:
     """Read TensorFlow MLIR from a file (gzipped or not), from bytes, or from the text itself.
 
     A string is taken as text if it has a line break or a brace and no file has that name. `name` is what errors call it.
+    Text holds no landmarks or changed facts; `facts_from` carries them over from an earlier form of the program.
 
     >>> import tfcompkit as tk
     >>> tk.load('func.func @f() { "tf.NoOp"() : () -> ()  return }')
@@ -32,17 +35,22 @@ def load(source: str | bytes | os.PathLike[str], *, name: str | None = None) -> 
     ... except tk.InputError as error: print(error.line, error.column, error.message)
     1 25 %x is not defined: expected a value from this function, above this op
     """
+    program = read_mlir(_source(source, name))
+    return program if facts_from is None else with_facts_of(program, checked(facts_from))
+
+
+def _source(source: str | bytes | os.PathLike[str], name: str | None) -> Source:
     if not isinstance(source, str | bytes | os.PathLike):
         raise InputError(f"a {type(source).__name__} cannot be loaded: expected a path, or MLIR as text or bytes")
     if isinstance(source, str) and re.search("[\n{]", source) and not os.path.isfile(source):
-        return read_mlir(Source(name or "<text>", source.removeprefix("\ufeff")))
+        return Source(name or "<text>", source.removeprefix("\ufeff"))
     if not isinstance(source, bytes):
         name = name or os.fspath(source)
         try:
             source = Path(source).expanduser().read_bytes()
         except (OSError, ValueError) as error:
             raise InputError(f"cannot read this file: {getattr(error, 'strerror', error)}", name) from None
-    return read_mlir(Source(name or "<bytes>", _text(source, name or "<bytes>")))
+    return Source(name or "<bytes>", _text(source, name or "<bytes>"))
 
 
 def _text(data: bytes, name: str) -> str:

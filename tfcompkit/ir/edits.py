@@ -12,9 +12,8 @@ import numpy as np
 from tfcompkit.ir import inference, lookup, queries, registry, syntax
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.facts import op_table
 from tfcompkit.ir.kernel import Flags, Ints, flattened, ints, row, where
-from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SCAFFOLDING, YIELD, Structure
+from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SCAFFOLDING, Structure
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.verify import verify
 from tfcompkit.ir.views import Op, Value
@@ -42,14 +41,11 @@ def known_type(program: Program, name: str) -> str:
 
 def facts_target(program: Program, target: object) -> str | int:
     """An op type if the target spells one, and otherwise an op's id."""
-    known = {*op_table(), *program._structure.lineage.op_types, *program._facts.by_type}
-    if isinstance(target, str) and (target in known or f"tf.{target}" in known):
-        return known_type(program, target)
-    if isinstance(target, str) and target not in program._structure.lineage.names.numbers and target.isidentifier():
+    if isinstance(target, str):
         try:
             return known_type(program, target)
         except InputError as error:
-            if "Did you mean" in error.message and not program._structure.is_a("tf." + target.rpartition("_")[0]).any():
+            if target not in program and "Did you mean" in error.message and "_" not in target:
                 raise
     return program[target]._identity
 
@@ -60,6 +56,9 @@ def with_attributes(program: Program, op: int, changes: Mapping[str, Any]) -> Pr
     registry.check_attributes(op_type, changes, also=old.texts)
     texts = {key: text for key, text in old.texts.items() if changes.get(key, text) is not None}
     texts |= {key: registry.attribute_text(op_type, key, value) for key, value in changes.items() if value is not None}
+    for key, value in changes.items():
+        if type(value) is int and old.texts.get(key, "").endswith(" : i32") and abs(value) < 2**31:
+            texts[key] = f"{value} : i32"
     attributes = program._attributes.copy()
     attributes[op] = lineage.add_attributes(old._replace(texts=texts, properties=old.properties.intersection(texts)))
     edited = replace(program, _attributes=attributes)
@@ -94,9 +93,8 @@ def without(program: Program, ops: list[int]) -> Program:
     for op in ops:
         if program._structure.type_of(op) in set(SCAFFOLDING) - {FUNCTION, ISLAND}:
             raise InputError(f"{Op(program, op).name} cannot be removed: the op around it needs it")
-    for doomed in [Op(program, op) for op in ops]:
-        if doomed._index in returned_ops(program):
-            program = with_fetch(program, lookup.op_row(program, doomed), False)
+    for op in returned_ops(program).intersection(ops):
+        program = with_fetch(program, op, False)  # this moves no row
     structure, draft = program._structure, draft_of(program)
     kept = np.ones(len(structure), bool)
     for node in map(structure.node, ops):
@@ -145,9 +143,9 @@ def with_op(
 def _block_for(program: Program, near: object) -> int:
     """The block of this op's node, or a function's body; where that is one graph, the graph's block."""
     structure = program._structure
-    if near is None and not (bodies := [f for f in program.functions if f.regions[0]]):
+    op = queries.entry_function(program) if near is None else lookup.op_row(program, near)
+    if op < 0:
         raise InputError("this program has no function to add an op to")
-    op = bodies[-1]._index if near is None else lookup.op_row(program, near)
     if structure.type_of(op) != FUNCTION:
         block = int(structure.ops.block[structure.node(op)])
     elif (block := structure.body(op)) >= 0 and structure.type_of(first := row(structure.block_ops, block)[0]) == GRAPH:

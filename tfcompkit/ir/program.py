@@ -106,7 +106,7 @@ class Program(Shown):
         return edits.without(self, [lookup.op_row(self, op) for op in ops])
 
     def with_op(self, op_type: str, /, *operands: object, name: str, near: object = None, **attributes: Any) -> Program:
-        """Add an op, by default as the last of the last-listed function; `near` puts it in that op's block instead.
+        """Add an op, by default at the end of the main function; `near` puts it in that op's block instead.
 
         Operands, result `types=` and attributes are as for `Builder.op`.
         """

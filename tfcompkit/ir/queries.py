@@ -168,6 +168,15 @@ def callees_first(program: Program) -> Ints:
     return np.concatenate([ints([]), *order])
 
 
+@per_program
+def entry_function(program: Program) -> int:
+    """The function that a program is about: the first public one with a body that nothing calls. -1 if none has a body."""
+    structure = program._structure
+    functions = where(structure.is_a(FUNCTION) & (structure.op_blocks.hi > structure.op_blocks.lo))
+    private = np.array([text == "private" for text in attribute_column(program, functions, "sym_visibility")], bool)
+    return int(functions[np.argmin(2 * np.isin(functions, callees(program).items) + private)]) if len(functions) else -1
+
+
 def argument_attributes(program: Program, function: int, key: str = "arg_attrs") -> list[dict[str, Any]]:
     found = attribute(program, function, key)
     return [entry if isinstance(entry, dict) else {} for entry in found] if isinstance(found, list) else []

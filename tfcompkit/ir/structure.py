@@ -100,7 +100,7 @@ class Lineage:
     def names(self) -> Pool[str]:
         """A unique name for each op id: its node name or else its type, numbered from 1 where several share one."""
         while self._unnamed:
-            wanted = [self._wanted_name(*op) for op in zip(*(column.tolist() for column in self._unnamed.pop(0)))]
+            wanted = [self.wanted_name(*op) for op in zip(*(column.tolist() for column in self._unnamed.pop(0)))]
             sharing, serials = Counter(wanted), Counter[str]()
             for stem in wanted:
                 name = stem
@@ -114,7 +114,7 @@ class Lineage:
         """Let a new op have a name that an op of another version has, as after an undo."""
         self.names[op_id] = name
 
-    def _wanted_name(self, type_number: int, attributes: int, location: int) -> str:
+    def wanted_name(self, type_number: int, attributes: int, location: int) -> str:
         op_type = self.op_types[type_number]
         if op_type == FUNCTION:
             return f"@{syntax.decode(self.attributes[attributes].texts.get('sym_name', '0'), self.aliases)}"
@@ -271,10 +271,24 @@ class Structure:
         wrapped[others] = others
         return wrapped
 
+    @cached_property
+    def body_graph(self) -> Ints:
+        """Per function: the graph that, with a return, is its whole body. Otherwise -1."""
+        graphs, (lo, hi, _) = where(self.is_a(GRAPH)), self.children
+        holders = self.parent[graphs]
+        whole = self.is_a(FUNCTION)[holders] & (hi[holders] - lo[holders] == 2)
+        body_graph = filled(len(self))
+        body_graph[holders[whole]] = graphs[whole]
+        return body_graph
+
+    @cached_property
+    def nodes(self) -> Ints:
+        """`node` for every op."""
+        return ints(np.where(self.wrapped[self.parent] == self.rows, self.parent % len(self), self.rows))
+
     def node(self, op: int) -> int:
         """The row that stands for an op among its peers: its island if it is alone in one, else its own."""
-        parent = int(self.parent[op])
-        return parent if parent >= 0 and self.wrapped[parent] == op else op
+        return int(self.nodes[op])
 
     def body(self, op: int) -> int:
         """An op's first block, or -1."""

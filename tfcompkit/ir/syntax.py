@@ -47,6 +47,9 @@ DTYPE_NAMES |= {"complex64": "complex<f32>", "complex128": "complex<f64>"}
 class Raw(str):
     """MLIR text that stands for itself, such as `Raw("dense<1.0> : tensor<f32>")` or `Raw("@callee")`."""
 
+    def __repr__(self) -> str:
+        return f"Raw({super().__repr__()})"
+
 
 def unquote(text: str) -> str:
     if "\\" not in text:

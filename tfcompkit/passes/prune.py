@@ -10,13 +10,14 @@ import numpy as np
 
 from tfcompkit.analysis.declared import ALLOC, READ, declared
 from tfcompkit.analysis.reach import reach, uses
+from tfcompkit.analysis.stages import Stages, worklist_stages
 from tfcompkit.analysis.why import Why, counted, report
 from tfcompkit.ir import edits, lookup, queries
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import Flags, Ints, grouped, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.shown import Shown
-from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, SCAFFOLDING, SINK
+from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, RETURN, SCAFFOLDING, SINK
 from tfcompkit.ir.views import Op
 from tfcompkit.passes import prune_why
 
@@ -62,6 +63,7 @@ class Pruning(Shown):
         if not self._by_graph[structure.is_a(FUNCTION)].all():
             self._optional |= optional_ops(program, self._pinned) & ~self._by_graph
         definers, _, users = uses(structure)
+        users = np.where(self._by_graph[users], structure.nodes[users], users)
         required, sinks = where(~self._optional[:-1]), where(structure.is_a(SINK))
         sources = structure.definer[structure.uses[structure.operands.lo[sinks]]]
         # An op needs what it holds and cannot do without, and its operands. A loop's Source needs its Sink.
@@ -89,6 +91,13 @@ class Pruning(Shown):
     def why(self, op: object) -> Why:
         """Why an op was kept or pruned, and by which of the two methods."""
         return prune_why.explain(self, lookup.op_row(self.original, op))
+
+    def stages(self) -> Stages:
+        """The walk op by op, with its worklist."""
+        structure = self.original._structure
+        is_step = ~structure.is_a(*SCAFFOLDING) | structure.is_a(RETURN)
+        shown = np.where(self._by_graph, structure.is_a(GRAPH)[structure.parent], is_step)
+        return worklist_stages(self.original, self._needed_by, self._worklist, shown)
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per op, as `pandas.DataFrame` takes them."""

@@ -53,7 +53,7 @@ def _kept(pruning: Pruning, op: Op) -> tuple[str, list[Step], list[Op]]:
     steps = [Step(f"{op} is inside {path[0]}, which is kept or dropped as a whole", op)] * (path[0] != op)
     for (unit, _), (needed, user) in zip(pairwise(units), pairwise(path)):
         needer = Op(program, int(pruning._needed_by[unit]))
-        used = [value for value in needer.operands if value.op == Op(program, unit)]
+        used = [value for inner in needer.walk() for value in inner.operands if value.op == Op(program, unit)]
         if needed.type == SINK:
             steps.append(Step(f"{needed} feeds {user} in the loop's next turn", user))
         elif all(value.type == syntax.CONTROL for value in used):

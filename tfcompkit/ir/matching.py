@@ -1,0 +1,58 @@
+"""Which op of one program is which op of another."""
+
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from tfcompkit.ir.kernel import Ints, filled, where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.structure import ISLAND, YIELD
+
+ALIGN_UP_TO = 4_000  # aligning takes quadratic time; past this many differing ops, equal names must do
+
+
+def matching(before: Program, after: Program) -> Ints:
+    """Per row of `before`: its row in `after`, or -1.
+
+    Versions of one program share op ids. Other programs are aligned like two texts, by each op's type and node name.
+    """
+    old, new = before._structure, after._structure
+    if old.lineage is new.lineage:
+        return np.append(new.row_of_id, filled(old.lineage.op_count))[old.ops.id]
+    (these, old_keys), (those, new_keys) = _keys(before), _keys(after)
+    start, shortest = 0, min(len(these), len(those))
+    while start < shortest and old_keys[start] == new_keys[start]:
+        start += 1
+    end = 0
+    while start + end < shortest and old_keys[-1 - end] == new_keys[-1 - end]:
+        end += 1
+    runs = [(0, 0, start), (len(these) - end, len(those) - end, end)]
+    middles = old_keys[start : len(these) - end], new_keys[start : len(those) - end]
+    if max(map(len, middles)) <= ALIGN_UP_TO:
+        runs += [(a + start, b + start, size) for a, b, size in SequenceMatcher(None, *middles, False).get_matching_blocks()]
+    rows = filled(len(old))
+    for a, b, size in runs:
+        rows[these[a : a + size]] = those[b : b + size]
+    free = {(new.type_of(op), new.lineage.names[new.ops.id[op]]): op for op in np.setdiff1d(those, rows).tolist()}
+    for op in these[rows[these] < 0].tolist():  # ops that moved
+        rows[op] = free.pop((old.type_of(op), old.lineage.names[old.ops.id[op]]), -1)
+    return rows
+
+
+def _keys(program: Program) -> tuple[Ints, list[tuple[str, str]]]:
+    structure = program._structure
+    alone = structure.wrapped != structure.rows
+    rows = where(~(alone & structure.is_a(ISLAND)) & ~(alone[structure.parent] & structure.is_a(YIELD)))
+    columns = zip(structure.ops.type[rows].tolist(), program._attributes[rows].tolist(), structure.ops.location[rows].tolist())
+    return rows, [(structure.lineage.op_types[op[0]], structure.lineage.wanted_name(*op)) for op in columns]
+
+
+def with_facts_of(program: Program, other: Program) -> Program:
+    """Carry over another program's landmarks and overlays; those on single ops go to their counterparts."""
+    by_op, old, new = {}, other._structure, program._structure
+    rows = matching(other, program) if other._facts.by_op else filled(0)
+    for op_id, changes in other._facts.by_op.items():
+        if (op := old.row_of_id[op_id]) >= 0 and rows[op] >= 0:
+            by_op[int(new.ops.id[rows[op]])] = changes
+    return replace(program, _facts=replace(other._facts, by_op=by_op))
