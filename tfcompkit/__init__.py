@@ -1,7 +1,14 @@
-"""TensorFlow's compiler analyses, live in a notebook, with a reason for every answer."""
+"""TensorFlow's compiler analyses, live in a notebook, with a reason for every answer.
+
+The names listed here are the public interface, with the public attributes and methods of what they return.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from tfcompkit.analysis.aliases import aliases
 from tfcompkit.analysis.effects import effects
+from tfcompkit.course.examples import example, examples
 from tfcompkit.formats.files import load, save
 from tfcompkit.formats.mlir.writer import to_mlir
 from tfcompkit.ir.builder import Builder
@@ -11,3 +18,40 @@ from tfcompkit.ir.syntax import Raw
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.passes.islands import break_up_islands
 from tfcompkit.passes.prune import prune
+
+if TYPE_CHECKING:
+    from tfcompkit.view.comparison import compare
+    from tfcompkit.view.picture import draw
+    from tfcompkit.view.workbench import explore
+
+__all__ = [
+    "Builder",
+    "InputError",
+    "Op",
+    "Program",
+    "Raw",
+    "Value",
+    "aliases",
+    "break_up_islands",
+    "compare",
+    "draw",
+    "effects",
+    "example",
+    "examples",
+    "explore",
+    "load",
+    "prune",
+    "save",
+    "to_mlir",
+]
+_LOADED_ON_USE = {"compare": "comparison", "draw": "picture", "explore": "workbench"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LOADED_ON_USE:
+        raise AttributeError(f"module 'tfcompkit' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tfcompkit.view.{_LOADED_ON_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -41,6 +41,7 @@ class Why(Shown):
     rule: str
     path: Sequence[Op] = ()
     resource: str | None = None
+    _analysis: str = "effects"
 
     def to_dict(self) -> dict[str, Any]:
         steps, path = [step.to_dict() for step in self.steps], [op.name for op in self.path]

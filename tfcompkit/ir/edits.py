@@ -80,6 +80,15 @@ def _is_control(structure: Structure, value: int) -> bool:
     return structure.lineage.value_types[structure.value_type[value]] == CONTROL
 
 
+def users_of(structure: Structure, values: Sequence[int]) -> Ints:
+    used, users = flattened(structure.operands, structure.rows)
+    return np.unique(users[np.isin(used, values)])
+
+
+def in_graph(structure: Structure, op: int) -> bool:
+    return structure.type_of(structure.parent[structure.node(op)]) == GRAPH
+
+
 def _graph_node(program: Program, op: int) -> int:
     structure, node = program._structure, op
     while node >= 0 and structure.type_of(structure.parent[node]) != GRAPH:
@@ -219,8 +228,8 @@ def with_fetch(program: Program, op: int, fetched: bool) -> Program:
     structure, draft, name = program._structure, draft_of(program), Op(program, op).name
     node, function = structure.node(op), int(structure.function[op])
     holder, results = int(structure.parent[node]), row(structure.results, node).tolist()
-    in_graph = structure.type_of(holder) == GRAPH
-    whole_body = in_graph and row(structure.children, function).tolist() == [holder, holder + 1]
+    is_graph = structure.type_of(holder) == GRAPH
+    whole_body = structure.body_graph[function] == holder
     if holder != function and not (whole_body and np.array_equal(row(structure.operands, holder + 1), row(structure.results, holder))):
         raise InputError(f"{name} cannot be fetched: expected an op directly in a function, or in the graph that is its body")
     if fetched and not results:
@@ -236,7 +245,7 @@ def with_fetch(program: Program, op: int, fetched: bool) -> Program:
     if data != old[: len(outputs)]:
         if function in queries.callees(program).items:
             raise InputError(f"that would change the results of {Op(program, function).name}, which its callers rely on")
-        if in_graph:
+        if is_graph:
             draft.set_results(holder, graph_results := draft.typed_values(types))
             draft.set_operands(holder + 1, graph_results)
         texts["function_type"] = syntax.function_type(inputs, types)

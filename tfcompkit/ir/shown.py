@@ -8,4 +8,4 @@ class Shown:
     """Shows as a picture in a notebook."""
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return importlib.import_module("tfcompkit.view").mime_bundle(self)
+        return importlib.import_module("tfcompkit.view.picture").mime_bundle(self)

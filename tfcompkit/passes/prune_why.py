@@ -32,9 +32,9 @@ def explain(pruning: Pruning, row: int) -> Why:
     method, rule = ("graph pruning", GRAPH_RULE) if by_graph else ("the removal of unused ops", UNUSED_RULE)
     if pruning.keeps(op):
         reason, steps, path = _kept(pruning, op)
-        return Why(f"{op} is kept by {method}: {reason}.", steps, rule, path)
+        return Why(f"{op} is kept by {method}: {reason}.", steps, rule, path, None, "prune")
     reason, steps, path = _pruned(pruning, op)
-    return Why(f"{op} is dropped by {method}: {reason}.", steps, rule, path)
+    return Why(f"{op} is dropped by {method}: {reason}.", steps, rule, path, None, "prune")
 
 
 def _unit(pruning: Pruning, row: int) -> int:

@@ -1,0 +1,171 @@
+"""The `tfcompkit` command. Exit status 0: fine. 2: the input or the call cannot be used."""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import tfcompkit as tk
+from tfcompkit.analysis.why import Why, counted
+from tfcompkit.course.lab import copy_notebooks, notebooks
+from tfcompkit.ir.errors import InputError, printable
+from tfcompkit.ir.facts import LANDMARKS
+
+DEFAULT_FOLDER = "tfcompkit-notebooks"
+LAB_USAGE = f"""usage: tfcompkit lab [FOLDER] [JupyterLab's own options]
+
+Copy the notebooks to FOLDER (default: {DEFAULT_FOLDER}), never over a file that is there, and open JupyterLab."""
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser("tfcompkit", description="TensorFlow's compiler analyses, with a reason for every answer.")
+    top.add_argument("--version", action="store_true", help="print the version")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+    commands.add_parser("lab", help="open the notebooks in JupyterLab")
+
+    def command(name: str, about: str, why: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=about, description=about.capitalize() + ".")
+        added.add_argument("file", metavar="FILE", help="TensorFlow MLIR, '-' for standard input, or example:NAME")
+        added.add_argument("--why", action="append", default=[], metavar="OP", help=f"{why} (a name, %%value or line number)")
+        added.add_argument("--landmark", choices=LANDMARKS["effects"], default="today", help="relative to the December 2021 change")
+        added.add_argument("--json", action="store_true", help="print JSON")
+        return added
+
+    command("effects", "list the ops that must keep their order", "explain an op, or if given twice a pair")
+    prune = command("prune", "list the ops that can be dropped", "explain why an op is kept or pruned")
+    prune.add_argument("--preserve", action="append", default=[], metavar="TYPE", help="keep all ops of this type")
+    prune.add_argument("--method", choices=("auto", "graph", "unused"), default="auto", help="graph pruning, or removal of unused ops")
+    prune.add_argument("-o", "--output", metavar="OUT.mlir", help="write the pruned program")
+    draw = command("draw", "draw the graph with its effect edges and pruned ops", "draw only the neighbourhood of an op")
+    draw.add_argument("-o", "--output", metavar="OUT.svg", required=True, help="where to write it, or '-' for standard output")
+    draw.add_argument("--lanes", action="store_true", help="only ops with effects, in a lane per resource")
+    draw.add_argument("--dark", action="store_true", help="for a dark background")
+    for writer in (prune, draw):
+        writer.add_argument("--force", action="store_true", help="replace the output file if it exists")
+    return top
+
+
+def lab(arguments: Sequence[str]) -> int:
+    if {"-h", "--help"} & {*arguments}:
+        print(LAB_USAGE)
+        return 0
+    has_folder = bool(arguments) and not arguments[0].startswith("-")
+    folder, options = Path(arguments[0] if has_folder else DEFAULT_FOLDER).expanduser(), list(arguments[has_folder:])
+    for path in copy_notebooks(folder):
+        print(printable(f"Keeping your {path}. Delete it to get a fresh copy."), file=sys.stderr)
+    start = [f"--LabApp.default_url=/lab/tree/{notebook.name}" for notebook in notebooks()[:1]]
+    start *= not any("default_url" in option for option in options)
+    if hasattr(os, "geteuid") and os.geteuid() == 0 and "--allow-root" not in options:
+        print("You are root, so JupyterLab will start only if you add --allow-root.", file=sys.stderr)
+    command = [sys.executable, "-m", "jupyterlab", f"--notebook-dir={folder.resolve()}", *start, *options]
+    sys.stderr.flush()
+    if os.name == "posix":
+        os.execv(sys.executable, command)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # JupyterLab gets the same Ctrl+C, and asks what to do
+    return subprocess.call(command)
+
+
+def read(options: argparse.Namespace) -> tk.Program:
+    if options.file == "-":
+        program = tk.load(sys.stdin.buffer.read(), name="<stdin>")
+    elif options.file.startswith("example:") and not os.path.exists(options.file):
+        program = tk.example(options.file.removeprefix("example:"))
+    else:
+        program = tk.load(Path(options.file))
+    return program.with_landmark("effects", options.landmark)
+
+
+def check_output(options: argparse.Namespace) -> None:
+    output = getattr(options, "output", None)
+    if output not in (None, "-") and os.path.isfile(os.path.expanduser(output)):
+        if os.path.isfile(options.file) and os.path.samefile(os.path.expanduser(output), options.file):
+            raise InputError("this is the input file: expected another name for the output", output)
+        if not options.force:
+            raise InputError("this file exists: expected a new name, or --force to replace it", output)
+
+
+def explained(whys: Sequence[Why]) -> tuple[str, dict[str, Any]]:
+    return "\n\n".join(map(repr, whys)), {"why": [why.to_dict() for why in whys]}
+
+
+def effects(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
+    if len(options.why) > 2:
+        raise InputError(f"--why is given {len(options.why)} times: expected one op, or two")
+    result = tk.effects(program)
+    warnings = [{"kind": kind, "op": op.name, "line": op.line, "message": message} for kind, op, message in result.warnings]
+    for warning in result.warnings * (not options.json):
+        print(warning, file=sys.stderr)
+    if options.why:
+        text, data = explained([result.why(*options.why)])
+        return text, data | ({"ordered": result.ordered(*options.why)} if len(options.why) == 2 else {}) | {"warnings": warnings}
+    if options.json:
+        return "", {"edges": result.rows(), "sinks": [op.name for op in result.sinks()], "warnings": warnings}
+    edges = result.edges
+    return "\n".join([counted(len(edges), "effect edge"), *(f"  {edge}" for edge in edges)]), {}
+
+
+def prune(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
+    result = tk.prune(program, preserve=options.preserve, method=options.method)
+    whys = [result.why(op) for op in options.why]
+    if options.output == "-":
+        return tk.to_mlir(result.program).rstrip("\n"), {"mlir": tk.to_mlir(result.program)}
+    if options.output:
+        tk.save(result.program, options.output)
+    if whys:
+        return explained(whys)
+    lines = [f"  {op} ({op.type})" + f", line {op.line}" * bool(op.line) for op in result.pruned]
+    heading = f"{len(lines):,} of {counted(len(program.ops), 'op')} pruned"
+    return "\n".join([heading, *lines]), {"ops": result.rows()} if options.json else {}
+
+
+def draw(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
+    if len(options.why) > 2:
+        raise InputError(f"--why is given {len(options.why)} times: expected one op, or two")
+    thing = tk.effects(program).why(*options.why) if len(options.why) == 2 else program
+    around = options.why[0] if len(options.why) == 1 else None
+    picture = tk.draw(thing, show=["effects", "prune"], view="lanes" if options.lanes else "graph", around=around, dark=options.dark)
+    if options.output == "-":
+        return picture.svg.rstrip("\n"), {"svg": picture.svg}
+    picture.save(options.output)
+    return f"Wrote {options.output}", {"output": options.output}
+
+
+def run(arguments: Sequence[str]) -> int:
+    if arguments and arguments[0] == "lab":
+        return lab(arguments[1:])
+    options = parser().parse_args(arguments)
+    if options.version:
+        print("tfcompkit", version("tfcompkit"))
+        return 0
+    if options.command is None:
+        parser().print_help(sys.stderr)
+        return 2
+    check_output(options)
+    text, data = {"effects": effects, "prune": prune, "draw": draw}[options.command](read(options), options)
+    if options.json:
+        print(json.dumps(data, indent=2), flush=True)
+    elif getattr(options, "output", None) == "-":
+        sys.stdout.buffer.write(f"{text}\n".encode(errors="surrogateescape"))
+    else:
+        encoding = sys.stdout.encoding or "utf-8"
+        print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return run(sys.argv[1:] if arguments is None else arguments)
+    except InputError as error:
+        print(f"tfcompkit: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # a reader such as `head` has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,149 @@
+"""The differences between two programs, and between what the analyses say of them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfcompkit.analysis.why import counted, listed, report
+from tfcompkit.ir import queries
+from tfcompkit.ir.kernel import Ints, filled, flattened, ints, row, where
+from tfcompkit.ir.matching import matching
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.shown import Shown
+from tfcompkit.ir.structure import CONTROL_NUMBER, SCAFFOLDING
+from tfcompkit.ir.views import Op
+from tfcompkit.view.lenses import Lens, chosen
+
+# What it is called when an op gains a mark, and when it loses it.
+WORDS = {
+    "op": ("added", "removed"),
+    "edited": ("edited", ""),
+    "pruned": ("pruned", "revived"),
+    "must-execute": ("given MustExecute", "without MustExecute"),
+}
+
+
+class Change(NamedTuple):
+    """Ops that gained or lost a mark, or edges that came or went. Rows are of `after` if gained, else of `before`."""
+
+    style: str
+    gained: bool
+    ops: Ints
+    targets: Ints | None = None
+
+    @property
+    def word(self) -> str:
+        if self.targets is not None:
+            return f"{self.style} edge {'gained' if self.gained else 'lost'}"
+        return WORDS[self.style][not self.gained]
+
+
+def _structure_edges(program: Program) -> dict[str, tuple[Ints, Ints]]:
+    structure = program._structure
+    inner = structure.wrapped[structure.parent] != structure.parent % len(structure)
+    values, users = flattened(structure.operands, where(~(inner & structure.is_a(*SCAFFOLDING))))
+    definers, is_control = structure.definer[values], structure.value_type[values] == CONTROL_NUMBER
+    drawn = (definers >= 0) & (structure.body_graph[structure.function[users]] != definers)
+    kinds = {"data": drawn & ~is_control, "control": drawn & is_control}
+    return {kind: (structure.wrapped[definers[mask]], structure.wrapped[users[mask]]) for kind, mask in kinds.items()}
+
+
+class Comparison(Shown):
+    """What `after` has that `before` lacks, and the other way round."""
+
+    def __init__(self, before: Program, after: Program, lenses: Sequence[Lens[Any]]) -> None:
+        self.before, self.after, self._lenses = before, after, lenses
+        self._forward, self._backward = matching(before, after), filled(len(after._structure))
+        self._backward[self._forward[self._forward >= 0]] = where(self._forward >= 0)
+        self._changes = [change for change in self._find() if len(change.ops)]
+
+    def _find(self) -> Iterator[Change]:
+        programs, (forward, backward) = (self.before, self.after), (self._forward, self._backward)
+        old_work, new_work = (~program._structure.is_a(*SCAFFOLDING) for program in programs)
+        yield Change("op", True, where(new_work & (backward < 0)))
+        yield Change("op", False, where(old_work & (forward < 0)))
+        yield Change("edited", True, self._edited(where(new_work & (backward >= 0))))
+        edges = [[*map(_structure_edges, programs)]] if self.before._structure is not self.after._structure else []
+        for old, new in edges + [[lens.edges(lens.result(program)) for program in programs] for lens in self._lenses]:
+            for style in new:
+                yield Change(style, True, *_missing(new[style], backward, old[style], len(forward)))
+                yield Change(style, False, *_missing(old[style], forward, new[style], len(backward)))
+        for old_marks, new_marks in ([lens.marks(lens.result(program)) for program in programs] for lens in self._lenses):
+            for style in new_marks:
+                yield Change(style, True, where(new_work & new_marks[style] & (backward >= 0) & ~old_marks[style][backward]))
+                yield Change(style, False, where(old_work & old_marks[style] & (forward >= 0) & ~new_marks[style][forward]))
+
+    def _edited(self, ops: Ints) -> Ints:
+        """Those whose attributes, declared effects or operands differ. Cheap tests on columns name the suspects."""
+        olds, old, new = self._backward[ops], self.before._structure, self.after._structure
+        suspect = (self.before._attributes[olds] != self.after._attributes[ops]) | (old.lineage is not new.lineage)
+        suspect |= old.ops.operand_lo[olds] != new.ops.operand_lo[ops]
+        suspect |= np.isin(new.ops.id[ops], [*self.before._facts.by_op, *self.after._facts.by_op])
+        suspect |= new.is_a(*self.before._facts.by_type, *self.after._facts.by_type)[ops]
+        pairs = zip(olds[suspect].tolist(), ops[suspect].tolist())
+        return ints([b for a, b in pairs if self._content(self.before, a, self._forward) != self._content(self.after, b, new.rows)])
+
+    def _content(self, program: Program, op: int, rows: Ints) -> object:
+        structure, facts = program._structure, self.after._facts
+        sources = []
+        for value in row(structure.operands, op).tolist():
+            definer = structure.definer[value]
+            start = structure.results.lo[definer] if definer >= 0 else structure.arguments.lo[structure.home[value]]
+            sources.append((rows[structure.wrapped[definer]] if definer >= 0 else None, value - start))
+        same_day = type(facts)(facts.landmarks, program._facts.by_type, program._facts.by_op)
+        declared = same_day.of(structure.type_of(op), int(structure.ops.id[op]))
+        return queries.attribute_texts(program, op), declared.effects, declared.instance, declared.handle, sources
+
+    @property
+    def same(self) -> bool:
+        """Whether the two have the same ops, attributes, edges and facts, and get the same answers."""
+        return not self._changes
+
+    def _subjects(self, change: Change, most: int | None = None) -> list[list[str]]:
+        program = self.after if change.gained else self.before
+        columns = [change.ops[:most], *([] if change.targets is None else [change.targets[:most]])]
+        return [[Op(program, op).name for op in ops] for ops in zip(*(column.tolist() for column in columns))]
+
+    def rows(self) -> list[dict[str, object]]:
+        """One dict per difference, as `pandas.DataFrame` takes them. An edge runs from `op` to `to`."""
+        return [
+            {"change": change.word, "op": names[0], "to": names[1] if len(names) > 1 else None}
+            for change in self._changes
+            for names in self._subjects(change)
+        ]
+
+    def _lines(self, most: int, changes: Iterable[Change], arrow: str = "->") -> list[str]:
+        lines = []
+        for change in changes:
+            subjects, rest = [f" {arrow} ".join(names) for names in self._subjects(change, most)], len(change.ops) - most
+            word = change.word.replace(" edge", " edges") if len(change.ops) > 1 else change.word
+            lines.append(f"{word}: {listed(subjects + [f'{rest:,} more'] * (rest > 0), most + 1)}")
+        return lines
+
+    def __repr__(self) -> str:
+        total, lines = sum(len(change.ops) for change in self._changes), self._lines(6, self._changes)
+        return report(f"Comparison: {counted(total, 'difference')}", lines, len(lines))
+
+
+def _missing(edges: tuple[Ints, Ints], counterpart: Ints, others: tuple[Ints, Ints], count: int) -> tuple[Ints, Ints]:
+    """The edges that the other program lacks."""
+    width, (sources, targets) = np.int64(count + 1), edges
+    missing = ~np.isin((counterpart[sources] + 1) * width + counterpart[targets] + 1, (others[0] + 1) * width + others[1] + 1)
+    pairs = np.unique(np.stack([sources[missing], targets[missing]]), axis=1)
+    return pairs[0], pairs[1]
+
+
+def compare(before: Program, after: Program, *, show: Iterable[str] | None = None) -> Comparison:
+    """Compare two programs, and the answers of the analyses in `show` ("effects" and "prune" by default).
+
+    They may be two versions of one program, or two files; those are aligned by their ops' types and node names.
+
+    >>> import tfcompkit as tk
+    >>> program = tk.example("tpu_embedding.flat")
+    >>> tk.compare(program, program.with_facts("LoadTPUEmbeddingAdagradParameters", must_execute=False))
+    Comparison: 2 differences
+      pruned: LoadTPUEmbeddingAdagradParameters
+      without MustExecute: LoadTPUEmbeddingAdagradParameters
+    """
+    return Comparison(queries.checked(before), queries.checked(after), chosen(show))

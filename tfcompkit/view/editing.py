@@ -1,0 +1,240 @@
+"""The workbench's controls. Each stands for calls of Program's own methods, so any edit can be shown as code."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+from tfcompkit.formats.files import load
+from tfcompkit.ir import edits, inference, queries, registry, syntax
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.facts import op_table
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.structure import FUNCTION, SCAFFOLDING, SINK, SOURCE
+from tfcompkit.ir.syntax import CONTROL, Raw
+from tfcompkit.ir.views import Op, Value
+
+LONGEST_EDITABLE = 2_000
+COMMON_OPS = (
+    *("VarHandleOp", "ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "Const", "AddV2", "MatMul"),
+    *("Identity", "EnqueueTPUEmbeddingBatch", "CheckNumerics", "RandomUniform", "PrintV2", "NoOp"),
+)
+
+
+class Edit(NamedTuple):
+    """A call of one method. Ops and values are given by name, or as an Op where a name could be read as a type."""
+
+    method: str
+    arguments: tuple[Any, ...]
+    keywords: Mapping[str, Any] = {}
+
+    def apply(self, program: Program) -> Program:
+        if self.method == "load":
+            return load(*self.arguments, name="text", facts_from=program)
+        return getattr(program, self.method)(*self.arguments, **self.keywords)
+
+    def code(self) -> str:
+        if self.method == "load":
+            lines = "".join(f"    {line!r}\n" for line in self.arguments[0].splitlines(keepends=True))
+            return f"edited = tk.load(\n{lines.rstrip()},\n    facts_from=edited,\n)"
+        plain = all(key.isidentifier() and key not in ("in", "is", "if", "class", "from") for key in self.keywords)
+        keywords = [f"{key}={_code(value)}" for key, value in self.keywords.items()] if plain else [f"**{_code(self.keywords)}"]
+        return f"edited = edited.{self.method}({', '.join([*map(_code, self.arguments), *keywords])})"
+
+
+def _code(value: object) -> str:
+    if isinstance(value, Op):
+        return f"edited[{value.name!r}]"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_code, value))}]"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_code(item)}" for key, item in value.items()) + "}"
+    return f"tk.{value!r}" if isinstance(value, Raw) else repr(value)
+
+
+class Control(NamedTuple):
+    """`kind` is switch, number, choice, text, code, fixed, button or pair (a name and a value)."""
+
+    id: str
+    label: str
+    kind: str
+    value: Any
+    edits: Callable[[Any], list[Edit]]
+    options: Sequence[str] = ()
+
+
+def fact_edit(op: Op, **facts: Any) -> list[Edit]:
+    return [Edit("with_facts", (op,), facts)]
+
+
+def _whole_number(text: object) -> int:
+    try:
+        return int(str(text))
+    except ValueError:
+        raise InputError(f"{text!r} is not a whole number") from None
+
+
+def attribute_control(op: Op, key: str, default: object = None) -> Control:
+    text = queries.attribute_texts(op.program, op._index).get(key)
+    if text is not None and len(text) > LONGEST_EDITABLE:
+        return Control(f"attr:{key}", key, "fixed", text[:200] + "...", lambda _: [])
+    value = default if text is None else op.attrs[key]
+    kinds: dict[type, tuple[str, Callable[[Any], object]]] = {bool: ("switch", bool), int: ("number", _whole_number), str: ("text", str)}
+    exact = not (isinstance(value, str) and not value.isprintable()) and not (type(value) is int and abs(value) > 2**53)
+    kind, read = kinds[type(value)] if type(value) in kinds and exact else ("code", lambda new: Raw(new) if new else None)
+    return Control(f"attr:{key}", key, kind, text if kind == "code" else value, lambda new: [Edit("with_attr", (op.name,), {key: read(new)})])
+
+
+def attribute_controls(op: Op) -> list[Control]:
+    def added(pair: Sequence[str]) -> list[Edit]:
+        (key, text), known = pair, found.attributes.get(pair[0]) if found else None
+        try:
+            value: object = syntax.decode(syntax.encode(Raw(text)), {})
+        except InputError:
+            value = text
+        value = text if known and known.type == "string" and not text.startswith('"') else value
+        return [Edit("with_attr", (op.name,), {key: value if type(value) in (bool, int, str) else Raw(text)})]
+
+    found, present = registry.signature(op.type), queries.attribute_texts(op.program, op._index)
+    controls = [attribute_control(op, "device", "")] * (op.type not in SCAFFOLDING)
+    controls += [attribute_control(op, key) for key in present if key != "device"]
+    missing = [key for key in (found.attributes if found else ()) if key not in present]
+    return [*controls, Control("new attribute", "", "pair", None, added, missing)]
+
+
+def reference(value: Value) -> str:
+    """A name by which an edit can find a value again."""
+    if value.op:
+        return f"{Op(value.program, int(value._structure.wrapped[value.op._index])).name}:{value.position}".removesuffix(":0")
+    return value.name
+
+
+def _data_operands(op: Op) -> list[Value]:
+    return [value for value in op.operands if value.type != CONTROL]
+
+
+def producer(value: Value) -> Op | Value:
+    return Op(value.program, int(value._structure.wrapped[value.op._index])) if value.op else value
+
+
+def _users(op: Op) -> list[Op]:
+    """The ops that take one of this op's results as data, apart from fetches and returns."""
+    program, structure = op.program, op._structure
+    results = {*op.results, *Op(program, structure.node(op._index)).results}
+    numbers = [value._index for value in results if value.type != CONTROL]
+    users = [Op(program, user) for user in edits.users_of(structure, numbers).tolist()]
+    return [user for user in users if user.type not in SCAFFOLDING]
+
+
+class Names:
+    """Names that no op of a program has."""
+
+    def __init__(self, program: Program) -> None:
+        self.taken = {program._structure.lineage.names[op_id] for op_id in program._structure.ops.id.tolist()}
+
+    def new(self, stem: str) -> str:
+        name = next(name for n in count() if (name := stem + f"_{n}" * bool(n)) not in self.taken)
+        self.taken.add(name)
+        return name
+
+    def placeholder(self, value_type: str, near: Op | None) -> Edit:
+        """What stands in for an operand that is not connected."""
+        return Edit("with_op", ("Placeholder",), {"name": self.new("input"), "types": value_type} | ({"near": near.name} if near else {}))
+
+
+def op_types(program: Program) -> list[str]:
+    """The ops that can be added by hand: all that need no function or region."""
+    def is_simple(op_type: str) -> bool:
+        found = registry.signature(op_type)
+        return bool(found and found.inputs is not None and not any("func" in a.type for a in found.attributes.values()))
+
+    simple = [op_type[3:] for op_type in op_table() if op_type.startswith("tf.") and is_simple(op_type)]
+    return list(dict.fromkeys([*COMMON_OPS, *(name[3:] for name in program._facts.by_type if name.startswith("tf.")), *simple]))
+
+
+def add_op(program: Program, name_of_type: str, selected: Sequence[Op | Value]) -> list[Edit]:
+    """The selected values become the operands that they fit. The other operands start as placeholders."""
+    op_type, names = edits.known_type(program, name_of_type), Names(program)
+    found = registry.signature(op_type)
+    arguments = inference.input_arguments(op_type, len(found.inputs or []) if found else 0)
+    offered = [thing if isinstance(thing, Value) else thing.results[0] for thing in selected if isinstance(thing, Value) or thing.results]
+    offered = [value for value in offered if value.type != CONTROL]
+    near = next((thing for thing in selected if isinstance(thing, Op) and thing.function), None)
+    steps, operands = list[Edit](), list[str]()
+    for dtype in inference.input_dtypes(op_type, arguments, [None] * len(arguments)):
+        fits = [value for value in offered if bool(syntax.RESOURCE_TYPE.match(value.type)) == (dtype == "!tf_type.resource")]
+        if fits:
+            offered.remove(fits[0])
+        else:
+            steps.append(names.placeholder(inference.argument_type(dtype or "f32"), near))
+        operands.append(reference(fits[0]) if fits else steps[-1].keywords["name"])
+    name = names.new("v" if op_type == "tf.VarHandleOp" else op_type.partition(".")[2])
+    keywords = {"name": name} | ({"near": near.name} if near else {}) | ({"shared_name": name} if op_type == "tf.VarHandleOp" else {})
+    return [*steps, Edit("with_op", (name_of_type, *operands), keywords)]
+
+
+def _rewire(op: Op, new: Mapping[int, str | None], names: Names) -> list[Edit]:
+    """Replace operands by place. None leaves one unconnected, and a placeholder that falls idle is removed."""
+    old, steps = _data_operands(op), list[Edit]()
+    operands = [*map(reference, old), *[""] * (max(new) + 1 - len(old))]
+    for place, source in new.items():
+        if source is None:
+            steps.append(names.placeholder(old[place].type, op))
+        operands[place] = source or steps[-1].keywords["name"]
+    idle = {p for n in new if n < len(old) and isinstance(p := producer(old[n]), Op) and p.type == "tf.Placeholder"}
+    idle = {p for p in idle if p.name.startswith("input") and p.name not in operands and _users(p) == [op]}
+    return [*steps, Edit("with_operands", (op.name, operands)), *(Edit("without", (p.name,)) for p in idle)]
+
+
+def op_buttons(op: Op) -> list[Control]:
+    def delete(_: object) -> list[Edit]:
+        names, steps = Names(op.program), list[Edit]()
+        for user in _users(op):
+            steps += _rewire(user, {n: None for n, value in enumerate(_data_operands(user)) if producer(value) == op}, names)
+        steps = [step for step in steps if step != Edit("without", (op.name,))]
+        return [*steps, Edit("without", (op.name,))]
+
+    if op.type in SCAFFOLDING or op.type in (SOURCE, SINK):
+        return []
+    fetched = op._index in edits.returned_ops(op.program)
+    return [
+        Control("fetched", "Fetched", "switch", fetched, lambda on: [Edit("with_fetch", (op.name, bool(on)))]),
+        Control("delete", "Delete op", "button", None, delete),
+    ]
+
+
+def pair_buttons(source: Op | Value, target: Op | Value) -> list[Control]:
+    """Ways to join the first of two to the second, or to part them."""
+    if not isinstance(target, Op) or target.type == FUNCTION or (isinstance(source, Op) and source.type == FUNCTION):
+        return []
+    program, structure, buttons = target.program, target._structure, list[Control]()
+
+    def button(name: str, label: str, make: Callable[[], list[Edit]]) -> None:
+        buttons.append(Control(name, label, "button", None, lambda _: make()))
+
+    def rewire(name: str, label: str, place: int, value: str | None) -> None:
+        button(name, label, lambda: _rewire(target, {place: value}, Names(program)))
+
+    if isinstance(source, Op) and target.type in SCAFFOLDING and target.facts.terminator:
+        fetched = source._index in edits.returned_ops(program)
+        button("fetch", f"{'Stop fetching' if fetched else 'Fetch'} {source}", lambda: [Edit("with_fetch", (source.name, not fetched))])
+        return buttons
+    old, results = _data_operands(target), [source] if isinstance(source, Value) else [v for v in source.results if v.type != CONTROL]
+    found = registry.signature(target.type)
+    arguments = inference.input_arguments(target.type, len(old)) if found and len(old) >= len(found.inputs or []) else []
+    for place, value in list(enumerate(old))[:12]:
+        argument = arguments[place] if place < len(arguments) else None
+        slot = f"operand {place}" + (f" ({argument.name})" if argument else "")
+        if producer(value) == source:
+            rewire(f"disconnect:{place}", f"Disconnect {slot}", place, None)
+        for result in results[:4]:
+            is_handle = [bool(syntax.RESOURCE_TYPE.match(v.type)) for v in (value, result)]
+            if reference(result) != reference(value) and is_handle[0] == is_handle[1]:
+                rewire(f"connect:{place}:{result.position}", f"Use {result} as {slot}", place, reference(result))
+    if results and (found is None or (found.inputs and found.is_list(found.inputs[-1]))):
+        rewire("append", f"Add {results[0]} as an operand", len(old), reference(results[0]))
+    if isinstance(source, Op) and edits.in_graph(structure, source._index) and edits.in_graph(structure, target._index):
+        waits = [value for value in Op(program, structure.node(target._index)).operands if value.type == CONTROL]
+        present = source in map(producer, waits)
+        method, verb = ("without_control_edge", "Remove") if present else ("with_control_edge", "Add")
+        button("control edge", f"{verb} control edge", lambda: [Edit(method, (source.name, target.name))])
+    return buttons

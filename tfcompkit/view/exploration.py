@@ -1,0 +1,249 @@
+"""The workbench's state, what can be done to it, and what it looks like. Nothing here knows of widgets."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tfcompkit.analysis.stages import Stages
+from tfcompkit.analysis.why import Why
+from tfcompkit.formats.mlir.writer import to_mlir
+from tfcompkit.ir import queries
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.facts import LANDMARKS
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.views import Op, Value
+from tfcompkit.view import editing, inspector, picture, scene, svg
+from tfcompkit.view.comparison import Comparison
+from tfcompkit.view.editing import Edit
+from tfcompkit.view.figure import Figure, Layouts, Results
+from tfcompkit.view.lanes import Lanes
+from tfcompkit.view.layout import Layout
+from tfcompkit.view.lenses import LENSES, Lens, chosen
+from tfcompkit.view.scene import found_by_key, key_of
+
+CROWDED = 45  # in a graph of more boxes than this, a search goes to the neighbourhood of what it found
+EDITABLE_UP_TO = 30_000  # rows
+BASELINES = {"start": "the start", "before": "before Dec 2021", "after": "after Dec 2021", "today": "TensorFlow 2.22"}
+
+
+class Version(NamedTuple):
+    program: Program
+    edits: Sequence[Edit] = ()
+
+
+class Exploration:
+    def __init__(self, program: Program, lenses: list[Lens[Any]], view: str, other: Program | None) -> None:
+        self.history, self.at = [Version(program)], 0
+        self.lenses, self.view, self.other = lenses, view, other
+        self.keys: list[str] = []  # the selection, kept by name so that it outlasts edits
+        self.folds: dict[str, bool] = {}
+        self.previous: Program | None = None  # the program before the last change, which the picture marks
+        self.baseline = "other" if other else ""
+        self.stepping: tuple[Lens[Any], Stages, int] | None = None
+        self.layouts = Layouts()
+        self._near: list[str] = []
+        self._centre: list[str] = []
+
+    @property
+    def program(self) -> Program:
+        return self.history[self.at].program
+
+    @property
+    def results(self) -> Results:
+        return [(lens, lens.result(self.program)) for lens in self.lenses]
+
+    def _things(self, keys: Sequence[str], program: Program | None = None) -> list[Op | Value]:
+        return [thing for key in keys if (thing := found_by_key(program or self.program, key))]
+
+    @property
+    def selection(self) -> list[Op | Value]:
+        return self._things(self.keys)
+
+    def code(self) -> str:
+        lines = [edit.code() for version in self.history[1 : self.at + 1] for edit in version.edits]
+        return "\n".join(["edited = program  # the program that this workbench started with", *lines]) + "\n"
+
+    def text(self) -> str:
+        if len(self.program._structure) > EDITABLE_UP_TO:
+            raise InputError("this program is too large to edit as text here: use tfcompkit.save, an editor and tfcompkit.load")
+        return to_mlir(self.program)
+
+    # Changes to the program.
+
+    def apply(self, edits: Sequence[Edit]) -> None:
+        """All of these as one step, or, if one fails, none."""
+        program = self.program
+        for edit in edits:
+            program = edit.apply(program)
+        Comparison(self.program, program, self.lenses)  # an analysis may refuse it
+        self.history[self.at + 1 :] = [Version(program, edits)]
+        self.go_to(self.at + 1)
+
+    def go_to(self, at: int) -> None:
+        if 0 <= at < len(self.history) and at != self.at:
+            self.previous, self.at, self.stepping = self.program, at, None
+
+    def undo(self) -> None:
+        self.go_to(self.at - 1)
+
+    def redo(self) -> None:
+        self.go_to(self.at + 1)
+
+    def reset(self) -> None:
+        """Back to the start. Redo still brings the edits back."""
+        self.go_to(0)
+        self.previous = None
+
+    def control(self, name: str, value: Any = None) -> None:
+        groups = inspector.controls(self.selection, self.results).values()
+        for control in [control for group in groups for control in group if control.id == name][:1]:
+            self.apply(control.edits(value))
+
+    def add(self, op_type: str) -> None:
+        edits = editing.add_op(self.program, op_type, self.selection)
+        self.apply(edits)
+        self.select([key_of(self.program[edits[-1].keywords["name"]])])
+
+    def landmark(self, when: str) -> None:
+        if when != self.program.landmark("effects"):
+            self.apply([Edit("with_landmark", ("effects", when))])
+
+    def rewrite(self, text: str) -> None:
+        if text != self.text():
+            self.apply([Edit("load", (text,))])
+
+    # Changes to what is shown.
+
+    def select(self, keys: Sequence[str], found: bool = False) -> None:
+        self.keys, self.stepping = list(dict.fromkeys(keys))[-2:], None
+        if found and self.view == "graph" and len(scene.whole(self.program, self.folds).items) > CROWDED:
+            self.view = "nearby"
+        if self.view == "nearby" and self.keys and not (len(self.keys) == 2 and {*self.keys} <= {*self._near}):
+            self._centre, self._near = self.keys, []
+            self.layouts.start_afresh()
+
+    def set_view(self, view: str) -> None:
+        self.view, self._centre, self._near = picture.checked_view(view), self.keys, []
+        self.layouts.start_afresh()
+
+    def fold(self, key: str, opened: bool) -> None:
+        group = scene.whole(self.program, self.folds, self._revealed(self.program)).groups.get(key)
+        if group and not opened:
+            self.keys = [k for k, op in zip(self.keys, self.selection) if not (isinstance(op, Op) and group.holds(op) and k != key)]
+        self.folds[key], self.stepping = opened, None
+        self.layouts.start_afresh()
+
+    def show(self, name: str, on: bool) -> None:
+        wanted = {*self.lenses, *chosen(name)} if on else {*self.lenses} - {*chosen(name)}
+        self.lenses, self.stepping = [lens for lens in LENSES.values() if lens in wanted], None
+
+    def compare(self, baseline: str) -> None:
+        self.baseline, self.stepping = baseline, None
+        self.layouts.start_afresh()
+
+    def step(self, name: str, number: int = 0) -> None:
+        lens = LENSES.get(name)
+        if lens is None or lens.stages is None:
+            self.stepping = None
+            return
+        stages = self.stepping[1] if self.stepping and self.stepping[0] is lens else lens.stages(lens.result(self.program))
+        if not len(stages):
+            raise InputError("there is nothing to step through: no op here reads or writes a resource")
+        self.stepping, self.baseline = (lens, stages, min(max(number, 0), len(stages) - 1)), ""
+
+    # What it looks like.
+
+    def _focus(self, program: Program) -> list[Op | Value]:
+        return [Op(program, int(self.stepping[1]._ops[self.stepping[2]]))] if self.stepping else self._things(self.keys, program)
+
+    def _revealed(self, program: Program) -> list[int]:
+        structure = program._structure
+        return [
+            thing._index if isinstance(thing, Op) else int(structure.terminator[structure.home[thing._index]])
+            for thing in self._focus(program)
+        ]
+
+    def _scene(self, program: Program, whys: Sequence[Why]) -> scene.Scene:
+        if self.view == "lanes":
+            return Lanes(program, self._revealed(program))
+        if self.view == "graph":
+            drawn = scene.whole(program, self.folds, self._revealed(program))
+            self.folds |= {item.key: True for item in drawn.items if item.kind == "open" and self.keys}
+            return drawn
+        centre = self._focus(program) if self.stepping else self._things(self._centre, program)
+        entry = queries.entry_function(program)
+        centre = centre or [op for op in (Op(program, entry).walk()[-4:-1] if entry >= 0 else []) if op.facts.terminator][:1]
+        path = [op for why in whys for op in why.path[:16] if op.program is program]
+        near = picture.nearby(program, centre, [(lens, lens.result(program)) for lens in self.lenses])
+        self._near = list(dict.fromkeys([*([] if self.stepping else self._near), *map(key_of, [*near, *path])]))
+        return scene.only(program, self._things(self._near, program))
+
+    def comparison(self) -> Comparison | None:
+        """With the chosen baseline if there is one, else with the program before the last change."""
+        if self.baseline in LANDMARKS["effects"]:
+            return Comparison(self.program.with_landmark("effects", self.baseline), self.program, self.lenses)
+        before = {"start": self.history[0].program, "other": self.other}.get(self.baseline, self.previous)
+        return before and Comparison(before, self.program, self.lenses)
+
+    def figures(self, whys: Sequence[Why], comparison: Comparison | None) -> list[tuple[Figure, Layout]]:
+        if self.baseline and comparison:
+            scenes = [self._scene(program, whys) for program in (comparison.after, comparison.before)]
+            figures = picture.side_by_side(comparison, scenes[::-1], self.layouts)
+            figures[0][0].light(self._things(self.keys, comparison.before), [])
+            figures[1][0].light(self.selection, whys)
+            return figures
+        figure = Figure(self._scene(self.program, whys))
+        if self.stepping:
+            lens, stages, number = self.stepping
+            complete = Figure(figure.scene).show(self.results)
+            return [(figure.show_stage(lens, lens.result(self.program), stages, number), self.layouts.of(complete))]
+        figure.show(self.results)
+        if comparison:
+            figure.show_changes(comparison, gains=True, losses=True)
+        figure.light(self.selection, whys)
+        return [(figure, self.layouts.of(figure))]
+
+    def svg(self, dark: bool = False) -> str:
+        whys = [why for _, why in inspector.whys(self.selection, self.results)]
+        return svg.document(self.figures(whys, self.comparison()), dark)
+
+    def _news(self, comparison: Comparison | None) -> list[str]:
+        if comparison is None or self.stepping:
+            return []
+        causes = ("op", "edited", "data", "control", "must-execute")
+        answers = [change for change in comparison._changes if change.style not in causes]
+        lines = comparison._lines(2, [*answers, *(c for c in comparison._changes if c.style in causes and self.baseline)], "\u2192")
+        unchanged = " and ".join(lens.title.lower() for lens in self.lenses) or "the picture"
+        return [f"Nothing changed in {unchanged}."] * (not answers) + [line[0].upper() + line[1:] for line in lines]
+
+    def model(self) -> dict[str, Any]:
+        """Everything that the page needs in order to draw itself, but for the source text."""
+        selection, results, comparison = self.selection, self.results, self.comparison()
+        explained = [] if self.stepping else inspector.whys(selection, results)
+        try:
+            figures = self.figures([why for _, why in explained], comparison)
+            body, width, height = svg.drawing(figures)
+            shape = f"{self.view} {[id(layout) if self.view != 'lanes' else layout.height for _, layout in figures]}"
+            drawn = {"svg": body, "width": width, "height": height, "shape": shape, "legend": svg.legend([f for f, _ in figures])}
+        except InputError as error:
+            drawn = {"svg": "", "width": 1, "height": 1, "shape": "", "legend": [], "trouble": error.message}
+        stage = None
+        if self.stepping:
+            lens, stages, number = self.stepping
+            stage = {"lens": lens.name, "title": lens.title, "number": number, "count": len(stages), **stages[number]._asdict()}
+            del stage["op"]
+        return {
+            "picture": drawn,
+            "selection": [key_of(thing) for thing in self._focus(self.program)],
+            "panel": inspector.panel(self.program, selection, results, explained),
+            "stage": stage,
+            "news": self._news(comparison),
+            "view": self.view,
+            "landmark": self.program.landmark("effects"),
+            "lenses": [{"name": lens.name, "title": lens.title, "on": lens in self.lenses} for lens in LENSES.values()],
+            "baseline": self.baseline,
+            "baselines": ({"other": "the other program"} if self.other else {}) | BASELINES,
+            "can": {"undo": self.at > 0, "redo": self.at < len(self.history) - 1},
+        }
+
+    def source(self) -> list[tuple[str, str, int | None]]:
+        return inspector.source_lines(self.program, self._focus(self.program))

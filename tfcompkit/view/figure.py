@@ -1,0 +1,144 @@
+"""A scene with everything laid over it: the analyses' marks and edges, what changed, and what is selected."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tfcompkit.analysis.stages import Stages
+from tfcompkit.analysis.why import Why, counted
+from tfcompkit.ir.kernel import Flags, Ints
+from tfcompkit.ir.structure import SCAFFOLDING
+from tfcompkit.ir.views import Op, Value
+from tfcompkit.view.comparison import Comparison
+from tfcompkit.view.lanes import Lanes
+from tfcompkit.view.layout import Layout, lay_out
+from tfcompkit.view.lenses import Lens
+from tfcompkit.view.scene import Link, Scene, key_of
+
+Results = Sequence[tuple[Lens[Any], Any]]
+STRUCTURE = ("data", "control", "call")
+
+
+@dataclass
+class Figure:
+    scene: Scene
+    caption: str = ""
+    links: list[Link] = field(default_factory=list)
+    styles: dict[str, list[str]] = field(default_factory=dict)  # by item
+    notes: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.links = self.scene.structure_links()
+        structure, place = self.scene.structure, self.scene.place[:-1]
+        self._work = ~structure.is_a(*SCAFFOLDING) & (place >= 0)
+        self._sizes = np.bincount(place[self._work], minlength=len(self.scene.items))
+        self.notes = {item.key: counted(size, "op") for item, size in zip(self.scene.items, self._sizes) if item.kind == "folded"}
+
+    def mark(self, style: str, flags: Flags, words: str = "") -> None:
+        """A folded group takes a mark that all its ops have. With `words` it also says how many have it."""
+        counts = np.bincount(self.scene.place[:-1][self._work & flags], minlength=len(self._sizes))
+        for item, count, size in zip(self.scene.items, counts.tolist(), self._sizes.tolist()):
+            if item.kind == "folded" and words and 0 < count < size:
+                self.notes[item.key] += f", {count:,} {words}"
+            elif (item.kind == "folded" and count and (count == size or not words)) or (item.op >= 0 and flags[item.op]):
+                self.styles.setdefault(item.key, []).append(style)
+
+    def mark_ops(self, style: str, ops: Ints) -> None:
+        flags = np.zeros(len(self.scene.structure), bool)
+        flags[ops] = True
+        self.mark(style, flags)
+
+    def show(self, results: Results) -> "Figure":
+        for lens, result in results:
+            for style, (before, after) in lens.edges(result).items():
+                self.links += self.scene.links(style, before, after)
+            for style, flags in lens.marks(result).items():
+                self.mark(style, flags, style * (style == "pruned"))
+            self._annotate(lens, result)
+        return self
+
+    def _annotate(self, lens: Lens[Any], result: Any) -> None:
+        for item in self.scene.items:
+            if item.kind == "op" and (note := lens.note(result, Op(self.scene.program, item.op))):
+                self.notes.setdefault(item.key, note)
+
+    def show_stage(self, lens: Lens[Any], result: Any, stages: Stages, number: int) -> "Figure":
+        """Only what the analysis has found by this stage."""
+        structure, seen = self.scene.structure, np.zeros(len(self.scene.structure), bool)
+        seen[stages._ops[: number + 1]] = True
+        for style, (before, after) in lens.edges(result).items():
+            self.links += self.scene.links(style, before[seen[after]], after[seen[after]])
+        for style, flags in lens.marks(result).items():
+            self.mark(style, flags & (style != "pruned" or number == len(stages) - 1))
+        reached = np.append(0, np.cumsum(seen))
+        self.mark("waiting", (reached[structure.rows + 1] == reached[structure.first]) & ~seen[structure.parent], "to come")
+        self.mark_ops("current", stages._ops[number : number + 1])
+        self._annotate(lens, result)
+        return self
+
+    def show_changes(self, comparison: Comparison, *, gains: bool, losses: bool) -> None:
+        """On the earlier program only losses make sense. On the later, a lost edge is drawn as a ghost."""
+        is_later = gains
+        for change in comparison._changes:
+            if not (gains if change.gained else losses):
+                continue
+            rows = [ops if change.gained or not is_later else comparison._forward[ops] for ops in change[2:] if ops is not None]
+            rows = [ops[np.all([other >= 0 for other in rows], axis=0)] for ops in rows]
+            if change.targets is None:
+                self.mark_ops({"op": change.word}.get(change.style, "changed"), rows[0])
+                continue
+            present = {link[:3]: place for place, link in enumerate(self.links)}
+            for link in self.scene.links(change.style, *rows, "gained" if change.gained else "lost"):
+                if link[:3] not in present and change.style != "data":
+                    self.links.append(link)
+                elif link[:3] in present and (change.gained or not is_later):
+                    self.links[present[link[:3]]] = link
+
+    def light(self, selection: Sequence[Op | Value], whys: Sequence[Why]) -> None:
+        """Ring the selection, and light the ops and edges along its explanations."""
+        pairs, keys = set[tuple[str, str]](), set[str]()
+        for why in whys:
+            path = [key_of(op) for op in why.path]
+            pairs.update(pairwise(path), ((key, path[-1]) for key in path[:-1] if len(selection) == 1))
+            keys.update(path)
+        chosen = [key_of(thing) for thing in selection]
+        pairs.update(pairwise(chosen))
+        hiding = [item.key for thing in selection if (item := self.scene.item_of(thing))]
+        for item in self.scene.items:
+            if item.selects in chosen or item.key in hiding or item.selects in keys:
+                self.styles.setdefault(item.key, []).append("selected" if item.selects in chosen or item.key in hiding else "lit")
+        self.links = [link._replace(state=f"{link.state} lit".strip()) if link.ends in pairs else link for link in self.links]
+
+
+class Layouts:
+    """Remembers layouts, so that nothing moves unless the graph's shape leaves no choice."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, Layout] = {}
+        self._last: tuple[frozenset[object], Layout] | None = None
+
+    def start_afresh(self) -> None:
+        """The next figure is another view, which should not be fitted into the last one's layout."""
+        self._last = None
+
+    def of(self, figure: Figure, also: Sequence[Link] = ()) -> Layout:
+        if isinstance(figure.scene, Lanes):
+            return figure.scene.layout
+        boxes: frozenset[object] = frozenset((item.key, item.kind, item.parent) for item in figure.scene.items)
+        fixed = [link for link in figure.links if link.kind in STRUCTURE and "lost" not in link.state]
+        shape = boxes, frozenset(link[:3] for link in fixed)
+        if shape not in self._known:
+            if self._last and boxes <= self._last[0] and all(_runs_down(self._last[1], link) for link in fixed):
+                return self._last[1]
+            keys = {item.key for item in figure.scene.items}
+            links = [*figure.links, *(link for link in also if {link.source, link.target} <= keys)]
+            self._known = dict([*self._known.items()][-30:]) | {shape: lay_out(figure.scene.items, links, figure.notes)}
+        self._last = boxes, self._known[shape]
+        return self._known[shape]
+
+
+def _runs_down(layout: Layout, link: Link) -> bool:
+    return link[:3] in layout.paths or layout.boxes[link.source].y < layout.boxes[link.target].y

@@ -1,0 +1,124 @@
+"""What the workbench says about the selection, and the text that it shows beside the graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfcompkit.analysis.aliases import aliases
+from tfcompkit.analysis.why import Why, listed
+from tfcompkit.formats.mlir.writer import first_line, listing
+from tfcompkit.ir import edits, queries
+from tfcompkit.ir.kernel import row
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.structure import MODULE, SCAFFOLDING
+from tfcompkit.ir.syntax import CONTROL
+from tfcompkit.ir.views import Op, Value
+from tfcompkit.view import editing
+from tfcompkit.view.editing import Control
+from tfcompkit.view.figure import Results
+from tfcompkit.view.scene import key_of
+
+WHOLE_TEXT_UP_TO = 4_000  # rows; a larger program shows the text around the selection
+LONGEST_LINE = 700
+Selection = Sequence[Op | Value]
+
+
+def whys(selection: Selection, results: Results) -> list[tuple[str, Why]]:
+    ops = [thing for thing in selection if isinstance(thing, Op)]
+    if not ops or len(ops) < len(selection) or any(op.function in (op, None) for op in ops):
+        return []
+    return [(lens.title, why) for lens, result in results if (why := lens.why(result, ops))]
+
+
+def controls(selection: Selection, results: Results) -> dict[str, list[Control]]:
+    if len(selection) == 2:
+        return {"buttons": editing.pair_buttons(*selection)}
+    if not selection or not isinstance(op := selection[0], Op):
+        return {}
+    traits = [control for lens, _ in reversed(results) for control in lens.controls(op) if op.type not in SCAFFOLDING]
+    attributes = [control for control in editing.attribute_controls(op) if control.id not in {trait.id for trait in traits}]
+    return {"traits": traits + editing.op_buttons(op), "attributes": attributes}
+
+
+def _link(text: str, op: Op) -> dict[str, Any]:
+    return {"text": text, "key": key_of(op), "place": f"line {op.line}" if op.line else "", "python": op.python_line or ""}
+
+
+def _properties(thing: Op | Value) -> list[tuple[str, str]]:
+    if isinstance(thing, Value):
+        found = [("Type", thing.type)]
+        if thing._structure.is_resource[thing._index]:
+            found.append(("May be", listed(aliases(thing.program).resources(thing) or ["any resource"])))
+        return found
+    operands = [f"{value.name}: {value.type}" for value in thing.operands[:12] if value.type != CONTROL]
+    node = Op(thing.program, thing._structure.node(thing._index))
+    waits = listed(value.name[1:] for value in node.operands[:200] if value.type == CONTROL)
+    found = [("Operands", "\n".join(operands)), ("Results", "\n".join(value.type for value in thing.results[:12]))]
+    return [(label, text) for label, text in [*found, ("Control inputs", waits), ("Made at", thing.python_line or "")] if text]
+
+
+def _joining(source: Op | Value, target: Op | Value) -> list[tuple[str, str]]:
+    """The data edges from one to the other."""
+    operands = target.operands if isinstance(target, Op) else []
+    return [
+        (f"Operand {place}", f"{value.name}: {value.type}")
+        for place, value in enumerate(operands[:200])
+        if value.type != CONTROL and editing.producer(value) == source
+    ]
+
+
+def panel(program: Program, selection: Selection, results: Results, explained: list[tuple[str, Why]]) -> dict[str, Any]:
+    sections = [
+        {"title": title, "summary": why.summary, "rule": why.rule, "steps": [_link(step.text, step.op) for step in why.steps[:60]]}
+        for title, why in explained
+    ]
+    hazards = [hazard for lens, result in results for hazard in lens.warnings(result) if not selection or hazard.op in selection]
+    heading: dict[str, Any] = {"title": " and ".join(thing.name for thing in selection), "subtitle": "", "properties": []}
+    if len(selection) == 2:
+        heading["properties"] = _joining(*selection)
+    elif selection:
+        thing = selection[0]
+        subtitle = thing.type + f", line {thing.line}" * bool(thing.line) if isinstance(thing, Op) else "argument"
+        heading |= {"subtitle": subtitle, "properties": _properties(thing)}
+        if isinstance(thing, Value):
+            users = [Op(program, user) for user in edits.users_of(program._structure, [thing._index]).tolist()]
+            steps = [_link(user.name, user) for user in users[:60]]
+            sections.append({"title": "Used by", "summary": "" if users else "No op uses it.", "rule": "", "steps": steps})
+    else:
+        heading["title"] = repr(program).removeprefix("Program: ")
+        sections = [
+            {"title": lens.title, "summary": repr(result).partition("\n")[0].partition(": ")[2] + ".", "rule": "", "steps": []}
+            for lens, result in results
+        ]
+    groups = {
+        group: [{key: value for key, value in control._asdict().items() if key != "edits"} for control in members]
+        for group, members in controls(selection, results).items()
+    }
+    return {**heading, "sections": sections, "warnings": [_link(h.message, h.op) for h in hazards[:20]], "controls": groups}
+
+
+def source_lines(program: Program, selection: Selection) -> list[tuple[str, str, int | None]]:
+    """Each line's text, what a click on it selects, and the number that it had in the file."""
+    structure = program._structure
+    if len(structure) <= WHOLE_TEXT_UP_TO:
+        return _whole_text(program)
+    focus = next((thing._index for thing in selection if isinstance(thing, Op)), structure.first[queries.entry_function(program)])
+    node = structure.node(int(focus))
+    peers = row(structure.children, structure.parent[node])
+    start = max(0, int(np.searchsorted(peers, node)) - 40)
+    lines = [_line(program, first_line(program, int(structure.wrapped[peer])), peer) for peer in peers[start : start + 100].tolist()]
+    return [("// The program is large, so this is only the text around the selection.", "", None), *lines]
+
+
+@queries.per_program
+def _whole_text(program: Program) -> list[tuple[str, str, int | None]]:
+    return [_line(program, *line) for line in listing(program, locations=False)]
+
+
+def _line(program: Program, text: str, op: int) -> tuple[str, str, int | None]:
+    text = text if len(text) <= LONGEST_LINE else text[:LONGEST_LINE] + " ..."
+    if op < 0:
+        return text, "", None
+    view = Op(program, int(program._structure.wrapped[op]))
+    return text, key_of(view) if view.type != MODULE else "", view.line

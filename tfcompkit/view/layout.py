@@ -1,0 +1,178 @@
+"""Where things go. Graphviz places the boxes once; an edge that comes later is routed around them."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+import graphviz
+import numpy as np
+
+from tfcompkit.ir.errors import InputError
+from tfcompkit.view.scene import Item, Link
+
+Point = tuple[float, float]
+TITLE_SIZE, NOTE_SIZE, LINE_HEIGHT, WIDEST = 13, 11, 14, 280
+ARROW = 7.0
+NO_GRAPHVIZ = (
+    "Graphviz cannot be loaded, so there is no picture. On Debian or Ubuntu, run: "
+    "apt-get install libx11-6 libxext6 libxrender1 libglib2.0-0 libexpat1"
+)
+
+
+class Box(NamedTuple):
+    x: float  # of its centre
+    y: float
+    width: float
+    height: float
+
+
+@dataclass(eq=False)
+class Layout:
+    """A path is a chain of cubic curves, and then the tip of its arrow."""
+
+    width: float
+    height: float
+    boxes: dict[str, Box]
+    paths: dict[tuple[str, str, str], list[Point]] = field(default_factory=dict)
+    frames: frozenset[str] = frozenset()
+
+    def path(self, link: Link) -> list[Point]:
+        key = link.kind, link.source, link.target
+        if key not in self.paths:
+            self.paths[key] = self._route(link)
+        return self.paths[key]
+
+    def _route(self, link: Link) -> list[Point]:
+        """Of several ever wider arcs, the first that crosses least of the boxes and keeps clear of other edges."""
+        source, target = self.boxes[link.source], self.boxes[link.target]
+        if source == target:
+            x, y = source.x + source.width / 2, source.y
+            return [(x, y - 7), (x + 34, y - 22), (x + 36, y + 20), (x + ARROW, y + 9), (x, y + 7)]
+        others = [box for key, box in self.boxes.items() if key not in self.frames and box not in (source, target)]
+        obstacles = np.array(others).reshape(-1, 1, 4)
+        beside = np.array([_curve(path[:4], 9) for key, path in self.paths.items() if {*key[1:]} & {link.source, link.target}])
+
+        def cost(path: list[Point], bend: float) -> float:
+            points = _curve(path[:4], 40)
+            crossed = (abs(points - obstacles[..., :2]) < obstacles[..., 2:] / 2 + 4).all(axis=2).sum()
+            crowded = (abs(points[:, None] - beside.reshape(-1, 2)).max(axis=2) < 5).any(axis=1).sum()
+            outside = ((points < -8) | (points > (self.width + 8, self.height + 8))).any(axis=1).sum()
+            return float(4 * crossed + crowded + 6 * outside + abs(bend) / 25)
+
+        arcs = [(_arc(source, target, bend), bend) for size in (0, 25, 50, 80, 120, 180, 260) for bend in {size, -size}]
+        return min(arcs, key=lambda arc: cost(*arc))[0]
+
+
+def _curve(points: Sequence[Point], count: int) -> np.ndarray:
+    t = np.linspace(0, 1, count)[:, None]
+    return np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]) @ np.array(points)
+
+
+def _arc(source: Box, target: Box, bend: float) -> list[Point]:
+    def border(box: Box, toward: np.ndarray) -> np.ndarray:
+        step = toward - box[:2]
+        return box[:2] + step / max(abs(step[0]) / (box.width / 2), abs(step[1]) / (box.height / 2), 1e-9)
+
+    line = np.subtract(target[:2], source[:2])
+    side = np.array([line[1], -line[0]]) / (np.hypot(*line) or 1) * bend
+    middle = (border(source, np.array(target[:2])) + border(target, np.array(source[:2]))) / 2 + side
+    start, tip = border(source, middle), border(target, middle)
+    end = tip + (middle - tip) / (np.hypot(*(middle - tip)) or 1) * ARROW
+    points = [start, start + (middle - start) * 0.7, end + (middle - end) * 0.7, end, tip]
+    return [(float(x), float(y)) for x, y in points]
+
+
+def text_width(text: str, size: float) -> float:
+    """A generous guess, since the reader's fonts are not known here."""
+    narrow, wide = sum(c in "iljtfr./:,' ()[]" for c in text), sum(c.isupper() or c in "mw@" for c in text)
+    return size * (0.6 * len(text) - 0.24 * narrow + 0.14 * wide + 0.45 * sum(c > "\u2e7f" for c in text))
+
+
+def size_of(item: Item, note: str) -> tuple[float, float]:
+    if item.kind in ("small", "argument", "end"):
+        return min(WIDEST, max(34, text_width(item.title, NOTE_SIZE + 1) + 20)), 22
+    lines = [line for line in (item.detail, note) if line]
+    width = max([text_width(item.title, TITLE_SIZE) * 1.04, *(text_width(line, NOTE_SIZE) for line in lines)])
+    return min(WIDEST, max(64, width + 24 + 22 * (item.kind == "folded"))), 30 + LINE_HEIGHT * len(lines)
+
+
+def lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str]) -> Layout:
+    """Graphviz is told sizes and numbers only, never a name from the program."""
+    names = {item.key: f"{'cluster_' * (item.kind == 'open')}n{n}" for n, item in enumerate(items)}
+    inside: dict[str, list[Item]] = {item.key: [] for item in items if item.kind == "open"} | {"": []}
+    for item in items:
+        inside[item.parent].append(item)
+
+    def fill(graph: Any, frame: str) -> None:
+        for item in inside[frame]:
+            if item.kind == "open":
+                label = "x" * int((text_width(f"{item.title} {item.detail}"[:44], 12) + 30) / 7)
+                with graph.subgraph(name=names[item.key], graph_attr={"label": label, "margin": "12"}) as cluster:
+                    fill(cluster, item.key)
+            else:
+                width, height = size_of(item, notes.get(item.key, ""))
+                graph.node(names[item.key], width=f"{width / 72:.3f}", height=f"{height / 72:.3f}")
+
+    def anchor(key: str, which: int) -> str:
+        return anchor(inside[key][which].key, which) if key in inside else names[key]
+
+    settings = {"compound": "true", "newrank": "true", "nodesep": "0.28", "ranksep": "0.36", "fontname": "Courier", "fontsize": "12"}
+    graph = graphviz.Digraph(graph_attr=settings, node_attr={"shape": "box", "fixedsize": "true", "label": ""})
+    graph.edge_attr["arrowsize"] = f"{ARROW / 10}"
+    fill(graph, "")
+    ends = [f"{names[item.key]};" for item in inside[""] if item.kind == "end"]
+    graph.body += ["{rank=sink;", *ends, "}"] * (len(ends) == 1)
+    keys = [key for key in dict.fromkeys(link[:3] for link in links) if key[1] != key[2]]
+    for number, (kind, source, target) in enumerate(keys):
+        clips = {side: names[key] for side, key in (("ltail", source), ("lhead", target)) if key in inside}
+        graph.edge(anchor(source, -1), anchor(target, 0), id=str(number), weight="2" if kind == "effect" else "1", **clips)
+    placed = json.loads(_run_dot(graph.source))
+    width, height = map(float, placed["bb"].split(",")[2:])
+
+    def point(text: str) -> Point:
+        return float(text.split(",")[-2]), height - float(text.split(",")[-1])
+
+    boxes = {}
+    for found in placed.get("objects", []):
+        if "pos" in found:
+            boxes[found["name"]] = Box(*point(found["pos"]), float(found["width"]) * 72, float(found["height"]) * 72)
+        else:
+            left, low, right, high = map(float, found["bb"].split(","))
+            boxes[found["name"]] = Box((left + right) / 2, height - (low + high) / 2, right - left, high - low)
+    layout = Layout(width, height, {key: boxes[name] for key, name in names.items()}, frames=frozenset(inside))
+    for edge in placed.get("edges", []):
+        if edge.get("pos", "").startswith("e,"):
+            tip, *curve = map(point, edge["pos"].split())
+            layout.paths[keys[int(edge["id"])]] = [*curve, tip]
+    return layout
+
+
+@cache
+def _pygraphviz() -> Any:
+    try:
+        import pygraphviz
+    except ImportError:
+        return None
+    # The first layout may print a Fontconfig warning from C, which a notebook would show as an error.
+    kept = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        pygraphviz.AGraph(string="digraph { a }").draw(format="json0", prog="dot")
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+    return pygraphviz
+
+
+def _run_dot(source: str) -> bytes:
+    if library := _pygraphviz():
+        return library.AGraph(string=source).draw(format="json0", prog="dot")
+    if program := shutil.which("dot"):
+        return subprocess.run([program, "-Tjson0"], input=source.encode(), capture_output=True, check=True).stdout
+    raise InputError(NO_GRAPHVIZ)

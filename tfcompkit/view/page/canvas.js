@@ -1,0 +1,181 @@
+// The graph pane: pan, zoom, clicks, dragging one op onto another, and the arrow keys.
+
+const READABLE = 0.62; // a picture that would have to be smaller than this to fit starts out cropped
+
+function makeCanvas(bench) {
+  const svg = picture("", { width: "100%", height: "100%" });
+  const hint = h(".hint");
+  const camera = { x: 0, y: 0, scale: 1, moved: false };
+  let drawn = { shape: null };
+  let cursor = null; // the item that the arrow keys are on
+  let drag = null;
+
+  const zoomButtons = h(".zoom", {},
+    button("zoom-in", "+", () => zoom(1.3), { title: "Zoom in (+, or Ctrl and the wheel)", "aria-label": "Zoom in" }),
+    button("zoom-out", "\u2212", () => zoom(1 / 1.3), { title: "Zoom out (-)", "aria-label": "Zoom out" }),
+    button("fit", "Fit", () => fit(0), { title: "Show the whole picture (0)" }));
+  const label = "Graph. Arrow keys move, Enter selects, Space adds a second op, O opens or folds, Delete removes.";
+  const element = h(".canvas", { tabIndex: 0, role: "application", "aria-label": label }, svg, hint, zoomButtons);
+  const items = () => [...svg.querySelectorAll(".item:not(.lane, .heading)")];
+
+  function look() {
+    const [width, height] = [element.clientWidth / camera.scale, element.clientHeight / camera.scale];
+    if (width && height) svg.setAttribute("viewBox", [camera.x - width / 2, camera.y - height / 2, width, height].join(" "));
+  }
+
+  function fit(least) {
+    const [width, height] = [element.clientWidth, element.clientHeight];
+    if (!width) return;
+    const whole = Math.min(width / drawn.width, height / drawn.height, 1.1);
+    camera.scale = whole >= least * 0.8 ? whole : Math.max(least, Math.min(width / drawn.width, 0.85));
+    const fromLeft = drawn.shape?.startsWith("lanes");
+    camera.x = Math.min(drawn.width, fromLeft ? width / camera.scale : Infinity) / 2;
+    camera.y = Math.min(drawn.height, height / camera.scale) / 2;
+    camera.moved = !least;
+    look();
+  }
+
+  function zoom(factor, about = camera) {
+    const scale = Math.min(3, Math.max(0.03, camera.scale * factor));
+    camera.x = about.x + ((camera.x - about.x) * camera.scale) / scale;
+    camera.y = about.y + ((camera.y - about.y) * camera.scale) / scale;
+    Object.assign(camera, { scale, moved: true });
+    look();
+  }
+
+  const pointAt = (x, y) => new DOMPoint(x, y).matrixTransform(svg.getScreenCTM().inverse());
+  const boxOf = (item) => item.querySelector(item.matches(".open") ? ".fold" : ".shape").getBoundingClientRect();
+  const middle = (box) => [box.left + box.width / 2, box.top + box.height / 2];
+
+  function bringIntoView(item) {
+    if (!item || !element.clientWidth) return;
+    const [box, frame] = [boxOf(item), element.getBoundingClientRect()];
+    const centre = pointAt(...middle(box));
+    const within = (at, room, size) => (room >= size ? size / 2 : Math.min(Math.max(at, room / 2), size - room / 2));
+    if (box.left < frame.left || box.right > frame.right) camera.x = within(centre.x, frame.width / camera.scale, drawn.width);
+    if (box.top < frame.top || box.bottom > frame.bottom) camera.y = within(centre.y, frame.height / camera.scale, drawn.height);
+    look();
+  }
+
+  function fold(item) {
+    cursor = item.dataset.item;
+    bench.ask("fold", item.dataset.item, item.matches(".folded"));
+  }
+
+  function activate(target, adding) {
+    const [item, link] = [target.closest(".item:not(.lane, .heading)"), target.closest(".link")];
+    cursor = item?.dataset.item ?? null;
+    if (item && (target.closest(".fold") || (item.matches(".folded") && !item.dataset.key))) fold(item);
+    else if (item?.dataset.key) bench.select(item.dataset.key, adding);
+    else bench.ask("select", link ? [link.dataset.from, link.dataset.to] : []);
+  }
+
+  svg.onpointerdown = (event) => {
+    if (event.button) return;
+    const source = event.target.closest(".item:is(.op, .small, .argument)");
+    drag = { target: event.target, source, x: event.clientX, y: event.clientY, start: { ...camera }, far: false };
+    svg.setPointerCapture(event.pointerId);
+  };
+  svg.onpointermove = (event) => {
+    if (!drag) return;
+    const [dx, dy] = [event.clientX - drag.x, event.clientY - drag.y];
+    drag.far ||= Math.hypot(dx, dy) > 4;
+    if (!drag.far) return;
+    if (drag.source) {
+      const [from, to] = [pointAt(drag.x, drag.y), pointAt(event.clientX, event.clientY)];
+      drag.wire ??= svg.appendChild(document.createElementNS(SVG, "path"));
+      drag.wire.setAttribute("class", "tfk-wire");
+      drag.wire.setAttribute("d", `M${from.x} ${from.y}L${to.x} ${to.y}`);
+    } else {
+      Object.assign(camera, { x: drag.start.x - dx / camera.scale, y: drag.start.y - dy / camera.scale, moved: true });
+      look();
+    }
+  };
+  svg.onpointerup = svg.onpointercancel = (event) => {
+    const ended = drag;
+    drag = null;
+    ended?.wire?.remove();
+    if (!ended || event.type === "pointercancel") return;
+    if (!ended.far) return activate(ended.target, event.shiftKey || event.ctrlKey || event.metaKey);
+    const key = document.elementFromPoint(event.clientX, event.clientY)?.closest(".item")?.dataset.key;
+    if (ended.source && key) bench.ask("select", [ended.source.dataset.key, key]);
+  };
+  element.addEventListener("wheel", (event) => {
+    const active = element.contains(document.activeElement) && camera.scale * drawn.height > element.clientHeight;
+    if (event.ctrlKey || event.metaKey) zoom(Math.exp(-event.deltaY / 400), pointAt(event.clientX, event.clientY));
+    else if (active) {
+      const y = Math.min(Math.max(camera.y + event.deltaY / camera.scale, 0), drawn.height);
+      if (y === camera.y && !event.deltaX) return; // at the picture's end, the notebook scrolls on
+      Object.assign(camera, { x: camera.x + event.deltaX / camera.scale, y, moved: true });
+      look();
+    } else return;
+    event.preventDefault();
+  }, { passive: false });
+
+  const atCursor = () => items().findLast((item) => item.dataset.item === cursor);
+
+  function markCursor() {
+    svg.querySelector(".cursor")?.classList.remove("cursor");
+    atCursor()?.classList.add("cursor");
+  }
+
+  /** The nearest item in a direction, where a step sideways counts double. */
+  function moveCursor([ux, uy]) {
+    const from = atCursor() ?? svg.querySelector(".item.selected");
+    const [x, y] = from ? middle(boxOf(from)) : [0, 0];
+    const distance = (item) => {
+      const [px, py] = middle(boxOf(item));
+      const [along, aside] = [(px - x) * ux + (py - y) * uy, Math.abs((px - x) * uy - (py - y) * ux)];
+      return !from ? py : along > 2 ? along + 2 * aside : Infinity;
+    };
+    const [best] = items().map((item) => [distance(item), item]).filter(([d]) => d < Infinity).sort((a, b) => a[0] - b[0]);
+    cursor = (best?.[1] ?? from)?.dataset.item;
+    markCursor();
+    bringIntoView(atCursor());
+    bench.announce(atCursor()?.querySelector("title").textContent);
+  }
+
+  element.onkeydown = (event) => {
+    if (event.target !== element || event.ctrlKey || event.metaKey || event.altKey) return;
+    const item = atCursor();
+    const action = {
+      ArrowUp: () => moveCursor([0, -1]),
+      ArrowDown: () => moveCursor([0, 1]),
+      ArrowLeft: () => moveCursor([-1, 0]),
+      ArrowRight: () => moveCursor([1, 0]),
+      Enter: () => item && activate(item, false),
+      " ": () => item && activate(item, true),
+      o: () => item?.matches(".open, .folded") && fold(item),
+      Delete: () => bench.ask("control", "delete"),
+      Escape: () => bench.ask("select", []),
+      "+": () => zoom(1.3),
+      "=": () => zoom(1.3),
+      "-": () => zoom(1 / 1.3),
+      0: () => fit(0),
+    }[event.key];
+    if (!action) return;
+    event.preventDefault();
+    action();
+  };
+
+  const focus = () => [...svg.querySelectorAll(".item:is(.selected, .current)")].pop();
+  const watcher = new ResizeObserver(() => {
+    if (camera.moved) return look();
+    fit(READABLE);
+    bringIntoView(focus());
+  });
+  watcher.observe(element);
+
+  function show(page) {
+    const reshaped = page.picture.shape !== drawn.shape;
+    const refocused = String(page.selection) !== drawn.selection;
+    drawn = { ...page.picture, selection: String(page.selection) };
+    svg.innerHTML = drawn.svg;
+    hint.textContent = drawn.trouble ?? (items().length < 2 && page.view === "graph" ? "Start with \u201cAdd an op\u201d, above." : "");
+    if (reshaped) fit(READABLE);
+    if (reshaped || refocused) bringIntoView(refocused ? focus() : (atCursor() ?? focus()));
+    markCursor();
+  }
+
+  return { element, show, close: () => watcher.disconnect() };
+}

@@ -1,0 +1,83 @@
+// Joins the panes, and talks to the kernel: a request goes out, then a new page and a reply come back.
+
+function render({ model, el }) {
+  // JupyterLab would otherwise take plain letters and arrows for its own shortcuts.
+  const root = h("", { className: "tfk", tabIndex: -1, "data-lm-suppress-shortcuts": true });
+  const news = h(".news", { role: "status" });
+  const spoken = h(".spoken", { "aria-live": "polite" });
+  const legend = h(".legend");
+  const waiting = new Map();
+
+  const bench = {
+    root,
+    request(name, ...args) {
+      const id = Math.random();
+      root.setAttribute("aria-busy", true);
+      model.send({ id, name, arguments: args });
+      return new Promise((resolve) => waiting.set(id, resolve));
+    },
+    async ask(name, ...args) {
+      const { answer, error } = await bench.request(name, ...args);
+      if (error) {
+        panel.show(model.get("_page")); // puts a refused value back
+        news.replaceChildren(h("span.error", { role: "alert" }, `Not done: ${error.message}`));
+      }
+      return answer;
+    },
+    select: (key, adding) => bench.ask("select", adding ? [...model.get("_page").selection.slice(0, 1), key] : [key]),
+    announce: (text) => (spoken.textContent = text ?? ""),
+  };
+  const [canvas, source, panel] = [makeCanvas(bench), makeSource(bench), makePanel(bench)];
+  const toolbar = makeToolbar(bench, canvas);
+
+  function show() {
+    const page = model.get("_page");
+    root.classList.toggle("tfk-wide", Boolean(page.baseline) || page.view === "lanes");
+    for (const pane of [toolbar, canvas, source, panel]) pane.show(page);
+    const sample = ([markup, words]) => h("span", {}, picture(markup, { width: 32, height: 20, "aria-hidden": true }), words);
+    legend.replaceChildren(...page.picture.legend.map(sample));
+    news.replaceChildren(...page.news.map((line) => h("span", { title: line }, line)));
+  }
+
+  function fill() {
+    source.fill(model.get("_source"));
+    source.show(model.get("_page"));
+  }
+
+  function receive(reply) {
+    waiting.get(reply.id)?.(reply);
+    waiting.delete(reply.id);
+    root.setAttribute("aria-busy", waiting.size > 0);
+  }
+
+  root.onkeydown = (event) => {
+    const typing = event.target.matches("input:not([type=checkbox], [type=range]), textarea");
+    if (event.key === "Escape" && typing) canvas.element.focus({ preventScroll: true });
+    if (typing) return;
+    if (event.key === "/") root.querySelector("[data-id=search]").focus();
+    else if (event.key.toLowerCase() === "z" && (event.ctrlKey || event.metaKey)) bench.ask(event.shiftKey ? "redo" : "undo");
+    else return;
+    event.preventDefault();
+  };
+  root.addEventListener("mousedown", (event) => {
+    if (!event.shiftKey) return;
+    event.stopPropagation(); // a shift-click would otherwise select notebook cells, or text
+    if (!event.target.matches("input, textarea")) event.preventDefault();
+  });
+  root.append(
+    toolbar.element,
+    h(".stage", {}, h(".drawing", {}, canvas.element, legend), source.element, toolbar.sheet),
+    news, panel.element, spoken);
+  el.append(root);
+  const handlers = { "change:_page": show, "change:_source": fill, "msg:custom": receive };
+  for (const [event, handler] of Object.entries(handlers)) model.on(event, handler);
+  fill();
+  show();
+  requestAnimationFrame(() => source.show(model.get("_page")));
+  return () => {
+    for (const [event, handler] of Object.entries(handlers)) model.off(event, handler);
+    canvas.close();
+  };
+}
+
+export default { render };

@@ -1,0 +1,82 @@
+// The inspector: why on the left, the selection's controls on the right.
+
+function makePanel(bench) {
+  const why = h(".why");
+  const controls = h(".controls");
+  let subject = "";
+
+  function field(control) {
+    const { id, label, kind, value, options } = control;
+    const set = (next) => bench.ask("control", id, next);
+    const input = (properties) => h("input.field", { "data-id": id, "aria-label": label, spellcheck: false, ...properties });
+    const onchange = (event) => set(event.target.value);
+    if (kind === "button") return button(id, label, () => set(null));
+    if (kind === "switch") return input({ type: "checkbox", role: "switch", checked: value, onchange: (e) => set(e.target.checked) });
+    if (kind === "choice") return choice(id, label, options.map((option) => [option, option]), value, set);
+    if (kind === "number") {
+      const by = (step, sign, word) => button(`${id}:${word}`, sign, () => set(value + step), { "aria-label": `${label}: ${word}` });
+      return h(".stepper", {}, by(-1, "\u2212", "less"), input({ value, inputMode: "numeric", onchange }), by(1, "+", "more"));
+    }
+    if (kind !== "pair") return input({ value, onchange, readOnly: kind === "fixed", title: kind === "code" ? "MLIR text. Empty removes it." : undefined });
+    const list = `tfk-${Math.random().toString(36).slice(2)}`;
+    const name = input({ "data-id": `${id}:name`, placeholder: "new attribute", "aria-label": "New attribute's name", list });
+    const text = input({ "data-id": `${id}:value`, placeholder: "value", "aria-label": "New attribute's value" });
+    const add = () => name.value && set([name.value.trim(), text.value]);
+    text.onkeydown = (event) => event.key === "Enter" && add();
+    return h(".pair", {}, name, text, button(id, "Set", add), h("datalist", { id: list }, options.map((value) => h("option", { value }))));
+  }
+
+  const row = (control) =>
+    control.kind === "button" || control.kind === "pair"
+      ? field(control)
+      : h(`.row.${control.kind}`, {}, h("span", { title: control.label }, control.label), field(control));
+
+  const step = ({ text, key, place, python }) =>
+    h("li", {}, h("button.link", { type: "button", title: python || "Select this op", onclick: () => bench.ask("select", [key]) },
+      text, place && h("i", {}, ` ${place}`)));
+
+  const section = ({ title, summary, steps, rule }) =>
+    h("section.section", { "data-title": title },
+      h("h5", {}, title),
+      h("", {}, h("p.summary", {}, summary), steps.length > 0 && h("ul", {}, steps.map(step)), rule && h("p.rule", {}, rule)));
+
+  function showStage({ lens, title, number, count, text, table }) {
+    const go = (to) => bench.ask("step", lens, to);
+    const slider = h("input.slider", { type: "range", min: 0, max: count - 1, value: number, "data-id": "stage", "aria-label": "Step" });
+    slider.onchange = () => go(Number(slider.value));
+    refill(why,
+      h("h4", {}, `${title}, step by step`, h("small", {}, `${number + 1} of ${count}`)),
+      h(".player", {},
+        button("back", "Back", () => go(number - 1), { disabled: number === 0 }),
+        button("next", "Next", () => go(number + 1), { disabled: number === count - 1 }),
+        slider, button("stop", "Done", () => bench.ask("step", ""))),
+      h("p.summary", {}, text));
+    const cells = (tag, texts) => h("tr", {}, texts.map((cell) => h(tag, {}, cell || "\u2013")));
+    refill(controls, table.length
+      ? h("table.table", {}, cells("th", Object.keys(table[0])), table.map((entry) => cells("td", Object.values(entry))))
+      : h("p.quiet", {}, "The worklist is empty."));
+  }
+
+  function show({ panel, stage, selection }) {
+    if (stage) return showStage(stage);
+    const { traits = [], attributes = [], buttons = [] } = panel.controls;
+    refill(why,
+      h("h4", {}, panel.title, h("small", {}, panel.subtitle)),
+      panel.sections.map(section),
+      panel.warnings.length > 0 && section({ title: "Warnings", summary: "", steps: panel.warnings }));
+    const swap = selection.length === 2 && button("swap", "Swap the two", () => bench.ask("select", selection.toReversed()));
+    refill(controls,
+      selection.length === 0 && h("ul.tips", {},
+        ["Click an op, an edge or a line of text to see why.",
+          "Shift-click a second op, or drag one op onto another, to ask whether they are ordered, or to connect them.",
+          "Drag the background to pan. Hold Ctrl and scroll to zoom."].map((tip) => h("li", {}, tip))),
+      traits.length > 0 && h(".traits", {}, traits.map(row)),
+      swap && h(".buttons", {}, buttons.map(row), swap),
+      panel.properties.length > 0 && h("dl.properties", {}, panel.properties.flatMap(([name, text]) => [h("dt", {}, name), h("dd", {}, text)])),
+      attributes.length > 0 && [h("h5", {}, "Attributes"), ...attributes.map(row)]);
+    if (subject !== String(selection)) why.scrollTop = controls.scrollTop = 0;
+    subject = String(selection);
+  }
+
+  return { element: h(".panel", {}, why, controls), show };
+}

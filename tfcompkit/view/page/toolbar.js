@@ -1,0 +1,73 @@
+// The two rows of controls above the graph.
+
+function makeToolbar(bench, canvas) {
+  const [views, history, settings] = [h(".group"), h(".group"), h(".bar")];
+  const sheet = h(".sheet", { hidden: true });
+  let opTypes = null;
+
+  const search = finder("search", "Search ops", (text) => bench.ask("search", text), ({ key }) => {
+    bench.ask("select", [key], true);
+    canvas.element.focus({ preventScroll: true });
+  });
+  const findType = async (text) => {
+    opTypes ??= await bench.ask("op_types");
+    const words = text.toLowerCase().split(/\s+/);
+    const hits = opTypes.filter((name) => words.every((word) => name.toLowerCase().includes(word)));
+    const rank = (name) => (name.toLowerCase() === text.toLowerCase() ? 0 : 1);
+    return hits.sort((a, b) => rank(a) - rank(b)).slice(0, 60).map((name) => ({ name }));
+  };
+  const adder = finder("add", "+ Add an op", findType, ({ name }) => {
+    bench.ask("add", name);
+    canvas.element.focus({ preventScroll: true });
+  });
+
+  async function showCode() {
+    const code = await bench.ask("code");
+    const copied = await navigator.clipboard?.writeText(code).then(() => true, () => false);
+    const close = button("close", "Close", () => (sheet.hidden = true));
+    const head = h(".pane-head", {}, h("span", {}, copied ? "Copied to the clipboard" : "Your edits as Python"), close);
+    sheet.replaceChildren(head, h("pre", {}, code));
+    sheet.hidden = false;
+    close.focus({ preventScroll: true });
+  }
+
+  async function saveSvg() {
+    const text = await bench.ask("svg", document.body.dataset.jpThemeLight === "false");
+    if (!text) return;
+    const href = URL.createObjectURL(new Blob([text], { type: "image/svg+xml" }));
+    h("a", { href, download: "graph.svg" }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 10_000);
+  }
+
+  function show(page) {
+    sheet.hidden = true;
+    refill(views, segments("view", "View", [
+      ["graph", "Graph", "The whole program"],
+      ["nearby", "Nearby", "Only what is near the selection"],
+      ["lanes", "Lanes", "Only ops with effects, in a lane per resource"],
+    ], page.view, (view) => bench.ask("set_view", view)));
+    refill(history,
+      h(".segments", {},
+        button("undo", "Undo", () => bench.ask("undo"), { disabled: !page.can.undo, title: "Ctrl+Z" }),
+        button("redo", "Redo", () => bench.ask("redo"), { disabled: !page.can.redo, title: "Ctrl+Shift+Z" }),
+        button("reset", "Reset", () => bench.ask("reset"), { disabled: !page.can.undo })),
+      button("code", "Copy as code", showCode),
+      button("svg", "SVG", saveSvg, { title: "Save the picture" }));
+    const lens = ({ name, title, on }) =>
+      h("label.check", {}, h("input", { type: "checkbox", "data-id": `show:${name}`, checked: on, onchange: () => bench.ask("show", name, !on) }), title);
+    const steps = page.lenses.map(({ name, title }) => [name, `Step: ${title.toLowerCase()}`]);
+    const baselines = Object.entries(page.baselines).map(([name, words]) => [name, `Beside ${words}`]);
+    refill(settings,
+      segments("landmark", "TensorFlow version", [
+        ["before", "Before 2021-12", "TensorFlow just before the December 2021 change to embedding effects"],
+        ["after", "After", "TensorFlow just after that change"],
+        ["today", "TF 2.22", "TensorFlow today"],
+      ], page.landmark, (when) => bench.ask("landmark", when)),
+      page.lenses.map(lens),
+      h(".spacer"),
+      choice("step", "Step through an analysis", [["", "Step\u2026"], ...steps], page.stage?.lens ?? "", (name) => bench.ask("step", name)),
+      choice("compare", "Compare", [["", page.baseline ? "Stop comparing" : "Compare\u2026"], ...baselines], page.baseline, (name) => bench.ask("compare", name)));
+  }
+
+  return { element: h(".toolbar", {}, h(".bar", {}, views, search, adder, history), settings), sheet, show };
+}

@@ -1,0 +1,134 @@
+"""Still pictures of programs, results, comparisons and explanations."""
+
+import base64
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tfcompkit.analysis.why import Why
+from tfcompkit.formats.files import write_whole
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.shown import Shown
+from tfcompkit.ir.views import Op, Value
+from tfcompkit.passes.islands import Islands
+from tfcompkit.view import scene, svg
+from tfcompkit.view.comparison import Comparison
+from tfcompkit.view.figure import Figure, Layouts, Results
+from tfcompkit.view.lanes import Lanes
+from tfcompkit.view.layout import Layout
+from tfcompkit.view.lenses import EFFECTS, LENSES, chosen
+
+VIEWS = ("graph", "nearby", "lanes")
+
+
+def checked_view(view: str) -> str:
+    if view not in VIEWS:
+        raise InputError(f"{view!r} is not a view: expected one of {', '.join(map(repr, VIEWS))}")
+    return view
+
+
+def nearby(program: Program, things: Sequence[Op | Value], results: Results) -> list[Op | Value]:
+    return scene.neighbours(program, things, [pair for lens, result in results for pair in lens.edges(result).values()])
+
+
+def captions(before: Program, after: Program) -> tuple[str, str]:
+    """What tells two programs apart: their landmarks, else their files, else their order."""
+    dates = {"before": "Before December 2021", "after": "After December 2021", "today": "TensorFlow 2.22"}
+    for describe in (
+        lambda program: dates[program.landmark("effects")],
+        lambda program: os.path.basename(source.name) if (source := program._structure.lineage.source) else "Built",
+    ):
+        if describe(before) != describe(after):
+            return describe(before), describe(after)
+    return "Before", "After"
+
+
+def side_by_side(comparison: Comparison, scenes: Sequence[scene.Scene], layouts: Layouts) -> list[tuple[Figure, Layout]]:
+    figures = [
+        Figure(one, caption).show([(lens, lens.result(one.program)) for lens in comparison._lenses])
+        for one, caption in zip(scenes, captions(comparison.before, comparison.after))
+    ]
+    figures[0].show_changes(comparison, gains=False, losses=True)
+    figures[1].show_changes(comparison, gains=True, losses=False)
+    placed = {n: layouts.of(figures[n], figures[1 - n].links) for n in sorted((0, 1), key=lambda n: -len(scenes[n].items))}
+    return [(figures[n], placed[n]) for n in (0, 1)]
+
+
+class Picture(Shown):
+    """`svg` is the picture's text."""
+
+    def __init__(self, text: str, summary: str) -> None:
+        self.svg, self._summary = text, summary
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as an SVG file. A file that is there is replaced."""
+        write_whole(path, self.svg.encode())
+
+    def _html(self) -> str:
+        # An untrusted notebook keeps an <img>, but reduces inline SVG to its words.
+        data, about = base64.b64encode(self.svg.encode()).decode(), svg.escaped(self._summary.partition("\n")[0])
+        return f'<img src="data:image/svg+xml;base64,{data}" alt="{about}" style="max-width:100%">'
+
+    def __repr__(self) -> str:
+        return self._summary
+
+
+def draw(
+    thing: object, *, show: Iterable[str] | None = None, view: str = "graph", around: object = None, dark: bool = False
+) -> Picture:
+    """A picture of a program, an analysis's result, a comparison or a `why`.
+
+    `show` lists analyses to lay over a program ("effects", "prune"). `view` is "graph", folded if it is large;
+    "nearby", for the neighbours of the op `around`; or "lanes", with a lane for each resource.
+
+    >>> import tfcompkit as tk
+    >>> tk.draw(tk.effects(tk.example("mlp_adam.flat")), view="lanes").svg[:4]
+    '<svg'
+    """
+    program, results = _subject(thing, show)
+    focus = [] if around is None else [program[around]]
+    view = "nearby" if focus and view == "graph" else checked_view(view)
+
+    def scene_of(one: Program) -> scene.Scene:
+        ops = [one[op.name] for op in focus if op.name in one]
+        if view == "lanes":
+            return Lanes(one, [op._index for op in ops])
+        if view == "nearby" and not focus:
+            raise InputError("the view 'nearby' needs an op: expected around=...")
+        return scene.only(one, nearby(one, ops, [(lens, lens.result(one)) for lens, _ in results])) if ops else scene.whole(one, {})
+
+    if isinstance(thing, Comparison):
+        figures = side_by_side(thing, [scene_of(thing.before), scene_of(thing.after)], Layouts())
+    else:
+        figure = Figure(scene.only(program, list(dict.fromkeys(thing.path))[:40]) if isinstance(thing, Why) else scene_of(program))
+        figure.show(results or [(EFFECTS, EFFECTS.result(program))] * (view == "lanes"))
+        figure.light(focus, [thing] if isinstance(thing, Why) else [])
+        figures = [(figure, Layouts().of(figure))]
+    return Picture(svg.document(figures, dark), repr(thing))
+
+
+def _subject(thing: object, show: Iterable[str] | None) -> tuple[Program, Results]:
+    given: dict[Any, Any] = {lens: thing for lens in LENSES.values() if isinstance(thing, lens.result_type)}
+    lenses = chosen(show or ())
+    if given:
+        program = getattr(thing, "original", None) or thing.program  # type: ignore[attr-defined]
+    elif isinstance(thing, Comparison):
+        program, lenses = thing.after, list(thing._lenses)
+    elif isinstance(thing, Why):
+        program, lenses = thing.path[0].program, chosen(show or thing._analysis)
+    elif isinstance(thing, Program | Islands):
+        program = thing.program if isinstance(thing, Islands) else thing
+    else:
+        raise InputError(f"a {type(thing).__name__} cannot be drawn: expected a program, a result, a comparison or a why")
+    return program, list(({lens: lens.result(program) for lens in lenses if lens not in given} | given).items())
+
+
+def mime_bundle(thing: object) -> dict[str, str]:
+    """The picture, under the text where that says what a picture cannot."""
+    text = f'<pre style="white-space:pre-wrap;margin:0 0 8px">{svg.escaped(repr(thing))}</pre>'
+    try:
+        picture = thing if isinstance(thing, Picture) else draw(thing)
+    except InputError as error:
+        return {"text/plain": repr(thing), "text/html": f"{text}<p>{svg.escaped(error.message)}</p>"}
+    return {"text/plain": repr(thing), "text/html": text * (not isinstance(thing, Picture | Program)) + picture._html()}

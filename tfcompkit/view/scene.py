@@ -1,0 +1,275 @@
+"""What a picture holds: which ops are drawn, which are folded away, and the edges between them."""
+
+import heapq
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count, groupby
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+import numpy as np
+
+from tfcompkit.analysis.why import counted
+from tfcompkit.ir import queries
+from tfcompkit.ir.kernel import Ints, filled, flattened, ints, row, where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.structure import CONTROL_NUMBER, SCAFFOLDING
+from tfcompkit.ir.views import Op, Value
+
+COMFORTABLE = 45  # groups open by themselves up to this many boxes
+GROUP_LIMIT = 160  # a group with more members than this is cut into stretches
+SCENE_LIMIT = 450  # Graphviz is never given more
+NEIGHBOURS = 24
+REVEALED, ASKED, IF_ROOM, FOLDED = range(4)  # how much a group is wanted open
+REGION_TITLES = {"tf.IfRegion": ("then", "else"), "tf.WhileRegion": ("condition", "body")}
+
+
+class Item(NamedTuple):
+    """A box. Its kind is op, small, end, argument, folded or open (a frame around others), or chip or lane."""
+
+    key: str
+    kind: str
+    title: str
+    detail: str = ""
+    parent: str = ""
+    op: int = -1
+    selects: str = ""  # what a click on it selects
+
+
+class Link(NamedTuple):
+    kind: str
+    source: str
+    target: str
+    ends: tuple[str, str] = ("", "")  # the keys of two ops that it joins, though it may stand for more
+    state: str = ""
+
+
+class Group(NamedTuple):
+    key: str
+    title: str
+    nodes: Ints
+    op: int = -1
+    scope: str = ""
+    blocks: Sequence[int] = ()
+
+    def holds(self, op: Op) -> bool:
+        place = np.searchsorted(self.nodes, op._index)
+        return bool(place < len(self.nodes) and op._structure.first[self.nodes[place]] <= op._index)
+
+
+def key_of(thing: Op | Value) -> str:
+    """Keys are made from names, so they outlast an edit of the text, and two programs can share a layout."""
+    if isinstance(thing, Op):
+        return "op:" + quote(thing.name, "/@", errors="surrogateescape")
+    structure = thing._structure
+    block = int(structure.home[thing._index])
+    owner = Op(thing.program, int(structure.owner[block]))
+    return f"arg:{row(structure.op_blocks, owner._index).tolist().index(block)}:{thing.position}:{key_of(owner)[3:]}"
+
+
+def found_by_key(program: Program, key: str) -> Op | Value | None:
+    parts = re.fullmatch(r"(?:op|arg:(\d+):(\d+)):(.*)", key)
+    name = unquote(parts[3], errors="surrogateescape") if parts else ""
+    if not parts or name not in program or program[name].name != name:
+        return None
+    if parts[1] is None:
+        return program[name]
+    blocks = [block for region in program[name].regions for block in region][int(parts[1]) :]
+    return next(iter(blocks[0].arguments[int(parts[2]) :]), None) if blocks else None
+
+
+def op_item(op: Op, parent: str = "", scope: str = "") -> Item:
+    key, title, short_type = key_of(op), op.name.removeprefix(scope), op.type.partition(".")[2]
+    unnamed = bool(re.fullmatch(rf"{re.escape(short_type)}(_\d+)?", title))
+    if op.type in ("tf.Const", "arith.constant"):
+        value = re.fullmatch(r"(?:dense<)?(.{1,30}?)>? : .*", queries.attribute_texts(op.program, op._index).get("value", "")[:200])
+        text = re.sub(r"-?\d\.\d+[eE][-+]\d+", lambda number: f"{float(number[0]):.4g}", value[1]) if value else "..."
+        return Item(key, "small", (text if len(text) <= 14 else "constant") if unnamed else title, "", parent, op._index, key)
+    if op.facts.terminator:
+        return Item(key, "end", short_type.lower() if unnamed else title, "", parent, op._index, key)
+    kind = "small" if op.type == "tf.Placeholder" else "op"
+    return Item(key, kind, title, "" if unnamed or kind == "small" else short_type, parent, op._index, key)
+
+
+class Scene:
+    """`place` gives, for each op, the number of the item that shows it or hides it, or -1."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.structure = program, program._structure
+        self.items: list[Item] = []
+        self.place, self.argument_place = filled(len(self.structure) + 1), filled(len(self.structure.value_type))
+        self.groups: dict[str, Group] = {}
+
+    def add(self, item: Item, nodes: Iterable[int] = ()) -> None:
+        for node in nodes:
+            self.place[self.structure.first[node] : node + 1] = len(self.items)
+        self.items.append(item)
+
+    def add_argument(self, number: int, parent: str = "") -> None:
+        value = Value(self.program, number)
+        self.argument_place[number] = len(self.items)
+        self.add(Item(key_of(value), "argument", value.name, "", parent, -1, key_of(value)))
+
+    def item_of(self, thing: Op | Value) -> Item | None:
+        number = (self.place if isinstance(thing, Op) else self.argument_place)[thing._index]
+        return self.items[number] if number >= 0 else None
+
+    def links(self, kind: str, before: Ints, after: Ints, state: str = "") -> list[Link]:
+        """The edges between ops, as edges between the items that show them."""
+        return self._links(kind, self.place[before], after, before, state)
+
+    def _links(self, kind: str, sources: Ints, after: Ints, before: Ints, state: str = "") -> list[Link]:
+        targets, wrapped = self.place[after], self.structure.wrapped
+        drawn = where((sources >= 0) & (targets >= 0) & ((sources != targets) | (before == after)))
+        _, firsts = np.unique(sources[drawn] * len(self.items) + targets[drawn], return_index=True)
+        links = []
+        for edge in drawn[np.sort(firsts)].tolist():
+            source, target = self.items[sources[edge]], self.items[targets[edge]]
+            start = key_of(Op(self.program, int(wrapped[before[edge]]))) if before[edge] >= 0 else source.selects
+            links.append(Link(kind, source.key, target.key, (start, key_of(Op(self.program, int(wrapped[after[edge]])))), state))
+        return links
+
+    def structure_links(self) -> list[Link]:
+        structure, callees = self.structure, queries.callees(self.program)
+        values, users = flattened(structure.operands, where(self.place[:-1] >= 0))
+        definers, is_control = structure.definer[values], structure.value_type[values] == CONTROL_NUMBER
+        sources = np.where(definers >= 0, self.place[definers], self.argument_place[values])
+        called, callers = flattened(callees, where(callees.hi > callees.lo))
+        return [
+            *self._links("data", sources[~is_control], users[~is_control], definers[~is_control]),
+            *self._links("control", sources[is_control], users[is_control], definers[is_control]),
+            *(link for link in self.links("call", callers, called) if not self._inside(link.source, link.target)),
+        ]
+
+    def _inside(self, key: str, frame: str) -> bool:
+        parents = {item.key: item.parent for item in self.items}
+        while key and key != frame:
+            key = parents[key]
+        return bool(key)
+
+
+def _op_group(op: Op) -> Group:
+    structure, blocks = op._structure, row(op._structure.op_blocks, op._index).tolist()
+    graph = structure.body_graph[op._index]
+    return Group(key_of(op), op.name, row(structure.children, graph if graph >= 0 else op._index), op._index, "", blocks)
+
+
+def _members(program: Program, group: Group) -> list[Group | Op]:
+    """What shows when a group is opened: its regions, else its name scopes and ops, else stretches of them."""
+    structure, nodes = program._structure, group.nodes
+    if group.op >= 0 and structure.ops.regions[group.op] > 1:
+        titles, regions = REGION_TITLES.get(structure.type_of(group.op), ()), structure.blocks.region
+        return [
+            Group(f"region:{n}:{group.key}", titles[n] if titles else f"region {n}", nodes[regions[structure.ops.block[nodes]] == n], -1, "", [*blocks])
+            for n, blocks in groupby(group.blocks, lambda block: int(regions[block]))
+        ]
+    scopes: dict[str | int, list[int]] = {}
+    if len(nodes) <= GROUP_LIMIT or len(structure.lineage.locations) > 1:
+        names = structure.lineage.names
+        for node, op_id in zip(nodes.tolist(), structure.ops.id[structure.wrapped[nodes]].tolist()):
+            head, slash, _ = names[op_id].removeprefix(group.scope).partition("/")
+            scopes.setdefault(head if slash and head and head[0] != "@" else node, []).append(node)
+    if not 0 < len(scopes) <= GROUP_LIMIT and len(nodes):
+        size = max(COMFORTABLE, -(-len(nodes) // 12))
+        return [_stretch(program, group, nodes, start, size) for start in range(0, len(nodes), size)]
+    members: list[Group | Op] = []
+    for head, inside in scopes.items():
+        if len(inside) > 1:
+            key = f"scope:{quote(str(head), errors='surrogateescape')}:{group.key}"
+            members.append(Group(key, f"{head}/", ints(inside), -1, f"{group.scope}{head}/"))
+        else:
+            op = Op(program, int(structure.wrapped[inside[0]]))
+            members.append(_op_group(op) if structure.first[op._index] < op._index else op)
+    return members
+
+
+def _stretch(program: Program, group: Group, nodes: Ints, start: int, size: int) -> Group:
+    part = nodes[start : start + size]
+    first, last = (Op(program, int(program._structure.wrapped[node])) for node in part[[0, -1]])
+    title = f"lines {first.line:,} to {last.line:,}" if first.line and last.line else f"{first} to {last}"
+    return Group(f"part:{start}:{group.key}", title, part, -1, group.scope)
+
+
+def whole(program: Program, folds: Mapping[str, bool], reveal: Sequence[int] = ()) -> Scene:
+    """The program from the top. `folds` says which groups the user has opened or folded; `reveal` must be seen."""
+    scene, structure, entry = Scene(program), program._structure, queries.entry_function(program)
+    top = Group("", "", row(structure.children, len(structure) - 1))
+    if top.nodes.tolist() == [entry]:
+        top = _op_group(Op(program, entry))
+
+    def urgency(group: Group) -> int:
+        if any(group.holds(Op(program, op)) for op in reveal):
+            return REVEALED
+        if group.key in folds:
+            return ASKED if folds[group.key] else FOLDED
+        return ASKED if group.op == entry or group.key.startswith("region:") else IF_ROOM
+
+    contents: dict[str, list[Group | Op]] = {}
+    size, pending, arrivals = 0, [(REVEALED, 0, top)], count(1)
+    while pending:
+        level, _, group = heapq.heappop(pending)
+        room = SCENE_LIMIT if level < IF_ROOM or size < 4 else COMFORTABLE * (level == IF_ROOM and not group.key.startswith("part:"))
+        if level < FOLDED and size < room and size + len(members := _members(program, group)) <= room:
+            contents[group.key], size = members, size + len(members)
+            for member in members:
+                if isinstance(member, Group):
+                    heapq.heappush(pending, (urgency(member), next(arrivals), member))
+    _draw(scene, top, "", contents)
+    return scene
+
+
+def _draw(scene: Scene, group: Group, frame: str, contents: Mapping[str, list[Group | Op]]) -> None:
+    structure = scene.structure
+    if group.op < 0 or structure.ops.regions[group.op] == 1:
+        arguments = [value for block in group.blocks for value in row(structure.arguments, block).tolist()]
+        if len(arguments) > GROUP_LIMIT // 2:
+            scene.argument_place[arguments] = len(scene.items)
+            scene.add(Item(f"arguments:{group.key}", "argument", counted(len(arguments), "argument"), "", frame))
+        for value in arguments[: (len(arguments) <= GROUP_LIMIT // 2) * len(arguments)]:
+            scene.add_argument(value, frame)
+    for member in contents[group.key]:
+        if isinstance(member, Op):
+            scene.add(op_item(member, frame, group.scope), [structure.node(member._index)])
+            continue
+        scene.groups[member.key] = member
+        selects, nodes = (member.key, [structure.node(member.op)]) if member.op >= 0 else ("", member.nodes.tolist())
+        short_type = structure.type_of(member.op).partition(".")[2] if member.op >= 0 else ""
+        detail = short_type * (short_type != "func" and not member.title.startswith(short_type))
+        scene.add(Item(member.key, "open" if member.key in contents else "folded", member.title, detail, frame, member.op, selects), nodes)
+        if member.key in contents:
+            _draw(scene, member, member.key, contents)
+    if group.op >= 0 and (graph := structure.body_graph[group.op]) >= 0:  # a graph and its return are drawn as the fetch
+        scene.place[graph : graph + 2] = scene.place[graph - 1]
+
+
+def neighbours(program: Program, things: Sequence[Op | Value], edges: Sequence[tuple[Ints, Ints]]) -> list[Op | Value]:
+    """These, and what is one or two edges away from them, nearest first."""
+    structure, size = program._structure, len(program._structure)
+    values, users = flattened(structure.operands, structure.rows)
+    definers, stand_in = structure.definer[values], structure.wrapped.copy()
+    alone = structure.wrapped[structure.parent] != structure.parent % size
+    stand_in[alone] = structure.wrapped[structure.parent[alone]]
+    before = np.concatenate([*(pair[0] for pair in edges), np.where(definers >= 0, stand_in[definers], size + values)])
+    after = np.concatenate([*(pair[1] for pair in edges), stand_in[users]])
+    is_hub = np.append(structure.is_a("tf.Const", *SCAFFOLDING), np.zeros(len(structure.value_type), bool))
+    found = dict.fromkeys(thing._index + size * isinstance(thing, Value) for thing in things)
+    ring = list(found)
+    for room in (NEIGHBOURS, NEIGHBOURS // 2):
+        near = np.concatenate([before[np.isin(after, ring)][: 4 * room], after[np.isin(before, ring)][: 4 * room]])
+        new = [n for n in dict.fromkeys(near.tolist()) if n not in found]
+        if room < NEIGHBOURS and len(found) + len(new) > room:
+            break
+        found.update(dict.fromkeys(new[:room]))
+        ring = [n for n in new if not is_hub[n]]
+    return [Op(program, n) if n < size else Value(program, n - size) for n in found]
+
+
+def only(program: Program, things: Sequence[Op | Value]) -> Scene:
+    """Just these ops and arguments, with no frames. An op with regions hides whatever of them is not listed."""
+    scene = Scene(program)
+    for thing in sorted(things, key=lambda thing: -thing._index):
+        if isinstance(thing, Op):
+            scene.add(op_item(thing), [scene.structure.node(thing._index)])
+        else:
+            scene.add_argument(thing._index)
+    return scene

@@ -1,0 +1,135 @@
+"""The workbench widget. It carries messages between the page and an Exploration, and holds no logic of its own."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import traitlets
+
+from tfcompkit.formats.files import load
+from tfcompkit.ir.builder import Builder
+from tfcompkit.ir.errors import InputError, printable
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.queries import checked
+from tfcompkit.ir.views import Op, Value
+from tfcompkit.view import editing, svg
+from tfcompkit.view.exploration import Exploration
+from tfcompkit.view.lenses import chosen
+from tfcompkit.view.picture import Picture, checked_view, mime_bundle
+from tfcompkit.view.scene import key_of
+from tfcompkit.view.search import search
+
+PAGE = Path(__file__).with_name("page")
+SCRIPTS = ("dom.js", "canvas.js", "source.js", "panel.js", "toolbar.js", "main.js")
+ACTIONS = ("select", "set_view", "fold", "show", "compare", "step", "control", "add", "landmark", "rewrite", "undo", "redo", "reset")
+
+
+def _sendable(value: Any) -> Any:
+    """Text from a file may hold bytes that are not UTF-8, which a message cannot carry."""
+    if isinstance(value, dict):
+        return {key: _sendable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_sendable(item) for item in value]
+    return printable(value) if isinstance(value, str) and not value.isascii() else value
+
+
+class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
+    """The live view that `explore` returns."""
+
+    _esm = "\n".join((PAGE / name).read_text(encoding="utf-8") for name in SCRIPTS)
+    _css = svg.stylesheet() + (PAGE / "page.css").read_text(encoding="utf-8")
+    _page = traitlets.Dict().tag(sync=True)
+    _source = traitlets.List().tag(sync=True)
+
+    def __init__(self, exploration: Exploration) -> None:
+        super().__init__(_page=_sendable(exploration.model()), _source=_sendable(exploration.source()))
+        self._exploration = exploration
+        self.on_msg(lambda _, message, __: self._receive(message))
+
+    @property
+    def program(self) -> Program:
+        """The program with the edits made so far."""
+        return self._exploration.program
+
+    @property
+    def selection(self) -> list[Op | Value]:
+        return self._exploration.selection
+
+    @property
+    def code(self) -> str:
+        """Python that repeats the edits: it turns `program` into `edited`."""
+        return self._exploration.code()
+
+    def select(self, *ops: object) -> None:
+        """Select one op to see why it waits and why it is kept, or two to see whether they are ordered."""
+        self._exploration.select([key_of(self.program[op]) for op in ops], found=True)
+        self._repaint()
+
+    def picture(self, *, dark: bool = False) -> Picture:
+        """What the graph pane shows now."""
+        return Picture(self._exploration.svg(dark), repr(self))
+
+    def _repaint(self) -> None:
+        with self.hold_sync():
+            self._source, self._page = _sendable(self._exploration.source()), _sendable(self._exploration.model())
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        """Carry out an action or answer a question. Either way the page gets a reply, which may be an error."""
+        state, name, arguments = self._exploration, message["name"], message["arguments"]
+        questions: dict[str, Any] = {
+            "search": lambda text: _sendable(search(state.program, text)),
+            "op_types": lambda: editing.op_types(state.program),
+            "text": state.text,
+            "code": state.code,
+            "svg": state.svg,
+        }
+        reply = {"id": message["id"]}
+        try:
+            if name in ACTIONS:
+                getattr(state, name)(*arguments)
+                self._repaint()
+            else:
+                reply["answer"] = questions[name](*arguments)
+        except InputError as error:
+            reply["error"] = _sendable({"message": error.message, "line": error.line, "column": error.column})
+        self.send(reply)
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        data, metadata = super()._repr_mimebundle_(**options)
+        try:
+            still = mime_bundle(self.picture())
+        except InputError:
+            still = {}
+        return {**data, **still, "text/plain": repr(self)}, metadata
+
+    def __repr__(self) -> str:
+        summaries = [repr(result).partition("\n")[0] for _, result in self._exploration.results]
+        return "\n".join([f"Workbench for {self.program!r}", *summaries])
+
+
+def explore(
+    program: object = None,
+    *,
+    select: object = (),
+    show: Iterable[str] | None = None,
+    view: str | None = None,
+    against: Program | None = None,
+) -> Workbench:
+    """Open the live workbench on a program or a file, or with no argument on an empty graph.
+
+    `select` is an op, or a pair of ops, to start on. `show` lists the analyses ("effects" and "prune" by default).
+    `view` is "graph", "nearby" or "lanes". `against` is a second program to compare with, side by side.
+
+    >>> import tfcompkit as tk
+    >>> tk.explore(tk.example("tpu_embedding.flat"))
+    Workbench for Program: 11 ops in @__inference_run_13
+    Effects: 5 edges
+    Pruning: 0 of 11 ops pruned
+    """
+    start: Any = Builder().build() if program is None else load(program) if isinstance(program, str | Path) else program
+    exploration = Exploration(checked(start), chosen(show), "graph", against and checked(against))
+    ops = select if isinstance(select, list | tuple) else [select]
+    exploration.select([key_of(start[op]) for op in ops], found=view is None)
+    exploration.set_view(checked_view(view or exploration.view))
+    return Workbench(exploration)
