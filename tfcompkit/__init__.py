@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tfcompkit.analysis.aliases import aliases
 from tfcompkit.analysis.effects import effects
 from tfcompkit.course.examples import example, examples
+from tfcompkit.course.puzzles import puzzle
 from tfcompkit.formats.files import load, save
 from tfcompkit.formats.mlir.writer import to_mlir
 from tfcompkit.ir.builder import Builder
@@ -41,6 +42,7 @@ __all__ = [
     "explore",
     "load",
     "prune",
+    "puzzle",
     "save",
     "to_mlir",
 ]

@@ -15,7 +15,7 @@ from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.kernel import Ints, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.shown import Shown
-from tfcompkit.ir.structure import FUNCTION
+from tfcompkit.ir.structure import FETCH, FUNCTION, YIELD
 from tfcompkit.ir.views import Op
 
 
@@ -48,9 +48,7 @@ class Effects(Shown):
 
     @cached_property
     def _visible(self) -> Ints:
-        """All edges but those from an op to the yield of an island in which it is alone."""
-        structure, before = self.program._structure, self._edges.before
-        return where(structure.wrapped[structure.parent[before]] != before)
+        return where(~self.program._structure.is_a(FETCH, YIELD)[self._edges.after])
 
     def _edge(self, number: int) -> Edge:
         log, (before, after, earlier, later) = access_log(self.program), (column[number] for column in self._edges)
@@ -60,7 +58,10 @@ class Effects(Shown):
 
     @property
     def edges(self) -> list[Edge]:
-        """The direct edges. As in TensorFlow, some of them follow from others."""
+        """The direct edges. As in TensorFlow, some of them follow from others.
+
+        Those into a fetch or a yield, which waits for all that comes before it, are left out; `predecessors` has them.
+        """
         return [self._edge(number) for number in self._visible.tolist()]
 
     def predecessors(self, op: object) -> list[Op]:

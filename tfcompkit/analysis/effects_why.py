@@ -15,7 +15,7 @@ from tfcompkit.ir import syntax
 from tfcompkit.ir.kernel import Ints, Ragged, grouped, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
-from tfcompkit.ir.structure import FETCH, YIELD
+from tfcompkit.ir.structure import CONTROL_NUMBER, FETCH, YIELD
 from tfcompkit.ir.views import Op, Value
 
 CONFLICT = "Two accesses to one resource keep their order, unless both only read."
@@ -77,7 +77,7 @@ def access_step(program: Program, node: int, resource: int, kinds: int, claim: i
     elif reason == claims.HOLDS_HANDLE:
         how = f"{subject} has the handle {handle} and does not say what it does with it"
     else:
-        how = f"{cause.type} declares that" + f" of its operand {handle}" * bool(handle and handle.op != cause)
+        how = f"{cause.type} declares this effect" + f" on its operand {handle}" * bool(handle and handle.op != cause)
         if table.kinds[claim] != READ and kinds == READ:
             how = f"{cause.type} declares a write, only so as to stay alive, and the analysis takes it for a read"
     if resource == UNKNOWN and handle:
@@ -193,10 +193,17 @@ def _unordered(program: Program, early: int, late: int, one: Op, other: Op, step
 
 
 def about_op(program: Program, node: int) -> Why:
-    op, edges = _op(program, node), effect_edges(program)
+    op, edges, log = _op(program, node), effect_edges(program), access_log(program)
     numbers, steps = where(edges.after == node).tolist(), access_steps(program, node)
     before = [_op(program, int(edges.before[edge])) for edge in numbers]
-    steps += [Step(f"it waits for {other}: {_effect_link(program, edge)[0]}", other) for edge, other in zip(numbers[:12], before)]
+    for other, access in zip(before, edges.earlier_access[numbers[:12]].tolist()):
+        does = f"{verb(int(log.kinds[access]))} {resource_name(program, int(log.resource[access]))}"
+        steps.append(Step(f"it waits for {other}, which {does} earlier", other))
     steps += [Step(f"it waits for {len(before) - 12:,} more ops", op)] * (len(before) > 12)
-    summary = f"{op} waits for {listed(before)}." if before else f"No effect makes {op} wait for another op."
+    definers, values, users = _data_edges(program)
+    is_control = program._structure.value_type[values] == CONTROL_NUMBER
+    for what, mask in (("operands come from", ~is_control), ("control edges come from", is_control)):
+        if inputs := [_op(program, other) for other in definers[mask & (users == node)].tolist()]:
+            steps.append(Step(f"its {what} {listed(inputs)}, which must finish first as well", inputs[0]))
+    summary = f"Effects make {op} wait for {listed(before)}." if before else f"No effect makes {op} wait for another op."
     return Why(summary, steps, BARRIER if UNKNOWN in entries_of(program, node) else CONFLICT, [*before, op])

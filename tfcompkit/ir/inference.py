@@ -46,7 +46,7 @@ def constant(value: Any, dtype: str | None = None) -> tuple[Raw, str]:
     def literal(item: Any) -> str:
         if isinstance(item, list):
             return f"[{', '.join(map(literal, item))}]"
-        return f"{item:.8e}" if element[0] in "fb" else syntax.encode(item).removesuffix(" : i64")
+        return syntax.float_text(item) if element[0] in "fb" else syntax.encode(item).removesuffix(" : i64")
 
     tensor = "tensor<" + "".join(f"{size}x" for size in array.shape) + element + ">"
     return Raw(f"dense<{literal(array.tolist()) if array.size else ''}> : {tensor}"), tensor

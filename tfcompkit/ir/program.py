@@ -129,6 +129,6 @@ class Program(Shown):
 
     def __repr__(self) -> str:
         count, functions = int((~self._structure.is_a(*SCAFFOLDING)).sum()), self.functions
-        names = ", ".join(map(repr, functions[:4])) + f" and {len(functions) - 4} more" * (len(functions) > 4)
+        names = " and ".join(map(repr, functions)) if len(functions) < 3 else f"{len(functions):,} functions"
         dates = "".join(f", {when} the {name} change" for name, when in self._facts.landmarks.items())
-        return f"Program: {count} op{'s' * (count != 1)} in {names or 'no function'}{dates}"
+        return f"Program: {count:,} op{'s' * (count != 1)} in {names or 'no function'}{dates}"

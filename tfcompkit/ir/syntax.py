@@ -99,6 +99,11 @@ def element_of(value_type: str) -> str:
     return found[2] if found else value_type
 
 
+def float_text(value: float) -> str:
+    """MLIR wants a point in every float."""
+    return re.sub(r"^(-?\d+)e", r"\1.0e", repr(float(value)))
+
+
 def encode(value: object) -> str:
     """The attribute text for a Python value."""
     value = value.item() if isinstance(value, np.generic) else value
@@ -110,7 +115,7 @@ def encode(value: object) -> str:
         case int() if -(2**63) <= value < 2**63:
             return f"{value} : i64"
         case float() if math.isfinite(value):
-            return f"{value:.8e} : f32"
+            return f"{float_text(value)} : f32"
         case str():
             return quote(value)
         case list() | tuple():

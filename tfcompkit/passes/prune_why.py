@@ -101,14 +101,16 @@ def _pruned(pruning: Pruning, op: Op) -> tuple[str, list[Step], list[Op]]:
     rows = dict.fromkeys(_unit(pruning, user) for user in users[definers == unit].tolist())
     others = [Op(program, int(structure.wrapped[user])) for user in rows]
     needs = f"only {listed(others)}, pruned as well, {'needs' if len(others) == 1 else 'need'} it" if others else "nothing needs it"
-    steps.append(Step(needs.removesuffix("it") + str(whole), whole))
+    steps += [Step(f"{other} needs it, but is pruned too", other) for other in others[:6]]
     effects = listed(map(repr, whole.facts.effects or ()))
+    declares = f"declares {effects or 'no effect'}" if whole.facts.effects is not None else "says nothing about its effects"
     if not pruning._by_graph[unit]:
-        trait = f"it declares only {effects}, without MustExecute" if effects else "it declares no effect"
+        trait = "it at most reads or allocates, without MustExecute" if effects else "it has no effect"
+        steps.append(Step(f"{whole} {declares}", whole))
+    elif whole.type == ISLAND:
+        trait = "no op in it has MustExecute"
     else:
-        trait = "no op in it has MustExecute" if whole.type == ISLAND else "it does not have MustExecute"
-        if any(effect.kind == "write" for effect in whole.facts.effects or ()):
-            steps.append(Step(f"{whole} declares {effects}, but in a graph a write keeps nothing alive", whole))
-    steps.append(Step(trait.replace("it", str(whole), 1) if trait.startswith("it") else trait, whole))
+        trait, matters = "it does not have MustExecute", whole.facts.effects != ()
+        steps.append(Step(f"{whole} {declares}" + ", but in a graph that keeps nothing alive" * matters, whole))
     reason = f"{needs}, and {trait}" if whole == op else f"it is inside {whole}; {needs}, and {trait}"
     return reason, steps, [op, *others[:12]]

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from tfcompkit.analysis.stages import Stages
 from tfcompkit.analysis.why import Why
 from tfcompkit.formats.mlir.writer import to_mlir
-from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.facts import LANDMARKS
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.structure import SCAFFOLDING
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.view import editing, inspector, picture, scene, svg
 from tfcompkit.view.comparison import Comparison
@@ -17,10 +17,9 @@ from tfcompkit.view.editing import Edit
 from tfcompkit.view.figure import Figure, Layouts, Results
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.layout import Layout
-from tfcompkit.view.lenses import LENSES, Lens, chosen
+from tfcompkit.view.lenses import EFFECTS, LENSES, Lens, chosen
 from tfcompkit.view.scene import found_by_key, key_of
 
-CROWDED = 45  # in a graph of more boxes than this, a search goes to the neighbourhood of what it found
 EDITABLE_UP_TO = 30_000  # rows
 BASELINES = {"start": "the start", "before": "before Dec 2021", "after": "after Dec 2021", "today": "TensorFlow 2.22"}
 
@@ -115,11 +114,20 @@ class Exploration:
 
     def select(self, keys: Sequence[str], found: bool = False) -> None:
         self.keys, self.stepping = list(dict.fromkeys(keys))[-2:], None
-        if found and self.view == "graph" and len(scene.whole(self.program, self.folds).items) > CROWDED:
+        if found and keys and self.view != "nearby" and self._is_crowded():
             self.view = "nearby"
         if self.view == "nearby" and self.keys and not (len(self.keys) == 2 and {*self.keys} <= {*self._near}):
             self._centre, self._near = self.keys, []
             self.layouts.start_afresh()
+
+    def _is_crowded(self) -> bool:
+        return int((~self.program._structure.is_a(*SCAFFOLDING)).sum()) > scene.CROWDED
+
+    def best_view(self) -> str:
+        """A graph too large to read at once opens on the selection, or else on its effects."""
+        if not self._is_crowded():
+            return "graph"
+        return "nearby" if self.keys else "lanes" if EFFECTS in self.lenses and Lanes(self.program).chips else "graph"
 
     def set_view(self, view: str) -> None:
         self.view, self._centre, self._near = picture.checked_view(view), self.keys, []
@@ -170,8 +178,8 @@ class Exploration:
             self.folds |= {item.key: True for item in drawn.items if item.kind == "open" and self.keys}
             return drawn
         centre = self._focus(program) if self.stepping else self._things(self._centre, program)
-        entry = queries.entry_function(program)
-        centre = centre or [op for op in (Op(program, entry).walk()[-4:-1] if entry >= 0 else []) if op.facts.terminator][:1]
+        leads = [ops for lens in self.lenses for _, ops in lens.leads(lens.result(program))]
+        centre = centre or [*(leads[0][-1:] if leads else program.ops[-1:])]
         path = [op for why in whys for op in why.path[:16] if op.program is program]
         near = picture.nearby(program, centre, [(lens, lens.result(program)) for lens in self.lenses])
         self._near = list(dict.fromkeys([*([] if self.stepping else self._near), *map(key_of, [*near, *path])]))

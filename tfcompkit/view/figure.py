@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ class Figure:
         structure, place = self.scene.structure, self.scene.place[:-1]
         self._work = ~structure.is_a(*SCAFFOLDING) & (place >= 0)
         self._sizes = np.bincount(place[self._work], minlength=len(self.scene.items))
-        self.notes = {item.key: counted(size, "op") for item, size in zip(self.scene.items, self._sizes) if item.kind == "folded"}
+        self.notes = {item.key: counted(size, "op") for item, size in zip(self.scene.items, self._sizes.tolist()) if item.kind == "folded"}
 
     def mark(self, style: str, flags: Flags, words: str = "") -> None:
         """A folded group takes a mark that all its ops have. With `words` it also says how many have it."""
@@ -99,18 +99,18 @@ class Figure:
 
     def light(self, selection: Sequence[Op | Value], whys: Sequence[Why]) -> None:
         """Ring the selection, and light the ops and edges along its explanations."""
-        pairs, keys = set[tuple[str, str]](), set[str]()
+        chosen, keys = [key_of(thing) for thing in selection], set[str]()
+        on_path = {(kind, pair) for kind in ("effect", *STRUCTURE) for pair in pairwise(chosen)}
         for why in whys:
             path = [key_of(op) for op in why.path]
-            pairs.update(pairwise(path), ((key, path[-1]) for key in path[:-1] if len(selection) == 1))
+            pairs = [*pairwise(path), *((key, path[-1]) for key in path[:-1] if len(selection) == 1)]
+            on_path.update(product((*STRUCTURE, *["effect"] * (why._analysis == "effects")), pairs))
             keys.update(path)
-        chosen = [key_of(thing) for thing in selection]
-        pairs.update(pairwise(chosen))
         hiding = [item.key for thing in selection if (item := self.scene.item_of(thing))]
         for item in self.scene.items:
             if item.selects in chosen or item.key in hiding or item.selects in keys:
                 self.styles.setdefault(item.key, []).append("selected" if item.selects in chosen or item.key in hiding else "lit")
-        self.links = [link._replace(state=f"{link.state} lit".strip()) if link.ends in pairs else link for link in self.links]
+        self.links = [link._replace(state=f"{link.state} lit".strip()) if (link.kind, link.ends) in on_path else link for link in self.links]
 
 
 class Layouts:

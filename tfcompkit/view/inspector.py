@@ -41,8 +41,13 @@ def controls(selection: Selection, results: Results) -> dict[str, list[Control]]
     return {"traits": traits + editing.op_buttons(op), "attributes": attributes}
 
 
-def _link(text: str, op: Op) -> dict[str, Any]:
-    return {"text": text, "key": key_of(op), "place": f"line {op.line}" if op.line else "", "python": op.python_line or ""}
+def _link(text: str, *ops: Op) -> dict[str, Any]:
+    line, made_at = ops[-1].line, ops[-1].python_line
+    return {"text": text, "keys": [*map(key_of, ops)], "place": f"line {line}" if line else "", "python": made_at or ""}
+
+
+def _section(title: str, summary: str, steps: list[dict[str, Any]], rule: str = "") -> dict[str, Any]:
+    return {"title": title, "summary": summary, "steps": steps, "rule": rule}
 
 
 def _properties(thing: Op | Value) -> list[tuple[str, str]]:
@@ -70,7 +75,7 @@ def _joining(source: Op | Value, target: Op | Value) -> list[tuple[str, str]]:
 
 def panel(program: Program, selection: Selection, results: Results, explained: list[tuple[str, Why]]) -> dict[str, Any]:
     sections = [
-        {"title": title, "summary": why.summary, "rule": why.rule, "steps": [_link(step.text, step.op) for step in why.steps[:60]]}
+        _section(title, why.summary, [_link(*step) for step in why.steps[:60]], why.rule)
         for title, why in explained
     ]
     hazards = [hazard for lens, result in results for hazard in lens.warnings(result) if not selection or hazard.op in selection]
@@ -84,13 +89,12 @@ def panel(program: Program, selection: Selection, results: Results, explained: l
         if isinstance(thing, Value):
             users = [Op(program, user) for user in edits.users_of(program._structure, [thing._index]).tolist()]
             steps = [_link(user.name, user) for user in users[:60]]
-            sections.append({"title": "Used by", "summary": "" if users else "No op uses it.", "rule": "", "steps": steps})
+            sections.append(_section("Used by", "" if users else "No op uses it.", steps))
     else:
         heading["title"] = repr(program).removeprefix("Program: ")
-        sections = [
-            {"title": lens.title, "summary": repr(result).partition("\n")[0].partition(": ")[2] + ".", "rule": "", "steps": []}
-            for lens, result in results
-        ]
+        for lens, result in results:
+            leads = [_link(text, *ops) for text, ops in lens.leads(result)]
+            sections.append(_section(lens.title, repr(result).partition("\n")[0].partition(": ")[2], leads))
     groups = {
         group: [{key: value for key, value in control._asdict().items() if key != "edits"} for control in members]
         for group, members in controls(selection, results).items()

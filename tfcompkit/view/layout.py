@@ -18,6 +18,9 @@ from tfcompkit.view.scene import Item, Link
 Point = tuple[float, float]
 TITLE_SIZE, NOTE_SIZE, LINE_HEIGHT, WIDEST = 13, 11, 14, 280
 ARROW = 7.0
+PANE = 680, 380  # the usual room for a graph in the workbench
+BENDS = (0, 25, -25, 60, -60, 110, -110, 170, -170, 250, -250)
+BEZIER = np.array([[(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3] for t in np.linspace(0, 1, 31)])
 NO_GRAPHVIZ = (
     "Graphviz cannot be loaded, so there is no picture. On Debian or Ubuntu, run: "
     "apt-get install libx11-6 libxext6 libxrender1 libglib2.0-0 libexpat1"
@@ -48,43 +51,43 @@ class Layout:
         return self.paths[key]
 
     def _route(self, link: Link) -> list[Point]:
-        """Of several ever wider arcs, the first that crosses least of the boxes and keeps clear of other edges."""
+        """Of many curves, the gentlest that keeps clear of the boxes, and where it can of the edges beside it."""
         source, target = self.boxes[link.source], self.boxes[link.target]
         if source == target:
             x, y = source.x + source.width / 2, source.y
             return [(x, y - 7), (x + 34, y - 22), (x + 36, y + 20), (x + ARROW, y + 9), (x, y + 7)]
-        others = [box for key, box in self.boxes.items() if key not in self.frames and box not in (source, target)]
-        obstacles = np.array(others).reshape(-1, 1, 4)
-        beside = np.array([_curve(path[:4], 9) for key, path in self.paths.items() if {*key[1:]} & {link.source, link.target}])
-
-        def cost(path: list[Point], bend: float) -> float:
-            points = _curve(path[:4], 40)
-            crossed = (abs(points - obstacles[..., :2]) < obstacles[..., 2:] / 2 + 4).all(axis=2).sum()
-            crowded = (abs(points[:, None] - beside.reshape(-1, 2)).max(axis=2) < 5).any(axis=1).sum()
-            outside = ((points < -8) | (points > (self.width + 8, self.height + 8))).any(axis=1).sum()
-            return float(4 * crossed + crowded + 6 * outside + abs(bend) / 25)
-
-        arcs = [(_arc(source, target, bend), bend) for size in (0, 25, 50, 80, 120, 180, 260) for bend in {size, -size}]
-        return min(arcs, key=lambda arc: cost(*arc))[0]
-
-
-def _curve(points: Sequence[Point], count: int) -> np.ndarray:
-    t = np.linspace(0, 1, count)[:, None]
-    return np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]) @ np.array(points)
+        paths, ends = _curves(source, target), np.array([source[:2], target[:2]])
+        points = BEZIER @ paths[:, :4]
+        boxes = np.array([box for key, box in self.boxes.items() if key not in self.frames and box not in (source, target)])
+        boxes = boxes.reshape(-1, 4)
+        boxes = boxes[(abs(boxes[:, :2] - ends.mean(axis=0)) < boxes[:, 2:] / 2 + abs(ends[0] - ends[1]) / 2 + 200).all(axis=1)]
+        beside = [path for key, path in self.paths.items() if link.source in key or link.target in key][-10:]
+        wires = np.array([BEZIER[::5] @ path[n : n + 4] for path in beside for n in range(0, len(path) - 2, 3)][:16]).reshape(-1, 2)
+        obstacles = np.concatenate([boxes + np.array([0, 0, 12, 12]), np.column_stack([wires, np.full((len(wires), 2), 9)])])
+        (x, y), (xs, ys, widths, heights) = points.transpose(2, 0, 1)[..., None], obstacles.T
+        hits = (abs(x - xs) < widths / 2) & (abs(y - ys) < heights / 2)
+        outside = ((points < -12) | (points > (self.width + 12, self.height + 12))).any(axis=2)
+        length = np.hypot(*np.diff(points, axis=1).transpose(2, 0, 1)).sum(axis=1)
+        cost = 12 * (hits[..., : len(boxes)].any(axis=2) | outside).sum(axis=1) + hits[..., len(boxes) :].any(axis=2).sum(axis=1)
+        return [(x, y) for x, y in paths[np.argmin(cost + length / 25)].tolist()]
 
 
-def _arc(source: Box, target: Box, bend: float) -> list[Point]:
+def _curves(source: Box, target: Box) -> np.ndarray:
+    """Paths between two boxes, one for each way of bending at the start and at the end."""
+
     def border(box: Box, toward: np.ndarray) -> np.ndarray:
         step = toward - box[:2]
-        return box[:2] + step / max(abs(step[0]) / (box.width / 2), abs(step[1]) / (box.height / 2), 1e-9)
+        return box[:2] + step / np.maximum((abs(step) / box[2:]).max(axis=1, keepdims=True) * 2, 1e-9)
 
-    line = np.subtract(target[:2], source[:2])
-    side = np.array([line[1], -line[0]]) / (np.hypot(*line) or 1) * bend
-    middle = (border(source, np.array(target[:2])) + border(target, np.array(source[:2]))) / 2 + side
-    start, tip = border(source, middle), border(target, middle)
-    end = tip + (middle - tip) / (np.hypot(*(middle - tip)) or 1) * ARROW
-    points = [start, start + (middle - start) * 0.7, end + (middle - end) * 0.7, end, tip]
-    return [(float(x), float(y)) for x, y in points]
+    start, tip = border(source, np.array([target[:2]])), border(target, np.array([source[:2]]))
+    line = tip - start
+    side = line[:, ::-1] * (1, -1) / (np.hypot(*line[0]) or 1)
+    first, second = (start + line * share + side * bends.reshape(-1, 1) for share, bends in zip((0.3, 0.7), np.meshgrid(BENDS, BENDS)))
+    start, tip = border(source, first), border(target, second)
+    end = tip + (second - tip) / np.maximum(np.hypot(*(second - tip).T), 1e-9)[:, None] * ARROW
+    is_outside = [(abs(point - box[:2]) * 2 > box[2:]).any(axis=1) for point, box in ((first, source), (second, target))]
+    usable = is_outside[0] & is_outside[1]
+    return np.stack([start, first, second, end, tip], axis=1)[usable | ~usable.any()]
 
 
 def text_width(text: str, size: float) -> float:
@@ -102,6 +105,15 @@ def size_of(item: Item, note: str) -> tuple[float, float]:
 
 
 def lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str]) -> Layout:
+    """Unconnected parts stand in a row, unless that is so wide that packing them shows them larger."""
+    in_a_row = _lay_out(items, links, notes, {})
+    if in_a_row.width < max(PANE[0] * 1.2, in_a_row.height * PANE[0] / PANE[1]) or len(items) > 60:
+        return in_a_row
+    packed = _lay_out(items, links, notes, {"pack": "10", "packmode": "clust"})
+    return min(in_a_row, packed, key=lambda layout: max(layout.width / PANE[0], layout.height / PANE[1]))
+
+
+def _lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str], options: Mapping[str, str]) -> Layout:
     """Graphviz is told sizes and numbers only, never a name from the program."""
     names = {item.key: f"{'cluster_' * (item.kind == 'open')}n{n}" for n, item in enumerate(items)}
     inside: dict[str, list[Item]] = {item.key: [] for item in items if item.kind == "open"} | {"": []}
@@ -121,8 +133,8 @@ def lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, st
     def anchor(key: str, which: int) -> str:
         return anchor(inside[key][which].key, which) if key in inside else names[key]
 
-    settings = {"compound": "true", "newrank": "true", "nodesep": "0.28", "ranksep": "0.36", "fontname": "Courier", "fontsize": "12"}
-    graph = graphviz.Digraph(graph_attr=settings, node_attr={"shape": "box", "fixedsize": "true", "label": ""})
+    settings = {"compound": "true", "newrank": "true", "nodesep": "0.28", "ranksep": "0.48", "fontname": "Courier", "fontsize": "12"}
+    graph = graphviz.Digraph(graph_attr={**settings, **options}, node_attr={"shape": "box", "fixedsize": "true", "label": ""})
     graph.edge_attr["arrowsize"] = f"{ARROW / 10}"
     fill(graph, "")
     ends = [f"{names[item.key]};" for item in inside[""] if item.kind == "end"]
@@ -141,7 +153,7 @@ def lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, st
     for found in placed.get("objects", []):
         if "pos" in found:
             boxes[found["name"]] = Box(*point(found["pos"]), float(found["width"]) * 72, float(found["height"]) * 72)
-        else:
+        elif "bb" in found:
             left, low, right, high = map(float, found["bb"].split(","))
             boxes[found["name"]] = Box((left + right) / 2, height - (low + high) / 2, right - left, high - low)
     layout = Layout(width, height, {key: boxes[name] for key, name in names.items()}, frames=frozenset(inside))

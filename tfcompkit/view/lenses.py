@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from tfcompkit.analysis.effects import Effects, effects
 from tfcompkit.analysis.stages import Stages
-from tfcompkit.analysis.why import Hazard, Why
+from tfcompkit.analysis.why import Hazard, Why, counted
 from tfcompkit.ir import queries, registry
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.facts import EMBEDDING, INSTANCE_RULES, Effect
@@ -18,6 +18,7 @@ from tfcompkit.passes.prune import Pruning, prune
 from tfcompkit.view.editing import Control, attribute_control, fact_edit
 
 R = TypeVar("R")
+LEADS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Lens(Generic[R]):
     marks: Callable[[R], Mapping[str, Flags]] = lambda _: {}
     edges: Callable[[R], Mapping[str, tuple[Ints, Ints]]] = lambda _: {}
     note: Callable[[R, Op], str] = lambda *_: ""  # a line inside the op's box
+    leads: Callable[[R], list[tuple[str, list[Op]]]] = lambda _: []  # findings to list while nothing is selected
     controls: Callable[[Op], list[Control]] = lambda _: []
     stages: Callable[[R], Stages] | None = None
     warnings: Callable[[R], Sequence[Hazard]] = lambda _: []
@@ -47,12 +49,17 @@ def _effect_edges(result: Effects) -> dict[str, tuple[Ints, Ints]]:
     return {"effect": (wrapped[edges.before[result._visible]], wrapped[edges.after[result._visible]])}
 
 
+def _effect_leads(result: Effects) -> list[tuple[str, list[Op]]]:
+    edges = map(result._edge, result._visible[:LEADS].tolist())
+    return [(f"{edge.before} \u2192 {edge.after}: {edge.conflict} on {edge.resource}", [*edge[:2]]) for edge in edges]
+
+
 def _effect_note(result: Effects, op: Op) -> str:
     found = result.accesses(op) if op.type not in SCAFFOLDING else []
     if len(found) > 1:
         writes, reads = (sum(kind in access.kinds for access in found) for kind in ("write", "read"))
         unknown = [repr(access) for access in found if access.resource == "any resource"]
-        return unknown[0] if unknown else f"writes {writes} of {len(found)} resources" if writes else f"reads {reads} resources"
+        return unknown[0] if unknown else f"may write {counted(writes, 'resource')}" if writes else f"reads {reads} resources"
     return repr(found[0]).replace("device ordinal", "ordinal").removeprefix("allocates ") if found else ""
 
 
@@ -85,6 +92,7 @@ EFFECTS = Lens(
     why=lambda result, ops: result.why(*ops),
     edges=_effect_edges,
     note=_effect_note,
+    leads=_effect_leads,
     controls=_effect_controls,
     stages=Effects.stages,
     warnings=lambda result: result.warnings,
@@ -99,6 +107,7 @@ PRUNING = Lens(
         "pruned": result._needed_by < 0,
         "must-execute": queries.facts_mask(result.original, lambda facts: facts.must_execute),
     },
+    leads=lambda result: [(op.name, [op]) for op in (Op(result.original, op) for op in result._rows(False)[:LEADS].tolist())],
     controls=lambda op: [
         Control("must_execute", "MustExecute", "switch", op.facts.must_execute, lambda on: fact_edit(op, must_execute=bool(on)))
     ],

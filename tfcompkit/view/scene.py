@@ -16,11 +16,12 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import CONTROL_NUMBER, SCAFFOLDING
 from tfcompkit.ir.views import Op, Value
 
-COMFORTABLE = 45  # groups open by themselves up to this many boxes
+COMFORTABLE = 30  # groups open by themselves up to this many boxes
+CROWDED = 45  # a group with more members than this is drawn without its constants
 GROUP_LIMIT = 160  # a group with more members than this is cut into stretches
 SCENE_LIMIT = 450  # Graphviz is never given more
 NEIGHBOURS = 24
-REVEALED, ASKED, IF_ROOM, FOLDED = range(4)  # how much a group is wanted open
+REVEALED, ASKED, FIRST_IF_ROOM, IF_ROOM, FOLDED = range(5)  # how much a group is wanted open
 REGION_TITLES = {"tf.IfRegion": ("then", "else"), "tf.WhileRegion": ("condition", "body")}
 
 
@@ -99,6 +100,7 @@ class Scene:
         self.items: list[Item] = []
         self.place, self.argument_place = filled(len(self.structure) + 1), filled(len(self.structure.value_type))
         self.groups: dict[str, Group] = {}
+        self.remark = ""
 
     def add(self, item: Item, nodes: Iterable[int] = ()) -> None:
         for node in nodes:
@@ -170,7 +172,7 @@ def _members(program: Program, group: Group) -> list[Group | Op]:
             head, slash, _ = names[op_id].removeprefix(group.scope).partition("/")
             scopes.setdefault(head if slash and head and head[0] != "@" else node, []).append(node)
     if not 0 < len(scopes) <= GROUP_LIMIT and len(nodes):
-        size = max(COMFORTABLE, -(-len(nodes) // 12))
+        size = max(CROWDED, -(-len(nodes) // 12))
         return [_stretch(program, group, nodes, start, size) for start in range(0, len(nodes), size)]
     members: list[Group | Op] = []
     for head, inside in scopes.items():
@@ -202,24 +204,31 @@ def whole(program: Program, folds: Mapping[str, bool], reveal: Sequence[int] = (
             return REVEALED
         if group.key in folds:
             return ASKED if folds[group.key] else FOLDED
-        return ASKED if group.op == entry or group.key.startswith("region:") else IF_ROOM
+        return ASKED if group.key.startswith("region:") else FIRST_IF_ROOM if group.op == entry else IF_ROOM
+
+    def arguments_of(group: Group) -> int:
+        return min(sum(len(row(structure.arguments, block)) for block in group.blocks), GROUP_LIMIT // 2)
 
     contents: dict[str, list[Group | Op]] = {}
     size, pending, arrivals = 0, [(REVEALED, 0, top)], count(1)
     while pending:
         level, _, group = heapq.heappop(pending)
-        room = SCENE_LIMIT if level < IF_ROOM or size < 4 else COMFORTABLE * (level == IF_ROOM and not group.key.startswith("part:"))
-        if level < FOLDED and size < room and size + len(members := _members(program, group)) <= room:
-            contents[group.key], size = members, size + len(members)
+        room = SCENE_LIMIT if level <= ASKED else COMFORTABLE if level < FOLDED else 0
+        if size >= room:
+            continue
+        members = _members(program, group)
+        has_regions = group.op >= 0 and structure.ops.regions[group.op] > 1
+        if size + (len(group.nodes) if has_regions and level > ASKED else len(members)) + arguments_of(group) <= room:
+            contents[group.key], size = members, size + len(members) + arguments_of(group) * (not has_regions)
             for member in members:
                 if isinstance(member, Group):
                     heapq.heappush(pending, (urgency(member), next(arrivals), member))
-    _draw(scene, top, "", contents)
+    _draw(scene, top, "", contents, reveal)
     return scene
 
 
-def _draw(scene: Scene, group: Group, frame: str, contents: Mapping[str, list[Group | Op]]) -> None:
-    structure = scene.structure
+def _draw(scene: Scene, group: Group, frame: str, contents: Mapping[str, list[Group | Op]], reveal: Sequence[int]) -> None:
+    structure, crowded = scene.structure, len(contents[group.key]) > CROWDED
     if group.op < 0 or structure.ops.regions[group.op] == 1:
         arguments = [value for block in group.blocks for value in row(structure.arguments, block).tolist()]
         if len(arguments) > GROUP_LIMIT // 2:
@@ -228,6 +237,10 @@ def _draw(scene: Scene, group: Group, frame: str, contents: Mapping[str, list[Gr
         for value in arguments[: (len(arguments) <= GROUP_LIMIT // 2) * len(arguments)]:
             scene.add_argument(value, frame)
     for member in contents[group.key]:
+        if isinstance(member, Op) and crowded and member.type == "tf.Const" and member._index not in reveal:
+            scene.place[structure.first[structure.node(member._index)] : structure.node(member._index) + 1] = -1
+            scene.remark = "Constants are left out of this large graph."
+            continue
         if isinstance(member, Op):
             scene.add(op_item(member, frame, group.scope), [structure.node(member._index)])
             continue
@@ -237,7 +250,7 @@ def _draw(scene: Scene, group: Group, frame: str, contents: Mapping[str, list[Gr
         detail = short_type * (short_type != "func" and not member.title.startswith(short_type))
         scene.add(Item(member.key, "open" if member.key in contents else "folded", member.title, detail, frame, member.op, selects), nodes)
         if member.key in contents:
-            _draw(scene, member, member.key, contents)
+            _draw(scene, member, member.key, contents, reveal)
     if group.op >= 0 and (graph := structure.body_graph[group.op]) >= 0:  # a graph and its return are drawn as the fetch
         scene.place[graph : graph + 2] = scene.place[graph - 1]
 

@@ -117,9 +117,8 @@ def _figure(figure: Figure, layout: Layout) -> str:
         return [_item(item, layout.boxes[item.key], figure.styles.get(item.key, []), figure.notes.get(item.key, "")) for item in chosen]
 
     dim = {key for key, styles in figure.styles.items() if "pruned" in styles or "waiting" in styles}
-    ends = {item.key for item in figure.scene.items if item.kind == "end"}
     links = sorted(figure.links, key=lambda link: (bool(link.state), link.kind == "effect"))
-    faint = [bool(dim & {link.source, link.target}) or (link.kind == "effect" and link.target in ends) for link in links]
+    faint = [bool(dim & {link.source, link.target}) for link in links]
     return "".join([*items(True), *(_link(link, layout.path(link), f) for link, f in zip(links, faint)), *items(False)])
 
 
@@ -154,7 +153,7 @@ def legend(figures: Sequence[Figure]) -> list[tuple[str, str]]:
         else:
             sample = f'<g class="item op {style}">{_rect(Box(17, 10, 24, 13), "shape", 4)}</g>'
         entries += [(f'<g class="sample">{sample}</g>', words)] * (style in used)
-    return entries
+    return entries + [("", figure.scene.remark) for figure in figures[-1:] if figure.scene.remark]
 
 
 @cache

@@ -16,7 +16,7 @@ from tfcompkit.ir.views import Op, Value
 from tfcompkit.view import editing, svg
 from tfcompkit.view.exploration import Exploration
 from tfcompkit.view.lenses import chosen
-from tfcompkit.view.picture import Picture, checked_view, mime_bundle
+from tfcompkit.view.picture import Picture, mime_bundle
 from tfcompkit.view.scene import key_of
 from tfcompkit.view.search import search
 
@@ -124,12 +124,12 @@ def explore(
     >>> import tfcompkit as tk
     >>> tk.explore(tk.example("tpu_embedding.flat"))
     Workbench for Program: 11 ops in @__inference_run_13
-    Effects: 5 edges
+    Effects: 2 edges
     Pruning: 0 of 11 ops pruned
     """
     start: Any = Builder().build() if program is None else load(program) if isinstance(program, str | Path) else program
     exploration = Exploration(checked(start), chosen(show), "graph", against and checked(against))
     ops = select if isinstance(select, list | tuple) else [select]
-    exploration.select([key_of(start[op]) for op in ops], found=view is None)
-    exploration.set_view(checked_view(view or exploration.view))
+    exploration.select([key_of(start[op]) for op in ops])
+    exploration.set_view(view or exploration.best_view())
     return Workbench(exploration)

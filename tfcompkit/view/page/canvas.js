@@ -1,6 +1,6 @@
 // The graph pane: pan, zoom, clicks, dragging one op onto another, and the arrow keys.
 
-const READABLE = 0.62; // a picture that would have to be smaller than this to fit starts out cropped
+const READABLE = 0.58; // the least scale at which labels can be read
 
 function makeCanvas(bench) {
   const svg = picture("", { width: "100%", height: "100%" });
@@ -13,7 +13,7 @@ function makeCanvas(bench) {
   const zoomButtons = h(".zoom", {},
     button("zoom-in", "+", () => zoom(1.3), { title: "Zoom in (+, or Ctrl and the wheel)", "aria-label": "Zoom in" }),
     button("zoom-out", "\u2212", () => zoom(1 / 1.3), { title: "Zoom out (-)", "aria-label": "Zoom out" }),
-    button("fit", "Fit", () => fit(0), { title: "Show the whole picture (0)" }));
+    button("fit", "Fit", fit, { title: "Show the whole picture (0)" }));
   const label = "Graph. Arrow keys move, Enter selects, Space adds a second op, O opens or folds, Delete removes.";
   const element = h(".canvas", { tabIndex: 0, role: "application", "aria-label": label }, svg, hint, zoomButtons);
   const items = () => [...svg.querySelectorAll(".item:not(.lane, .heading)")];
@@ -23,16 +23,23 @@ function makeCanvas(bench) {
     if (width && height) svg.setAttribute("viewBox", [camera.x - width / 2, camera.y - height / 2, width, height].join(" "));
   }
 
-  function fit(least) {
+  function fit() {
     const [width, height] = [element.clientWidth, element.clientHeight];
     if (!width) return;
-    const whole = Math.min(width / drawn.width, height / drawn.height, 1.1);
-    camera.scale = whole >= least * 0.8 ? whole : Math.max(least, Math.min(width / drawn.width, 0.85));
-    const fromLeft = drawn.shape?.startsWith("lanes");
-    camera.x = Math.min(drawn.width, fromLeft ? width / camera.scale : Infinity) / 2;
-    camera.y = Math.min(drawn.height, height / camera.scale) / 2;
-    camera.moved = !least;
+    const scale = Math.min(width / drawn.width, height / drawn.height, 1.1);
+    Object.assign(camera, { x: drawn.width / 2, y: drawn.height / 2, scale, moved: false });
     look();
+  }
+
+  /** Show it all, unless that is too small to read and there is a better place to start. */
+  function frame(item) {
+    fit();
+    if (camera.scale >= READABLE || !(item || drawn.shape?.startsWith("lanes"))) return;
+    camera.scale = 0.85;
+    camera.x = Math.min(drawn.width, element.clientWidth / camera.scale) / 2;
+    camera.y = Math.min(drawn.height, element.clientHeight / camera.scale) / 2;
+    look();
+    bringIntoView(item, !drawn.shape.startsWith("lanes"));
   }
 
   function zoom(factor, about = camera) {
@@ -47,13 +54,13 @@ function makeCanvas(bench) {
   const boxOf = (item) => item.querySelector(item.matches(".open") ? ".fold" : ".shape").getBoundingClientRect();
   const middle = (box) => [box.left + box.width / 2, box.top + box.height / 2];
 
-  function bringIntoView(item) {
+  function bringIntoView(item, always = false) {
     if (!item || !element.clientWidth) return;
-    const [box, frame] = [boxOf(item), element.getBoundingClientRect()];
+    const [box, pane] = [boxOf(item), element.getBoundingClientRect()];
     const centre = pointAt(...middle(box));
     const within = (at, room, size) => (room >= size ? size / 2 : Math.min(Math.max(at, room / 2), size - room / 2));
-    if (box.left < frame.left || box.right > frame.right) camera.x = within(centre.x, frame.width / camera.scale, drawn.width);
-    if (box.top < frame.top || box.bottom > frame.bottom) camera.y = within(centre.y, frame.height / camera.scale, drawn.height);
+    if (always || box.left < pane.left || box.right > pane.right) camera.x = within(centre.x, pane.width / camera.scale, drawn.width);
+    if (always || box.top < pane.top || box.bottom > pane.bottom) camera.y = within(centre.y, pane.height / camera.scale, drawn.height);
     look();
   }
 
@@ -151,7 +158,7 @@ function makeCanvas(bench) {
       "+": () => zoom(1.3),
       "=": () => zoom(1.3),
       "-": () => zoom(1 / 1.3),
-      0: () => fit(0),
+      0: fit,
     }[event.key];
     if (!action) return;
     event.preventDefault();
@@ -159,10 +166,11 @@ function makeCanvas(bench) {
   };
 
   const focus = () => [...svg.querySelectorAll(".item:is(.selected, .current)")].pop();
+  let width = 0; // the legend below may grow by a line, and that must not move the picture
   const watcher = new ResizeObserver(() => {
-    if (camera.moved) return look();
-    fit(READABLE);
-    bringIntoView(focus());
+    if (camera.moved || width === element.clientWidth) look();
+    else frame(focus());
+    width = element.clientWidth;
   });
   watcher.observe(element);
 
@@ -172,8 +180,9 @@ function makeCanvas(bench) {
     drawn = { ...page.picture, selection: String(page.selection) };
     svg.innerHTML = drawn.svg;
     hint.textContent = drawn.trouble ?? (items().length < 2 && page.view === "graph" ? "Start with \u201cAdd an op\u201d, above." : "");
-    if (reshaped) fit(READABLE);
-    if (reshaped || refocused) bringIntoView(refocused ? focus() : (atCursor() ?? focus()));
+    const folding = !refocused && atCursor();
+    if (reshaped || (refocused && focus() && camera.scale < READABLE && !page.baseline)) frame(page.baseline ? null : folding || focus());
+    else if (refocused) bringIntoView(focus());
     markCursor();
   }
 

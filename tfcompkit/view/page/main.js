@@ -32,7 +32,7 @@ function render({ model, el }) {
 
   function show() {
     const page = model.get("_page");
-    root.classList.toggle("tfk-wide", Boolean(page.baseline) || page.view === "lanes");
+    root.classList.toggle("tfk-wide", Boolean(page.baseline) || (page.view === "lanes" && page.picture.width > 750));
     for (const pane of [toolbar, canvas, source, panel]) pane.show(page);
     const sample = ([markup, words]) => h("span", {}, picture(markup, { width: 32, height: 20, "aria-hidden": true }), words);
     legend.replaceChildren(...page.picture.legend.map(sample));

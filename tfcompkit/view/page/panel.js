@@ -31,8 +31,8 @@ function makePanel(bench) {
       ? field(control)
       : h(`.row.${control.kind}`, {}, h("span", { title: control.label }, control.label), field(control));
 
-  const step = ({ text, key, place, python }) =>
-    h("li", {}, h("button.link", { type: "button", title: python || "Select this op", onclick: () => bench.ask("select", [key]) },
+  const step = ({ text, keys, place, python }) =>
+    h("li", {}, h("button.link", { type: "button", title: python || "Select this op", onclick: () => bench.ask("select", keys, true) },
       text, place && h("i", {}, ` ${place}`)));
 
   const section = ({ title, summary, steps, rule }) =>

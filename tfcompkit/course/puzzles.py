@@ -1,0 +1,181 @@
+"""The notebooks' exercises. A judge looks at how an answer behaves, so any way of reaching the goal counts."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+from tfcompkit.analysis.aliases import aliases
+from tfcompkit.analysis.effects import effects
+from tfcompkit.analysis.why import listed
+from tfcompkit.ir.builder import Builder
+from tfcompkit.ir.errors import InputError, did_you_mean
+from tfcompkit.ir.facts import facts_today
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.syntax import CONTROL
+from tfcompkit.passes.prune import prune
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """True if the puzzle is solved."""
+
+    solved: bool
+    text: str
+
+    def __bool__(self) -> bool:
+        return self.solved
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, repr=False)
+class Puzzle:
+    """`program` is where you start, and `goal` says what counts as solved."""
+
+    goal: str
+    _start: Callable[[Builder], Program]
+    _faults: Callable[[Program], Iterator[str]]
+    _moral: str
+
+    @cached_property
+    def program(self) -> Program:
+        return self._start(Builder())
+
+    def check(self, answer: object) -> Verdict:
+        """Judge a program, or a workbench in which you have edited one."""
+        program = getattr(answer, "program", answer)
+        if answer is None or program is self.program:
+            return Verdict(False, f"Not solved yet. Goal: {self.goal}")
+        if not isinstance(program, Program):
+            return Verdict(False, f"Not solved yet: expected a program, but this is a {type(answer).__name__}.")
+        gone = [op.name for op in self.program.ops if op.name not in program and op.type != "tf.Const"]
+        fault = f"{listed(gone)} must stay in the program." if gone else next(self._faults(program), None)
+        return Verdict(fault is None, f"Not solved yet: {fault}" if fault else f"Solved. {self._moral}")
+
+    def __repr__(self) -> str:
+        return f"Goal: {self.goal}"
+
+
+def _must_wait(program: Program, first: str, second: str) -> Iterator[str]:
+    why = effects(program).why(first, second)
+    if not effects(program).ordered(first, second):
+        yield why.summary
+    elif why.path[0].name != first:
+        yield f"{first} must come first, but {why.summary}"
+
+
+def _must_be_free(program: Program, first: str, second: str) -> Iterator[str]:
+    if effects(program).ordered(first, second):
+        yield effects(program).why(first, second).summary
+
+
+def _with_tensorflows_facts(program: Program) -> Iterator[str]:
+    if program.landmark("effects") != "today" or any(op.facts != facts_today(op.type) for op in program.ops):
+        yield "this must work in TensorFlow 2.22 as it is, so leave the version and what ops declare alone."
+
+
+def _two_cores(g: Builder) -> Program:
+    mode = g.constant("train")
+    names = ("left_1", "right_1", "left_2", "right_2")
+    return g.build(*(g.EnqueueTPUEmbeddingBatch(g.arg(f"batch_{n}"), mode, device_ordinal=0, name=name) for n, name in enumerate(names)))
+
+
+def _two_cores_faults(program: Program) -> Iterator[str]:
+    yield from _with_tensorflows_facts(program)
+    for side in ("left", "right"):
+        yield from _must_wait(program, f"{side}_1", f"{side}_2")
+    for left, right in product(("left_1", "left_2"), ("right_1", "right_2")):
+        yield from _must_be_free(program, left, right)
+
+
+def _counter_faults(program: Program) -> Iterator[str]:
+    yield from _with_tensorflows_facts(program)
+    updates, reads = program.find("AssignAddVariableOp"), program.find("ReadVariableOp")
+    pairs = [(u, r) for u, r in product(updates, reads) if aliases(program).resources(u.operands[0]) is not None]
+    pairs = [(u, r) for u, r in pairs if aliases(program).resources(u.operands[0]) == aliases(program).resources(r.operands[0])]
+    if not pairs:
+        yield "there is no AssignAddVariableOp and ReadVariableOp on one variable."
+        return
+    update, read = pairs[-1]
+    yield from (prune(program).why(op).summary for op in (read, update) if not prune(program).keeps(op))
+    yield from _must_wait(program, update.name, read.name)
+    explicit = program.with_facts(update, effects=[]).with_facts(read, effects=[])
+    if program.find("tf_executor.graph") and not effects(explicit).ordered(update, read):
+        yield f"in a graph only data and control edges bind the executor, and none leads from {update} to {read}."
+
+
+def _chatty(g: Builder) -> Program:
+    g.declare_op("WriteLog")
+    g.AssignAddVariableOp(g.variable("steps"), 1.0, name="count")
+    g.WriteLog("starting", name="log_start")
+    g.AssignSubVariableOp(g.variable("weights"), g.arg("gradient"), name="train")
+    g.WriteLog("done", name="log_end")
+    return g.build(form="flat")
+
+
+def _chatty_faults(program: Program) -> Iterator[str]:
+    if any(program[name].facts != facts_today(program[name].type) for name in ("count", "train")):
+        yield "count and train really write their variables, so leave what they declare alone."
+    yield from _must_wait(program, "log_start", "log_end")
+    for other in ("count", "log_start", "log_end"):
+        yield from _must_be_free(program, other, "train")
+
+
+def _lost_update(g: Builder) -> Program:
+    x = g.arg("x")
+    g.AssignAddVariableOp(g.variable("seen"), 1.0, name="count")
+    g.Square(x, name="unused")
+    return g.build(g.Relu(x, name="result"))
+
+
+def _lost_update_faults(program: Program) -> Iterator[str]:
+    pruning = prune(program, method="graph")
+    if not pruning.keeps("count"):
+        yield pruning.why("count").summary
+    if any(value.type == CONTROL for op in program.module.walk() for value in op.operands):
+        yield "a control edge works, but the goal is to do without one."
+    if pruning.keeps("unused"):
+        yield pruning.why("unused").summary
+
+
+PUZZLES = {
+    "two cores": Puzzle(
+        "left_2 waits for left_1, right_2 waits for right_1, and no left op is ordered against a right op.",
+        _two_cores,
+        _two_cores_faults,
+        "Each core has its own queue, so each keeps its own order and neither holds up the other.",
+    ),
+    "counter": Puzzle(
+        "build a graph that adds to a variable with AssignAddVariableOp and then returns its new value.",
+        lambda g: g.build(),
+        _counter_faults,
+        "One control edge does two jobs: it orders the update, and it keeps it alive.",
+    ),
+    "chatty log": Puzzle(
+        "log_end waits for log_start, and train is not ordered against count or either log op.",
+        _chatty,
+        _chatty_faults,
+        "An op that says exactly what it touches stops being a barrier.",
+    ),
+    "lost update": Puzzle(
+        "count survives pruning and unused does not, with no control edge added.",
+        _lost_update,
+        _lost_update_faults,
+        "MustExecute keeps an op alive without ordering it against anything.",
+    ),
+}
+
+
+def puzzle(name: str) -> Puzzle:
+    """One of the notebooks' exercises.
+
+    >>> import tfcompkit as tk
+    >>> lost = tk.puzzle("lost update")
+    >>> bool(lost.check(lost.program)), bool(lost.check(lost.program.with_facts("count", must_execute=True)))
+    (False, True)
+    """
+    if name not in PUZZLES:
+        raise InputError(f"there is no puzzle {name!r}: expected one of {', '.join(map(repr, PUZZLES))}.{did_you_mean(str(name), PUZZLES)}")
+    return PUZZLES[name]
