@@ -23,7 +23,7 @@ SETTINGS = {
     "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
 KERNEL_IS_IDLE = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=15_000)
 
 
 class Bench:
@@ -83,9 +83,10 @@ class Lab:
     def open(self, name, width=1280, height=1000):
         self.close()
         self.page = self.browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=self.scale)
+        self.page.set_default_timeout(15_000)
         self.page.on("pageerror", lambda error: self.faults.append(error.stack or ""))
         self.page.on("request", lambda request: self.requests.append(request.url))
-        self.page.goto(f"{self.url}/lab/workspaces/w{next(self.numbers)}/tree/{name}?token={self.token}")
+        self.page.goto(f"{self.url}/lab/workspaces/w{next(self.numbers)}/tree/{name}?token={self.token}", timeout=120_000)
         self.page.wait_for_function(KERNEL_IS_IDLE, timeout=120_000)
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
 

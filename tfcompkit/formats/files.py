@@ -61,7 +61,8 @@ def _text(data: bytes, name: str) -> str:
             raise InputError(f"expected a whole gzip file, but it is damaged: {error}", name) from None
     for pattern, what in OTHER_FORMATS.items():
         if re.match(pattern, data[:4096]):
-            raise InputError(f"expected TensorFlow MLIR as text, but this is {what}", name)
+            start = Source(name, data[:4096].decode(errors="replace"))
+            raise start.error(0, f"expected TensorFlow MLIR as text, but this is {what}")
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if not utf16 and b"\0" in data[:4096]:
         raise InputError("expected TensorFlow MLIR as text, but this is binary data", name)

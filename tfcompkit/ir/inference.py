@@ -75,10 +75,14 @@ def input_dtypes(op_type: str, arguments: Sequence[Argument | None], types: Sequ
         return [selector] * len(arguments)
     usual = {"cond": "i1", "shape": "i32", "indices": "i32", "axis": "i32", "reduction_indices": "i32"}
     bound = {a.type: syntax.element_of(t) for a, t in zip(arguments, types) if a and t and (a.count or not found.is_list(a))}
-    return [
-        a and (bound.get(a.type, usual.get(a.name)) if a.type in found.attributes else syntax.element_type(a.type))
-        for a in arguments
-    ]
+
+    def dtype(argument: Argument) -> str | None:
+        if argument.type not in found.attributes:
+            return syntax.element_type(argument.type)
+        example = found.attributes[argument.type].example
+        return bound.get(argument.type) or usual.get(argument.name) or (syntax.element_type(example) if example else None)
+
+    return [argument and dtype(argument) for argument in arguments]
 
 
 def result_types(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from tfcompkit.ir.syntax import STRING, SUFFIX, unquote
 
 PART = re.compile(rf"fused<{STRING}>|({STRING})(?::(\d+))?|(#{SUFFIX})")
+LIBRARY_FRAME = re.compile(r"^<string>|\b(tensorflow[/\\]python|keras[/\\]src)\b")
 
 
 def _parts(location: str, aliases: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
@@ -33,5 +34,6 @@ def node_name(location: str, aliases: Mapping[str, str]) -> str | None:
 
 
 def python_line(location: str, aliases: Mapping[str, str]) -> str | None:
-    """The innermost frame of the stack trace, as `file:line`."""
-    return next((f"{text}:{line}" for text, line in _parts(location, aliases) if line is not None), None)
+    """The innermost frame of the stack trace that is not in TensorFlow or Keras themselves, as `file:line`."""
+    frames = [f"{text}:{line}" for text, line in _parts(location, aliases) if line is not None]
+    return next((frame for frame in frames if not LIBRARY_FRAME.search(frame)), frames[0] if frames else None)

@@ -142,12 +142,13 @@ class Names:
 
 
 def op_types(program: Program) -> list[str]:
-    """The ops that can be added by hand: all that need no function or region."""
+    """The ops that can be added by hand: all that need no function, region or loop frame."""
     def is_simple(op_type: str) -> bool:
         found = registry.signature(op_type)
         return bool(found and found.inputs is not None and not any("func" in a.type for a in found.attributes.values()))
 
     simple = [op_type[3:] for op_type in op_table() if op_type.startswith("tf.") and is_simple(op_type)]
+    simple = [name for name in simple if registry.full_type(name).startswith("tf.")]
     return list(dict.fromkeys([*COMMON_OPS, *(name[3:] for name in program._facts.by_type if name.startswith("tf.")), *simple]))
 
 

@@ -49,25 +49,26 @@ class Reader(Parts):
     last_operands: tuple[int, list[str]] = (-1, [])
 
     def file(self) -> Program:
-        block, tops = self.draft.block(), 0
+        tops = []
         while mark := self.peek():
             if mark in "#!":
                 self.alias_definition()
             elif self.text.startswith("{-#", self.at):
                 self.trailer()
             else:
-                self.statement(block)
-                tops += 1
+                self.statement(-1)
+                tops.append(self.draft.size - 1)
         self.close_scope(0, 0, isolated=True)
         for name, at in self.location_aliases.items():
             if name not in self.aliases:
                 self.refuse(at, f"{name} is not defined: expected a line '{name} = loc(...)'")
-        self.draft.op(MODULE, -1, regions=[[block]])
-        structure, attributes = self.draft.finish()
-        if tops == 1 and structure.type_of(-2) == MODULE:
-            structure, attributes = structure.take(structure.rows[:-1]), attributes[:-1]
-            structure.ops.block[-1] = -1
-        return Program(structure, attributes)
+        tops = [op for op in dict.fromkeys(tops) if op >= 0]
+        if len(tops) != 1 or self.draft.last_type() != MODULE:
+            block = self.draft.block()
+            for op in tops:
+                self.draft.move(op, block)
+            self.draft.op(MODULE, -1, regions=[[block]])
+        return Program(*self.draft.finish())
 
     def alias_definition(self) -> None:
         start, name = self.at, self.need(AN_ALIAS, "an alias's name")

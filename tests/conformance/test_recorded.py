@@ -1,0 +1,49 @@
+"""The answers that TensorFlow 2.22 gave for the corpus."""
+
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+
+import tfcompkit as tk
+from tests.conformance import answer
+from tests.programs import CORPUS, corpus_file
+from tests.reference import unused_ops
+
+
+def recorded(command):
+    (path,) = (CORPUS / "answers").glob(f"{command}.jsonl*")
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    return [json.loads(line) for line in data.splitlines()]
+
+
+def assert_agrees(command):
+    cases = recorded(command)
+    assert len(cases) > 20
+    for case in cases:
+        reply = answer.reply("mlir", command, corpus_file(case["file"]))
+        assert ("error" in reply) == ("error" in case), (case["file"], reply.get("error"))
+        assert reply.get("answer") == case.get("answer"), case["file"]
+
+
+def test_reading():
+    assert_agrees("parse")
+
+
+@pytest.mark.parametrize("command", ["aliases", "effects", "prune", "prune-preserve", "islands"])
+def test_analysis(command, either_mode):
+    assert_agrees(command)
+
+
+def test_unused_ops_go_as_in_the_canonicalizer():
+    survivors = json.loads(unused_ops.ANSWERS.read_text())
+    for seed, expected in enumerate(survivors[:150]):
+        assert sorted(op.attrs["_n"] for op in tk.prune(unused_ops.program(seed)).kept) == expected, seed
+
+
+def test_adapter_gives_a_line_per_file():
+    files = [CORPUS / "quirks/own_predecessor.mlir", CORPUS / "invalid/not_mlir.mlir"]
+    run = subprocess.run([sys.executable, answer.__file__, "mlir", "effects", *files], capture_output=True, check=True)
+    assert [sorted(json.loads(line)) for line in run.stdout.splitlines()] == [["answer", "file"], ["error", "file"]]

@@ -1,0 +1,50 @@
+import re
+
+import nbformat
+import pytest
+
+import tfcompkit as tk
+from tfcompkit.course.lab import notebooks
+from tfcompkit.course.puzzles import PUZZLES
+
+
+def counter(after):
+    g = tk.Builder()
+    v = g.variable("v")
+    update = g.AssignAddVariableOp(v, 1.0)
+    return g.build(g.ReadVariableOp(v, after=update if after else ()), update)
+
+
+@pytest.mark.parametrize("name", PUZZLES)
+def test_an_untouched_puzzle_is_not_solved(name):
+    verdict = tk.puzzle(name).check(tk.puzzle(name).program)
+    assert not verdict
+    assert repr(verdict).startswith("Not solved yet")
+
+
+@pytest.mark.parametrize("path", notebooks(), ids=lambda path: path.stem)
+def test_each_notebooks_solution_is_accepted(path):
+    cells = nbformat.read(path, 4).cells
+    (solution,) = re.findall(r"```python\n(.*?)\n```", "".join(cell.source for cell in cells), re.S)
+    scope = {"tk": tk}
+    exec("\n".join(line for cell in cells if cell.cell_type == "code" for line in re.findall(r"^\w+ = tk\.puzzle.*", cell.source, re.M)), scope)
+    steps, _, last = solution.rpartition("\n")
+    exec(steps, scope)
+    assert eval(last, scope).solved
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong", "reason"),
+    [
+        ("two cores", lambda p: p.with_attr("right_1", device_ordinal=1), "are not ordered"),
+        ("two cores", lambda p: p.with_landmark("effects", "before"), "as it is"),
+        ("two cores", lambda p: p.without("right_1"), "must stay"),
+        ("counter", lambda p: counter(after=False), "none leads from"),
+        ("chatty log", lambda p: p.with_facts("WriteLog", effects=[]), "are not ordered"),
+        ("lost update", lambda p: p.with_control_edge("count", "result"), "without one"),
+    ],
+)
+def test_plausible_wrong_answers_are_told_why(name, wrong, reason):
+    verdict = tk.puzzle(name).check(wrong(tk.puzzle(name).program))
+    assert not verdict
+    assert reason in repr(verdict)

@@ -1,0 +1,48 @@
+"""Programs that several tests use."""
+
+import random
+from functools import cache
+from pathlib import Path
+
+import tfcompkit as tk
+from tests.reference.mlir import generate
+
+CORPUS = Path(__file__).with_name("corpus") / "mlir"
+HANDLE, FLOAT = "tensor<!tf_type.resource<tensor<f32>>>", "tensor<f32>"
+
+
+def corpus_file(name):
+    """The real programs ship in the package, and the rest of the corpus is here."""
+    folder, _, file = name.partition("/")
+    return Path(tk.__file__).parent / "course/programs" / file if folder == "real" else CORPUS / name
+
+
+@cache
+def random_text(seed):
+    return generate.Program(random.Random(f"tests/{seed}")).text()
+
+
+def function(body, arguments=f"%x: {FLOAT}, %v: {HANDLE}", more=""):
+    """Load a function @f around a body, in which !H and !F stand for the types of a handle and a float."""
+    text = f"func.func @f({arguments}) {{\n{body}\n  return\n}}\n{more}"
+    return tk.load(text.replace("!H", HANDLE).replace("!F", FLOAT))
+
+
+def training_step(form="graph"):
+    """Two enqueues that are fetched, a MustExecute op, and a write and read of one variable."""
+    g = tk.Builder()
+    batch, mode, v = g.arg("batch"), g.constant("train", name="mode"), g.variable("v")
+    first = g.EnqueueTPUEmbeddingBatch(batch, mode, device_ordinal=0, name="first")
+    second = g.EnqueueTPUEmbeddingBatch(batch, mode, device_ordinal=0, name="second")
+    table = g.arg("table")
+    g.LoadTPUEmbeddingAdagradParameters(table, table, name="load")
+    g.AssignVariableOp(v, g.constant(1.0, name="one"), name="write")
+    return g.build(g.ReadVariableOp(v, name="read"), first, second, form=form)
+
+
+def names(ops):
+    return [op.name for op in ops]
+
+
+def edges(program):
+    return [(edge.before.name, edge.after.name) for edge in tk.effects(program).edges]

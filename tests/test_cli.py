@@ -1,0 +1,92 @@
+import json
+import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+import tfcompkit as tk
+from tests.programs import CORPUS, training_step
+from tfcompkit.cli import main
+from tfcompkit.course.lab import copy_notebooks
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    tk.save(training_step(), "step.mlir")
+
+    def run(*arguments):
+        status = main([*map(str, arguments)])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_effects(run):
+    status, out, _ = run("effects", "step.mlir")
+    assert (status, out.splitlines()[:2]) == (0, ["2 effect edges", "  first -> second: write after write on TPUEmbedding (device ordinal 0)"])
+    assert len(json.loads(run("effects", "step.mlir", "--json", "--landmark", "before")[1])["edges"]) == 1
+    answer = json.loads(run("effects", "step.mlir", "--why", "write", "--why", "read", "--json")[1])
+    assert (answer["ordered"], answer["why"][0]["resource"]) == (True, "variable v")
+
+
+def test_warnings_go_to_standard_error(run):
+    status, out, err = run("effects", CORPUS / "quirks/own_predecessor.mlir")
+    assert (status, "warning" in out, "own predecessor" in err) == (0, False, True)
+
+
+def test_prune(run):
+    assert run("prune", "step.mlir", "-o", "less.mlir")[1].startswith("2 of 8 ops pruned")
+    assert len(tk.load("less.mlir").ops) == 6
+    assert run("prune", "step.mlir", "--preserve", "AssignVariableOp")[1].startswith("0 of 8")
+    assert "it has MustExecute" in run("prune", "step.mlir", "--why", "load")[1]
+
+
+@pytest.mark.parametrize("options", [[], ["--lanes", "--dark"], ["--why", "read"], ["--why", "read", "--why", "write"]])
+def test_draw(run, options):
+    assert run("draw", "step.mlir", "-o", "out.svg", *options)[0] == 0
+    assert "write" in [text.text for text in ElementTree.parse("out.svg").iterfind(".//{*}text")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["effects", "absent.mlir"], "absent.mlir: cannot read"),
+        (["effects", CORPUS / "invalid/unclosed_string.mlir"], "unclosed_string.mlir:2:"),
+        (["prune", "step.mlir", "--why", "wrte"], "Did you mean write"),
+        (["effects", "example:mlp_adm.flat"], "Did you mean mlp_adam.flat"),
+        (["draw", "step.mlir", "-o", "no/folder.svg"], "cannot write"),
+        (["prune", "step.mlir", "-o", "step.mlir", "--force"], "this is the input file"),
+        (["lab", "step.mlir"], "it is a file"),
+    ],
+)
+def test_what_cannot_be_used_exits_with_2(run, arguments, cause):
+    status, out, err = run(*arguments)
+    assert (status, out) == (2, "")
+    assert cause in err
+
+
+def test_a_file_is_replaced_only_with_force(run, tmp_path):
+    (tmp_path / "out.svg").write_text("mine")
+    assert run("draw", "step.mlir", "-o", "out.svg")[0] == 2
+    assert (tmp_path / "out.svg").read_text() == "mine"
+    assert run("draw", "step.mlir", "-o", "out.svg", "--force")[0] == 0
+
+
+def test_standard_input_and_escape_codes():
+    text = b'func.func @f() { "tf.NoOp"() : () -> () loc("\\1B[31m\\C3\\A9\\FF")  return }'
+    command, environment = [sys.executable, "-m", "tfcompkit", "prune", "-"], os.environ | {"PYTHONIOENCODING": "ascii"}
+    out = subprocess.run(command, input=text, capture_output=True, check=True, env=environment).stdout
+    assert out.startswith(b"1 of 1 op pruned")
+    assert b"\x1b" not in out
+
+
+def test_lab_never_overwrites_a_changed_notebook(tmp_path):
+    assert copy_notebooks(tmp_path) == []
+    tour, building, *_ = sorted(tmp_path.iterdir())
+    tour.write_text("my work")
+    building.unlink()
+    assert copy_notebooks(tmp_path) == [tour]
+    assert (tour.read_text(), building.exists()) == ("my work", True)
