@@ -26,7 +26,10 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_effects(run):
     status, out, _ = run("effects", "step.mlir")
-    assert (status, out.splitlines()[:2]) == (0, ["2 effect edges", "  first -> second: write after write on TPUEmbedding (device ordinal 0)"])
+    assert (status, out.splitlines()[:2]) == (
+        0,
+        ["2 effect edges", "  first -> second: write after write on TPUEmbedding (device ordinal 0)"],
+    )
     assert len(json.loads(run("effects", "step.mlir", "--json", "--landmark", "before")[1])["edges"]) == 1
     answer = json.loads(run("effects", "step.mlir", "--why", "write", "--why", "read", "--json")[1])
     assert (answer["ordered"], answer["why"][0]["resource"]) == (True, "variable v")

@@ -24,7 +24,9 @@ Copy the notebooks to FOLDER (default: {DEFAULT_FOLDER}), never over a file that
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser("tfcompkit", description="TensorFlow's compiler analyses, with a reason for every answer.")
+    top = argparse.ArgumentParser(
+        "tfcompkit", description="TensorFlow's compiler analyses, with a reason for every answer."
+    )
     top.add_argument("--version", action="store_true", help="print the version")
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
     commands.add_parser("lab", help="open the notebooks in JupyterLab")
@@ -32,18 +34,28 @@ def parser() -> argparse.ArgumentParser:
     def command(name: str, about: str, why: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=about, description=about.capitalize() + ".")
         added.add_argument("file", metavar="FILE", help="TensorFlow MLIR, '-' for standard input, or example:NAME")
-        added.add_argument("--why", action="append", default=[], metavar="OP", help=f"{why} (a name, %%value or line number)")
-        added.add_argument("--landmark", choices=LANDMARKS["effects"], default="today", help="relative to the December 2021 change")
+        added.add_argument(
+            "--why", action="append", default=[], metavar="OP", help=f"{why} (a name, %%value or line number)"
+        )
+        added.add_argument(
+            "--landmark", choices=LANDMARKS["effects"], default="today", help="relative to the December 2021 change"
+        )
         added.add_argument("--json", action="store_true", help="print JSON")
         return added
 
     command("effects", "list the ops that must keep their order", "explain an op, or if given twice a pair")
     prune = command("prune", "list the ops that can be dropped", "explain why an op is kept or pruned")
     prune.add_argument("--preserve", action="append", default=[], metavar="TYPE", help="keep all ops of this type")
-    prune.add_argument("--method", choices=("auto", "graph", "unused"), default="auto", help="graph pruning, or removal of unused ops")
+    prune.add_argument(
+        "--method", choices=("auto", "graph", "unused"), default="auto", help="graph pruning, or removal of unused ops"
+    )
     prune.add_argument("-o", "--output", metavar="OUT.mlir", help="write the pruned program")
-    draw = command("draw", "draw the graph with its effect edges and pruned ops", "draw only the neighbourhood of an op")
-    draw.add_argument("-o", "--output", metavar="OUT.svg", required=True, help="where to write it, or '-' for standard output")
+    draw = command(
+        "draw", "draw the graph with its effect edges and pruned ops", "draw only the neighbourhood of an op"
+    )
+    draw.add_argument(
+        "-o", "--output", metavar="OUT.svg", required=True, help="where to write it, or '-' for standard output"
+    )
     draw.add_argument("--lanes", action="store_true", help="only ops with effects, in a lane per resource")
     draw.add_argument("--dark", action="store_true", help="for a dark background")
     for writer in (prune, draw):
@@ -98,12 +110,16 @@ def effects(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict
     if len(options.why) > 2:
         raise InputError(f"--why is given {len(options.why)} times: expected one op, or two")
     result = tk.effects(program)
-    warnings = [{"kind": kind, "op": op.name, "line": op.line, "message": message} for kind, op, message in result.warnings]
+    warnings = [
+        {"kind": kind, "op": op.name, "line": op.line, "message": message} for kind, op, message in result.warnings
+    ]
     for warning in result.warnings * (not options.json):
         print(warning, file=sys.stderr)
     if options.why:
         text, data = explained([result.why(*options.why)])
-        return text, data | ({"ordered": result.ordered(*options.why)} if len(options.why) == 2 else {}) | {"warnings": warnings}
+        return text, data | ({"ordered": result.ordered(*options.why)} if len(options.why) == 2 else {}) | {
+            "warnings": warnings
+        }
     if options.json:
         return "", {"edges": result.rows(), "sinks": [op.name for op in result.sinks()], "warnings": warnings}
     edges = result.edges
@@ -129,7 +145,9 @@ def draw(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[st
         raise InputError(f"--why is given {len(options.why)} times: expected one op, or two")
     thing = tk.effects(program).why(*options.why) if len(options.why) == 2 else program
     around = options.why[0] if len(options.why) == 1 else None
-    picture = tk.draw(thing, show=["effects", "prune"], view="lanes" if options.lanes else "graph", around=around, dark=options.dark)
+    picture = tk.draw(
+        thing, show=["effects", "prune"], view="lanes" if options.lanes else "graph", around=around, dark=options.dark
+    )
     if options.output == "-":
         return picture.svg.rstrip("\n"), {"svg": picture.svg}
     picture.save(options.output)

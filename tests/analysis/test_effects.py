@@ -30,16 +30,25 @@ def test_neighbours_sinks_and_rows():
 
 def test_why_an_edge_names_the_resource_accesses_and_lines():
     why = tk.effects(function(f"{WRITE}\n%r = {READ}")).why("%r", "line 2")
-    assert why.summary == "ReadVariableOp waits for AssignVariableOp: AssignVariableOp writes resource v, and ReadVariableOp reads it."
+    assert (
+        why.summary
+        == "ReadVariableOp waits for AssignVariableOp: AssignVariableOp writes resource v, and ReadVariableOp reads it."
+    )
     assert (why.resource, names(why.path)) == ("resource v", ["AssignVariableOp", "ReadVariableOp"])
-    assert [(step["line"], step["source"][:24]) for step in why.to_dict()["steps"]] == [(2, '"tf.AssignVariableOp"(%v'), (3, '%r = "tf.ReadVariableOp"')]
+    assert [(step["line"], step["source"][:24]) for step in why.to_dict()["steps"]] == [
+        (2, '"tf.AssignVariableOp"(%v'),
+        (3, '%r = "tf.ReadVariableOp"'),
+    ]
 
 
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
         (lambda g, v: (g.ReadVariableOp(v), g.ReadVariableOp(v)), "both only read variable v"),
-        (lambda g, v: (g.AssignVariableOp(v, 1.0), g.ReadVariableOp(g.variable("w"))), "they access different resources"),
+        (
+            lambda g, v: (g.AssignVariableOp(v, 1.0), g.ReadVariableOp(g.variable("w"))),
+            "they access different resources",
+        ),
         (lambda g, v: (g.Neg(1.0), g.AssignVariableOp(v, 1.0)), "Neg reads and writes no resource"),
         (lambda g, v: (g._Send(1.0, tensor_name="a"), g.Mystery()), "Send (tensor 'a') is a lone resource"),
         (
@@ -100,7 +109,9 @@ def test_every_why_agrees_with_its_answer():
             why = result.why(first, second)
             if len(why.path) == 2 and why.path[0] == why.path[1]:
                 continue  # an island and its one op, which may be its own predecessor
-            assert (" waits for " in why.summary.partition(":")[0] and "neither" not in why.summary) == result.ordered(first, second)
+            assert (" waits for " in why.summary.partition(":")[0] and "neither" not in why.summary) == result.ordered(
+                first, second
+            )
             assert (" is kept by " in pruning.why(first).summary) == pruning.keeps(first)
 
 
@@ -123,7 +134,9 @@ def test_each_oddity_gets_a_warning(name, kind, line):
     assert "warning: " in repr(result)
 
 
-@pytest.mark.parametrize("name", ["mlp_adam.flat", "mlp_adam.graph", "mlp_adam.island", "lstm_sgd.graph", "tpu_embedding.graph"])
+@pytest.mark.parametrize(
+    "name", ["mlp_adam.flat", "mlp_adam.graph", "mlp_adam.island", "lstm_sgd.graph", "tpu_embedding.graph"]
+)
 def test_ordinary_models_get_no_warning(name):
     assert tk.effects(tk.example(name)).warnings == []
 
@@ -135,7 +148,11 @@ def test_parallel_execution_ids_do_not_affect_the_analysis():
 
 
 def test_a_recursive_call_is_a_barrier():
-    program = function(f'%r = {READ}\n func.call @g() : () -> ()', more="func.func @g() { func.call @h() : () -> ()\n return }\nfunc.func @h() { func.call @g() : () -> ()\n return }")
+    program = function(
+        f"%r = {READ}\n func.call @g() : () -> ()",
+        more="func.func @g() { func.call @h() : () -> ()\n return }\n"
+        "func.func @h() { func.call @g() : () -> ()\n return }",
+    )
     assert edges(program) == [("ReadVariableOp", "call_1")]
     assert [warning.kind for warning in tk.effects(program).warnings] == ["recursion"]
 
@@ -174,7 +191,12 @@ def test_stages_follow_the_table():
     g.ReadVariableOp(v, name="r2")
     g.AssignVariableOp(v, 1.0, name="w2")
     stages = tk.effects(g.build(form="flat")).stages()
-    assert [tuple(stage.table[0].values())[1:] for stage in stages] == [("w1", ""), ("w1", "r1"), ("w1", "r1 and r2"), ("w2", "")]
+    assert [tuple(stage.table[0].values())[1:] for stage in stages] == [
+        ("w1", ""),
+        ("w1", "r1"),
+        ("w1", "r1 and r2"),
+        ("w2", ""),
+    ]
     assert stages[-1].text == "w2 writes variable v, so it waits for r2 and r1."
 
 

@@ -56,7 +56,9 @@ def test_order_accesses(either_mode):
         accesses = []
         for n in range(rng.randint(1, 25)):
             resource, writes = rng.choice([0, 0, 1, 1, 2, 3, 4, 5]), rng.random() < 0.5
-            accesses.append((resource, writes, not resource and writes and rng.random() < 0.3, not n or rng.random() < 0.05))
+            accesses.append(
+                (resource, writes, not resource and writes and rng.random() < 0.3, not n or rng.random() < 0.05)
+            )
         resource, *flags = zip(*accesses)
         numbers = ints(range(len(accesses)))
         edges, _ = order_accesses(Log(numbers, ints(resource), *map(np.array, flags), numbers, numbers), np.array(lone))
@@ -103,7 +105,9 @@ WRAPPERS = ("tf_device.launch", "tf_device.cluster", "tf_executor.island", "tf_e
 
 
 def bodies(op):
-    keys = {"tf.If": ["then_branch", "else_branch"], "tf.Case": ["branches"], "tf.While": ["body"]}.get(op.type, [op.facts.callee])
+    keys = {"tf.If": ["then_branch", "else_branch"], "tf.Case": ["branches"], "tf.While": ["body"]}.get(
+        op.type, [op.facts.callee]
+    )
     if keys == [None]:
         return [region[0] for region in op.regions][op.type == "tf.WhileRegion" :]
     return [op.program[str(name)].regions[0][0] for key in keys for name in np.ravel(op.attrs[key])]
@@ -130,7 +134,11 @@ def naive_resources(value):
     if op is None:
         owners = [f for f in value.program.functions if value in f.regions[0][0].arguments]
         notes = owners[0].attrs.get("arg_attrs") if owners else None
-        return {("id", notes[k]["tf._resource_arg_unique_id"]) if notes and "tf._resource_arg_unique_id" in notes[k] else value}
+        return {
+            ("id", notes[k]["tf._resource_arg_unique_id"])
+            if notes and "tf._resource_arg_unique_id" in notes[k]
+            else value
+        }
     if op.facts.handle:
         name = tuple(op.attrs.get(key, "") for key in ("container", "shared_name", "device"))
         return {value if op.facts.handle == "fresh" or name[1].startswith("cd2c89b7") else name}

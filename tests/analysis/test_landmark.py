@@ -32,7 +32,12 @@ def embedding_effects(when, op_type):
 @by_date(("write", "write", "reads"), ("write", "read", "writes"), ("write", "read", "writes"))
 def test_embedding_effect(when, expected):
     assert embedding_effects(when, "tf.EnqueueTPUEmbeddingBatch") == [f"{expected[0]} TPUEmbedding"]
-    for reader in ("LoadTPUEmbeddingADAMParameters", "RetrieveTPUEmbeddingADAMParameters", "SendTPUEmbeddingGradients", "RecvTPUEmbeddingActivations"):
+    for reader in (
+        "LoadTPUEmbeddingADAMParameters",
+        "RetrieveTPUEmbeddingADAMParameters",
+        "SendTPUEmbeddingGradients",
+        "RecvTPUEmbeddingActivations",
+    ):
         assert embedding_effects(when, f"tf.{reader}") == [f"{expected[1]} TPUEmbedding"]
     g = tk.Builder()
     op = enqueue(g)
@@ -43,7 +48,10 @@ def test_embedding_effect(when, expected):
 def test_two_enqueue_ops(when, expected):
     for other, ordered in zip(({}, {"device_ordinal": 1}, {"device": "/job:b"}), expected):
         g = tk.Builder()
-        pair = enqueue(g, device_ordinal=0, device="/job:a"), enqueue(g, **{"device_ordinal": 0, "device": "/job:a", **other})
+        pair = (
+            enqueue(g, device_ordinal=0, device="/job:a"),
+            enqueue(g, **{"device_ordinal": 0, "device": "/job:a", **other}),
+        )
         assert tk.effects(at(when, g)).ordered(*pair) == ordered
 
 
@@ -65,7 +73,10 @@ def test_enqueue_with_default_ordinal_and_a_load(when, expected):
 @by_date((False, False), (True, False), (True, True))
 def test_must_execute(when, expected):
     facts = Facts().with_landmark("effects", when)
-    assert (facts.of("tf.LoadTPUEmbeddingAdagradParameters").must_execute, facts.of("tf.CheckNumerics").must_execute) == expected
+    assert (
+        facts.of("tf.LoadTPUEmbeddingAdagradParameters").must_execute,
+        facts.of("tf.CheckNumerics").must_execute,
+    ) == expected
     count = sum(facts.of(name).must_execute for name in op_table())
     assert count == {"before": 0, "today": 50}.get(when, count)
 

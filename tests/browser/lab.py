@@ -32,8 +32,8 @@ class Bench:
     def __init__(self, page, root):
         self.page, self.root = page, root
 
-    def __call__(self, selector):
-        return self.root.locator(selector)
+    def __call__(self, selector, **filters):
+        return self.root.locator(selector, **filters)
 
     def control(self, name):
         return self(f'[data-id="{name}"]')
@@ -71,7 +71,8 @@ class Bench:
         self.settle()
 
     def positions(self):
-        script = "items => items.map(i => [i.dataset.item, ...['x', 'y'].map(k => i.querySelector('.shape').getAttribute(k))])"
+        script = """items => items.map(item =>
+            [item.dataset.item, ...["x", "y"].map(key => item.querySelector(".shape").getAttribute(key))])"""
         return {key: place for key, *place in self(".tfk-canvas .item:not(.heading)").evaluate_all(script)}
 
 
@@ -86,7 +87,9 @@ class Lab:
         self.page.set_default_timeout(15_000)
         self.page.on("pageerror", lambda error: self.faults.append(error.stack or ""))
         self.page.on("request", lambda request: self.requests.append(request.url))
-        self.page.goto(f"{self.url}/lab/workspaces/w{next(self.numbers)}/tree/{name}?token={self.token}", timeout=120_000)
+        self.page.goto(
+            f"{self.url}/lab/workspaces/w{next(self.numbers)}/tree/{name}?token={self.token}", timeout=120_000
+        )
         self.page.wait_for_function(KERNEL_IS_IDLE, timeout=120_000)
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
 
@@ -144,7 +147,13 @@ def running(folder, **environment):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     token, url, work = secrets.token_hex(16), f"http://127.0.0.1:{port}", folder / "work"
-    places = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_SETTINGS_DIR", "JUPYTERLAB_WORKSPACES_DIR")
+    places = (
+        "JUPYTER_CONFIG_DIR",
+        "JUPYTER_DATA_DIR",
+        "JUPYTER_RUNTIME_DIR",
+        "JUPYTERLAB_SETTINGS_DIR",
+        "JUPYTERLAB_WORKSPACES_DIR",
+    )
     environment = os.environ | {name: str(folder / name) for name in (*places, "IPYTHONDIR")} | environment
     environment["PYTHONPATH"] = str(ROOT)
     for plugin, settings in SETTINGS.items():

@@ -20,7 +20,13 @@ def having(style):
     ("code", "first", "second", "load", "method"),
     [
         (BUILT, "first", "second", "load", "graph pruning"),
-        ("tk.explore(tk.example('tpu_embedding.flat'))", f"{ENQUEUE}_1", f"{ENQUEUE}_3", "LoadTPUEmbeddingAdagradParameters", "the removal of unused ops"),
+        (
+            "tk.explore(tk.example('tpu_embedding.flat'))",
+            f"{ENQUEUE}_1",
+            f"{ENQUEUE}_3",
+            "LoadTPUEmbeddingAdagradParameters",
+            "the removal of unused ops",
+        ),
     ],
     ids=["built", "real"],
 )
@@ -93,7 +99,10 @@ def test_four_ops_with_the_mouse_alone_and_their_code(lab):
     bench.press("code")
     code = bench(".tfk-sheet pre").inner_text()
     same = "tk.compare(edited, bench.program).same, tk.to_mlir(edited) == tk.to_mlir(bench.program)"
-    assert lab.python(f"{code}\nprint({same}, len(edited.ops), bool(tk.puzzle('counter').check(edited)))") == "True True 4 True"
+    assert (
+        lab.python(f"{code}\nprint({same}, len(edited.ops), bool(tk.puzzle('counter').check(edited)))")
+        == "True True 4 True"
+    )
 
 
 def test_removing_edges_and_ops_and_changing_attributes(lab):
@@ -149,7 +158,9 @@ def test_stepping(lab):
     assert bench.positions() == positions
 
 
-@pytest.mark.parametrize(("name", "waits_for"), [("lstm_sgd.graph", "VariableShape_1"), ("mlp_adam.flat", "ReadVariableOp_12")])
+@pytest.mark.parametrize(
+    ("name", "waits_for"), [("lstm_sgd.graph", "VariableShape_1"), ("mlp_adam.flat", "ReadVariableOp_12")]
+)
 def test_what_must_finish_before_an_update_takes_two_clicks_and_a_search(lab, name, waits_for):
     bench = lab.explore(f"tk.explore(tk.example('{name}'))")
     bench.pick("search", "AssignSubVariableOp_1", "update")
@@ -168,7 +179,11 @@ body.NoOp(name="in_region")
 g.op("tf_device.cluster", regions=[body], name="cluster")
 g.Neg(g.Neg(1.0, name="layer/a"), name="layer/b")
 tk.explore(g.build(g.call(helper)))""")
-    for frame, inner in (("op:@helper", "in_function"), ("op:cluster", "in_region"), ("scope:layer:op:@step", "layer/a")):
+    for frame, inner in (
+        ("op:@helper", "in_function"),
+        ("op:cluster", "in_region"),
+        ("scope:layer:op:@step", "layer/a"),
+    ):
         for count in (0, 1):
             bench(f'.item[data-item="{frame}"] .fold').click()
             expect(bench.op(inner)).to_have_count(count)
@@ -224,7 +239,10 @@ def test_both_themes_have_contrast_and_a_legend(lab):
     expect(bench(".tfk-legend")).to_have_text(re.compile("data.*control.*effect order.*MustExecute.*pruned"))
     for theme, sign in (("Dark", 1), ("Light", -1)):
         lab.theme(theme)
-        assert sign * (brightness(".op:not(.pruned) > .title", "fill") - brightness(".tfk-drawing", "backgroundColor")) > 150
+        assert (
+            sign * (brightness(".op:not(.pruned) > .title", "fill") - brightness(".tfk-drawing", "backgroundColor"))
+            > 150
+        )
 
 
 def test_nothing_spills_out_at_700_pixels(lab):

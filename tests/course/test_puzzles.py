@@ -27,7 +27,15 @@ def test_each_notebooks_solution_is_accepted(path):
     cells = nbformat.read(path, 4).cells
     (solution,) = re.findall(r"```python\n(.*?)\n```", "".join(cell.source for cell in cells), re.S)
     scope = {"tk": tk}
-    exec("\n".join(line for cell in cells if cell.cell_type == "code" for line in re.findall(r"^\w+ = tk\.puzzle.*", cell.source, re.M)), scope)
+    exec(
+        "\n".join(
+            line
+            for cell in cells
+            if cell.cell_type == "code"
+            for line in re.findall(r"^\w+ = tk\.puzzle.*", cell.source, re.M)
+        ),
+        scope,
+    )
     steps, _, last = solution.rpartition("\n")
     exec(steps, scope)
     assert eval(last, scope).solved

@@ -46,7 +46,8 @@ def test_an_error_points_at_the_offending_text():
 def test_older_spellings():
     program = tk.load("""
         func @f(%v: tensor<!tf.resource<tensor<f32>>>, %x: tensor<f32>) {
-          "tf.SendTPUEmbeddingGradients"(%x) {config = "", operand_segment_sizes = dense<[1, 0]> : vector<2xi32>} : (tensor<f32>) -> ()
+          "tf.SendTPUEmbeddingGradients"(%x)
+              {config = "", operand_segment_sizes = dense<[1, 0]> : vector<2xi32>} : (tensor<f32>) -> ()
           %0 = "tf.ReadVariableOp"(%v) {_s = #tf.shape<2>} : (tensor<!tf.resource<tensor<f32>>>) -> tensor<f32>
           return
         }""")  # fmt: skip
@@ -86,7 +87,8 @@ def test_many_alias_lines_at_the_top_are_read_at_once():
 
 
 @pytest.mark.parametrize(
-    ("data", "cause"), [(b"ML\xefR\x01", "bytecode"), (b"\x1f\x8b\x08", "damaged"), (b"\0\1\2", "binary"), (b"HloModule m", "HLO")]
+    ("data", "cause"),
+    [(b"ML\xefR\x01", "bytecode"), (b"\x1f\x8b\x08", "damaged"), (b"\0\1\2", "binary"), (b"HloModule m", "HLO")],
 )
 def test_other_data_is_named(data, cause):
     with pytest.raises(tk.InputError, match=cause):
@@ -112,7 +114,11 @@ def test_damaged_text_is_refused_or_analysed_but_never_crashes():
         text = random_text(n % 12)
         start = rng.randrange(len(text))
         source = rng.randrange(len(text))
-        damaged = text[:start] + text[source : source + rng.choice([0, 1, 8])] + text[start + rng.choice([0, 1, 1, 30, len(text)]) :]
+        damaged = (
+            text[:start]
+            + text[source : source + rng.choice([0, 1, 8])]
+            + text[start + rng.choice([0, 1, 1, 30, len(text)]) :]
+        )
         try:
             program = tk.load(damaged.encode())
             repr(tk.effects(program)), tk.to_mlir(tk.prune(program).program)

@@ -15,7 +15,11 @@ def test_any_registered_op_can_be_built_without_types():
     x = g.arg("x", "float32")
     for op_type in op_table():
         found = registry.signature(op_type)
-        if found.inputs is not None and op_type.startswith("tf.") and not any("func" in a.type for a in found.attributes.values()):
+        if (
+            found.inputs is not None
+            and op_type.startswith("tf.")
+            and not any("func" in a.type for a in found.attributes.values())
+        ):
             g.op(op_type, *[x] * len(found.inputs))
             count += 1
     assert len(tk.load(tk.to_mlir(g.build())).ops) == count > 1700
@@ -24,9 +28,19 @@ def test_any_registered_op_can_be_built_without_types():
 def test_result_types_follow_from_the_registry():
     g = tk.Builder()
     ids, v = g.arg("ids", "int64"), g.variable("v", "int32")
-    nodes = [g.AddV2(ids, 1), g.Less(ids, ids), g.Shape(ids), g.ReadVariableOp(v), g.Cast(ids, DstT="float16"), g.Neg(ids, types="tensor<2xi64>")]
+    nodes = [
+        g.AddV2(ids, 1),
+        g.Less(ids, ids),
+        g.Shape(ids),
+        g.ReadVariableOp(v),
+        g.Cast(ids, DstT="float16"),
+        g.Neg(ids, types="tensor<2xi64>"),
+    ]
     program = g.build()
-    assert [program[node].results[0].type for node in nodes] == [*(f"tensor<*x{t}>" for t in ("i64", "i1", "i32", "i32", "f16")), "tensor<2xi64>"]
+    assert [program[node].results[0].type for node in nodes] == [
+        *(f"tensor<*x{t}>" for t in ("i64", "i1", "i32", "i32", "f16")),
+        "tensor<2xi64>",
+    ]
     assert program[nodes[0]].operands[1].type == "tensor<i64>"
 
 

@@ -17,6 +17,16 @@ def test_an_edit_leaves_the_original_and_keeps_each_op_itself():
     assert ("load" in program, "load" in edited, "minus" in program) == (True, False, False)
 
 
+def test_two_branches_of_edits_do_not_mix():
+    program = training_step()
+    left, right = program.with_op("Const", name="c"), program.with_op("Const", name="d")
+    again = program.with_op("Const", name="c")
+    assert left.value("c") != right.value("d")
+    assert ("c" in again, "c_1" in again, tk.compare(left, again).same) == (True, False, True)
+    with pytest.raises(tk.InputError, match="not in this version"):
+        right.value(left.value("c"))
+
+
 def test_an_attribute_edit_shares_the_structure():
     program = training_step()
     assert program.with_attr("first", device_ordinal=1)._structure is program._structure
@@ -81,7 +91,9 @@ def test_an_integer_attribute_keeps_its_width():
 
 def test_facts_follow_their_ops_into_edited_text():
     program = training_step().with_facts("write", must_execute=True).with_landmark("effects", "after")
-    text = tk.to_mlir(program).replace("tf_executor.graph {", 'tf_executor.graph {\n%new = tf_executor.island wraps "tf.NoOp"() : () -> ()')
+    text = tk.to_mlir(program).replace(
+        "tf_executor.graph {", 'tf_executor.graph {\n%new = tf_executor.island wraps "tf.NoOp"() : () -> ()'
+    )
     again = tk.load(text, facts_from=program)
     assert [op.name for op in again.ops if op.facts.must_execute] == ["load", "write"]
     assert again.landmark("effects") == "after"

@@ -53,7 +53,9 @@ def test_stages_visit_exactly_the_kept_ops():
     assert stages[-1].table == []
 
 
-@pytest.mark.parametrize(("options", "message"), [({"preserve": ["AsignVariableOp"]}, "Did you mean"), ({"method": "dce"}, "'graph'")])
+@pytest.mark.parametrize(
+    ("options", "message"), [({"preserve": ["AsignVariableOp"]}, "Did you mean"), ({"method": "dce"}, "'graph'")]
+)
 def test_bad_options(options, message):
     with pytest.raises(tk.InputError, match=message):
         tk.prune(training_step(), **options)

@@ -63,10 +63,14 @@ def attribute(definition):
 def main():
     reply = subprocess.run([sys.executable, HERE / "mlir/ref", "facts"], check=True, stdout=subprocess.PIPE).stdout
     classes = dict(op_classes(Path(tf.__file__).parent))
-    registry = {"tf." + op.name: op for op in op_def_pb2.OpList.FromString(session.TF_GetBuffer(session.TF_GetAllOpList())).op}
+    registry = {
+        "tf." + op.name: op for op in op_def_pb2.OpList.FromString(session.TF_GetBuffer(session.TF_GetAllOpList())).op
+    }
     lines = []
     for name, facts in json.loads(reply)["ops"].items():
-        effects = [effect(e) for e in facts["effects"] if e["resource"] != "MustExecute"] if "effects" in facts else None
+        effects = (
+            [effect(e) for e in facts["effects"] if e["resource"] != "MustExecute"] if "effects" in facts else None
+        )
         op, op_class = registry.get(name), classes.get(name)
         attributes = dict.fromkeys(op_class["attributes"] if op_class else [], "any?")
         attributes |= {a.name: attribute(a) for a in op.attr} if op else {}

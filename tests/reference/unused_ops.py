@@ -1,6 +1,6 @@
 """Random flat programs with nothing to fold, and what TensorFlow's canonicalizer leaves of them.
 
-    python tests/reference/unused_ops.py TENSORFLOW_PYTHON      remakes tests/corpus/mlir/answers/unused.json
+python tests/reference/unused_ops.py TENSORFLOW_PYTHON      remakes tests/corpus/mlir/answers/unused.json
 """
 
 import json

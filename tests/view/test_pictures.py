@@ -9,7 +9,7 @@ import pytest
 import tfcompkit as tk
 from tests.programs import random_text, training_step
 from tests.reference.mlir import generate
-from tfcompkit.view import layout, scene
+from tfcompkit.view import dot, layout, scene
 
 HOSTILE = '<script>alert("x")</script> \\ & ]]> \x1b[31m'
 
@@ -21,7 +21,10 @@ def groups(picture, *classes):
 
 
 def keys(picture, *classes):
-    return sorted(group.get("data-key") or f"{group.get('data-from')}>{group.get('data-to')}" for group in groups(picture, *classes))
+    return sorted(
+        group.get("data-key") or f"{group.get('data-from')}>{group.get('data-to')}"
+        for group in groups(picture, *classes)
+    )
 
 
 def test_a_picture_shows_ops_edges_and_marks_but_no_islands():
@@ -41,13 +44,18 @@ def test_a_why_lights_its_path():
     assert keys(tk.draw(tk.prune(training_step()).why("v")), "link", "lit") == ["op:read>op:fetch", "op:v>op:read"]
 
 
+def assert_no_overlap(picture):
+    items = [item for item in groups(picture, "item") if not re.search("open|lane|heading", item.get("class"))]
+    boxes = [[float(item.findall("{*}rect")[-1].get(key)) for key in ("x", "y", "width", "height")] for item in items]
+    for (x, y, width, height), (x2, y2, width2, height2) in combinations(boxes, 2):
+        assert x + width <= x2 or x2 + width2 <= x or y + height <= y2 or y2 + height2 <= y
+
+
 @pytest.mark.parametrize("view", ["graph", "lanes"])
 def test_boxes_never_overlap(view):
-    for program in [*map(tk.example, ("tpu_embedding.graph", "loop_and_branch.regions", "mlp_adam.flat")), *(tk.load(random_text(n)) for n in range(8))]:
-        items = [item for item in groups(tk.draw(program, show=["effects"], view=view), "item") if not re.search("open|lane|heading", item.get("class"))]
-        boxes = [[float(item.findall("{*}rect")[-1].get(key)) for key in ("x", "y", "width", "height")] for item in items]
-        for (x, y, width, height), (x2, y2, width2, height2) in combinations(boxes, 2):
-            assert x + width <= x2 or x2 + width2 <= x or y + height <= y2 or y2 + height2 <= y
+    real = map(tk.example, ("tpu_embedding.graph", "loop_and_branch.regions", "mlp_adam.flat"))
+    for program in [*real, *(tk.load(random_text(seed)) for seed in range(8))]:
+        assert_no_overlap(tk.draw(program, show=["effects"], view=view))
 
 
 def test_a_later_edge_is_routed_around_the_box_in_its_way():
@@ -93,11 +101,18 @@ def test_a_notebook_gets_an_image_that_survives_being_untrusted():
     assert bundle["text/plain"].startswith("Effects: 2 edges")
 
 
-def test_without_graphviz_there_is_text_and_a_remedy(monkeypatch):
-    monkeypatch.setattr(layout, "_pygraphviz", lambda: None)
+@pytest.mark.parametrize(
+    "fake", ["raise ImportError", "import os\ndef AGraph(string): os._exit(139)"], ids=["missing", "crashes"]
+)
+def test_there_is_a_picture_whatever_becomes_of_graphviz(fake, monkeypatch, tmp_path):
+    (tmp_path / "pygraphviz.py").write_text(fake)
+    monkeypatch.setattr(layout, "DOT", dot.Dot())
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("PATH", "")
-    assert "apt-get install" in tk.effects(training_step())._repr_mimebundle_()["text/html"]
-    assert "apt-get install" in tk.explore(training_step())._page["picture"]["trouble"]
+    picture = tk.draw(training_step("island"), show=["effects"])
+    assert keys(picture, "link", "effect") == ["op:first>op:second", "op:write>op:read"]
+    assert_no_overlap(picture)
+    assert ("apt-get install" in picture.svg) == ("ImportError" in fake)
 
 
 def test_comparing_versions():
@@ -112,12 +127,19 @@ def test_comparing_versions():
         ["revived", "write", ""],
     ]
     picture = tk.draw(tk.compare(program, edited))
-    assert (keys(picture, "lost"), keys(picture, "gained"), keys(picture, "removed")) == (["op:first>op:second"], ["op:write>op:read"], ["op:load"])
+    assert (keys(picture, "lost"), keys(picture, "gained"), keys(picture, "removed")) == (
+        ["op:first>op:second"],
+        ["op:write>op:read"],
+        ["op:load"],
+    )
 
 
 def test_two_files_are_aligned_though_their_numbering_shifts():
     program = tk.example("mlp_adam.flat")
     text = tk.to_mlir(program)
     assert tk.compare(program, tk.load(text)).same
-    longer = text.replace("    %cst = ", '    %new = "tf.Mul"(%arg0, %arg0) : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>\n    %cst = ')
+    longer = text.replace(
+        "    %cst = ",
+        '    %new = "tf.Mul"(%arg0, %arg0) : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>\n    %cst = ',
+    )
     assert tk.compare(program, tk.load(longer)).rows() == [{"change": "added", "op": "Mul_1", "to": None}]

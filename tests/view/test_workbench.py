@@ -78,17 +78,33 @@ def test_search_finds_by_name_resource_and_line():
 @pytest.mark.parametrize("seed", range(10))
 def test_any_series_of_clicks_gives_a_page_and_code_that_repeats_it(seed):
     rng = random.Random(seed)
-    start = [tk.Builder().build(), training_step(), training_step("flat"), training_step("island"), tk.load(random_text(seed))][seed % 5]
+    start = [
+        tk.Builder().build(),
+        training_step(),
+        training_step("flat"),
+        training_step("island"),
+        tk.load(random_text(seed)),
+    ][seed % 5]
     page = Page(start)
 
     def use_a_control():
         control = rng.choice(page.controls() or [{"id": "", "kind": "", "options": []}])
-        values = {"switch": [True, False], "number": [0, 1], "text": ["", "a'\"\\<b>"], "code": ["", "[1, @f]", "{"], "pair": [["_n", "1 : i32"], ["a b.c", "x"]]}
+        values = {
+            "switch": [True, False],
+            "number": [0, 1],
+            "text": ["", "a'\"\\<b>"],
+            "code": ["", "[1, @f]", "{"],
+            "pair": [["_n", "1 : i32"], ["a b.c", "x"]],
+        }
         page.ask("control", control["id"], rng.choice(values.get(control["kind"]) or control["options"] or [None]))
 
     def select():
         ops = page.bench.program.module.walk()
-        page.ask("select", [key_of(rng.choice(page.bench.program.ops or ops)) for _ in range(rng.randint(0, 1))] + [key_of(rng.choice(ops))] * rng.randint(0, 1))
+        page.ask(
+            "select",
+            [key_of(rng.choice(page.bench.program.ops or ops)) for _ in range(rng.randint(0, 1))]
+            + [key_of(rng.choice(ops))] * rng.randint(0, 1),
+        )
 
     moves = [
         *[use_a_control] * 6,

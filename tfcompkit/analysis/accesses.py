@@ -126,7 +126,9 @@ def _hidden(program: Program, closed: Flags) -> Flags:
     structure = program._structure
     blocks = where((structure.owner >= 0) & (structure.terminator >= 0))
     owners = structure.owner[blocks]
-    blocks = blocks[closed[owners] | (structure.is_a("tf.WhileRegion")[owners] & (structure.blocks.region[blocks] == 0))]
+    blocks = blocks[
+        closed[owners] | (structure.is_a("tf.WhileRegion")[owners] & (structure.blocks.region[blocks] == 0))
+    ]
     depth = np.zeros(len(structure) + 1, np.int32)
     np.add.at(depth, structure.first[structure.block_ops.items[structure.block_ops.lo[blocks]]], 1)
     np.add.at(depth, structure.terminator[blocks] + 1, -1)
@@ -147,10 +149,12 @@ def _summaries(program: Program, quiet: Flags, resources: int) -> tuple[Claims, 
     runs_functions = callees.hi > callees.lo
     delegates = runs_functions | structure.is_a(*TRANSPARENT, FUNCTION)
     opaque = effects.says_nothing & ~delegates & ~structure.is_a(YIELD, FETCH)
-    hidden = _hidden(program, (quiet | opaque) & structure.is_a(FUNCTION)[structure.function] & ~structure.is_a(FUNCTION))
+    hidden = _hidden(
+        program, (quiet | opaque) & structure.is_a(FUNCTION)[structure.function] & ~structure.is_a(FUNCTION)
+    )
     counts = ~quiet & ~hidden
     callees = callees._replace(hi=ints(callees.hi - structure.is_a("tf.While")))  # its condition is passed over
-    unseen, callers = flattened(callees._replace(items=unseen_callees(program)), where(runs_functions & counts))
+    unseen, callers = flattened(callees._replace(items=ints(unseen_callees(program))), where(runs_functions & counts))
     plain = where((effects.instance >= 0) & (counts & ~delegates)[effects.op])
     claims = _joined(
         _claims(effects.op[plain], effects.instance[plain] + 1, effects.kind[plain], DECLARED),
@@ -169,7 +173,9 @@ def _through_handles(program: Program, ops: Flags, first_handle: int) -> Claims:
     """The declared effects on handles, and every kind of effect on each other handle that these ops take or give."""
     structure, effects = program._structure, declared(program)
     on_handle = where((effects.value >= 0) & np.append(structure.is_resource, False)[effects.value] & ops[effects.op])
-    handles, holders = map(np.concatenate, zip(*(flattened(side, where(ops)) for side in (structure.operands, structure.results))))
+    handles, holders = map(
+        np.concatenate, zip(*(flattened(side, where(ops)) for side in (structure.operands, structure.results)))
+    )
     handles, holders = handles[structure.is_resource[handles]], holders[structure.is_resource[handles]]
     width = np.int64(len(structure.is_resource))
     pairs, covered = holders * width + handles, np.sort(effects.op[on_handle] * width + effects.value[on_handle])
@@ -199,7 +205,9 @@ def accesses(program: Program) -> Accesses:
     handled = _through_handles(program, ordinary, first_handle)
     silent = ordinary & ~effects.declares_some
     silent[heirs] = silent[handled.op] = False
-    direct = _joined(handled, _claims(where(silent), UNKNOWN, ALL, SAYS_NOTHING), _claims(where(fetch), UNKNOWN, ALL, ENDS_GRAPH))
+    direct = _joined(
+        handled, _claims(where(silent), UNKNOWN, ALL, SAYS_NOTHING), _claims(where(fetch), UNKNOWN, ALL, ENDS_GRAPH)
+    )
     claims = _joined(summarised, direct)
     own = (
         np.concatenate([heirs, direct.op]),
@@ -208,7 +216,9 @@ def accesses(program: Program) -> Accesses:
     )
     members = transparent[structure.parent] & (structure.terminator[structure.ops.block] != structure.rows)
     parts = grouped(structure.parent[members], len(structure), structure.rows[members])
-    return Accesses(claims, summaries, _united(program, claims, own, parts, resources), quiet, hidden, pure_call, first_handle)
+    return Accesses(
+        claims, summaries, _united(program, claims, own, parts, resources), quiet, hidden, pure_call, first_handle
+    )
 
 
 def analysed_kinds(program: Program, resources: Ints, kinds: Ints) -> Ints:

@@ -95,9 +95,9 @@ def trace_handles(order: Ints, flow: Flow, introduces: Ints, is_resource: Flags)
     origin = np.arange(count).astype(np.int32)  # where a value leads back to, through identities, wrappers and calls
     lo, hi, found = np.zeros(count + 1, np.int32), np.ones(count + 1, np.int32), [UNKNOWN]  # all start as unknown
     taken_by = np.full(count + 1, -1, np.int32)
-    for value in np.flatnonzero(introduces >= 0):
-        lo[value], hi[value] = len(found), len(found) + 1
-        found.append(introduces[value])
+    for new in np.flatnonzero(introduces >= 0):
+        lo[new], hi[new] = len(found), len(found) + 1
+        found.append(introduces[new])
     for op in order:
         rule = flow.rule[op]
         for k in range(flow.results.hi[op] - flow.results.lo[op] if rule != NOWHERE else 0):
@@ -150,7 +150,9 @@ def _argument_ids(program: Program, function: int) -> tuple[Ints, Ints]:
     """The handles among a function's arguments that have a unique id, and a number for each id."""
     structure, notes, ids = program._structure, queries.argument_attributes(program, function), Pool[str]()
     arguments = zip(row(structure.arguments, structure.body(function)).tolist(), notes)
-    found = {v: ids.add(str(entry[UNIQUE_ID])) for v, entry in arguments if UNIQUE_ID in entry and structure.is_resource[v]}
+    found = {
+        v: ids.add(str(entry[UNIQUE_ID])) for v, entry in arguments if UNIQUE_ID in entry and structure.is_resource[v]
+    }
     return ints([*found]), ints([*found.values()])
 
 
@@ -165,7 +167,9 @@ def _introductions(program: Program) -> Ints:
         starts = np.diff(columns[:, order], prepend=-1).any(axis=0)
         introduces[values[order]] = values[order][starts][np.cumsum(starts) - 1]
 
-    allocated = where((effects.kind == ALLOC) & effects.on_own_result & np.append(structure.is_resource, False)[effects.value])
+    allocated = where(
+        (effects.kind == ALLOC) & effects.on_own_result & np.append(structure.is_resource, False)[effects.value]
+    )
     allocated = allocated[~queries.facts_mask(program, lambda facts: facts.handle)[effects.op[allocated]]]
     allocated = allocated[np.argsort(effects.op[allocated], kind="stable")]
     share(effects.value[allocated], effects.op[allocated], effects.resource_kind[allocated])

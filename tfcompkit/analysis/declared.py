@@ -57,7 +57,9 @@ def declared(program: Program) -> Declared:
                 instance[plain] = instances.add(Instance(effect.resource, ""))
             elif plain.any():
                 keys = instance_keys(program, holders[plain], facts.instance)
-                known = {key: instances.add(Instance(effect.resource, key)) for key in dict.fromkeys(keys) if key is not None}
+                known = {
+                    key: instances.add(Instance(effect.resource, key)) for key in dict.fromkeys(keys) if key is not None
+                }
                 instance[plain] = [-1 if key is None else known[key] for key in keys]
             constants = KINDS[effect.kind], kind_names.index(effect.resource), effect.side == "result"
             kind, resource_kind, on_result = (filled(len(holders), constant) for constant in constants)
@@ -76,7 +78,9 @@ def _targets(program: Program, ops: Ints, facts: OpFacts, effect: Effect) -> tup
         return filled(len(ops)), ops
     lists = structure.operands if effect.side == "operand" else structure.results
     start, stop = _group(program, ops, facts, effect, lists.hi[ops] - lists.lo[ops])
-    values, places = flattened(Ragged(lists.lo[ops] + start, lists.lo[ops] + stop, lists.items), ints(np.arange(len(ops))))
+    values, places = flattened(
+        Ragged(lists.lo[ops] + start, lists.lo[ops] + stop, lists.items), ints(np.arange(len(ops)))
+    )
     if effect.resources_only:
         values, places = values[structure.is_resource[values]], places[structure.is_resource[values]]
     if facts.special == "update_indices" and effect.kind == "write":
@@ -97,7 +101,9 @@ def _group(program: Program, ops: Ints, facts: OpFacts, effect: Effect, counts: 
     if facts.operand_segments and effect.side == "operand":
         sizes = []
         for op, text in zip(ops.tolist(), attribute_column(program, ops, "operandSegmentSizes", "")):
-            sizes.append([int(size) for size in re.findall(r"(?<= )\d{1,9}", str(text).replace(",", ", ").replace(":", ": "))])
+            sizes.append(
+                [int(size) for size in re.findall(r"(?<= )\d{1,9}", str(text).replace(",", ", ").replace(":", ": "))]
+            )
             if len(sizes[-1]) != len(pattern):
                 raise Op(program, op)._error(f"expected {len(pattern)} sizes in the attribute operandSegmentSizes")
         start, stop = (ints([sum(size[:end]) for size in sizes]) for end in (effect.group, effect.group + 1))

@@ -54,7 +54,9 @@ class Effects(Shown):
         log, (before, after, earlier, later) = access_log(self.program), (column[number] for column in self._edges)
         conflict = " after ".join("write" if log.writes[access] else "read" for access in (later, earlier))
         first, second = self._ops(np.array([before, after]))
-        return Edge(first, second, resource_name(self.program, int(log.resource[later] or log.resource[earlier])), conflict)
+        return Edge(
+            first, second, resource_name(self.program, int(log.resource[later] or log.resource[earlier])), conflict
+        )
 
     @property
     def edges(self) -> list[Edge]:
@@ -86,7 +88,7 @@ class Effects(Shown):
         return accesses_of(self.program, self._node(op))
 
     def ordered(self, first: object, second: object) -> bool:
-        """Whether one of the two must finish before the other starts, by any chain of effect, data and control edges."""
+        """Whether one must finish before the other starts, by any chain of effect, data and control edges."""
         return bool(effects_why.path_between(self.program, self._node(first), self._node(second)))
 
     def why(self, first: object, second: object = None) -> Why:

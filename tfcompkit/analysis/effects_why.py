@@ -69,7 +69,9 @@ def access_step(program: Program, node: int, resource: int, kinds: int, claim: i
     handle = Value(program, int(table.handle[claim])) if table.handle[claim] >= 0 else None
     subject = "it" if cause == op else cause.name
     if reason == claims.ENDS_GRAPH or (cause.type == YIELD and reason == claims.SAYS_NOTHING):
-        return Step(f"{op} ends its {'graph' if cause.type == FETCH else 'island'}, so it waits for every effect in it", op)
+        return Step(
+            f"{op} ends its {'graph' if cause.type == FETCH else 'island'}, so it waits for every effect in it", op
+        )
     if reason == claims.SAYS_NOTHING:
         how = f"{subject} ({cause.type}) says nothing about its effects"
     elif reason == claims.UNSEEN_CALLEE:
@@ -91,7 +93,9 @@ def _effect_link(program: Program, edge: int) -> tuple[str, list[Step], int]:
     """One effect edge: its reason in short, its two accesses, and the resource."""
     log, edges = access_log(program), effect_edges(program)
     pair = int(edges.earlier_access[edge]), int(edges.later_access[edge])
-    steps = [access_step(program, *(int(column[a]) for column in (log.op, log.resource, log.kinds, log.claim))) for a in pair]
+    steps = [
+        access_step(program, *(int(column[a]) for column in (log.op, log.resource, log.kinds, log.claim))) for a in pair
+    ]
     ops = [_op(program, int(log.op[access])) for access in pair]
     resources, verbs = [int(log.resource[a]) for a in pair], [verb(int(log.kinds[a])) for a in pair]
     names = [resource_name(program, resource) for resource in resources]
@@ -124,7 +128,9 @@ def about_pair(program: Program, first: int, second: int) -> Why:
         relation = "is the same op as" if one == other else "is inside"
         return Why(f"{one} {relation} {other}, so neither waits for the other.", [], REGIONS, [one, other])
     if one.function != other.function or region_of(program)[early] != region_of(program)[late]:
-        where_ = "functions" if one.function != other.function else f"regions of {Op(program, int(structure.parent[late]))}"
+        where_ = (
+            "functions" if one.function != other.function else f"regions of {Op(program, int(structure.parent[late]))}"
+        )
         return Why(f"{one} and {other} are not ordered: they are in different {where_}.", [], REGIONS, [one, other])
     holders = zip((one, other), (_op(program, early), _op(program, late)))
     steps = [Step(f"{op} is inside {holder}", op) for op, holder in holders if op != holder]
@@ -205,5 +211,7 @@ def about_op(program: Program, node: int) -> Why:
     for what, mask in (("operands come from", ~is_control), ("control edges come from", is_control)):
         if inputs := [_op(program, other) for other in definers[mask & (users == node)].tolist()]:
             steps.append(Step(f"its {what} {listed(inputs)}, which must finish first as well", inputs[0]))
-    summary = f"Effects make {op} wait for {listed(before)}." if before else f"No effect makes {op} wait for another op."
+    summary = (
+        f"Effects make {op} wait for {listed(before)}." if before else f"No effect makes {op} wait for another op."
+    )
     return Why(summary, steps, BARRIER if UNKNOWN in entries_of(program, node) else CONFLICT, [*before, op])

@@ -93,18 +93,14 @@ def region_argument(program: Program) -> Ints:
     return owners[(~structure.is_a(FUNCTION) & ~_barriers(program))[owners]]
 
 
-@hazard(
-    "the condition of $op has effects, and TensorFlow counts only those of a loop's body."
-)
+@hazard("the condition of $op has effects, and TensorFlow counts only those of a loop's body.")
 def loop_condition(program: Program) -> Ints:
     callees, found = queries.callees(program), accesses(program)
     loops = where(program._structure.is_a("tf.While") & ~found.quiet & ~_barriers(program))
     return loops[(found.summaries.claims.hi > found.summaries.claims.lo)[callees.items[callees.hi[loops] - 1]]]
 
 
-@hazard(
-    "$op yields a handle, so it waits only for that resource and not for the other effects in its island."
-)
+@hazard("$op yields a handle, so it waits only for that resource and not for the other effects in its island.")
 def yielded_handle(program: Program) -> Ints:
     structure, log = program._structure, access_log(program)
     unawaited = np.setdiff1d(log.op, effect_edges(program).before)
@@ -113,9 +109,7 @@ def yielded_handle(program: Program) -> Ints:
     return ints(islands[(structure.is_a(YIELD) & ~_barriers(program))[islands - 1]] - 1)
 
 
-@hazard(
-    "$op only makes a handle and reads through it, but TensorFlow orders that mix like a write."
-)
+@hazard("$op only makes a handle and reads through it, but TensorFlow orders that mix like a write.")
 def alloc_and_read(program: Program) -> Ints:
     log, edges = access_log(program), effect_edges(program)
     involved = np.append(edges.earlier_access, edges.later_access)
@@ -137,24 +131,18 @@ def _calls(program: Program) -> tuple[Ints, Ints]:
     return flattened(callees, where(callees.hi > callees.lo))
 
 
-@hazard(
-    "$op runs a function that has no body here. TensorFlow takes such a function to have no effects."
-)
+@hazard("$op runs a function that has no body here. TensorFlow takes such a function to have no effects.")
 def bodiless_callee(program: Program) -> Ints:
     (called, callers), blocks = _calls(program), program._structure.op_blocks
     return callers[(called >= 0) & (blocks.hi == blocks.lo)[called]]
 
 
-@hazard(
-    "$op is a recursive call, which TensorFlow cannot analyse. To be safe, it is taken to write any resource."
-)
+@hazard("$op is a recursive call, which TensorFlow cannot analyse. To be safe, it is taken to write any resource.")
 def recursion(program: Program) -> Ints:
     called, callers = _calls(program)
     return callers[(called >= 0) & unseen_callees(program)]
 
 
-@hazard(
-    "$op has several blocks. The analysis ignores branches and takes the blocks in the order of the text."
-)
+@hazard("$op has several blocks. The analysis ignores branches and takes the blocks in the order of the text.")
 def several_blocks(program: Program) -> Ints:
     return program._structure.owner[program._structure.is_later_block & (program._structure.owner >= 0)]

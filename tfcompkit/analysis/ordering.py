@@ -60,7 +60,9 @@ def forget(table: Table, resources: list[int]) -> None:
 @kernel
 def order_accesses(log: Log, lone: Flags) -> tuple[Ints, Table]:
     """Return the edges, as pairs of accesses, and the table as it stands after the last access."""
-    table = Table(np.full(len(lone), -1, np.int32), np.full(len(lone), -1, np.int32), np.full(len(log.op), -1, np.int32))
+    table = Table(
+        np.full(len(lone), -1, np.int32), np.full(len(lone), -1, np.int32), np.full(len(log.op), -1, np.int32)
+    )
     edges, shared, apart = [(0, 0)][:0], [0][:0], [0][:0]  # the last two list the resources in the table
     for access in range(len(log.op)):
         resource, writes = int(log.resource[access]), log.writes[access]
@@ -113,7 +115,9 @@ def access_log(program: Program) -> Log:
     implied = known & (on_unknown[ops] != ALLOC) & ((on_unknown[ops] != READ) | (kinds == READ))
     counted, regions = where((kinds != ALLOC) & ~implied), region_of(program)[ops]
     keys = (regions[counted] * np.int64(len(structure)) + ops[counted]) * 2 + known[counted]
-    ops, resources, claims, kinds, regions = np.stack([ops, resources, claims, kinds, regions])[:, counted[np.argsort(keys, kind="stable")]]
+    ops, resources, claims, kinds, regions = np.stack([ops, resources, claims, kinds, regions])[
+        :, counted[np.argsort(keys, kind="stable")]
+    ]
     starts = np.diff(regions, prepend=-1) != 0
     return Log(ints(ops), ints(resources), kinds != READ, structure.is_a(FETCH)[ops], starts, ints(claims), ints(kinds))
 

@@ -53,7 +53,9 @@ def _instance_names(program: Program) -> list[str]:
                 detail = f"of {user.name} alone" if rule == "fresh" else f"{rule.removeprefix('attribute:')} {key!r}"
             names[number] = f"{kind} ({detail})" if key else kind
     sharing = Counter(names.values())
-    return [names[n] if sharing[names[n]] == 1 else f"{kind} ({key})" for n, (kind, key) in enumerate(effects.instances)]
+    return [
+        names[n] if sharing[names[n]] == 1 else f"{kind} ({key})" for n, (kind, key) in enumerate(effects.instances)
+    ]
 
 
 def resource_name(program: Program, resource: int) -> str:
@@ -84,6 +86,10 @@ def entries_of(program: Program, op: int) -> dict[int, tuple[int, int]]:
 def accesses_of(program: Program, op: int) -> list[Access]:
     causes = accesses(program).claims.op
     return [
-        Access(resource_name(program, resource), tuple(k for k, bit in KINDS.items() if kinds & bit), Op(program, int(causes[claim])))
+        Access(
+            resource_name(program, resource),
+            tuple(k for k, bit in KINDS.items() if kinds & bit),
+            Op(program, int(causes[claim])),
+        )
         for resource, (kinds, claim) in entries_of(program, op).items()
     ]

@@ -60,9 +60,12 @@ def effect_stages(program: Program) -> Stages:
     def stage(number: int) -> Stage:
         end = int(ends[number]) + 1
         start = int(where(log.starts_region[:end])[-1])
-        edges, table = order_accesses(Log(*(column[start:end] for column in log)), lone_resources(program))
+        edges, table = order_accesses(Log._make(column[start:end] for column in log), lone_resources(program))
         own = where(log.op[start:end] == log.op[end - 1])
-        does = listed(f"{verb(int(log.kinds[start + a]))} {resource_name(program, int(log.resource[start + a]))}" for a in own[:50])
+        does = listed(
+            f"{verb(int(log.kinds[start + a]))} {resource_name(program, int(log.resource[start + a]))}"
+            for a in own[:50]
+        )
         waits = listed(name(start + earlier) for earlier in edges[edges[:, 1] >= own[0], 0].tolist())
         latest = np.maximum(table.last_write, table.last_read)
         held = where(latest >= 0)
@@ -73,9 +76,17 @@ def effect_stages(program: Program) -> Stages:
                 reads.append(name(start + read))
                 read = int(table.read_before[read])
             writer = name(start + write) if write >= 0 else ""
-            entries.append({"resource": resource_name(program, resource), "last writer": writer, "readers since": listed(reads[::-1])})
+            entries.append(
+                {
+                    "resource": resource_name(program, resource),
+                    "last writer": writer,
+                    "readers since": listed(reads[::-1]),
+                }
+            )
         op = Op(program, int(structure.wrapped[log.op[end - 1]]))
-        return Stage(op, f"{op} {does}, " + (f"so it waits for {waits}." if waits else "and has nothing to wait for."), entries)
+        return Stage(
+            op, f"{op} {does}, " + (f"so it waits for {waits}." if waits else "and has nothing to wait for."), entries
+        )
 
     return Stages(structure.wrapped[log.op[ends]], stage)
 
@@ -94,9 +105,15 @@ def worklist_stages(program: Program, needed_by: Ints, worklist: Ints, shown: np
         text = f"{op} is kept. " + (f"It needs {added}, so the worklist grows." if added else "It needs nothing new.")
         entries = [
             {"worklist": Op(program, int(wrapped[other])).name}
-            | {"needed by": Op(program, int(wrapped[needed_by[other]])).name if shown[needed_by[other]] else "(it must stay)"}
+            | {
+                "needed by": Op(program, int(wrapped[needed_by[other]])).name
+                if shown[needed_by[other]]
+                else "(it must stay)"
+            }
             for other in waiting[:TABLE_ROWS].tolist()
         ]
-        return Stage(op, text + " The walk is over: what it did not reach is pruned." * (number == len(taken) - 1), entries)
+        return Stage(
+            op, text + " The walk is over: what it did not reach is pruned." * (number == len(taken) - 1), entries
+        )
 
     return Stages(wrapped[taken], stage)

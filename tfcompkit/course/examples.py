@@ -8,7 +8,9 @@ from tfcompkit.ir.program import Program
 
 
 def _files() -> dict[str, Path]:
-    return {path.name.partition(".mlir")[0]: path for path in sorted(Path(__file__).with_name("programs").glob("*.mlir*"))}
+    return {
+        path.name.partition(".mlir")[0]: path for path in sorted(Path(__file__).with_name("programs").glob("*.mlir*"))
+    }
 
 
 def examples() -> list[str]:
@@ -33,5 +35,7 @@ def example(name: str) -> Program:
     """
     files = _files()
     if name not in files:
-        raise InputError(f"there is no example {name!r}.{did_you_mean(str(name), files)} Expected one of {', '.join(files)}")
+        raise InputError(
+            f"there is no example {name!r}.{did_you_mean(str(name), files)} Expected one of {', '.join(files)}"
+        )
     return load(files[name], name=files[name].name)

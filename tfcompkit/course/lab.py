@@ -26,5 +26,7 @@ def copy_notebooks(folder: Path) -> list[Path]:
                 changed.append(copy)
     except OSError as error:
         cause = "it is a file" if folder.is_file() else error.strerror
-        raise InputError(f"cannot put the notebooks here ({cause}): expected a folder that can be written", str(folder)) from None
+        raise InputError(
+            f"cannot put the notebooks here ({cause}): expected a folder that can be written", str(folder)
+        ) from None
     return changed

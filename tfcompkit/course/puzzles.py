@@ -9,7 +9,7 @@ from tfcompkit.analysis.aliases import aliases
 from tfcompkit.analysis.effects import effects
 from tfcompkit.analysis.why import listed
 from tfcompkit.ir.builder import Builder
-from tfcompkit.ir.errors import InputError, did_you_mean
+from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL
@@ -79,7 +79,12 @@ def _with_tensorflows_facts(program: Program) -> Iterator[str]:
 def _two_cores(g: Builder) -> Program:
     mode = g.constant("train")
     names = ("left_1", "right_1", "left_2", "right_2")
-    return g.build(*(g.EnqueueTPUEmbeddingBatch(g.arg(f"batch_{n}"), mode, device_ordinal=0, name=name) for n, name in enumerate(names)))
+    return g.build(
+        *(
+            g.EnqueueTPUEmbeddingBatch(g.arg(f"batch_{n}"), mode, device_ordinal=0, name=name)
+            for n, name in enumerate(names)
+        )
+    )
 
 
 def _two_cores_faults(program: Program) -> Iterator[str]:
@@ -94,7 +99,11 @@ def _counter_faults(program: Program) -> Iterator[str]:
     yield from _with_tensorflows_facts(program)
     updates, reads = program.find("AssignAddVariableOp"), program.find("ReadVariableOp")
     pairs = [(u, r) for u, r in product(updates, reads) if aliases(program).resources(u.operands[0]) is not None]
-    pairs = [(u, r) for u, r in pairs if aliases(program).resources(u.operands[0]) == aliases(program).resources(r.operands[0])]
+    pairs = [
+        (u, r)
+        for u, r in pairs
+        if aliases(program).resources(u.operands[0]) == aliases(program).resources(r.operands[0])
+    ]
     if not pairs:
         yield "there is no AssignAddVariableOp and ReadVariableOp on one variable."
         return
@@ -176,6 +185,5 @@ def puzzle(name: str) -> Puzzle:
     >>> bool(lost.check(lost.program)), bool(lost.check(lost.program.with_facts("count", must_execute=True)))
     (False, True)
     """
-    if name not in PUZZLES:
-        raise InputError(f"there is no puzzle {name!r}: expected one of {', '.join(map(repr, PUZZLES))}.{did_you_mean(str(name), PUZZLES)}")
+    one_of(name, PUZZLES, "a puzzle")
     return PUZZLES[name]

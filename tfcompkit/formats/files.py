@@ -22,10 +22,12 @@ OTHER_FORMATS = {
 }
 
 
-def load(source: str | bytes | os.PathLike[str], *, name: str | None = None, facts_from: Program | None = None) -> Program:
+def load(
+    source: str | bytes | os.PathLike[str], *, name: str | None = None, facts_from: Program | None = None
+) -> Program:
     """Read TensorFlow MLIR from a file (gzipped or not), from bytes, or from the text itself.
 
-    A string is taken as text if it has a line break or a brace and no file has that name. `name` is what errors call it.
+    A string is text if it has a line break or a brace and no file has that name. `name` is what errors call it.
     Text holds no landmarks or changed facts; `facts_from` carries them over from an earlier form of the program.
 
     >>> import tfcompkit as tk

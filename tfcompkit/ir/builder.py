@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from tfcompkit.ir import inference, registry, syntax
-from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.facts import Facts, op_table
 from tfcompkit.ir.lowering import Lowering, Node, Output, Scope
 from tfcompkit.ir.program import Program
@@ -94,7 +94,9 @@ class Builder:
             attributes["value"], types = inference.constant(attributes.get("value", 0.0), attributes.pop("dtype", None))
         operands = tuple(item for o in operands for item in (o if _is_list_of_values(o) else [o]))
         arguments = inference.input_arguments(op_type, len(operands))
-        callees = [b._scope for v in attributes.values() for b in (v if isinstance(v, list) else [v]) if isinstance(b, Builder)]
+        callees = [
+            b._scope for v in attributes.values() for b in (v if isinstance(v, list) else [v]) if isinstance(b, Builder)
+        ]
         attributes = {key: _with_symbols(value) for key, value in attributes.items()}
         texts = inference.complete_attributes(op_type, arguments, attributes)
         waits = [_node_of(item) for item in ([after] if isinstance(after, Node | Builder) else after)]
@@ -109,7 +111,9 @@ class Builder:
         self._scope.nodes.append(Node(op_type, name, inputs, texts, waits, bodies).giving(types))
         return self._scope.nodes[-1]
 
-    def _inputs(self, op_type: str, arguments: Sequence[registry.Argument | None], operands: Sequence[Any]) -> list[Output]:
+    def _inputs(
+        self, op_type: str, arguments: Sequence[registry.Argument | None], operands: Sequence[Any]
+    ) -> list[Output]:
         inputs = [operand[0] if isinstance(operand, Node) else operand for operand in operands]
         dtypes = inference.input_dtypes(op_type, arguments, [o.type if isinstance(o, Output) else None for o in inputs])
         for place, (operand, dtype) in enumerate(zip(inputs, dtypes)):
@@ -176,8 +180,7 @@ class Builder:
         `form` is "graph" (one island per op, as TensorFlow imports a model), "island" (all ops in one island) or
         "flat" (a plain function). Only the first has control edges.
         """
-        if form not in FORMS:
-            raise InputError(f"{form!r} is not a form: expected one of {', '.join(map(repr, FORMS))}")
+        one_of(form, FORMS, "a form")
         if fetches:
             self.returns(*fetches)
         return verify(Program(*Lowering(form).module(self._module.functions), self._module.facts))

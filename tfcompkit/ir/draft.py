@@ -6,7 +6,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tfcompkit.ir.kernel import Ints, ints
-from tfcompkit.ir.structure import CONTROL_NUMBER, ISLAND_NUMBER, YIELD_NUMBER, Attributes, BlockColumns, Lineage, OpColumns, Structure
+from tfcompkit.ir.structure import (
+    CONTROL_NUMBER,
+    ISLAND_NUMBER,
+    YIELD_NUMBER,
+    Attributes,
+    BlockColumns,
+    Lineage,
+    OpColumns,
+    Structure,
+)
 
 FIELDS = (*OpColumns._fields[:-1], "attributes")
 

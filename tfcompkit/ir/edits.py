@@ -135,7 +135,11 @@ def with_op(
         given["value"], tensor = inference.constant(given.get("value", 0.0), given.pop("dtype", None))
         types = types or [tensor]
     attributes = draft.attributes(inference.complete_attributes(op_type, arguments, given))
-    types = inference.result_types(op_type, arguments, [draft.type_of(value) for value in values], given) if types is None else types
+    types = (
+        inference.result_types(op_type, arguments, [draft.type_of(value) for value in values], given)
+        if types is None
+        else types
+    )
     types = [inference.value_type(text) for text in ([types] if isinstance(types, str) else types)]
     location = structure.lineage.locations.add(syntax.quote(name))
     if structure.type_of(end) != FETCH:
@@ -160,7 +164,9 @@ def _block_for(program: Program, near: object) -> int:
     elif (block := structure.body(op)) >= 0 and structure.type_of(first := row(structure.block_ops, block)[0]) == GRAPH:
         block = structure.body(first)
     if block < 0 or structure.type_of(structure.owner[block]) == MODULE:
-        raise InputError(f"an op cannot be added at {Op(program, op).name}: expected a function with a body, or an op in one")
+        raise InputError(
+            f"an op cannot be added at {Op(program, op).name}: expected a function with a body, or an op in one"
+        )
     return block
 
 
@@ -196,7 +202,10 @@ def _in_order(program: Program, user: int) -> Program:
     nodes = row(structure.block_ops, block)
     values, users = flattened(structure.operands, structure.rows[structure.first[nodes[0]] : nodes[-1] + 1])
     inside = (structure.home[values] == block) & (structure.definer[values] >= 0)
-    edges = zip(np.searchsorted(nodes, structure.definer[values[inside]]).tolist(), np.searchsorted(nodes, users[inside]).tolist())
+    edges = zip(
+        np.searchsorted(nodes, structure.definer[values[inside]]).tolist(),
+        np.searchsorted(nodes, users[inside]).tolist(),
+    )
     waiting, followers = [0] * len(nodes), [list[int]() for _ in nodes]
     for earlier, later in edges:
         waiting[later] += 1
@@ -212,7 +221,9 @@ def _in_order(program: Program, user: int) -> Program:
         names = [Op(program, int(structure.wrapped[op])).name for op in (late[0], user)]
         raise InputError(f"that would make a cycle: {names[0]} already depends on {names[1]}")
     rows = structure.rows.copy()
-    rows[structure.first[nodes[0]] : nodes[-1] + 1] = np.concatenate([structure.rows[structure.first[n] : n + 1] for n in order])
+    rows[structure.first[nodes[0]] : nodes[-1] + 1] = np.concatenate(
+        [structure.rows[structure.first[n] : n + 1] for n in order]
+    )
     return verify(replace(program, _structure=structure.take(rows), _attributes=program._attributes[rows]))
 
 
@@ -230,8 +241,12 @@ def with_fetch(program: Program, op: int, fetched: bool) -> Program:
     holder, results = int(structure.parent[node]), row(structure.results, node).tolist()
     is_graph = structure.type_of(holder) == GRAPH
     whole_body = structure.body_graph[function] == holder
-    if holder != function and not (whole_body and np.array_equal(row(structure.operands, holder + 1), row(structure.results, holder))):
-        raise InputError(f"{name} cannot be fetched: expected an op directly in a function, or in the graph that is its body")
+    if holder != function and not (
+        whole_body and np.array_equal(row(structure.operands, holder + 1), row(structure.results, holder))
+    ):
+        raise InputError(
+            f"{name} cannot be fetched: expected an op directly in a function, or in the graph that is its body"
+        )
     if fetched and not results:
         raise InputError(f"{name} has no result to return, and outside a graph there is no control edge to fetch")
     old = row(structure.operands, holder - 1).tolist()
@@ -244,7 +259,9 @@ def with_fetch(program: Program, op: int, fetched: bool) -> Program:
     inputs, outputs = queries.signature(program, function)
     if data != old[: len(outputs)]:
         if function in queries.callees(program).items:
-            raise InputError(f"that would change the results of {Op(program, function).name}, which its callers rely on")
+            raise InputError(
+                f"that would change the results of {Op(program, function).name}, which its callers rely on"
+            )
         if is_graph:
             draft.set_results(holder, graph_results := draft.typed_values(types))
             draft.set_operands(holder + 1, graph_results)

@@ -22,6 +22,13 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(spellings[name] for name in close)}?" if close else ""
 
 
+def one_of(value: object, choices: Iterable[object], what: str) -> None:
+    """Refuse a value that is not among the choices."""
+    if value not in (options := list(choices)):
+        hint = did_you_mean(str(value), map(str, options))
+        raise InputError(f"{value!r} is not {what}: expected one of {', '.join(map(repr, options))}.{hint}")
+
+
 class InputError(ValueError):
     """A file, a text or an argument that cannot be used.
 

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfcompkit.ir.errors import InputError, did_you_mean
+from tfcompkit.ir.errors import InputError, did_you_mean, one_of
 
 EFFECT = re.compile(r"(read|write|alloc|free) (\w+)(?: (operand|result) (\d{1,6})( if resource)?)?", re.ASCII)
 INSTANCE_RULES = ("shared", "device_ordinal", "ordinal", "rendezvous", "key", "device", "collective", "fresh", "none")
@@ -91,7 +91,9 @@ def facts_today(op_type: str) -> OpFacts:
     if op_type not in op_table():
         return OpFacts((), modelled=True) if op_type.startswith("arith.") else FOREIGN.get(op_type, OpFacts())
     effects, words = op_table()[op_type][:2]
-    traits: dict[str, Any] = {key: value if mark else True for key, mark, value in (w.partition("=") for w in words.split())}
+    traits: dict[str, Any] = {
+        key: value if mark else True for key, mark, value in (w.partition("=") for w in words.split())
+    }
     return OpFacts(None if effects is None else tuple(map(Effect.parse, effects)), **traits)
 
 
@@ -147,8 +149,8 @@ class Facts:
         return sorted({*built_in_kinds(), *self.kinds})
 
     def with_landmark(self, landmark: str, when: str) -> "Facts":
-        _choose(landmark, LANDMARKS, "a landmark")
-        _choose(when, LANDMARKS[landmark], f"a setting of the {landmark} landmark")
+        one_of(landmark, LANDMARKS, "a landmark")
+        one_of(when, LANDMARKS[landmark], f"a setting of the {landmark} landmark")
         others = {name: setting for name, setting in self.landmarks.items() if name != landmark}
         return replace(self, landmarks=others if when == "today" else {**others, landmark: when})
 
@@ -167,7 +169,7 @@ class Facts:
         return replace(self, by_op={**self.by_op, target: {**self.by_op.get(target, {}), **checked}})
 
     def _checked(self, name: str, value: Any) -> Any:
-        _choose(name, ("effects", "must_execute", "instance", "handle"), "a fact")
+        one_of(name, ("effects", "must_execute", "instance", "handle"), "a fact")
         if name == "effects":
             if value is None or value == "unknown":
                 return None
@@ -181,15 +183,9 @@ class Facts:
                     )
             return effects
         if name == "must_execute":
-            _choose(value, (True, False), "a value of must_execute")
+            one_of(value, (True, False), "a value of must_execute")
         elif name == "handle":
-            _choose(value, ("fresh", "named", None), "a handle rule")
+            one_of(value, ("fresh", "named", None), "a handle rule")
         elif not re.fullmatch(r"attribute:.+", str(value)):
-            _choose(value, (*INSTANCE_RULES, "attribute:NAME"), "an instance rule")
+            one_of(value, (*INSTANCE_RULES, "attribute:NAME"), "an instance rule")
         return value
-
-
-def _choose(value: object, choices: Iterable[object], what: str) -> None:
-    if value not in list(choices):
-        hint = did_you_mean(str(value), map(str, choices))
-        raise InputError(f"{value!r} is not {what}: expected one of {', '.join(map(repr, choices))}.{hint}")

@@ -40,7 +40,11 @@ def constant(value: Any, dtype: str | None = None) -> tuple[Raw, str]:
     natural = {"b": "i1", "i": "i32", "u": "i32", "f": "f32", "U": "!tf_type.string"}.get(array.dtype.kind)
     if natural is None or (natural == "f32" and not np.isfinite(array).all()):
         raise InputError(f"{value!r} cannot be an operand: expected a node, or finite numbers, bools or strings")
-    fits = dtype and natural in ("i32", "f32") and dtype.startswith(("f", "bf") if natural == "f32" else ("f", "bf", "i3", "i6"))
+    fits = (
+        dtype
+        and natural in ("i32", "f32")
+        and dtype.startswith(("f", "bf") if natural == "f32" else ("f", "bf", "i3", "i6"))
+    )
     element = dtype if dtype and fits else natural
 
     def literal(item: Any) -> str:
@@ -62,7 +66,7 @@ def input_arguments(op_type: str, count: int) -> list[Argument | None]:
     if spare < 0 or (spare and not lists):
         names = ", ".join(argument.name + "..." * (argument in lists) for argument in found.inputs)
         raise InputError(f"{op_type} was given {count} operands: expected {f'({names})' if names else 'none'}")
-    same_size = len({argument.count or argument.type for argument in lists}) == 1 and spare % len(lists) == 0
+    same_size = len({argument.number or argument.type for argument in lists}) == 1 and spare % len(lists) == 0
     sizes = {a: spare // len(lists) if same_size else spare * (a == lists[0]) for a in lists}
     return [argument for argument in found.inputs for _ in range(sizes.get(argument, 1))]
 
@@ -74,13 +78,17 @@ def input_dtypes(op_type: str, arguments: Sequence[Argument | None], types: Sequ
         selector = {"tf.IfRegion": "i1", "tf.CaseRegion": "i32"}.get(op_type)
         return [selector] * len(arguments)
     usual = {"cond": "i1", "shape": "i32", "indices": "i32", "axis": "i32", "reduction_indices": "i32"}
-    bound = {a.type: syntax.element_of(t) for a, t in zip(arguments, types) if a and t and (a.count or not found.is_list(a))}
+    bound = {
+        a.type: syntax.element_of(t) for a, t in zip(arguments, types) if a and t and (a.number or not found.is_list(a))
+    }
 
     def dtype(argument: Argument) -> str | None:
         if argument.type not in found.attributes:
             return syntax.element_type(argument.type)
         example = found.attributes[argument.type].example
-        return bound.get(argument.type) or usual.get(argument.name) or (syntax.element_type(example) if example else None)
+        return (
+            bound.get(argument.type) or usual.get(argument.name) or (syntax.element_type(example) if example else None)
+        )
 
     return [argument and dtype(argument) for argument in arguments]
 
@@ -118,8 +126,10 @@ def _output_types(
         dtypes = alike if given is None else given
     else:
         dtypes = [given or (alike[0] if alike else attribute.example or "f32")]
-    if output.count:
-        dtypes *= attributes.get(output.count) or sum(a is not None and a.count == output.count for a in arguments) or 1
+    if output.number:
+        dtypes *= (
+            attributes.get(output.number) or sum(a is not None and a.number == output.number for a in arguments) or 1
+        )
     return [f"tensor<*x{syntax.element_type(dtype)}>" for dtype in dtypes]
 
 

@@ -40,7 +40,7 @@ def _named_row(program: Program, name: str) -> int:
     structure = program._structure
     names, source = structure.lineage.names, structure.lineage.source
     op_id = names.numbers.get(name, len(structure.row_of_id))
-    if op_id < len(structure.row_of_id) and structure.row_of_id[op_id] >= 0:
+    if op_id < len(structure.row_of_id) and structure.row_of_id[op_id] >= 0 and names[op_id] == name:
         return int(structure.row_of_id[op_id])
     if name in names.numbers:
         for op, op_id in enumerate(structure.ops.id.tolist()):  # an op that took over the name of one that is gone
@@ -71,6 +71,11 @@ def value_number(program: Program, reference: object, near: int = -1) -> int:
     built = structure.lineage.built_values.get(reference, -1) if isinstance(reference, Hashable) else -1
     if isinstance(reference, View) and reference._structure.lineage is not structure.lineage:
         raise InputError(f"{reference!r} belongs to another program")
+    if isinstance(reference, Value) and reference.op:  # two versions may each have given its number to a new value
+        results = Op(program, op_row(program, reference)).results[reference.position :]
+        if not results:
+            raise InputError(f"{reference!r} is not in this version of the program")
+        return results[0]._index
     if isinstance(reference, Value) or built >= 0:
         value = reference._index if isinstance(reference, Value) else built
         if value >= len(structure.home) or structure.home[value] < 0:

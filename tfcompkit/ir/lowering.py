@@ -99,7 +99,7 @@ class Lowering:
         if self.form == "island":
             whole = Scope("", nodes=scope.nodes)
             island = Node(ISLAND, None, [], {}, [], [whole])
-            returned = self.graph(Scope("", nodes=[island], fetches=[*scope.returned(), island]), block)
+            returned: Sequence[int] = self.graph(Scope("", nodes=[island], fetches=[*scope.returned(), island]), block)
         else:
             returned = self.graph(scope, block) if self.form == "graph" else self.plain(scope, block)
         self.draft.op(RETURN, block, returned)
@@ -185,7 +185,9 @@ class Lowering:
         if node.type == ISLAND:
             members = node._regions[0].nodes
             self.plain(Scope("", nodes=members), inner)
-            outside = set(Scope("", nodes=[other for other in graph.nodes if other is not node], fetches=graph.fetches).used())
+            outside = set(
+                Scope("", nodes=[other for other in graph.nodes if other is not node], fetches=graph.fetches).used()
+            )
             outputs, names = [output for member in members for output in member if output in outside], []
         else:
             self.op(node, inner, named=False)

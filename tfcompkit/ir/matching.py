@@ -18,8 +18,18 @@ def matching(before: Program, after: Program) -> Ints:
     Versions of one program share op ids. Other programs are aligned like two texts, by each op's type and node name.
     """
     old, new = before._structure, after._structure
-    if old.lineage is new.lineage:
-        return np.append(new.row_of_id, filled(old.lineage.op_count))[old.ops.id]
+    related = old.lineage is new.lineage
+    rows = np.append(new.row_of_id, filled(old.lineage.op_count))[old.ops.id] if related else _aligned(before, after)
+    taken = np.zeros(len(new) + 1, bool)
+    taken[rows] = True
+    these, those = where(rows < 0), where(~taken[:-1])
+    if len(these) and len(those):  # ops that moved, or were added to both versions
+        free = {(new.type_of(op), new.lineage.names[new.ops.id[op]]): op for op in those.tolist()}
+        rows[these] = [free.pop((old.type_of(op), old.lineage.names[old.ops.id[op]]), -1) for op in these.tolist()]
+    return rows
+
+
+def _aligned(before: Program, after: Program) -> Ints:
     (these, old_keys), (those, new_keys) = _keys(before), _keys(after)
     start, shortest = 0, min(len(these), len(those))
     while start < shortest and old_keys[start] == new_keys[start]:
@@ -30,13 +40,12 @@ def matching(before: Program, after: Program) -> Ints:
     runs = [(0, 0, start), (len(these) - end, len(those) - end, end)]
     middles = old_keys[start : len(these) - end], new_keys[start : len(those) - end]
     if max(map(len, middles)) <= ALIGN_UP_TO:
-        runs += [(a + start, b + start, size) for a, b, size in SequenceMatcher(None, *middles, False).get_matching_blocks()]
-    rows = filled(len(old))
+        runs += [
+            (a + start, b + start, size) for a, b, size in SequenceMatcher(None, *middles, False).get_matching_blocks()
+        ]
+    rows = filled(len(before._structure))
     for a, b, size in runs:
         rows[these[a : a + size]] = those[b : b + size]
-    free = {(new.type_of(op), new.lineage.names[new.ops.id[op]]): op for op in np.setdiff1d(those, rows).tolist()}
-    for op in these[rows[these] < 0].tolist():  # ops that moved
-        rows[op] = free.pop((old.type_of(op), old.lineage.names[old.ops.id[op]]), -1)
     return rows
 
 
@@ -44,7 +53,9 @@ def _keys(program: Program) -> tuple[Ints, list[tuple[str, str]]]:
     structure = program._structure
     alone = structure.wrapped != structure.rows
     rows = where(~(alone & structure.is_a(ISLAND)) & ~(alone[structure.parent] & structure.is_a(YIELD)))
-    columns = zip(structure.ops.type[rows].tolist(), program._attributes[rows].tolist(), structure.ops.location[rows].tolist())
+    columns = zip(
+        structure.ops.type[rows].tolist(), program._attributes[rows].tolist(), structure.ops.location[rows].tolist()
+    )
     return rows, [(structure.lineage.op_types[op[0]], structure.lineage.wanted_name(*op)) for op in columns]
 
 

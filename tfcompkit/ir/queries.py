@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfcompkit.ir import syntax
-from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.facts import OpFacts
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, ints, where
 from tfcompkit.ir.structure import FUNCTION, MODULE
@@ -92,7 +92,10 @@ def attribute_is(program: Program, key: str, value: bool) -> Flags:
 def facts_column(program: Program) -> tuple[list[OpFacts], NDArray[np.intp]]:
     """The distinct facts in a program, and for each op the number of its own."""
     structure, facts = program._structure, program._facts
-    distinct, numbers = [facts.of(op_type) for op_type in structure.lineage.op_types], structure.ops.type.astype(np.intp)
+    distinct, numbers = (
+        [facts.of(op_type) for op_type in structure.lineage.op_types],
+        structure.ops.type.astype(np.intp),
+    )
     for op_id in facts.by_op:
         if (op := int(structure.row_of_id[op_id])) >= 0:
             numbers[op] = len(distinct)
@@ -170,7 +173,7 @@ def callees_first(program: Program) -> Ints:
 
 @per_program
 def entry_function(program: Program) -> int:
-    """The function that a program is about: the first public one with a body that nothing calls. -1 if none has a body."""
+    """The first public function with a body that nothing calls, or the nearest to that. -1 if none has a body."""
     structure = program._structure
     functions = where(structure.is_a(FUNCTION) & (structure.op_blocks.hi > structure.op_blocks.lo))
     private = np.array([text == "private" for text in attribute_column(program, functions, "sym_visibility")], bool)
@@ -186,4 +189,4 @@ def signature(program: Program, function: int) -> tuple[list[str], list[str]]:
     """A function's argument types and result types."""
     lineage = program._structure.lineage
     text = attribute_texts(program, function)["function_type"]
-    return syntax.Cursor(syntax.Source("function_type", text), lineage.aliases).signature()
+    return syntax.Cursor(Source("function_type", text), lineage.aliases).signature()

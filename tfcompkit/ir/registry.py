@@ -16,7 +16,7 @@ NEUTRAL_VALUES = {"int": 0, "float": 0.0, "bool": False, "string": "", "shape": 
 
 class Argument(NamedTuple):
     name: str
-    count: str  # the attribute that says how many tensors it stands for, or ""
+    number: str  # the attribute that says how many tensors it stands for, or ""
     type: str  # a dtype, or the attribute that holds one or a list of them
     is_reference: bool
 
@@ -33,7 +33,9 @@ class Signature(NamedTuple):
     attributes: dict[str, Attribute]
 
     def is_list(self, argument: Argument) -> bool:
-        return bool(argument.count) or (argument.type in self.attributes and "list" in self.attributes[argument.type].type)
+        return bool(argument.number) or (
+            argument.type in self.attributes and "list" in self.attributes[argument.type].type
+        )
 
 
 @cache
@@ -47,7 +49,7 @@ def signature(op_type: str) -> Signature | None:
     entry = op_table().get(RETIRED.get(op_type, op_type))
     if entry is None:
         return None
-    specs = {name: spec if isinstance(spec, list) else [spec, None] for name, spec in entry[4].items()}
+    specs: dict[str, Any] = {name: spec if isinstance(spec, list) else [spec, None] for name, spec in entry[4].items()}
     attributes = {name: Attribute(kind.rstrip("?"), "?" in kind, example) for name, (kind, example) in specs.items()}
     return Signature(arguments(entry[2]), arguments(entry[3]), attributes)
 
@@ -106,14 +108,18 @@ def required_attributes(op_type: str) -> dict[str, object]:
     found = signature(op_type)
     if found is None:
         return {}
-    derived = {part for argument in (found.inputs or []) + (found.outputs or []) for part in (argument.count, argument.type)}
+    derived = {
+        part for argument in (found.inputs or []) + (found.outputs or []) for part in (argument.number, argument.type)
+    }
     derived |= {"shape"} if op_type == "tf.VarHandleOp" else set()
     values: dict[str, object] = {}
     for name, attribute in found.attributes.items():
         if not attribute.optional and name not in derived and "func" not in attribute.type:
             neutral = [] if "list" in attribute.type else NEUTRAL_VALUES.get(attribute.type, Raw("f32"))
             values[name] = attribute.example or neutral
-    return values | ({"is_stateless": False} if op_type.removesuffix("Region") in ("tf.If", "tf.Case", "tf.While") else {})
+    return values | (
+        {"is_stateless": False} if op_type.removesuffix("Region") in ("tf.If", "tf.Case", "tf.While") else {}
+    )
 
 
 def new_type(name: str) -> str:

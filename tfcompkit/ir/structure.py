@@ -113,6 +113,7 @@ class Lineage:
     def rename(self, op_id: int, name: str) -> None:
         """Let a new op have a name that an op of another version has, as after an undo."""
         self.names[op_id] = name
+        self._names.numbers.setdefault(name, op_id)
 
     def wanted_name(self, type_number: int, attributes: int, location: int) -> str:
         op_type = self.op_types[type_number]

@@ -122,7 +122,9 @@ def encode(value: object) -> str:
             return f"[{', '.join(map(encode, value))}]"
         case dict():
             return dictionary({str(key): encode(item) for key, item in value.items()})
-    raise InputError(f"{value!r} cannot be an attribute: expected a bool, finite number, string, list, dict or Raw text")
+    raise InputError(
+        f"{value!r} cannot be an attribute: expected a bool, finite number, string, list, dict or Raw text"
+    )
 
 
 def decode(text: str, aliases: Mapping[str, str]) -> Any:
@@ -280,7 +282,10 @@ class Cursor:
                 start, self.at, key, text = simple.start(1), simple.end(), simple[2], simple[3]
             else:
                 start, key = self.skip(), self.need(A_KEY, "an attribute's name")
-                key, text = unquote(key) if key[0] == '"' else key, self.attribute_text() if self.accept("=") else "unit"
+                key, text = (
+                    unquote(key) if key[0] == '"' else key,
+                    self.attribute_text() if self.accept("=") else "unit",
+                )
             if key in texts:
                 self.refuse(start, f"the attribute '{key}' is given twice: expected it once")
             texts[key] = text

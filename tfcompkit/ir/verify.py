@@ -43,7 +43,7 @@ def verify(program: Program) -> Program:
 
 
 def _refuse(program: Program, faulty: Flags | Ints, message: str) -> None:
-    ops = where(faulty) if faulty.dtype == bool else faulty
+    ops = np.flatnonzero(faulty) if faulty.dtype == bool else faulty
     if len(ops):
         op = Op(program, int(ops.min()))
         raise op._error(message.replace("$op", op.type))
@@ -73,7 +73,9 @@ def _nesting(program: Program) -> None:
     for inner, outer in PARENTS.items():
         faulty = structure.is_a(inner) & ~structure.is_a(outer)[structure.parent]
         _refuse(program, faulty, f"$op is out of place: expected it directly inside a {outer}")
-    is_node = structure.lineage.op_types.mask(lambda name: name.startswith("tf_executor.") and name not in (GRAPH, YIELD))
+    is_node = structure.lineage.op_types.mask(
+        lambda name: name.startswith("tf_executor.") and name not in (GRAPH, YIELD)
+    )
     is_node, in_graph = is_node[structure.ops.type], structure.is_a(GRAPH)[structure.parent]
     _refuse(program, is_node & ~in_graph, f"$op is out of place: expected it directly inside a {GRAPH}")
     _refuse(program, in_graph & ~is_node, f"$op stands directly in a graph: expected '{ISLAND} wraps' before it")
@@ -100,7 +102,11 @@ def _terminators(program: Program) -> None:
             taken = (structure.results.hi - structure.results.lo)[owners] - (op_type == ISLAND)
             is_condition = (structure.blocks.region[blocks] == 0) & (op_type == "tf.WhileRegion")
             faulty = is_owner[owners] & (given != taken) & ~is_condition
-            _refuse(program, last[faulty], f"$op hands back the wrong number of values: expected one per result of its {op_type}")
+            _refuse(
+                program,
+                last[faulty],
+                f"$op hands back the wrong number of values: expected one per result of its {op_type}",
+            )
     _refuse(program, structure.is_a(MODULE) & (block_counts != 1), "expected one block in $op")
 
 
@@ -109,7 +115,11 @@ def _definitions(program: Program) -> None:
     structure = program._structure
     values, users = flattened(structure.operands, structure.rows)
     home, definer = structure.home[values], structure.definer[values]
-    start = np.where(definer >= 0, definer + 1, structure.first[structure.block_ops.items[structure.block_ops.lo[home] % len(structure)]])
+    start = np.where(
+        definer >= 0,
+        definer + 1,
+        structure.first[structure.block_ops.items[structure.block_ops.lo[home] % len(structure)]],
+    )
     same_function = structure.function[structure.owner[home]] == structure.function[users]
     visible = (home >= 0) & (start <= users) & (users <= structure.terminator[home]) & same_function
     for value, user in zip(values[~visible].tolist(), users[~visible].tolist()):
@@ -118,13 +128,19 @@ def _definitions(program: Program) -> None:
             raise Op(program, user)._error("it uses a result of an op that has been removed")
         if not _dominates(program, block, user):
             name = structure.value_name[value] or Value(program, value).name
-            raise Op(program, user)._error(f"{name} is not defined at this point: expected its definition earlier, in an enclosing block")
+            raise Op(program, user)._error(
+                f"{name} is not defined at this point: expected its definition earlier, in an enclosing block"
+            )
 
 
 def _dominates(program: Program, block: int, user: int) -> bool:
     """Whether every path through a region of several blocks passes `block` before it reaches the user's."""
     structure, owner = program._structure, int(program._structure.owner[block])
-    peers = [b for b in row(structure.op_blocks, owner).tolist() if structure.blocks.region[b] == structure.blocks.region[block]]
+    peers = [
+        b
+        for b in row(structure.op_blocks, owner).tolist()
+        if structure.blocks.region[b] == structure.blocks.region[block]
+    ]
     while user >= 0 and structure.ops.block[user] not in peers:
         user = int(structure.parent[user])
     if user < 0 or structure.ops.block[user] == block:
@@ -145,7 +161,11 @@ def _executor(program: Program) -> None:
     islands = where(structure.is_a(ISLAND))
     values, users = flattened(structure.operands, islands)
     _refuse(program, users[~is_control[values]], f"an island waits for a data value: expected only {CONTROL} operands")
-    _refuse(program, islands[~is_control[structure.results.hi[islands] - 1]], f"expected {CONTROL} as the last result of $op")
+    _refuse(
+        program,
+        islands[~is_control[structure.results.hi[islands] - 1]],
+        f"expected {CONTROL} as the last result of $op",
+    )
     yielded, users = flattened(structure.operands, islands - 1)
     results, _ = flattened(structure.results._replace(hi=structure.results.hi - 1), islands)
     mistyped = (structure.value_type[yielded] != structure.value_type[results]) | is_control[results]
@@ -156,10 +176,14 @@ def _executor(program: Program) -> None:
     for graph in where(structure.is_a(GRAPH)).tolist():
         fetched, results = row(structure.operands, graph - 1), row(structure.results, graph)
         if not np.array_equal(structure.value_type[fetched[~is_control[fetched]]], structure.value_type[results]):
-            raise Op(program, graph - 1)._error("the fetched values differ from the graph's results: expected the same types")
+            raise Op(program, graph - 1)._error(
+                "the fetched values differ from the graph's results: expected the same types"
+            )
     sinks, sources = where(structure.is_a(SINK)), where(structure.is_a(SOURCE))
     tokens = structure.uses[structure.operands.lo[sinks]]
-    _refuse(program, sinks[~np.isin(tokens, structure.results.lo[sources] + 1)], "expected the token of a Source for $op")
+    _refuse(
+        program, sinks[~np.isin(tokens, structure.results.lo[sources] + 1)], "expected the token of a Source for $op"
+    )
     sink_counts = np.bincount(structure.definer[tokens], minlength=len(structure))
     _refuse(program, sources[sink_counts[sources] != 1], "expected exactly one Sink to take the token of this $op")
 
@@ -185,7 +209,9 @@ def _functions(program: Program) -> None:
                 raise function._error(f"its arguments differ from its type: expected ({', '.join(inputs)})")
             last = Op(program, int(structure.terminator[block._index]))
             if last.type == RETURN and (returned := [value.type for value in last.operands]) != outputs:
-                raise last._error(f"this returns ({', '.join(returned)}): expected ({', '.join(outputs)}), as the function's type says")
+                raise last._error(
+                    f"this returns ({', '.join(returned)}): expected ({', '.join(outputs)}), as its function says"
+                )
 
 
 def _calls(program: Program) -> None:

@@ -120,6 +120,10 @@ class Value(View):
     """A result of an op, or an argument of a function or region."""
 
     @property
+    def _identity(self) -> int:
+        return -1 - self._index if (op := self.op) is None else (op._identity << 32) + self.position
+
+    @property
     def type(self) -> str:
         return self._structure.lineage.value_types[self._structure.value_type[self._index]]
 

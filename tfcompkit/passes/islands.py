@@ -54,7 +54,9 @@ class Splitter:
         draft, start = self.draft, self.draft.size
         draft.op(YIELD, inner, results, location=location)
         made = draft.typed_values([*map(draft.type_of, results), CONTROL])
-        draft.op(ISLAND, self.structure.ops.block[old], list(dict.fromkeys(waits)), made, 0, location, regions=[[inner]])
+        draft.op(
+            ISLAND, self.structure.ops.block[old], list(dict.fromkeys(waits)), made, 0, location, regions=[[inner]]
+        )
         self.order += [start, start + 1]
         self.origins.update({start: old, start + 1: old})
         self.maker.update(dict.fromkeys(made, made[-1]))
@@ -83,7 +85,9 @@ class Splitter:
         for definer in structure.definer[self.operands(island - 1)].tolist():
             if definer >= 0 and structure.parent[definer] != island:
                 if structure.type_of(definer) != ISLAND:
-                    message = "yields a value from an op that is no island: expected a tf.Identity of that value instead"
+                    message = (
+                        "yields a value from an op that is no island: expected a tf.Identity of that value instead"
+                    )
                     raise Op(self.program, island)._error(f"this island cannot be broken up, as it {message}")
                 waits.append(int(structure.results.hi[definer]) - 1)
         return self.joined([self.replaced.get(value, value) for value in waits], island)
@@ -105,7 +109,10 @@ class Splitter:
         (end,) = self.joined([node for op, node in nodes.items() if op not in followed], island)
         *results, control = row(structure.results, island).tolist()
         for result, yielded in zip(results, self.operands(island - 1)):
-            self.replaced[result], self.exits[result] = self.replaced.get(yielded, yielded), [*self.exits.get(yielded, ()), end]
+            self.replaced[result], self.exits[result] = (
+                self.replaced.get(yielded, yielded),
+                [*self.exits.get(yielded, ()), end],
+            )
         self.replaced[control] = end
         return nodes
 
@@ -128,7 +135,9 @@ class Splitter:
             graph, *rest = row(structure.children, function).tolist()
             if structure.type_of(graph) != GRAPH or len(rest) != 1:
                 name = Op(self.program, function)
-                raise name._error(f"the islands of {name} cannot be broken up: expected its body to be one graph and a return")
+                raise name._error(
+                    f"the islands of {name} cannot be broken up: expected its body to be one graph and a return"
+                )
             self.order += range(done, structure.first[graph])
             self.graph(graph)
             done = graph

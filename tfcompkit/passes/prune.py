@@ -13,7 +13,7 @@ from tfcompkit.analysis.reach import reach, uses
 from tfcompkit.analysis.stages import Stages, worklist_stages
 from tfcompkit.analysis.why import Why, counted, report
 from tfcompkit.ir import edits, lookup, queries
-from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.kernel import Flags, Ints, grouped, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.shown import Shown
@@ -46,7 +46,9 @@ def optional_ops(program: Program, pinned: Flags) -> Flags:
     effects = declared(program)
     optional = ~effects.says_nothing & ~pinned & ~queries.facts_mask(program, lambda facts: facts.terminator)
     optional[effects.op[(effects.kind != READ) & ~((effects.kind == ALLOC) & effects.on_own_result)]] = False
-    return optional & program._structure.is_a(FUNCTION)[program._structure.function] & ~program._structure.is_a(FUNCTION)
+    return (
+        optional & program._structure.is_a(FUNCTION)[program._structure.function] & ~program._structure.is_a(FUNCTION)
+    )
 
 
 class Pruning(Shown):
@@ -67,7 +69,10 @@ class Pruning(Shown):
         required, sinks = where(~self._optional[:-1]), where(structure.is_a(SINK))
         sources = structure.definer[structure.uses[structure.operands.lo[sinks]]]
         # An op needs what it holds and cannot do without, and its operands. A loop's Source needs its Sink.
-        needers, needed = np.concatenate([structure.parent[required], users, sources]), np.concatenate([required, definers, sinks])
+        needers, needed = (
+            np.concatenate([structure.parent[required], users, sources]),
+            np.concatenate([required, definers, sinks]),
+        )
         self._needed_by, self._worklist = reach(len(structure) - 1, grouped(needers, len(structure), needed))
 
     @cached_property
@@ -102,7 +107,12 @@ class Pruning(Shown):
     def rows(self) -> list[dict[str, object]]:
         """One dict per op, as `pandas.DataFrame` takes them."""
         return [
-            {"function": str(op.function), "op": op.name, "type": op.type, "kept": bool(self._needed_by[op._index] >= 0)}
+            {
+                "function": str(op.function),
+                "op": op.name,
+                "type": op.type,
+                "kept": bool(self._needed_by[op._index] >= 0),
+            }
             | {"method": "graph" if self._by_graph[op._index] else "unused"}
             for op in self.original.ops
         ]
@@ -130,10 +140,13 @@ def prune(program: Program, *, preserve: Iterable[str] = (), method: str = "auto
     >>> tk.prune(program.with_facts(check, must_execute=False)).pruned
     [check]
     """
-    if method not in METHODS:
-        raise InputError(f"{method!r} is not a method of pruning: expected one of {', '.join(map(repr, METHODS))}")
+    one_of(method, METHODS, "a method of pruning")
     queries.checked(program)
     names = [preserve] if isinstance(preserve, str) else list(preserve)
     if odd := [name for name in names if not isinstance(name, str)]:
-        raise InputError(f"preserve takes op types, not {odd[0]!r}. To keep one op, use with_facts(op, must_execute=True)")
-    return Pruning(program, method, frozenset(name if "." in name else edits.known_type(program, name) for name in names))
+        raise InputError(
+            f"preserve takes op types, not {odd[0]!r}. To keep one op, use with_facts(op, must_execute=True)"
+        )
+    return Pruning(
+        program, method, frozenset(name if "." in name else edits.known_type(program, name) for name in names)
+    )

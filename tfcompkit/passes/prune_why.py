@@ -65,7 +65,9 @@ def _kept(pruning: Pruning, op: Op) -> tuple[str, list[Step], list[Op]]:
     if len(path) > 1:
         reason = f"{path[-1]}, which {anchor}, needs it" + f" by way of {listed(path[1:-1], 3)}" * (len(path) > 2)
     else:
-        reason = f"it {anchor}" if op in (path[0], cause) and path[0] == op else f"it is inside {path[0]}, which {anchor}"
+        reason = (
+            f"it {anchor}" if op in (path[0], cause) and path[0] == op else f"it is inside {path[0]}, which {anchor}"
+        )
     return reason, steps, [op] * (path[0] != op) + path
 
 
@@ -100,10 +102,16 @@ def _pruned(pruning: Pruning, op: Op) -> tuple[str, list[Step], list[Op]]:
     steps = [Step(f"{op} is inside {whole}, and goes with it", op)] * (whole != op)
     rows = dict.fromkeys(_unit(pruning, user) for user in users[definers == unit].tolist())
     others = [Op(program, int(structure.wrapped[user])) for user in rows]
-    needs = f"only {listed(others)}, pruned as well, {'needs' if len(others) == 1 else 'need'} it" if others else "nothing needs it"
+    needs = (
+        f"only {listed(others)}, pruned as well, {'needs' if len(others) == 1 else 'need'} it"
+        if others
+        else "nothing needs it"
+    )
     steps += [Step(f"{other} needs it, but is pruned too", other) for other in others[:6]]
     effects = listed(map(repr, whole.facts.effects or ()))
-    declares = f"declares {effects or 'no effect'}" if whole.facts.effects is not None else "says nothing about its effects"
+    declares = (
+        f"declares {effects or 'no effect'}" if whole.facts.effects is not None else "says nothing about its effects"
+    )
     if not pruning._by_graph[unit]:
         trait = "it at most reads or allocates, without MustExecute" if effects else "it has no effect"
         steps.append(Step(f"{whole} {declares}", whole))

@@ -69,10 +69,16 @@ class Comparison(Shown):
             for style in new:
                 yield Change(style, True, *_missing(new[style], backward, old[style], len(forward)))
                 yield Change(style, False, *_missing(old[style], forward, new[style], len(backward)))
-        for old_marks, new_marks in ([lens.marks(lens.result(program)) for program in programs] for lens in self._lenses):
+        for old_marks, new_marks in (
+            [lens.marks(lens.result(program)) for program in programs] for lens in self._lenses
+        ):
             for style in new_marks:
-                yield Change(style, True, where(new_work & new_marks[style] & (backward >= 0) & ~old_marks[style][backward]))
-                yield Change(style, False, where(old_work & old_marks[style] & (forward >= 0) & ~new_marks[style][forward]))
+                yield Change(
+                    style, True, where(new_work & new_marks[style] & (backward >= 0) & ~old_marks[style][backward])
+                )
+                yield Change(
+                    style, False, where(old_work & old_marks[style] & (forward >= 0) & ~new_marks[style][forward])
+                )
 
     def _edited(self, ops: Ints) -> Ints:
         """Those whose attributes, declared effects or operands differ. Cheap tests on columns name the suspects."""
@@ -82,7 +88,13 @@ class Comparison(Shown):
         suspect |= np.isin(new.ops.id[ops], [*self.before._facts.by_op, *self.after._facts.by_op])
         suspect |= new.is_a(*self.before._facts.by_type, *self.after._facts.by_type)[ops]
         pairs = zip(olds[suspect].tolist(), ops[suspect].tolist())
-        return ints([b for a, b in pairs if self._content(self.before, a, self._forward) != self._content(self.after, b, new.rows)])
+        return ints(
+            [
+                b
+                for a, b in pairs
+                if self._content(self.before, a, self._forward) != self._content(self.after, b, new.rows)
+            ]
+        )
 
     def _content(self, program: Program, op: int, rows: Ints) -> object:
         structure, facts = program._structure, self.after._facts
@@ -116,7 +128,10 @@ class Comparison(Shown):
     def _lines(self, most: int, changes: Iterable[Change], arrow: str = "->") -> list[str]:
         lines = []
         for change in changes:
-            subjects, rest = [f" {arrow} ".join(names) for names in self._subjects(change, most)], len(change.ops) - most
+            subjects, rest = (
+                [f" {arrow} ".join(names) for names in self._subjects(change, most)],
+                len(change.ops) - most,
+            )
             word = change.word.replace(" edge", " edges") if len(change.ops) > 1 else change.word
             lines.append(f"{word}: {listed(subjects + [f'{rest:,} more'] * (rest > 0), most + 1)}")
         return lines
@@ -129,7 +144,9 @@ class Comparison(Shown):
 def _missing(edges: tuple[Ints, Ints], counterpart: Ints, others: tuple[Ints, Ints], count: int) -> tuple[Ints, Ints]:
     """The edges that the other program lacks."""
     width, (sources, targets) = np.int64(count + 1), edges
-    missing = ~np.isin((counterpart[sources] + 1) * width + counterpart[targets] + 1, (others[0] + 1) * width + others[1] + 1)
+    missing = ~np.isin(
+        (counterpart[sources] + 1) * width + counterpart[targets] + 1, (others[0] + 1) * width + others[1] + 1
+    )
     pairs = np.unique(np.stack([sources[missing], targets[missing]]), axis=1)
     return pairs[0], pairs[1]
 

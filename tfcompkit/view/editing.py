@@ -37,7 +37,11 @@ class Edit(NamedTuple):
             lines = "".join(f"    {line!r}\n" for line in self.arguments[0].splitlines(keepends=True))
             return f"edited = tk.load(\n{lines.rstrip()},\n    facts_from=edited,\n)"
         plain = all(key.isidentifier() and key not in ("in", "is", "if", "class", "from") for key in self.keywords)
-        keywords = [f"{key}={_code(value)}" for key, value in self.keywords.items()] if plain else [f"**{_code(self.keywords)}"]
+        keywords = (
+            [f"{key}={_code(value)}" for key, value in self.keywords.items()]
+            if plain
+            else [f"**{_code(self.keywords)}"]
+        )
         return f"edited = edited.{self.method}({', '.join([*map(_code, self.arguments), *keywords])})"
 
 
@@ -78,10 +82,22 @@ def attribute_control(op: Op, key: str, default: object = None) -> Control:
     if text is not None and len(text) > LONGEST_EDITABLE:
         return Control(f"attr:{key}", key, "fixed", text[:200] + "...", lambda _: [])
     value = default if text is None else op.attrs[key]
-    kinds: dict[type, tuple[str, Callable[[Any], object]]] = {bool: ("switch", bool), int: ("number", _whole_number), str: ("text", str)}
+    kinds: dict[type, tuple[str, Callable[[Any], object]]] = {
+        bool: ("switch", bool),
+        int: ("number", _whole_number),
+        str: ("text", str),
+    }
     exact = not (isinstance(value, str) and not value.isprintable()) and not (type(value) is int and abs(value) > 2**53)
-    kind, read = kinds[type(value)] if type(value) in kinds and exact else ("code", lambda new: Raw(new) if new else None)
-    return Control(f"attr:{key}", key, kind, text if kind == "code" else value, lambda new: [Edit("with_attr", (op.name,), {key: read(new)})])
+    kind, read = (
+        kinds[type(value)] if type(value) in kinds and exact else ("code", lambda new: Raw(new) if new else None)
+    )
+    return Control(
+        f"attr:{key}",
+        key,
+        kind,
+        text if kind == "code" else value,
+        lambda new: [Edit("with_attr", (op.name,), {key: read(new)})],
+    )
 
 
 def attribute_controls(op: Op) -> list[Control]:
@@ -104,7 +120,11 @@ def attribute_controls(op: Op) -> list[Control]:
 def reference(value: Value) -> str:
     """A name by which an edit can find a value again."""
     if value.op:
-        return f"{Op(value.program, int(value._structure.wrapped[value.op._index])).name}:{value.position}".removesuffix(":0")
+        return (
+            f"{Op(value.program, int(value._structure.wrapped[value.op._index])).name}:{value.position}".removesuffix(
+                ":0"
+            )
+        )
     return value.name
 
 
@@ -138,18 +158,25 @@ class Names:
 
     def placeholder(self, value_type: str, near: Op | None) -> Edit:
         """What stands in for an operand that is not connected."""
-        return Edit("with_op", ("Placeholder",), {"name": self.new("input"), "types": value_type} | ({"near": near.name} if near else {}))
+        return Edit(
+            "with_op",
+            ("Placeholder",),
+            {"name": self.new("input"), "types": value_type} | ({"near": near.name} if near else {}),
+        )
 
 
 def op_types(program: Program) -> list[str]:
     """The ops that can be added by hand: all that need no function, region or loop frame."""
+
     def is_simple(op_type: str) -> bool:
         found = registry.signature(op_type)
         return bool(found and found.inputs is not None and not any("func" in a.type for a in found.attributes.values()))
 
     simple = [op_type[3:] for op_type in op_table() if op_type.startswith("tf.") and is_simple(op_type)]
     simple = [name for name in simple if registry.full_type(name).startswith("tf.")]
-    return list(dict.fromkeys([*COMMON_OPS, *(name[3:] for name in program._facts.by_type if name.startswith("tf.")), *simple]))
+    return list(
+        dict.fromkeys([*COMMON_OPS, *(name[3:] for name in program._facts.by_type if name.startswith("tf.")), *simple])
+    )
 
 
 def add_op(program: Program, name_of_type: str, selected: Sequence[Op | Value]) -> list[Edit]:
@@ -157,19 +184,29 @@ def add_op(program: Program, name_of_type: str, selected: Sequence[Op | Value]) 
     op_type, names = edits.known_type(program, name_of_type), Names(program)
     found = registry.signature(op_type)
     arguments = inference.input_arguments(op_type, len(found.inputs or []) if found else 0)
-    offered = [thing if isinstance(thing, Value) else thing.results[0] for thing in selected if isinstance(thing, Value) or thing.results]
+    offered = [
+        thing if isinstance(thing, Value) else thing.results[0]
+        for thing in selected
+        if isinstance(thing, Value) or thing.results
+    ]
     offered = [value for value in offered if value.type != CONTROL]
     near = next((thing for thing in selected if isinstance(thing, Op) and thing.function), None)
     steps, operands = list[Edit](), list[str]()
     for dtype in inference.input_dtypes(op_type, arguments, [None] * len(arguments)):
-        fits = [value for value in offered if bool(syntax.RESOURCE_TYPE.match(value.type)) == (dtype == "!tf_type.resource")]
+        fits = [
+            value for value in offered if bool(syntax.RESOURCE_TYPE.match(value.type)) == (dtype == "!tf_type.resource")
+        ]
         if fits:
             offered.remove(fits[0])
         else:
             steps.append(names.placeholder(inference.argument_type(dtype or "f32"), near))
         operands.append(reference(fits[0]) if fits else steps[-1].keywords["name"])
     name = names.new("v" if op_type == "tf.VarHandleOp" else op_type.partition(".")[2])
-    keywords = {"name": name} | ({"near": near.name} if near else {}) | ({"shared_name": name} if op_type == "tf.VarHandleOp" else {})
+    keywords = (
+        {"name": name}
+        | ({"near": near.name} if near else {})
+        | ({"shared_name": name} if op_type == "tf.VarHandleOp" else {})
+    )
     return [*steps, Edit("with_op", (name_of_type, *operands), keywords)]
 
 
@@ -190,7 +227,9 @@ def op_buttons(op: Op) -> list[Control]:
     def delete(_: object) -> list[Edit]:
         names, steps = Names(op.program), list[Edit]()
         for user in _users(op):
-            steps += _rewire(user, {n: None for n, value in enumerate(_data_operands(user)) if producer(value) == op}, names)
+            steps += _rewire(
+                user, {n: None for n, value in enumerate(_data_operands(user)) if producer(value) == op}, names
+            )
         steps = [step for step in steps if step != Edit("without", (op.name,))]
         return [*steps, Edit("without", (op.name,))]
 
@@ -217,11 +256,20 @@ def pair_buttons(source: Op | Value, target: Op | Value) -> list[Control]:
 
     if isinstance(source, Op) and target.type in SCAFFOLDING and target.facts.terminator:
         fetched = source._index in edits.returned_ops(program)
-        button("fetch", f"{'Stop fetching' if fetched else 'Fetch'} {source}", lambda: [Edit("with_fetch", (source.name, not fetched))])
+        button(
+            "fetch",
+            f"{'Stop fetching' if fetched else 'Fetch'} {source}",
+            lambda: [Edit("with_fetch", (source.name, not fetched))],
+        )
         return buttons
-    old, results = _data_operands(target), [source] if isinstance(source, Value) else [v for v in source.results if v.type != CONTROL]
+    old, results = (
+        _data_operands(target),
+        [source] if isinstance(source, Value) else [v for v in source.results if v.type != CONTROL],
+    )
     found = registry.signature(target.type)
-    arguments = inference.input_arguments(target.type, len(old)) if found and len(old) >= len(found.inputs or []) else []
+    arguments = (
+        inference.input_arguments(target.type, len(old)) if found and len(old) >= len(found.inputs or []) else []
+    )
     for place, value in list(enumerate(old))[:12]:
         argument = arguments[place] if place < len(arguments) else None
         slot = f"operand {place}" + (f" ({argument.name})" if argument else "")

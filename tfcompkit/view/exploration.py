@@ -63,7 +63,9 @@ class Exploration:
 
     def text(self) -> str:
         if len(self.program._structure) > EDITABLE_UP_TO:
-            raise InputError("this program is too large to edit as text here: use tfcompkit.save, an editor and tfcompkit.load")
+            raise InputError(
+                "this program is too large to edit as text here: use tfcompkit.save, an editor and tfcompkit.load"
+            )
         return to_mlir(self.program)
 
     # Changes to the program.
@@ -136,7 +138,11 @@ class Exploration:
     def fold(self, key: str, opened: bool) -> None:
         group = scene.whole(self.program, self.folds, self._revealed(self.program)).groups.get(key)
         if group and not opened:
-            self.keys = [k for k, op in zip(self.keys, self.selection) if not (isinstance(op, Op) and group.holds(op) and k != key)]
+            self.keys = [
+                k
+                for k, op in zip(self.keys, self.selection)
+                if not (isinstance(op, Op) and group.holds(op) and k != key)
+            ]
         self.folds[key], self.stepping = opened, None
         self.layouts.start_afresh()
 
@@ -153,7 +159,9 @@ class Exploration:
         if lens is None or lens.stages is None:
             self.stepping = None
             return
-        stages = self.stepping[1] if self.stepping and self.stepping[0] is lens else lens.stages(lens.result(self.program))
+        stages = (
+            self.stepping[1] if self.stepping and self.stepping[0] is lens else lens.stages(lens.result(self.program))
+        )
         if not len(stages):
             raise InputError("there is nothing to step through: no op here reads or writes a resource")
         self.stepping, self.baseline = (lens, stages, min(max(number, 0), len(stages) - 1)), ""
@@ -161,7 +169,11 @@ class Exploration:
     # What it looks like.
 
     def _focus(self, program: Program) -> list[Op | Value]:
-        return [Op(program, int(self.stepping[1]._ops[self.stepping[2]]))] if self.stepping else self._things(self.keys, program)
+        return (
+            [Op(program, int(self.stepping[1]._ops[self.stepping[2]]))]
+            if self.stepping
+            else self._things(self.keys, program)
+        )
 
     def _revealed(self, program: Program) -> list[int]:
         structure = program._structure
@@ -190,7 +202,7 @@ class Exploration:
         if self.baseline in LANDMARKS["effects"]:
             return Comparison(self.program.with_landmark("effects", self.baseline), self.program, self.lenses)
         before = {"start": self.history[0].program, "other": self.other}.get(self.baseline, self.previous)
-        return before and Comparison(before, self.program, self.lenses)
+        return Comparison(before, self.program, self.lenses) if before else None
 
     def figures(self, whys: Sequence[Why], comparison: Comparison | None) -> list[tuple[Figure, Layout]]:
         if self.baseline and comparison:
@@ -219,7 +231,9 @@ class Exploration:
             return []
         causes = ("op", "edited", "data", "control", "must-execute")
         answers = [change for change in comparison._changes if change.style not in causes]
-        lines = comparison._lines(2, [*answers, *(c for c in comparison._changes if c.style in causes and self.baseline)], "\u2192")
+        lines = comparison._lines(
+            2, [*answers, *(c for c in comparison._changes if c.style in causes and self.baseline)], "\u2192"
+        )
         unchanged = " and ".join(lens.title.lower() for lens in self.lenses) or "the picture"
         return [f"Nothing changed in {unchanged}."] * (not answers) + [line[0].upper() + line[1:] for line in lines]
 
@@ -227,17 +241,20 @@ class Exploration:
         """Everything that the page needs in order to draw itself, but for the source text."""
         selection, results, comparison = self.selection, self.results, self.comparison()
         explained = [] if self.stepping else inspector.whys(selection, results)
-        try:
-            figures = self.figures([why for _, why in explained], comparison)
-            body, width, height = svg.drawing(figures)
-            shape = f"{self.view} {[id(layout) if self.view != 'lanes' else layout.height for _, layout in figures]}"
-            drawn = {"svg": body, "width": width, "height": height, "shape": shape, "legend": svg.legend([f for f, _ in figures])}
-        except InputError as error:
-            drawn = {"svg": "", "width": 1, "height": 1, "shape": "", "legend": [], "trouble": error.message}
+        figures = self.figures([why for _, why in explained], comparison)
+        body, width, height = svg.drawing(figures)
+        shape = f"{self.view} {[id(layout) if self.view != 'lanes' else layout.height for _, layout in figures]}"
+        drawn = {"svg": body, "width": width, "height": height, "shape": shape, "legend": svg.legend(figures)}
         stage = None
         if self.stepping:
             lens, stages, number = self.stepping
-            stage = {"lens": lens.name, "title": lens.title, "number": number, "count": len(stages), **stages[number]._asdict()}
+            stage = {
+                "lens": lens.name,
+                "title": lens.title,
+                "number": number,
+                "count": len(stages),
+                **stages[number]._asdict(),
+            }
             del stage["op"]
         return {
             "picture": drawn,

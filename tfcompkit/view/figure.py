@@ -35,7 +35,11 @@ class Figure:
         structure, place = self.scene.structure, self.scene.place[:-1]
         self._work = ~structure.is_a(*SCAFFOLDING) & (place >= 0)
         self._sizes = np.bincount(place[self._work], minlength=len(self.scene.items))
-        self.notes = {item.key: counted(size, "op") for item, size in zip(self.scene.items, self._sizes.tolist()) if item.kind == "folded"}
+        self.notes = {
+            item.key: counted(size, "op")
+            for item, size in zip(self.scene.items, self._sizes.tolist())
+            if item.kind == "folded"
+        }
 
     def mark(self, style: str, flags: Flags, words: str = "") -> None:
         """A folded group takes a mark that all its ops have. With `words` it also says how many have it."""
@@ -43,7 +47,9 @@ class Figure:
         for item, count, size in zip(self.scene.items, counts.tolist(), self._sizes.tolist()):
             if item.kind == "folded" and words and 0 < count < size:
                 self.notes[item.key] += f", {count:,} {words}"
-            elif (item.kind == "folded" and count and (count == size or not words)) or (item.op >= 0 and flags[item.op]):
+            elif (item.kind == "folded" and count and (count == size or not words)) or (
+                item.op >= 0 and flags[item.op]
+            ):
                 self.styles.setdefault(item.key, []).append(style)
 
     def mark_ops(self, style: str, ops: Ints) -> None:
@@ -74,7 +80,9 @@ class Figure:
         for style, flags in lens.marks(result).items():
             self.mark(style, flags & (style != "pruned" or number == len(stages) - 1))
         reached = np.append(0, np.cumsum(seen))
-        self.mark("waiting", (reached[structure.rows + 1] == reached[structure.first]) & ~seen[structure.parent], "to come")
+        self.mark(
+            "waiting", (reached[structure.rows + 1] == reached[structure.first]) & ~seen[structure.parent], "to come"
+        )
         self.mark_ops("current", stages._ops[number : number + 1])
         self._annotate(lens, result)
         return self
@@ -85,13 +93,17 @@ class Figure:
         for change in comparison._changes:
             if not (gains if change.gained else losses):
                 continue
-            rows = [ops if change.gained or not is_later else comparison._forward[ops] for ops in change[2:] if ops is not None]
+            rows = [
+                ops if change.gained or not is_later else comparison._forward[ops]
+                for ops in change[2:]
+                if ops is not None
+            ]
             rows = [ops[np.all([other >= 0 for other in rows], axis=0)] for ops in rows]
             if change.targets is None:
                 self.mark_ops({"op": change.word}.get(change.style, "changed"), rows[0])
                 continue
             present = {link[:3]: place for place, link in enumerate(self.links)}
-            for link in self.scene.links(change.style, *rows, "gained" if change.gained else "lost"):
+            for link in self.scene.links(change.style, rows[0], rows[1], "gained" if change.gained else "lost"):
                 if link[:3] not in present and change.style != "data":
                     self.links.append(link)
                 elif link[:3] in present and (change.gained or not is_later):
@@ -109,8 +121,13 @@ class Figure:
         hiding = [item.key for thing in selection if (item := self.scene.item_of(thing))]
         for item in self.scene.items:
             if item.selects in chosen or item.key in hiding or item.selects in keys:
-                self.styles.setdefault(item.key, []).append("selected" if item.selects in chosen or item.key in hiding else "lit")
-        self.links = [link._replace(state=f"{link.state} lit".strip()) if (link.kind, link.ends) in on_path else link for link in self.links]
+                self.styles.setdefault(item.key, []).append(
+                    "selected" if item.selects in chosen or item.key in hiding else "lit"
+                )
+        self.links = [
+            link._replace(state=f"{link.state} lit".strip()) if (link.kind, link.ends) in on_path else link
+            for link in self.links
+        ]
 
 
 class Layouts:

@@ -37,7 +37,9 @@ def controls(selection: Selection, results: Results) -> dict[str, list[Control]]
     if not selection or not isinstance(op := selection[0], Op):
         return {}
     traits = [control for lens, _ in reversed(results) for control in lens.controls(op) if op.type not in SCAFFOLDING]
-    attributes = [control for control in editing.attribute_controls(op) if control.id not in {trait.id for trait in traits}]
+    attributes = [
+        control for control in editing.attribute_controls(op) if control.id not in {trait.id for trait in traits}
+    ]
     return {"traits": traits + editing.op_buttons(op), "attributes": attributes}
 
 
@@ -60,7 +62,11 @@ def _properties(thing: Op | Value) -> list[tuple[str, str]]:
     node = Op(thing.program, thing._structure.node(thing._index))
     waits = listed(value.name[1:] for value in node.operands[:200] if value.type == CONTROL)
     found = [("Operands", "\n".join(operands)), ("Results", "\n".join(value.type for value in thing.results[:12]))]
-    return [(label, text) for label, text in [*found, ("Control inputs", waits), ("Made at", thing.python_line or "")] if text]
+    return [
+        (label, text)
+        for label, text in [*found, ("Control inputs", waits), ("Made at", thing.python_line or "")]
+        if text
+    ]
 
 
 def _joining(source: Op | Value, target: Op | Value) -> list[tuple[str, str]]:
@@ -75,11 +81,19 @@ def _joining(source: Op | Value, target: Op | Value) -> list[tuple[str, str]]:
 
 def panel(program: Program, selection: Selection, results: Results, explained: list[tuple[str, Why]]) -> dict[str, Any]:
     sections = [
-        _section(title, why.summary, [_link(*step) for step in why.steps[:60]], why.rule)
-        for title, why in explained
+        _section(title, why.summary, [_link(*step) for step in why.steps[:60]], why.rule) for title, why in explained
     ]
-    hazards = [hazard for lens, result in results for hazard in lens.warnings(result) if not selection or hazard.op in selection]
-    heading: dict[str, Any] = {"title": " and ".join(thing.name for thing in selection), "subtitle": "", "properties": []}
+    hazards = [
+        hazard
+        for lens, result in results
+        for hazard in lens.warnings(result)
+        if not selection or hazard.op in selection
+    ]
+    heading: dict[str, Any] = {
+        "title": " and ".join(thing.name for thing in selection),
+        "subtitle": "",
+        "properties": [],
+    }
     if len(selection) == 2:
         heading["properties"] = _joining(*selection)
     elif selection:
@@ -99,7 +113,12 @@ def panel(program: Program, selection: Selection, results: Results, explained: l
         group: [{key: value for key, value in control._asdict().items() if key != "edits"} for control in members]
         for group, members in controls(selection, results).items()
     }
-    return {**heading, "sections": sections, "warnings": [_link(h.message, h.op) for h in hazards[:20]], "controls": groups}
+    return {
+        **heading,
+        "sections": sections,
+        "warnings": [_link(h.message, h.op) for h in hazards[:20]],
+        "controls": groups,
+    }
 
 
 def source_lines(program: Program, selection: Selection) -> list[tuple[str, str, int | None]]:
@@ -107,11 +126,16 @@ def source_lines(program: Program, selection: Selection) -> list[tuple[str, str,
     structure = program._structure
     if len(structure) <= WHOLE_TEXT_UP_TO:
         return _whole_text(program)
-    focus = next((thing._index for thing in selection if isinstance(thing, Op)), structure.first[queries.entry_function(program)])
+    focus = next(
+        (thing._index for thing in selection if isinstance(thing, Op)), structure.first[queries.entry_function(program)]
+    )
     node = structure.node(int(focus))
     peers = row(structure.children, structure.parent[node])
     start = max(0, int(np.searchsorted(peers, node)) - 40)
-    lines = [_line(program, first_line(program, int(structure.wrapped[peer])), peer) for peer in peers[start : start + 100].tolist()]
+    lines = [
+        _line(program, first_line(program, int(structure.wrapped[peer])), peer)
+        for peer in peers[start : start + 100].tolist()
+    ]
     return [("// The program is large, so this is only the text around the selection.", "", None), *lines]
 
 

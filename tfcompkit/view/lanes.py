@@ -58,7 +58,11 @@ class Lanes(Scene):
         chosen = set(list(dict.fromkeys([*log.resource[focused].tolist(), *sorted(every, key=bool)]))[:MOST_LANES])
         lanes = [resource for resource in every if resource in chosen]
         fitting = accesses[np.isin(log.resource[accesses], lanes)]
-        start = max(0, int(np.searchsorted(fitting, focused[0])) - MOST_OPS // 2) if len(focused) and len(fitting) > MOST_OPS else 0
+        start = (
+            max(0, int(np.searchsorted(fitting, focused[0])) - MOST_OPS // 2)
+            if len(focused) and len(fitting) > MOST_OPS
+            else 0
+        )
         writes: dict[int, dict[int, bool]] = {}
         for access in fitting[start : start + MOST_OPS].tolist():
             resource, op = int(log.resource[access]), int(self.structure.wrapped[log.op[access]])
@@ -72,12 +76,21 @@ class Lanes(Scene):
         for op, column in columns.items():
             widths[column] = max(widths[column], min(250, text_width(ops[op].name, 12) + 34))
         holder = Op(program, int(self.structure.parent[log.op[accesses[0]]]))
-        is_body = holder.function is not None and holder._index in (holder.function._index, self.structure.body_graph[holder.function._index])
+        is_body = holder.function is not None and holder._index in (
+            holder.function._index,
+            self.structure.body_graph[holder.function._index],
+        )
         left_out = len(accesses) - len(fitting[start : start + MOST_OPS])
-        title = f"{holder.function}" + f", in {holder}" * (not is_body) + f" ({left_out:,} more accesses are not shown)" * bool(left_out)
+        title = (
+            f"{holder.function}"
+            + f", in {holder}" * (not is_body)
+            + f" ({left_out:,} more accesses are not shown)" * bool(left_out)
+        )
         self.heading(str(accesses[0]), title)
         names = {lane: resource_name(program, lane) for lane in lanes}
-        lefts = np.cumsum([min(280, max(text_width(name, 12) for name in names.values())) + 28, *(width + GAP for width in widths)])
+        lefts = np.cumsum(
+            [min(280, max(text_width(name, 12) for name in names.values())) + 28, *(width + GAP for width in widths)]
+        )
         middles = {lane: self.layout.height + PITCH * (n + 0.5) for n, lane in enumerate(lanes)}
         for lane, middle in middles.items():
             self.add(Item(f"lane:{accesses[0]}:{lane}", "lane", names[lane]))
@@ -85,23 +98,34 @@ class Lanes(Scene):
         for op, touched in writes.items():
             for lane, is_write in touched.items():
                 key, column = key_of(ops[op]), columns[op]
-                self.add(Item(f"{lane}:{key}", "chip", ops[op].name, "write" if is_write else "read", "", op, key), [op])
+                self.add(
+                    Item(f"{lane}:{key}", "chip", ops[op].name, "write" if is_write else "read", "", op, key), [op]
+                )
                 self.chips.setdefault(op, {})[lane] = self.items[-1]
-                self.layout.boxes[f"{lane}:{key}"] = Box(lefts[column] + widths[column] / 2, middles[lane] + 4, widths[column], CHIP_HEIGHT)
-        self.layout.width, self.layout.height = max(self.layout.width, lefts[-1] - GAP + 10), self.layout.height + PITCH * len(lanes) + 8
+                self.layout.boxes[f"{lane}:{key}"] = Box(
+                    lefts[column] + widths[column] / 2, middles[lane] + 4, widths[column], CHIP_HEIGHT
+                )
+        self.layout.width, self.layout.height = (
+            max(self.layout.width, lefts[-1] - GAP + 10),
+            self.layout.height + PITCH * len(lanes) + 8,
+        )
 
     def structure_links(self) -> list[Link]:
         return []
 
     def links(self, kind: str, before: Ints, after: Ints, state: str = "") -> list[Link]:
         links, both = [], np.isin(before, [*self.chips]) & np.isin(after, [*self.chips])
-        for these, those in ((self.chips[a], self.chips[b]) for a, b in zip(before[both].tolist(), after[both].tolist())):
+        for these, those in (
+            (self.chips[a], self.chips[b]) for a, b in zip(before[both].tolist(), after[both].tolist())
+        ):
             pairs = [(these[lane], those[lane]) for lane in these if lane in those]
             pairs.sort(key=lambda pair: "write" not in (pair[0].detail, pair[1].detail))
             source, target = pairs[0] if pairs else (next(iter(these.values())), next(iter(those.values())))
             links.append(Link(kind, source.key, target.key, (source.selects, target.selects), state))
             if pairs and source != target:
-                self.layout.paths[links[-1][:3]] = self._along_lane(self.layout.boxes[source.key], self.layout.boxes[target.key])
+                self.layout.paths[links[-1][:3]] = self._along_lane(
+                    self.layout.boxes[source.key], self.layout.boxes[target.key]
+                )
         return links
 
     def _along_lane(self, source: Box, target: Box) -> list[Point]:
@@ -112,4 +136,13 @@ class Lanes(Scene):
         top, left, right = y - CHIP_HEIGHT / 2, left - 16, right + 16
         high, end = top - 10, (right - ARROW * 0.7, top - ARROW * 0.7)
         rise = [(left, top), (left + 5, high), (left + 8, high), (left + 20, high)]
-        return [*rise, (left + 20, high), (right - 20, high), (right - 20, high), (right - 12, high), (right - 8, high + 2), end, (right, top)]
+        return [
+            *rise,
+            (left + 20, high),
+            (right - 20, high),
+            (right - 20, high),
+            (right - 12, high),
+            (right - 8, high + 2),
+            end,
+            (right, top),
+        ]

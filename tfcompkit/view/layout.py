@@ -1,30 +1,23 @@
 """Where things go. Graphviz places the boxes once; an edge that comes later is routed around them."""
 
-import json
-import os
-import shutil
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple
 
 import graphviz
 import numpy as np
 
-from tfcompkit.ir.errors import InputError
+from tfcompkit.view import dot, layers
 from tfcompkit.view.scene import Item, Link
 
 Point = tuple[float, float]
 TITLE_SIZE, NOTE_SIZE, LINE_HEIGHT, WIDEST = 13, 11, 14, 280
 ARROW = 7.0
+DOT = dot.Dot()
 PANE = 680, 380  # the usual room for a graph in the workbench
 BENDS = (0, 25, -25, 60, -60, 110, -110, 170, -170, 250, -250)
 BEZIER = np.array([[(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3] for t in np.linspace(0, 1, 31)])
-NO_GRAPHVIZ = (
-    "Graphviz cannot be loaded, so there is no picture. On Debian or Ubuntu, run: "
-    "apt-get install libx11-6 libxext6 libxrender1 libglib2.0-0 libexpat1"
-)
+NO_GRAPHVIZ = "For a better layout: apt-get install graphviz"
 
 
 class Box(NamedTuple):
@@ -43,6 +36,7 @@ class Layout:
     boxes: dict[str, Box]
     paths: dict[tuple[str, str, str], list[Point]] = field(default_factory=dict)
     frames: frozenset[str] = frozenset()
+    remark: str = ""
 
     def path(self, link: Link) -> list[Point]:
         key = link.kind, link.source, link.target
@@ -58,17 +52,27 @@ class Layout:
             return [(x, y - 7), (x + 34, y - 22), (x + 36, y + 20), (x + ARROW, y + 9), (x, y + 7)]
         paths, ends = _curves(source, target), np.array([source[:2], target[:2]])
         points = BEZIER @ paths[:, :4]
-        boxes = np.array([box for key, box in self.boxes.items() if key not in self.frames and box not in (source, target)])
+        boxes = np.array(
+            [box for key, box in self.boxes.items() if key not in self.frames and box not in (source, target)]
+        )
         boxes = boxes.reshape(-1, 4)
-        boxes = boxes[(abs(boxes[:, :2] - ends.mean(axis=0)) < boxes[:, 2:] / 2 + abs(ends[0] - ends[1]) / 2 + 200).all(axis=1)]
+        boxes = boxes[
+            (abs(boxes[:, :2] - ends.mean(axis=0)) < boxes[:, 2:] / 2 + abs(ends[0] - ends[1]) / 2 + 200).all(axis=1)
+        ]
         beside = [path for key, path in self.paths.items() if link.source in key or link.target in key][-10:]
-        wires = np.array([BEZIER[::5] @ path[n : n + 4] for path in beside for n in range(0, len(path) - 2, 3)][:16]).reshape(-1, 2)
-        obstacles = np.concatenate([boxes + np.array([0, 0, 12, 12]), np.column_stack([wires, np.full((len(wires), 2), 9)])])
+        wires = np.array(
+            [BEZIER[::5] @ path[n : n + 4] for path in beside for n in range(0, len(path) - 2, 3)][:16]
+        ).reshape(-1, 2)
+        obstacles = np.concatenate(
+            [boxes + np.array([0, 0, 12, 12]), np.column_stack([wires, np.full((len(wires), 2), 9)])]
+        )
         (x, y), (xs, ys, widths, heights) = points.transpose(2, 0, 1)[..., None], obstacles.T
         hits = (abs(x - xs) < widths / 2) & (abs(y - ys) < heights / 2)
         outside = ((points < -12) | (points > (self.width + 12, self.height + 12))).any(axis=2)
         length = np.hypot(*np.diff(points, axis=1).transpose(2, 0, 1)).sum(axis=1)
-        cost = 12 * (hits[..., : len(boxes)].any(axis=2) | outside).sum(axis=1) + hits[..., len(boxes) :].any(axis=2).sum(axis=1)
+        cost = 12 * (hits[..., : len(boxes)].any(axis=2) | outside).sum(axis=1) + hits[..., len(boxes) :].any(
+            axis=2
+        ).sum(axis=1)
         return [(x, y) for x, y in paths[np.argmin(cost + length / 25)].tolist()]
 
 
@@ -82,10 +86,15 @@ def _curves(source: Box, target: Box) -> np.ndarray:
     start, tip = border(source, np.array([target[:2]])), border(target, np.array([source[:2]]))
     line = tip - start
     side = line[:, ::-1] * (1, -1) / (np.hypot(*line[0]) or 1)
-    first, second = (start + line * share + side * bends.reshape(-1, 1) for share, bends in zip((0.3, 0.7), np.meshgrid(BENDS, BENDS)))
+    first, second = (
+        start + line * share + side * bends.reshape(-1, 1)
+        for share, bends in zip((0.3, 0.7), np.meshgrid(BENDS, BENDS))
+    )
     start, tip = border(source, first), border(target, second)
     end = tip + (second - tip) / np.maximum(np.hypot(*(second - tip).T), 1e-9)[:, None] * ARROW
-    is_outside = [(abs(point - box[:2]) * 2 > box[2:]).any(axis=1) for point, box in ((first, source), (second, target))]
+    is_outside = [
+        (abs(point - box[:2]) * 2 > box[2:]).any(axis=1) for point, box in ((first, source), (second, target))
+    ]
     usable = is_outside[0] & is_outside[1]
     return np.stack([start, first, second, end, tip], axis=1)[usable | ~usable.any()]
 
@@ -105,15 +114,63 @@ def size_of(item: Item, note: str) -> tuple[float, float]:
 
 
 def lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str]) -> Layout:
-    """Unconnected parts stand in a row, unless that is so wide that packing them shows them larger."""
-    in_a_row = _lay_out(items, links, notes, {})
-    if in_a_row.width < max(PANE[0] * 1.2, in_a_row.height * PANE[0] / PANE[1]) or len(items) > 60:
-        return in_a_row
-    packed = _lay_out(items, links, notes, {"pack": "10", "packmode": "clust"})
-    return min(in_a_row, packed, key=lambda layout: max(layout.width / PANE[0], layout.height / PANE[1]))
+    """Unconnected parts stand in one row, unless that is so wide that several rows show them larger."""
+    whole = _connected(items, links, notes)
+    if (
+        whole.width < max(PANE[0] * 1.1, whole.height * PANE[0] / PANE[1])
+        or not 1 < len(parts := _parts(items, links)) <= 50
+    ):
+        return whole
+    layouts = [
+        _connected([i for i in items if i.key in part], [link for link in links if link.source in part], notes)
+        for part in parts
+    ]
+    layouts.sort(key=lambda layout: -layout.height)
+    widths = np.linspace(max(layout.width for layout in layouts), whole.width, 12).tolist()
+    options = [whole, *(_in_rows(layouts, width) for width in widths)]
+    return min(options, key=lambda layout: max(layout.width / PANE[0], layout.height / PANE[1]))
 
 
-def _lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str], options: Mapping[str, str]) -> Layout:
+def _parts(items: Sequence[Item], links: Sequence[Link]) -> list[set[str]]:
+    part_of = {item.key: {item.key} for item in items}
+    for one, other in [*((item.key, item.parent) for item in items if item.parent), *(link[1:3] for link in links)]:
+        if part_of[one] is not part_of[other]:
+            part_of.update(dict.fromkeys(joined := part_of[one] | part_of[other], joined))
+    return list({id(part): part for part in part_of.values()}.values())
+
+
+def _in_rows(layouts: Sequence[Layout], width: float) -> Layout:
+    joined, x, y = Layout(0, 0, {}, remark=layouts[0].remark), 0.0, 0.0
+    for layout in layouts:
+        if x and x + layout.width > width:
+            x, y = 0, joined.height + 28
+        joined.boxes |= {key: box._replace(x=box.x + x, y=box.y + y) for key, box in layout.boxes.items()}
+        joined.paths |= {key: [(px + x, py + y) for px, py in path] for key, path in layout.paths.items()}
+        joined.frames |= layout.frames
+        joined.width, joined.height = max(joined.width, x + layout.width), max(joined.height, y + layout.height)
+        x += layout.width + 28
+    return joined
+
+
+def _connected(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str]) -> Layout:
+    """If Graphviz fails on a graph, its other way of ranking may not."""
+    try:
+        if layout := _by_graphviz(items, links, notes, newrank=True) or _by_graphviz(
+            items, links, notes, newrank=False
+        ):
+            return layout
+        remark = ""
+    except dot.Missing:
+        remark = NO_GRAPHVIZ
+    placed = layers.place(items, links, {item.key: size_of(item, notes.get(item.key, "")) for item in items})
+    boxes, frames = {key: Box(*box) for key, box in placed.items()}, frozenset(i.key for i in items if i.kind == "open")
+    whole = boxes.pop("")
+    return Layout(whole.width, whole.height, boxes, {}, frames, remark)
+
+
+def _by_graphviz(
+    items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str], newrank: bool
+) -> Layout | None:
     """Graphviz is told sizes and numbers only, never a name from the program."""
     names = {item.key: f"{'cluster_' * (item.kind == 'open')}n{n}" for n, item in enumerate(items)}
     inside: dict[str, list[Item]] = {item.key: [] for item in items if item.kind == "open"} | {"": []}
@@ -133,8 +190,15 @@ def _lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, s
     def anchor(key: str, which: int) -> str:
         return anchor(inside[key][which].key, which) if key in inside else names[key]
 
-    settings = {"compound": "true", "newrank": "true", "nodesep": "0.28", "ranksep": "0.48", "fontname": "Courier", "fontsize": "12"}
-    graph = graphviz.Digraph(graph_attr={**settings, **options}, node_attr={"shape": "box", "fixedsize": "true", "label": ""})
+    settings = {
+        "compound": "true",
+        "newrank": str(newrank).lower(),
+        "nodesep": "0.28",
+        "ranksep": "0.48",
+        "fontname": "Courier",
+        "fontsize": "12",
+    }
+    graph = graphviz.Digraph(graph_attr=settings, node_attr={"shape": "box", "fixedsize": "true", "label": ""})
     graph.edge_attr["arrowsize"] = f"{ARROW / 10}"
     fill(graph, "")
     ends = [f"{names[item.key]};" for item in inside[""] if item.kind == "end"]
@@ -142,8 +206,11 @@ def _lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, s
     keys = [key for key in dict.fromkeys(link[:3] for link in links) if key[1] != key[2]]
     for number, (kind, source, target) in enumerate(keys):
         clips = {side: names[key] for side, key in (("ltail", source), ("lhead", target)) if key in inside}
-        graph.edge(anchor(source, -1), anchor(target, 0), id=str(number), weight="2" if kind == "effect" else "1", **clips)
-    placed = json.loads(_run_dot(graph.source))
+        graph.edge(
+            anchor(source, -1), anchor(target, 0), id=str(number), weight="2" if kind == "effect" else "1", **clips
+        )
+    if (placed := DOT.layout(graph.source)) is None:
+        return None
     width, height = map(float, placed["bb"].split(",")[2:])
 
     def point(text: str) -> Point:
@@ -162,29 +229,3 @@ def _lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, s
             tip, *curve = map(point, edge["pos"].split())
             layout.paths[keys[int(edge["id"])]] = [*curve, tip]
     return layout
-
-
-@cache
-def _pygraphviz() -> Any:
-    try:
-        import pygraphviz
-    except ImportError:
-        return None
-    # The first layout may print a Fontconfig warning from C, which a notebook would show as an error.
-    kept = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        pygraphviz.AGraph(string="digraph { a }").draw(format="json0", prog="dot")
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
-    return pygraphviz
-
-
-def _run_dot(source: str) -> bytes:
-    if library := _pygraphviz():
-        return library.AGraph(string=source).draw(format="json0", prog="dot")
-    if program := shutil.which("dot"):
-        return subprocess.run([program, "-Tjson0"], input=source.encode(), capture_output=True, check=True).stdout
-    raise InputError(NO_GRAPHVIZ)

@@ -8,7 +8,7 @@ from tfcompkit.analysis.effects import Effects, effects
 from tfcompkit.analysis.stages import Stages
 from tfcompkit.analysis.why import Hazard, Why, counted
 from tfcompkit.ir import queries, registry
-from tfcompkit.ir.errors import InputError, did_you_mean
+from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.facts import EMBEDDING, INSTANCE_RULES, Effect
 from tfcompkit.ir.kernel import Flags, Ints
 from tfcompkit.ir.program import Program
@@ -59,7 +59,13 @@ def _effect_note(result: Effects, op: Op) -> str:
     if len(found) > 1:
         writes, reads = (sum(kind in access.kinds for access in found) for kind in ("write", "read"))
         unknown = [repr(access) for access in found if access.resource == "any resource"]
-        return unknown[0] if unknown else f"may write {counted(writes, 'resource')}" if writes else f"reads {reads} resources"
+        return (
+            unknown[0]
+            if unknown
+            else f"may write {counted(writes, 'resource')}"
+            if writes
+            else f"reads {reads} resources"
+        )
     return repr(found[0]).replace("device ordinal", "ordinal").removeprefix("allocates ") if found else ""
 
 
@@ -71,13 +77,27 @@ def _effect_controls(op: Op) -> list[Control]:
         return fact_edit(op, effects=[] if choice == "none" else choice if choice == "unknown" else choice.split(", "))
 
     usual = op.program._facts.of(op.type).effects
-    targets = [str(effect).partition(" ")[2] for effect in (*(op.facts.effects or ()), *(usual or ())) if effect.side != "result"]
+    targets = [
+        str(effect).partition(" ")[2]
+        for effect in (*(op.facts.effects or ()), *(usual or ()))
+        if effect.side != "result"
+    ]
     targets += [EMBEDDING, *op.program._facts.kinds]
-    choices = [text(op.facts.effects), text(usual), *(f"{kind} {t}" for t in targets for kind in ("read", "write")), "none", "unknown"]
+    choices = [
+        text(op.facts.effects),
+        text(usual),
+        *(f"{kind} {t}" for t in targets for kind in ("read", "write")),
+        "none",
+        "unknown",
+    ]
     controls = [Control("effects", "Effects", "choice", choices[0], set_effects, list(dict.fromkeys(choices)))]
     if any(effect.side is None for effect in op.facts.effects or ()):
         rules = list(dict.fromkeys([*INSTANCE_RULES, op.facts.instance]))
-        controls.append(Control("instance", "Instance", "choice", op.facts.instance, lambda rule: fact_edit(op, instance=rule), rules))
+        controls.append(
+            Control(
+                "instance", "Instance", "choice", op.facts.instance, lambda rule: fact_edit(op, instance=rule), rules
+            )
+        )
     found = registry.signature(op.type)
     if "ordinal" in op.facts.instance or (found and "device_ordinal" in found.attributes):
         controls.insert(0, attribute_control(op, "device_ordinal", -1)._replace(label="Device ordinal"))
@@ -107,9 +127,17 @@ PRUNING = Lens(
         "pruned": result._needed_by < 0,
         "must-execute": queries.facts_mask(result.original, lambda facts: facts.must_execute),
     },
-    leads=lambda result: [(op.name, [op]) for op in (Op(result.original, op) for op in result._rows(False)[:LEADS].tolist())],
+    leads=lambda result: [
+        (op.name, [op]) for op in (Op(result.original, op) for op in result._rows(False)[:LEADS].tolist())
+    ],
     controls=lambda op: [
-        Control("must_execute", "MustExecute", "switch", op.facts.must_execute, lambda on: fact_edit(op, must_execute=bool(on)))
+        Control(
+            "must_execute",
+            "MustExecute",
+            "switch",
+            op.facts.must_execute,
+            lambda on: fact_edit(op, must_execute=bool(on)),
+        )
     ],
     stages=Pruning.stages,
 )
@@ -119,6 +147,5 @@ LENSES: dict[str, Lens[Any]] = {lens.name: lens for lens in (EFFECTS, PRUNING)}
 def chosen(names: Iterable[str] | str | None) -> list[Lens[Any]]:
     names = list(LENSES) if names is None else [names] if isinstance(names, str) else list(names)
     for name in names:
-        if name not in LENSES:
-            raise InputError(f"{name!r} is not an analysis: expected {' or '.join(map(repr, LENSES))}.{did_you_mean(str(name), LENSES)}")
+        one_of(name, LENSES, "an analysis")
     return [LENSES[name] for name in dict.fromkeys(names)]

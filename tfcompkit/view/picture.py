@@ -7,7 +7,7 @@ from typing import Any
 
 from tfcompkit.analysis.why import Why
 from tfcompkit.formats.files import write_whole
-from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.shown import Shown
 from tfcompkit.ir.views import Op, Value
@@ -23,8 +23,7 @@ VIEWS = ("graph", "nearby", "lanes")
 
 
 def checked_view(view: str) -> str:
-    if view not in VIEWS:
-        raise InputError(f"{view!r} is not a view: expected one of {', '.join(map(repr, VIEWS))}")
+    one_of(view, VIEWS, "a view")
     return view
 
 
@@ -35,23 +34,24 @@ def nearby(program: Program, things: Sequence[Op | Value], results: Results) -> 
 def captions(before: Program, after: Program) -> tuple[str, str]:
     """What tells two programs apart: their landmarks, else their files, else their order."""
     dates = {"before": "Before December 2021", "after": "After December 2021", "today": "TensorFlow 2.22"}
-    for describe in (
-        lambda program: dates[program.landmark("effects")],
-        lambda program: os.path.basename(source.name) if (source := program._structure.lineage.source) else "Built",
-    ):
-        if describe(before) != describe(after):
-            return describe(before), describe(after)
-    return "Before", "After"
+    sources = [program._structure.lineage.source for program in (before, after)]
+    files = [os.path.basename(source.name) if source else "Built" for source in sources]
+    options = [[dates[program.landmark("effects")] for program in (before, after)], files, ["Before", "After"]]
+    return next((left, right) for left, right in options if left != right)
 
 
-def side_by_side(comparison: Comparison, scenes: Sequence[scene.Scene], layouts: Layouts) -> list[tuple[Figure, Layout]]:
+def side_by_side(
+    comparison: Comparison, scenes: Sequence[scene.Scene], layouts: Layouts
+) -> list[tuple[Figure, Layout]]:
     figures = [
         Figure(one, caption).show([(lens, lens.result(one.program)) for lens in comparison._lenses])
         for one, caption in zip(scenes, captions(comparison.before, comparison.after))
     ]
     figures[0].show_changes(comparison, gains=False, losses=True)
     figures[1].show_changes(comparison, gains=True, losses=False)
-    placed = {n: layouts.of(figures[n], figures[1 - n].links) for n in sorted((0, 1), key=lambda n: -len(scenes[n].items))}
+    placed = {
+        n: layouts.of(figures[n], figures[1 - n].links) for n in sorted((0, 1), key=lambda n: -len(scenes[n].items))
+    }
     return [(figures[n], placed[n]) for n in (0, 1)]
 
 
@@ -96,12 +96,18 @@ def draw(
             return Lanes(one, [op._index for op in ops])
         if view == "nearby" and not focus:
             raise InputError("the view 'nearby' needs an op: expected around=...")
-        return scene.only(one, nearby(one, ops, [(lens, lens.result(one)) for lens, _ in results])) if ops else scene.whole(one, {})
+        return (
+            scene.only(one, nearby(one, ops, [(lens, lens.result(one)) for lens, _ in results]))
+            if ops
+            else scene.whole(one, {})
+        )
 
     if isinstance(thing, Comparison):
         figures = side_by_side(thing, [scene_of(thing.before), scene_of(thing.after)], Layouts())
     else:
-        figure = Figure(scene.only(program, list(dict.fromkeys(thing.path))[:40]) if isinstance(thing, Why) else scene_of(program))
+        figure = Figure(
+            scene.only(program, list(dict.fromkeys(thing.path))[:40]) if isinstance(thing, Why) else scene_of(program)
+        )
         figure.show(results or [(EFFECTS, EFFECTS.result(program))] * (view == "lanes"))
         figure.light(focus, [thing] if isinstance(thing, Why) else [])
         figures = [(figure, Layouts().of(figure))]
@@ -120,15 +126,14 @@ def _subject(thing: object, show: Iterable[str] | None) -> tuple[Program, Result
     elif isinstance(thing, Program | Islands):
         program = thing.program if isinstance(thing, Islands) else thing
     else:
-        raise InputError(f"a {type(thing).__name__} cannot be drawn: expected a program, a result, a comparison or a why")
+        raise InputError(
+            f"a {type(thing).__name__} cannot be drawn: expected a program, a result, a comparison or a why"
+        )
     return program, list(({lens: lens.result(program) for lens in lenses if lens not in given} | given).items())
 
 
 def mime_bundle(thing: object) -> dict[str, str]:
     """The picture, under the text where that says what a picture cannot."""
     text = f'<pre style="white-space:pre-wrap;margin:0 0 8px">{svg.escaped(repr(thing))}</pre>'
-    try:
-        picture = thing if isinstance(thing, Picture) else draw(thing)
-    except InputError as error:
-        return {"text/plain": repr(thing), "text/html": f"{text}<p>{svg.escaped(error.message)}</p>"}
+    picture = thing if isinstance(thing, Picture) else draw(thing)
     return {"text/plain": repr(thing), "text/html": text * (not isinstance(thing, Picture | Program)) + picture._html()}

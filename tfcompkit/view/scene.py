@@ -83,9 +83,13 @@ def op_item(op: Op, parent: str = "", scope: str = "") -> Item:
     key, title, short_type = key_of(op), op.name.removeprefix(scope), op.type.partition(".")[2]
     unnamed = bool(re.fullmatch(rf"{re.escape(short_type)}(_\d+)?", title))
     if op.type in ("tf.Const", "arith.constant"):
-        value = re.fullmatch(r"(?:dense<)?(.{1,30}?)>? : .*", queries.attribute_texts(op.program, op._index).get("value", "")[:200])
+        value = re.fullmatch(
+            r"(?:dense<)?(.{1,30}?)>? : .*", queries.attribute_texts(op.program, op._index).get("value", "")[:200]
+        )
         text = re.sub(r"-?\d\.\d+[eE][-+]\d+", lambda number: f"{float(number[0]):.4g}", value[1]) if value else "..."
-        return Item(key, "small", (text if len(text) <= 14 else "constant") if unnamed else title, "", parent, op._index, key)
+        return Item(
+            key, "small", (text if len(text) <= 14 else "constant") if unnamed else title, "", parent, op._index, key
+        )
     if op.facts.terminator:
         return Item(key, "end", short_type.lower() if unnamed else title, "", parent, op._index, key)
     kind = "small" if op.type == "tf.Placeholder" else "op"
@@ -128,7 +132,9 @@ class Scene:
         for edge in drawn[np.sort(firsts)].tolist():
             source, target = self.items[sources[edge]], self.items[targets[edge]]
             start = key_of(Op(self.program, int(wrapped[before[edge]]))) if before[edge] >= 0 else source.selects
-            links.append(Link(kind, source.key, target.key, (start, key_of(Op(self.program, int(wrapped[after[edge]])))), state))
+            links.append(
+                Link(kind, source.key, target.key, (start, key_of(Op(self.program, int(wrapped[after[edge]])))), state)
+            )
         return links
 
     def structure_links(self) -> list[Link]:
@@ -153,7 +159,9 @@ class Scene:
 def _op_group(op: Op) -> Group:
     structure, blocks = op._structure, row(op._structure.op_blocks, op._index).tolist()
     graph = structure.body_graph[op._index]
-    return Group(key_of(op), op.name, row(structure.children, graph if graph >= 0 else op._index), op._index, "", blocks)
+    return Group(
+        key_of(op), op.name, row(structure.children, graph if graph >= 0 else op._index), op._index, "", blocks
+    )
 
 
 def _members(program: Program, group: Group) -> list[Group | Op]:
@@ -162,7 +170,14 @@ def _members(program: Program, group: Group) -> list[Group | Op]:
     if group.op >= 0 and structure.ops.regions[group.op] > 1:
         titles, regions = REGION_TITLES.get(structure.type_of(group.op), ()), structure.blocks.region
         return [
-            Group(f"region:{n}:{group.key}", titles[n] if titles else f"region {n}", nodes[regions[structure.ops.block[nodes]] == n], -1, "", [*blocks])
+            Group(
+                f"region:{n}:{group.key}",
+                titles[n] if titles else f"region {n}",
+                nodes[regions[structure.ops.block[nodes]] == n],
+                -1,
+                "",
+                [*blocks],
+            )
             for n, blocks in groupby(group.blocks, lambda block: int(regions[block]))
         ]
     scopes: dict[str | int, list[int]] = {}
@@ -227,7 +242,9 @@ def whole(program: Program, folds: Mapping[str, bool], reveal: Sequence[int] = (
     return scene
 
 
-def _draw(scene: Scene, group: Group, frame: str, contents: Mapping[str, list[Group | Op]], reveal: Sequence[int]) -> None:
+def _draw(
+    scene: Scene, group: Group, frame: str, contents: Mapping[str, list[Group | Op]], reveal: Sequence[int]
+) -> None:
     structure, crowded = scene.structure, len(contents[group.key]) > CROWDED
     if group.op < 0 or structure.ops.regions[group.op] == 1:
         arguments = [value for block in group.blocks for value in row(structure.arguments, block).tolist()]
@@ -248,10 +265,23 @@ def _draw(scene: Scene, group: Group, frame: str, contents: Mapping[str, list[Gr
         selects, nodes = (member.key, [structure.node(member.op)]) if member.op >= 0 else ("", member.nodes.tolist())
         short_type = structure.type_of(member.op).partition(".")[2] if member.op >= 0 else ""
         detail = short_type * (short_type != "func" and not member.title.startswith(short_type))
-        scene.add(Item(member.key, "open" if member.key in contents else "folded", member.title, detail, frame, member.op, selects), nodes)
+        scene.add(
+            Item(
+                member.key,
+                "open" if member.key in contents else "folded",
+                member.title,
+                detail,
+                frame,
+                member.op,
+                selects,
+            ),
+            nodes,
+        )
         if member.key in contents:
             _draw(scene, member, member.key, contents, reveal)
-    if group.op >= 0 and (graph := structure.body_graph[group.op]) >= 0:  # a graph and its return are drawn as the fetch
+    if (
+        group.op >= 0 and (graph := structure.body_graph[group.op]) >= 0
+    ):  # a graph and its return are drawn as the fetch
         scene.place[graph : graph + 2] = scene.place[graph - 1]
 
 

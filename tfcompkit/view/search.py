@@ -26,11 +26,15 @@ def _index(program: Program) -> list[tuple[int, str, str]]:
     ops = where(~structure.is_a(*SCAFFOLDING) | structure.is_a(FUNCTION))
     names, texts = lineage.names, [" ".join(text[:80] for text in entry.texts.values()) for entry in lineage.attributes]
     entries = []
-    for op, op_id, op_type, number in zip(*(c.tolist() for c in (ops, structure.ops.id[ops], structure.ops.type[ops], program._attributes[ops]))):
+    for op, op_id, op_type, number in zip(
+        *(c.tolist() for c in (ops, structure.ops.id[ops], structure.ops.type[ops], program._attributes[ops]))
+    ):
         words = f"{lineage.op_types[op_type]} {texts[number] * (lineage.op_types[op_type] != FUNCTION)}"
         if len(ops) <= IN_FULL_UP_TO:
             view = Op(program, op)
-            words += f" {_about(view).replace('writes', 'writes updates')} {' '.join(queries.attribute_texts(program, op))}"
+            words += (
+                f" {_about(view).replace('writes', 'writes updates')} {' '.join(queries.attribute_texts(program, op))}"
+            )
             words += " " + " ".join(value.name for value in view.operands[:20] if value.op is None)
         entries.append((op, names[op_id].lower(), words.lower()))
     return entries
@@ -43,4 +47,7 @@ def search(program: Program, text: str) -> list[dict[str, str]]:
     named = (op for op, name, _ in entries if all(word in name for word in words))
     others = (op for op, name, more in entries if all(word in name or word in more for word in words))
     hits = list(dict.fromkeys([*exact, *islice(named, MOST_HITS), *islice(others, MOST_HITS)]))[:MOST_HITS]
-    return [{"key": key_of(op), "name": op.name, "about": _about(op) or op.type} for op in (Op(program, hit) for hit in hits)]
+    return [
+        {"key": key_of(op), "name": op.name, "about": _about(op) or op.type}
+        for op in (Op(program, hit) for hit in hits)
+    ]

@@ -51,12 +51,20 @@ def _text(text: str, x: float, y: float, style: str, width: float = math.inf, si
 
 
 def _rect(box: Box, style: str, radius: float, grow: float = 0) -> str:
-    x, y, width, height = box.x - box.width / 2 - grow, box.y - box.height / 2 - grow, box.width + 2 * grow, box.height + 2 * grow
-    return f'<rect class="{style}" x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" rx="{radius + grow:g}"/>'
+    x, y, width, height = (
+        box.x - box.width / 2 - grow,
+        box.y - box.height / 2 - grow,
+        box.width + 2 * grow,
+        box.height + 2 * grow,
+    )
+    place = f'x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}"'
+    return f'<rect class="{style}" {place} rx="{radius + grow:g}"/>'
 
 
 def _badge(style: str, sign: str, x: float, y: float) -> str:
-    return f'<g class="badge {style}-badge"><circle cx="{x:.1f}" cy="{y:.1f}" r="7"/>{_text(sign, x, y + 3.7, "sign")}</g>'
+    return (
+        f'<g class="badge {style}-badge"><circle cx="{x:.1f}" cy="{y:.1f}" r="7"/>{_text(sign, x, y + 3.7, "sign")}</g>'
+    )
 
 
 def _item(item: Item, box: Box, styles: Sequence[str], note: str) -> str:
@@ -82,7 +90,9 @@ def _item(item: Item, box: Box, styles: Sequence[str], note: str) -> str:
         y = box.y + 4.5 - LINE_HEIGHT * len(lines) / 2 * (1 if room else 0.9)
         parts.append(_text(item.title, box.x + shift, y, "title", box.width - 12 - 2 * shift, TITLE_SIZE))
         for n, (text, style) in enumerate(lines, 1):
-            parts.append(_text(text, box.x + shift, y + n * (LINE_HEIGHT if room else 11.5), style, box.width - 6, NOTE_SIZE))
+            parts.append(
+                _text(text, box.x + shift, y + n * (LINE_HEIGHT if room else 11.5), style, box.width - 6, NOTE_SIZE)
+            )
     if item.kind in ("open", "folded"):
         x, y = left + 14, top + 13 if item.kind == "open" else box.y
         cross = f"M{x - 3:.1f} {y:.1f}h6" + f"M{x:.1f} {y - 3:.1f}v6" * (item.kind == "folded")
@@ -114,7 +124,10 @@ def _link(link: Link, path: Sequence[Point], faint: bool = False) -> str:
 def _figure(figure: Figure, layout: Layout) -> str:
     def items(frames: bool) -> list[str]:
         chosen = [item for item in figure.scene.items if (item.key in layout.frames) == frames]
-        return [_item(item, layout.boxes[item.key], figure.styles.get(item.key, []), figure.notes.get(item.key, "")) for item in chosen]
+        return [
+            _item(item, layout.boxes[item.key], figure.styles.get(item.key, []), figure.notes.get(item.key, ""))
+            for item in chosen
+        ]
 
     dim = {key for key, styles in figure.styles.items() if "pruned" in styles or "waiting" in styles}
     links = sorted(figure.links, key=lambda link: (bool(link.state), link.kind == "effect"))
@@ -131,13 +144,15 @@ def drawing(figures: Sequence[tuple[Figure, Layout]]) -> tuple[str, float, float
         if x > MARGIN:
             parts.append(f'<path class="divider" d="M{x - BETWEEN / 2:.1f} {MARGIN}V{height - MARGIN:.1f}"/>')
         parts += [_text(figure.caption, x + width / 2, MARGIN + 12, "caption", width, 14)] * bool(figure.caption)
-        parts.append(f'<g class="figure" transform="translate({x + (width - layout.width) / 2:.1f} {top})">{_figure(figure, layout)}</g>')
+        shift = f"translate({x + (width - layout.width) / 2:.1f} {top})"
+        parts.append(f'<g class="figure" transform="{shift}">{_figure(figure, layout)}</g>')
         x += width + BETWEEN
     return "".join(parts), x - BETWEEN + MARGIN, height
 
 
-def legend(figures: Sequence[Figure]) -> list[tuple[str, str]]:
+def legend(placed: Sequence[tuple[Figure, Layout]]) -> list[tuple[str, str]]:
     """A sample, 30 wide and 20 high, and the words for each style in use."""
+    figures, remarks = [figure for figure, _ in placed], (placed[-1][0].scene.remark, placed[-1][1].remark)
     used = {word for figure in figures for link in figure.links for word in (link.kind, *link.state.split())}
     used |= {style for figure in figures for styles in figure.styles.values() for style in styles}
     used |= {item.detail for figure in figures for item in figure.scene.items if item.kind == "chip"}
@@ -153,7 +168,7 @@ def legend(figures: Sequence[Figure]) -> list[tuple[str, str]]:
         else:
             sample = f'<g class="item op {style}">{_rect(Box(17, 10, 24, 13), "shape", 4)}</g>'
         entries += [(f'<g class="sample">{sample}</g>', words)] * (style in used)
-    return entries + [("", figure.scene.remark) for figure in figures[-1:] if figure.scene.remark]
+    return entries + [("", remark) for remark in remarks if remark]
 
 
 @cache
@@ -165,7 +180,7 @@ def document(figures: Sequence[tuple[Figure, Layout]], dark: bool = False) -> st
     """A picture that stands alone, with its styles and legend."""
     body, drawn_width, height = drawing(figures)
     width, x, parts = max(drawn_width, 400), float(MARGIN), []
-    for sample, words in legend([figure for figure, _ in figures]):
+    for sample, words in legend(figures):
         room = 50 + text_width(words, NOTE_SIZE)
         x, height = (MARGIN, height + 22) if x + room > width else (x, height)
         parts.append(f'<g transform="translate({x:.0f} {height - 4:.0f})">{sample}{_text(words, 35, 14, "key")}</g>')

@@ -22,7 +22,21 @@ from tfcompkit.view.search import search
 
 PAGE = Path(__file__).with_name("page")
 SCRIPTS = ("dom.js", "canvas.js", "source.js", "panel.js", "toolbar.js", "main.js")
-ACTIONS = ("select", "set_view", "fold", "show", "compare", "step", "control", "add", "landmark", "rewrite", "undo", "redo", "reset")
+ACTIONS = (
+    "select",
+    "set_view",
+    "fold",
+    "show",
+    "compare",
+    "step",
+    "control",
+    "add",
+    "landmark",
+    "rewrite",
+    "undo",
+    "redo",
+    "reset",
+)
 
 
 def _sendable(value: Any) -> Any:
@@ -40,7 +54,7 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
     _esm = "\n".join((PAGE / name).read_text(encoding="utf-8") for name in SCRIPTS)
     _css = svg.stylesheet() + (PAGE / "page.css").read_text(encoding="utf-8")
     _page = traitlets.Dict().tag(sync=True)
-    _source = traitlets.List().tag(sync=True)
+    _source: Any = traitlets.List().tag(sync=True)
 
     def __init__(self, exploration: Exploration) -> None:
         super().__init__(_page=_sendable(exploration.model()), _source=_sendable(exploration.source()))
@@ -97,11 +111,7 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**options)
-        try:
-            still = mime_bundle(self.picture())
-        except InputError:
-            still = {}
-        return {**data, **still, "text/plain": repr(self)}, metadata
+        return {**data, **mime_bundle(self.picture())}, metadata
 
     def __repr__(self) -> str:
         summaries = [repr(result).partition("\n")[0] for _, result in self._exploration.results]

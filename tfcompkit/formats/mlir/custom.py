@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tfcompkit.formats.mlir.parts import A_VALUE_NAME, BlockArgument, Parsed, Use
 from tfcompkit.ir import syntax
+from tfcompkit.ir.errors import Source
 from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, SOURCE, YIELD
 from tfcompkit.ir.syntax import A_STRING, A_SYMBOL, CONTROL, TOKEN, token
 
@@ -15,7 +16,13 @@ if TYPE_CHECKING:
     from tfcompkit.formats.mlir.reader import Reader
 
 A_COUNT, A_VISIBILITY = token(r"\d{1,6}\b"), token(r"(?:private|public|nested)\b")
-SHORT_NAMES = {"return": RETURN, "call": "func.call", "constant": "arith.constant", "br": "cf.br", "cond_br": "cf.cond_br"}
+SHORT_NAMES = {
+    "return": RETURN,
+    "call": "func.call",
+    "constant": "arith.constant",
+    "br": "cf.br",
+    "cond_br": "cf.cond_br",
+}
 ARITHMETIC = re.compile(r"arith\.((add|sub|mul)[if]|(div|rem|min|max)[su]i|(div|rem|neg)f|(and|or|xor)i)")
 CONVERSION = re.compile(r"arith\.(index_cast|ext[su]i|extf|trunc[if]|[su]itofp|fpto[su]i|bitcast)")
 
@@ -90,7 +97,7 @@ def constant(r: Reader, op: Parsed) -> Parsed:
         value = r.aliases[value]
     written = re.sub(syntax.STRING, "", value).partition(":")[2]
     plain = "i1" if value in ("true", "false") else "f64" if "." in value else "i64"
-    op.results = [syntax.Cursor(syntax.Source(r.source.name, written), r.aliases).type() if written else plain]
+    op.results = [syntax.Cursor(Source(r.source.name, written), r.aliases).type() if written else plain]
     return op
 
 

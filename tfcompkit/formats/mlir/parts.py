@@ -100,7 +100,9 @@ class Parts(Cursor):
             self.draft.uses[place] = self.find(use, expected)
             if self.draft.uses[place] < 0:
                 if isolated:
-                    self.refuse(use.at, f"{use.name} is not defined: expected a value from this function, above this op")
+                    self.refuse(
+                        use.at, f"{use.name} is not defined: expected a value from this function, above this op"
+                    )
                 self.unresolved.append((use, expected, place))
         for _ in range(len(self.scope) - visible):
             self.scope.popitem()
@@ -111,7 +113,9 @@ class Parts(Cursor):
         return BlockArgument(name, self.type(), self.location())
 
     def block_arguments(self, arguments: Sequence[BlockArgument]) -> range:
-        values = self.draft.typed_values([argument.type for argument in arguments], [argument.name for argument in arguments])
+        values = self.draft.typed_values(
+            [argument.type for argument in arguments], [argument.name for argument in arguments]
+        )
         self.draft.argument_location.update((v, a.location) for v, a in zip(values, arguments) if a.location)
         return values
 
@@ -146,10 +150,16 @@ class Parts(Cursor):
     ) -> int:
         texts = properties | attributes
         for side in ("operand", "result"):
-            old = OLD_SEGMENTS.fullmatch(texts.get(f"{side}_segment_sizes", "")) if f"{side}_segment_sizes" in texts else None
+            old = (
+                OLD_SEGMENTS.fullmatch(texts.get(f"{side}_segment_sizes", ""))
+                if f"{side}_segment_sizes" in texts
+                else None
+            )
             if old and facts_today(op_type).modelled:
                 sizes = re.findall(r"\d+", old[1])
                 del texts[f"{side}_segment_sizes"]
-                texts[f"{side}SegmentSizes"] = f"array<i32: {', '.join(sizes * int(old[2]) if len(sizes) == 1 else sizes)}>"
+                texts[f"{side}SegmentSizes"] = (
+                    f"array<i32: {', '.join(sizes * int(old[2]) if len(sizes) == 1 else sizes)}>"
+                )
         keys = frozenset(properties.keys() & texts.keys() - attributes.keys()) if properties else NO_KEYS
         return self.lineage.add_attributes(Attributes(texts, keys, tuple(successors)))

@@ -86,7 +86,9 @@ class Reader(Parts):
         self.lineage.trailer += self.text[self.at : end + 3] + "\n"
         self.at = end + 3
 
-    def region(self, number: int = 0, arguments: range | None = None, isolated: bool = False, ending: str = "") -> list[int]:
+    def region(
+        self, number: int = 0, arguments: range | None = None, isolated: bool = False, ending: str = ""
+    ) -> list[int]:
         """Read `{ ... }` and return its blocks. `arguments` are the entry block's, if the op's syntax gave them."""
         if self.depth > MAX_NESTING:
             self.refuse(self.skip(), f"regions nest too deeply here: expected at most {MAX_NESTING} levels")
@@ -143,7 +145,9 @@ class Reader(Parts):
             except KeyError:
                 return
             names = written_names and (_expand(written_names) if ":" in written_names else written_names.split(", "))
-            if [draft.value_type[value] for value in used] != inputs or (names and len(names) != len(outputs) + bool(island)):
+            if [draft.value_type[value] for value in used] != inputs or (
+                names and len(names) != len(outputs) + bool(island)
+            ):
                 return
             if (attributes := self.attribute_sets.get(attribute_text)) is None:
                 attributes = self.usual_attributes(op_type, attribute_text, found.start("attributes"))
@@ -178,7 +182,9 @@ class Reader(Parts):
             self.location()
             return
         if groups and (count := sum(size for _, size in groups)) != len(op.results):
-            self.refuse(start, f"{op.type} gives {len(op.results)} results, and {count} are named: expected a name for each")
+            self.refuse(
+                start, f"{op.type} gives {len(op.results)} results, and {count} are named: expected a name for each"
+            )
         names = [name + f"#{k}" * (size > 1) for name, size in groups for k in range(size)]
         results = self.add(op, block, start, names)
         self.bind(names, results, start)
@@ -207,21 +213,29 @@ class Reader(Parts):
         op_type = OLD_NAMES.get(word) or custom.SHORT_NAMES.get(word, word)
         if read := custom.syntax_of(op_type):
             return read(self, Parsed(op_type))
-        hint = f' Write it as "{word}"(...).' if word.startswith(("tf.", "arith.")) else did_you_mean(word, custom.SYNTAX)
+        hint = (
+            f' Write it as "{word}"(...).' if word.startswith(("tf.", "arith.")) else did_you_mean(word, custom.SYNTAX)
+        )
         self.refuse(start, f"expected an op of TensorFlow's dialects, found '{word}'.{hint}")
 
     def generic(self) -> Parsed:
         start, name = self.skip(), unquote(self.need(A_STRING, "an op's name in quotes"))
         op = Parsed(OLD_NAMES.get(name, name))
-        if not (op.type in op_table() or op.type in FOREIGN or re.fullmatch(r"(tf|arith)\.\S+|module_terminator", op.type)):
+        if not (
+            op.type in op_table() or op.type in FOREIGN or re.fullmatch(r"(tf|arith)\.\S+|module_terminator", op.type)
+        ):
             hint = did_you_mean(name, op_table())
-            self.refuse(start, f'"{name}" is not an op of TensorFlow\'s dialects: expected a name such as "tf.AddV2".{hint}')
+            self.refuse(
+                start, f'"{name}" is not an op of TensorFlow\'s dialects: expected a name such as "tf.AddV2".{hint}'
+            )
         op.operands = self.listed("(", self.use)
         if self.peek() == "[":
             op.successors = self.listed("[", self.successor)
         op.properties = self.properties()
         if self.peek() == "(":
-            self.listed("(", lambda: op.regions.append(self.region(len(op.regions), isolated=op.type in (FUNCTION, MODULE))))
+            self.listed(
+                "(", lambda: op.regions.append(self.region(len(op.regions), isolated=op.type in (FUNCTION, MODULE)))
+            )
         op.attributes = self.optional_entries()
         self.expect(":", "and the op's type")
         type_start = self.skip()

@@ -94,7 +94,9 @@ class Writer:
 
     def arguments(self, block: int, notes: Sequence[str] = ()) -> str:
         values = row(self.structure.arguments, block).tolist()
-        self.names.update((value, self.fresh(self.structure.value_name[value])) for value in values if value not in self.names)
+        self.names.update(
+            (value, self.fresh(self.structure.value_name[value])) for value in values if value not in self.names
+        )
         places = self.structure.argument_location
         parts = zip(values, self.types(values), [*notes, *[""] * len(values)])
         return ", ".join(f"{self.names[v]}: {kind}{note}{self.location(places.get(v, 0))}" for v, kind, note in parts)
@@ -121,7 +123,9 @@ class Writer:
             self.region(op, 0, indent, labelled=False)
             self.write(_entries(texts))
         elif op_type in TERMINATORS and not texts:
-            self.write(TERMINATORS[op_type] + f" {self.used(operands)} : {', '.join(self.types(operands))}" * bool(operands))
+            self.write(
+                TERMINATORS[op_type] + f" {self.used(operands)} : {', '.join(self.types(operands))}" * bool(operands)
+            )
         else:
             self.write(f"{syntax.quote(op_type)}({self.used(operands)})")
             self.write(f"[{', '.join(attributes.successors)}]" * bool(attributes.successors))
@@ -149,11 +153,15 @@ class Writer:
     def region(self, op: int, number: int, indent: str, labelled: bool = True) -> None:
         structure, visible = self.structure, len(self.taken)
         self.write("{")
-        blocks = [b for b in row(structure.op_blocks, op).tolist() if structure.blocks.region[b] == number] * (not self.shallow)
+        blocks = [b for b in row(structure.op_blocks, op).tolist() if structure.blocks.region[b] == number] * (
+            not self.shallow
+        )
         if len(blocks) > 1:  # a block may use what a later one defines
             for block in blocks:
                 self.arguments(block)
-                self.heads.update((n, self.bind(row(structure.results, n).tolist())) for n in row(structure.block_ops, block).tolist())
+                self.heads.update(
+                    (n, self.bind(row(structure.results, n).tolist())) for n in row(structure.block_ops, block).tolist()
+                )
         for place, block in enumerate(blocks):
             ops, arguments = row(structure.block_ops, block).tolist(), self.arguments(block)
             if place or (labelled and (arguments or not ops)):
@@ -173,7 +181,10 @@ class Writer:
 
     def function(self, op: int, texts: Mapping[str, str], indent: str) -> None:
         def notes(key: str, count: int) -> list[str]:
-            items = [self.lineage.aliases.get(item, item) for item in syntax.item_texts(texts.get(key, ""), self.lineage.aliases)]
+            items = [
+                self.lineage.aliases.get(item, item)
+                for item in syntax.item_texts(texts.get(key, ""), self.lineage.aliases)
+            ]
             return [f" {item}" * (not re.fullmatch(r"\{\s*\}", item)) for item in (items + ["{}"] * count)[:count]]
 
         (inputs, outputs), body = queries.signature(self.program, op), self.structure.body(op)

@@ -179,7 +179,7 @@ function makeCanvas(bench) {
     const refocused = String(page.selection) !== drawn.selection;
     drawn = { ...page.picture, selection: String(page.selection) };
     svg.innerHTML = drawn.svg;
-    hint.textContent = drawn.trouble ?? (items().length < 2 && page.view === "graph" ? "Start with \u201cAdd an op\u201d, above." : "");
+    hint.textContent = items().length < 2 && page.view === "graph" ? "Start with \u201cAdd an op\u201d, above." : "";
     const folding = !refocused && atCursor();
     if (reshaped || (refocused && focus() && camera.scale < READABLE && !page.baseline)) frame(page.baseline ? null : folding || focus());
     else if (refocused) bringIntoView(focus());

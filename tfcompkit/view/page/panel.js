@@ -9,15 +9,17 @@ function makePanel(bench) {
     const { id, label, kind, value, options } = control;
     const set = (next) => bench.ask("control", id, next);
     const input = (properties) => h("input.field", { "data-id": id, "aria-label": label, spellcheck: false, ...properties });
-    const onchange = (event) => set(event.target.value);
+    let sent = String(value);
+    const onchange = ({ target }) => target.value !== sent && set((sent = target.value));
+    const typed = { value, onchange, onkeydown: (event) => event.key === "Enter" && onchange(event) };
     if (kind === "button") return button(id, label, () => set(null));
     if (kind === "switch") return input({ type: "checkbox", role: "switch", checked: value, onchange: (e) => set(e.target.checked) });
     if (kind === "choice") return choice(id, label, options.map((option) => [option, option]), value, set);
     if (kind === "number") {
       const by = (step, sign, word) => button(`${id}:${word}`, sign, () => set(value + step), { "aria-label": `${label}: ${word}` });
-      return h(".stepper", {}, by(-1, "\u2212", "less"), input({ value, inputMode: "numeric", onchange }), by(1, "+", "more"));
+      return h(".stepper", {}, by(-1, "\u2212", "less"), input({ ...typed, inputMode: "numeric" }), by(1, "+", "more"));
     }
-    if (kind !== "pair") return input({ value, onchange, readOnly: kind === "fixed", title: kind === "code" ? "MLIR text. Empty removes it." : undefined });
+    if (kind !== "pair") return input({ ...typed, readOnly: kind === "fixed", title: kind === "code" ? "MLIR text. Empty removes it." : undefined });
     const list = `tfk-${Math.random().toString(36).slice(2)}`;
     const name = input({ "data-id": `${id}:name`, placeholder: "new attribute", "aria-label": "New attribute's name", list });
     const text = input({ "data-id": `${id}:value`, placeholder: "value", "aria-label": "New attribute's value" });

@@ -1,0 +1,83 @@
+"""Time tfcompkit beside TensorFlow's C++, and time the workbench in a real browser.
+
+    python -m tests.benchmarks.run TENSORFLOW_PYTHON
+
+TENSORFLOW_PYTHON is the interpreter of another environment, which has tensorflow-cpu==2.22.0. g++ and chromium must be
+on the PATH.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.browser.lab import ROOT, running
+from tests.reference.mlir import generate
+
+# Click, wait until the picture has been replaced, and then until the browser has painted it.
+TOGGLE = """async (root, id) => {
+    const changed = new Promise(resolve => new MutationObserver((_, watcher) => { watcher.disconnect(); resolve(); })
+        .observe(root.querySelector(".tfk-canvas svg"), {childList: true}));
+    const start = performance.now();
+    root.querySelector(`[data-id="${id}"]`).click();
+    await changed;
+    await new Promise(resolve => requestAnimationFrame(() => setTimeout(resolve)));
+    return performance.now() - start;
+}"""
+
+
+def beside_tensorflow(python, folder, rounds):
+    """The two take turns, so that a busy spell of the machine falls on both."""
+    (file := folder / "graph.mlir").write_text(generate.large("graph", 100_000))
+    commands = {
+        "TensorFlow": [python, ROOT / "tests/reference/mlir/ref", "effects"],
+        "tfcompkit": [sys.executable, ROOT / "tests/conformance/answer.py", "mlir", "effects"],
+    }
+    replies = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            replies[name].append(json.loads(subprocess.check_output([*command, "--time", file])))
+    if any(ours["answer"] != theirs["answer"] for theirs, ours in zip(*replies.values())):
+        sys.exit("The answers differ, so the times mean nothing.")
+    print("Effects on a graph of 100,000 ops. The answers are equal.")
+    for label, parts in (("analysis", ["analyse"]), ("file to answer", ["parse", "analyse"])):
+        theirs, ours = (min(sum(r["seconds"][part] for part in parts) for r in runs) for runs in replies.values())
+        print(f"  {label}: TensorFlow {theirs:.3f} s, tfcompkit {ours:.3f} s, {theirs / ours:.1f} times as fast")
+
+
+def in_the_browser(folder):
+    with running(folder, NUMBA_CACHE_DIR=str(folder / "empty numba cache")) as lab:
+        lab.open("01_tour.ipynb")
+        lab.page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 1")
+        start = time.perf_counter()
+        lab.command("notebook:run-cell")
+        lab.page.locator(".tfk-canvas .item").first.wait_for()
+        print(f"The tour's first picture, in a new kernel: {time.perf_counter() - start:.2f} s")
+        root = lab.page.locator(".tfk").first
+        root.scroll_into_view_if_needed()
+        toggles = ["attr:device_ordinal:more", "attr:device_ordinal:less", "must_execute", "must_execute"] * 8
+        times = []
+        for toggle in toggles:
+            lab.page.wait_for_timeout(200)
+            times.append(root.evaluate(TOGGLE, toggle))
+        print(
+            f"Toggle to repaint: median {statistics.median(times):.0f} ms, slowest of {len(times)} {max(times):.0f} ms"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("python", metavar="TENSORFLOW_PYTHON")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        beside_tensorflow(arguments.python, Path(folder), arguments.rounds)
+        in_the_browser(Path(folder))
+
+
+if __name__ == "__main__":
+    main()
