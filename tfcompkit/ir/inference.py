@@ -127,9 +127,8 @@ def _output_types(
     else:
         dtypes = [given or (alike[0] if alike else attribute.example or "f32")]
     if output.number:
-        dtypes *= (
-            attributes.get(output.number) or sum(a is not None and a.number == output.number for a in arguments) or 1
-        )
+        as_many_as_given = sum(a is not None and a.number == output.number for a in arguments)
+        dtypes *= attributes.get(output.number) or as_many_as_given or 1
     return [f"tensor<*x{syntax.element_type(dtype)}>" for dtype in dtypes]
 
 
