@@ -151,8 +151,9 @@ class Value(View):
         owner = int(structure.owner[structure.home[self._index]])
         notes = queries.argument_attributes(self.program, owner)
         given = [entry.get("tf._user_specified_name") for entry in notes]
-        if self.position < len(given) and given[self.position] and given.count(given[self.position]) == 1:
-            return str(given[self.position])
+        name = given[self.position] if self.position < len(given) else None
+        if name and given.count(name) == 1 and name != "resource":  # which is what TensorFlow calls every capture
+            return str(name)
         return structure.value_name[self._index].lstrip("%") or f"arg{self.position}"
 
     def __repr__(self) -> str:
