@@ -58,6 +58,7 @@ def test_draw(run, options):
     [
         (["effects", "absent.mlir"], "absent.mlir: cannot read"),
         (["effects", CORPUS / "invalid/unclosed_string.mlir"], "unclosed_string.mlir:2:"),
+        (["effects", CORPUS / "syntax/empty.mlir"], "Is it empty?"),
         (["prune", "step.mlir", "--why", "wrte"], "Did you mean write"),
         (["effects", "example:mlp_adm.flat"], "Did you mean mlp_adam.flat"),
         (["draw", "step.mlir", "-o", "no/folder.svg"], "cannot write"),

@@ -90,6 +90,8 @@ def read(options: argparse.Namespace) -> tk.Program:
         program = tk.example(options.file.removeprefix("example:"))
     else:
         program = tk.load(Path(options.file))
+    if not program.functions:
+        raise InputError("there is no function in this input. Is it empty?", options.file)
     return program.with_landmark("effects", options.landmark)
 
 
