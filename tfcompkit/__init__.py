@@ -7,10 +7,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tfcompkit.analysis.aliases import aliases
+from tfcompkit.analysis.consts import consts
+from tfcompkit.analysis.diagnosis import diagnose
 from tfcompkit.analysis.effects import effects
 from tfcompkit.course.examples import example, examples
 from tfcompkit.course.puzzles import puzzle
-from tfcompkit.formats.files import load, save
+from tfcompkit.formats.files import load, read_graphdef, save
 from tfcompkit.formats.mlir.writer import to_mlir
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.errors import InputError
@@ -35,6 +37,8 @@ __all__ = [
     "aliases",
     "break_up_islands",
     "compare",
+    "consts",
+    "diagnose",
     "draw",
     "effects",
     "example",
@@ -43,6 +47,7 @@ __all__ = [
     "load",
     "prune",
     "puzzle",
+    "read_graphdef",
     "save",
     "to_mlir",
 ]

@@ -1,9 +1,12 @@
 """Gives tfcompkit's answers in the form of the reference's: `answer.py AREA COMMAND [--time] FILE...`."""
 
 import argparse
+import hashlib
 import json
 import sys
 import time
+import warnings
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -99,7 +102,80 @@ def islands(program, result):
     return per_function(program, describe)
 
 
-# For each command: the analysis, and the translation of its result.
+def listing(graph):
+    lines = sorted(
+        " ".join(
+            [
+                node.name,
+                node.op,
+                *(f"{name}:{k}" for name, k in node.inputs),
+                *sorted({f"^{name}" for name in node.control_inputs}),
+            ]
+        )
+        for node in graph.nodes
+    )
+    answer = {
+        "nodes": len(lines),
+        "data_edges": sum(len(node.inputs) for node in graph.nodes),
+        "control_edges": sum(len({*node.control_inputs}) for node in graph.nodes),
+        "digest": hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16],
+    }
+    return answer | ({"listing": lines} if len(lines) <= 40 else {"ops": Counter(node.op for node in graph.nodes)})
+
+
+def as_built_by_tensorflow(graph):
+    """tfcompkit keeps an op that it does not know, where TensorFlow refuses the graph."""
+    if graph.unknown_ops:
+        raise tk.InputError(f"unknown ops: {graph.unknown_ops}")
+    return graph
+
+
+def per_graph(graph_def, describe):
+    def or_null(name):
+        try:
+            return describe(as_built_by_tensorflow(graph_def.function(name)))
+        except tk.InputError:
+            return None
+
+    return {
+        "main": describe(as_built_by_tensorflow(graph_def.main)),
+        "functions": {name: or_null(name) for name in graph_def.functions},
+    }
+
+
+def imported(file):
+    """The reference takes a SavedModel's graph as it is, with no signature."""
+    graph_def = tk.read_graphdef(file)
+    with warnings.catch_warnings(action="ignore"):
+        return graph_def, graph_def.program(feeds=())
+
+
+def consts(loaded, main, intended):
+    graph_def, program = loaded
+
+    def describe(graph):
+        result = tk.consts(program, f"@{graph.name}", intended=intended) if graph.name else main
+        for opened in result.functions[1:]:
+            if opened.attrs["sym_name"] in graph_def.functions:
+                as_built_by_tensorflow(graph_def.function(opened.attrs["sym_name"]))
+        names = {thing.node for thing in result.marked(result.function)}
+        indices = {node.attrs["index"] for node in graph.nodes if node.op == "_Arg" and node.name in names}
+        return {"args": sorted(indices), "nodes": sorted(names)}
+
+    return per_graph(graph_def, describe)
+
+
+def consts_command(intended):
+    return lambda loaded: tk.consts(loaded[1], intended=intended), partial(consts, intended=intended), imported
+
+
+def diagnose(program, result):
+    if result.verdict != "will fail":
+        return {"compiles": True}
+    return {"compiles": False, **{key: result.rows()[0][key] for key in ("node", "op", "input")}}
+
+
+# For each command: the analysis, the translation of its result, and the reader if that is not `load`.
 COMMANDS = {
     ("mlir", "parse"): (lambda program: None, parse),
     ("mlir", "print"): (tk.to_mlir, lambda program, text: {"text": text}),
@@ -108,6 +184,10 @@ COMMANDS = {
     ("mlir", "prune"): (partial(tk.prune, method="graph"), prune),
     ("mlir", "prune-preserve"): (partial(tk.prune, method="graph", preserve=PRESERVED), prune),
     ("mlir", "islands"): (tk.break_up_islands, islands),
+    ("graphdef", "parse"): (lambda found: None, lambda found, _: per_graph(found, listing), tk.read_graphdef),
+    ("graphdef", "consts"): consts_command(intended=False),
+    ("graphdef", "consts-unshared"): consts_command(intended=True),
+    ("graphdef", "diagnose"): (tk.diagnose, diagnose),
 }
 
 
@@ -118,21 +198,21 @@ def peak_mb():
 
 
 def reply(area, command, file, timed=False):
-    analyse, translate = COMMANDS[area, command]
+    analyse, translate, read = [*COMMANDS[area, command], tk.load][:3]
     parsing, analysing = [], []
     try:
         for _ in range(3 if timed else 1):
             program = result = None
             start = time.perf_counter()
-            program = tk.load(Path(file))
+            program = read(Path(file))
             loaded = time.perf_counter()
             result = analyse(program)
             parsing.append(loaded - start)
             analysing.append(time.perf_counter() - loaded)
+        times = {"seconds": {"parse": min(parsing), "analyse": min(analysing)}, "peak_mb": peak_mb()} if timed else {}
+        return {"file": str(file), "answer": translate(program, result), **times}
     except tk.InputError as error:
         return {"file": str(file), "error": str(error)}
-    times = {"seconds": {"parse": min(parsing), "analyse": min(analysing)}, "peak_mb": peak_mb()} if timed else {}
-    return {"file": str(file), "answer": translate(program, result), **times}
 
 
 def main():

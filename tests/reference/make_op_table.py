@@ -1,7 +1,8 @@
 """Remake tfcompkit/ir/op_table.json from TensorFlow. Run it with a Python that has tensorflow-cpu==2.22.0, and g++.
 
 A row is [effects, traits, inputs, outputs, attributes]. The first two come from asking each MLIR op (`ref facts`) and
-from the op classes in the wheel's headers; the other three from the op registry.
+from the op classes in the wheel's headers, with XLA's needs from its kernel registry; the other three from the op
+registry.
 """
 
 import json
@@ -30,9 +31,11 @@ def effect(entry):
     return f"{entry['kind']} {entry['resource']}{target}" + " if resource" * entry.get("resources_only", False)
 
 
-def traits(facts, op_class):
+def traits(facts, op_class, xla):
     words = [key for key in ("modelled", "must_execute", "terminator", "operand_segments") if facts.get(key)]
     words += [f"{key}={facts[key]}" for key in ("instance", "handle", "callee", "special") if key in facts]
+    words += [key for key in ("stateful", "metadata") if xla.get(key)]
+    words += [f"const_inputs={','.join(xla['const_inputs'])}"] if xla.get("const_inputs") else []
     for side in ("operands", "results") if op_class else ():
         if op_class[side] or f"::Zero{side.title()}," in op_class["traits"]:
             words.append(f"{side}=" + "".join("*" if group.endswith(("*", "?")) else "." for group in op_class[side]))
@@ -50,9 +53,16 @@ def arguments(definitions):
 
 
 def attribute(definition):
-    """Its type; "type?" if optional; or [type, value] with the default dtype, or a value that TensorFlow accepts."""
+    """Its type; "type?" if optional; or [type, value] with a default that can type or count an argument, or a value
+    that TensorFlow accepts."""
+    default, allowed = definition.default_value, [dtype(number) for number in definition.allowed_values.list.type]
+    if definition.HasField("default_value") and definition.type == "type":
+        return ["type?", dtype(default.type)]
     if definition.HasField("default_value"):
-        return ["type?", dtype(definition.default_value.type)] if definition.type == "type" else definition.type + "?"
+        value = {"int": default.i, "list(type)": [*map(dtype, default.list.type)]}.get(definition.type)
+        return definition.type + "?" if value is None else [definition.type + "?", value]
+    if definition.type == "type" and allowed and "f32" not in allowed:
+        return ["type", "i32" if "i32" in allowed else allowed[0]]
     if definition.type == "string" and definition.allowed_values.list.s:
         return ["string", definition.allowed_values.list.s[0].decode()]
     if definition.type == "int" and definition.minimum > 0:
@@ -62,6 +72,7 @@ def attribute(definition):
 
 def main():
     reply = subprocess.run([sys.executable, HERE / "mlir/ref", "facts"], check=True, stdout=subprocess.PIPE).stdout
+    xla = json.loads(subprocess.check_output([sys.executable, HERE / "graphdef/ref", "facts"]))
     classes = dict(op_classes(Path(tf.__file__).parent))
     registry = {
         "tf." + op.name: op for op in op_def_pb2.OpList.FromString(session.TF_GetBuffer(session.TF_GetAllOpList())).op
@@ -75,7 +86,9 @@ def main():
         attributes = dict.fromkeys(op_class["attributes"] if op_class else [], "any?")
         attributes |= {a.name: attribute(a) for a in op.attr} if op else {}
         signature = [arguments(op.input_arg), arguments(op.output_arg)] if op else [None, None]
-        row = json.dumps([effects, traits(facts, op_class), *signature, attributes], separators=(",", ":"))
+        row = json.dumps(
+            [effects, traits(facts, op_class, xla.get(name[3:], {})), *signature, attributes], separators=(",", ":")
+        )
         lines.append(f'"{name}":{row}')
     TABLE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

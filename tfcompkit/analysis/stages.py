@@ -1,6 +1,6 @@
 """An analysis, stage by stage. Each stage is read from what the kernel itself recorded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from tfcompkit.analysis.ordering import Log, access_log, lone_resources, order_accesses
 from tfcompkit.analysis.resources import resource_name, verb
 from tfcompkit.analysis.why import counted, listed, report
-from tfcompkit.ir.kernel import Ints, where
+from tfcompkit.ir.kernel import Flags, Ints, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 
@@ -30,8 +30,11 @@ class Stage(NamedTuple):
 class Stages:
     """The stages in order. Each is worked out when it is asked for."""
 
-    def __init__(self, ops: Ints, stage: Callable[[int], Stage]) -> None:
+    def __init__(
+        self, ops: Ints, stage: Callable[[int], Stage], marks: Callable[[int], Mapping[str, Flags]] = lambda _: {}
+    ) -> None:
         self._ops, self._stage = ops, stage
+        self._marks = marks  # those of the final result's marks that stand otherwise at a stage
 
     def __len__(self) -> int:
         return len(self._ops)
@@ -116,4 +119,4 @@ def worklist_stages(program: Program, needed_by: Ints, worklist: Ints, shown: np
             op, text + " The walk is over: what it did not reach is pruned." * (number == len(taken) - 1), entries
         )
 
-    return Stages(wrapped[taken], stage)
+    return Stages(wrapped[taken], stage, lambda number: {"pruned": (needed_by < 0) & (number == len(taken) - 1)})

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tfcompkit.formats.mlir.writer import first_line
 from tfcompkit.ir.errors import printable
 from tfcompkit.ir.shown import Shown
-from tfcompkit.ir.views import Op
+from tfcompkit.ir.views import Op, Value
 
 SOURCE_WIDTH = 110
 
@@ -21,7 +21,10 @@ class Step(NamedTuple):
     @property
     def source(self) -> str:
         """The start of the op's text."""
+        source = self.op._structure.lineage.source
         text = first_line(self.op.program, self.op._index)
+        if source and source.text.startswith("node", max(self.op._structure.ops.offset[self.op._index], 0)):
+            text = f'node {{ name: "{self.op.node}" ... }}'  # the line is one of a text GraphDef
         return text if len(text) <= SOURCE_WIDTH else text[: SOURCE_WIDTH - 3] + "..."
 
     def to_dict(self) -> dict[str, Any]:
@@ -39,7 +42,7 @@ class Why(Shown):
     summary: str
     steps: Sequence[Step]
     rule: str
-    path: Sequence[Op] = ()
+    path: Sequence[Op | Value] = ()
     resource: str | None = None
     _analysis: str = "effects"
 

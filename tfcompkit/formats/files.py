@@ -1,12 +1,14 @@
-"""From a path, bytes or text to a program, and back to a file."""
+"""From a path, bytes, text or live object to a program, and back to a file. Formats are told apart by content."""
 
 import codecs
-import gzip
 import os
 import re
-import zlib
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from tfcompkit.formats import disk
+from tfcompkit.formats.graphdef.live import from_object
+from tfcompkit.formats.graphdef.model import FIRST_FIELDS, GraphDef, Names
 from tfcompkit.formats.mlir.reader import read_mlir
 from tfcompkit.formats.mlir.writer import to_mlir
 from tfcompkit.ir.errors import InputError, Source
@@ -17,79 +19,119 @@ from tfcompkit.ir.queries import checked
 OTHER_FORMATS = {
     rb"ML\xefR": "MLIR bytecode. Print it as text first, with `tf-opt FILE`",
     rb"\s*HloModule": "XLA HLO",
-    rb"(\s++|#.*+)*+(node|library|meta_graphs|saved_model_schema_version) *[{:]": "a text GraphDef or SavedModel. "
-    "Convert it first, with tf.mlir.experimental.convert_graph_def",
+    rb"PK\x03\x04|\x89HDF": "a zip or HDF5 archive, such as a Keras file. Load the model, and call its export()",
 }
+PROTO_TEXT = re.compile(rf"(?:\s++|#.*+)*+(?:{'|'.join(sum(FIRST_FIELDS.values(), ()))})\s*[{{:<]")
+MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.pb.gz", "saved_model.pbtxt.gz")
+
+
+class Content(NamedTuple):
+    data: str | bytes  # bytes only if it is not text
+    name: str
+    debug_info: bytes = b""
 
 
 def load(
-    source: str | bytes | os.PathLike[str], *, name: str | None = None, facts_from: Program | None = None
+    source: object,
+    *inputs: Any,
+    feeds: Names | None = None,
+    fetches: Names | None = None,
+    signature: str | None = None,
+    tags: Names | None = None,
+    name: str | None = None,
+    facts_from: Program | None = None,
 ) -> Program:
-    """Read TensorFlow MLIR from a file (gzipped or not), from bytes, or from the text itself.
+    """Read TensorFlow MLIR, a GraphDef, a MetaGraphDef or a SavedModel, from a file or folder, bytes or text.
 
+    It also takes TensorFlow's own objects: those messages, a tf.Graph, a concrete function, or a tf.function or Keras
+    model followed by example `inputs`.
+
+    `tags` chooses a meta graph, by default the first. For `feeds`, `fetches` and `signature`, see `GraphDef.program`.
     A string is text if it has a line break or a brace and no file has that name. `name` is what errors call it.
-    Text holds no landmarks or changed facts; `facts_from` carries them over from an earlier form of the program.
+    Files hold no landmarks or changed facts; `facts_from` carries them over from an earlier form of the program.
 
     >>> import tfcompkit as tk
     >>> tk.load('func.func @f() { "tf.NoOp"() : () -> ()  return }')
     Program: 1 op in @f
+    >>> tk.load('node { name: "idle" op: "NoOp" }')
+    Program: 1 op in @main
     >>> try: tk.load('func.func @f() { return %x : tensor<f32> }')
     ... except tk.InputError as error: print(error.line, error.column, error.message)
     1 25 %x is not defined: expected a value from this function, above this op
     """
-    program = read_mlir(_source(source, name))
+    found = _read(source, inputs, name, tags)
+    if isinstance(found, GraphDef):
+        program = found.program(feeds=feeds, fetches=fetches, signature=signature)
+    elif any(option is not None for option in (feeds, fetches, signature, tags)):
+        raise InputError(
+            "this is MLIR, and feeds, fetches, a signature and tags are for a GraphDef or SavedModel", found.name
+        )
+    else:
+        program = read_mlir(found)
     return program if facts_from is None else with_facts_of(program, checked(facts_from))
 
 
-def _source(source: str | bytes | os.PathLike[str], name: str | None) -> Source:
+def read_graphdef(source: object, *inputs: Any, tags: Names | None = None, name: str | None = None) -> GraphDef:
+    """Like `load`, but give the graph as it is in the file, to look at its nodes and signatures or to write it back.
+
+    >>> import tfcompkit as tk
+    >>> tk.read_graphdef('node { name: "a" op: "NoOp" input: "^b" } node { name: "b" op: "NoOp" }').main.nodes
+    [Node('b', NoOp), Node('a', NoOp)]
+    """
+    found = _read(source, inputs, name, tags)
+    return found if isinstance(found, GraphDef) else GraphDef(found.text or " ", found.name, tags)
+
+
+def _read(source: object, inputs: tuple[Any, ...], name: str | None, tags: Names | None) -> Source | GraphDef:
+    if isinstance(source, GraphDef):
+        return source
     if not isinstance(source, str | bytes | os.PathLike):
-        raise InputError(f"a {type(source).__name__} cannot be loaded: expected a path, or MLIR as text or bytes")
-    if isinstance(source, str) and re.search("[\n{]", source) and not os.path.isfile(source):
-        return Source(name or "<text>", source.removeprefix("\ufeff"))
-    if not isinstance(source, bytes):
-        name = name or os.fspath(source)
-        try:
-            source = Path(source).expanduser().read_bytes()
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot read this file: {getattr(error, 'strerror', error)}", name) from None
-    return Source(name or "<bytes>", _text(source, name or "<bytes>"))
+        return from_object(source, inputs, name, tags)
+    if inputs:
+        raise InputError(
+            "example inputs are for a tf.function or a Keras model: expected options by name, such as fetches="
+        )
+    data, name, debug_info = _content(source, name)
+    if isinstance(data, bytes) or PROTO_TEXT.match(data):
+        return GraphDef(data, name, tags, debug_info)
+    return Source(name, data)
 
 
-def _text(data: bytes, name: str) -> str:
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"expected a whole gzip file, but it is damaged: {error}", name) from None
+def _content(source: str | bytes | os.PathLike[str], name: str | None) -> Content:
+    if isinstance(source, str) and re.search("[\n{]", source) and not os.path.exists(source):
+        return Content(source.removeprefix("\ufeff"), name or "<text>")
+    if isinstance(source, bytes):
+        return Content(_decoded(disk.unzipped(source, name or "<bytes>"), name or "<bytes>"), name or "<bytes>")
+    path = Path(os.path.expanduser(source))
+    if os.path.isdir(path):
+        inside = [path / file for file in MODEL_FILES if (path / file).exists()]
+        if not inside:
+            raise InputError(
+                "this is a folder: expected a file, or a SavedModel with a saved_model.pb", os.fspath(source)
+            )
+        path = source = inside[0]
+    name, traces = name or os.fspath(source), path.parent / "debug" / "saved_model_debug_info.pb"
+    debug_info = disk.read(traces, str(traces)) if path.name in MODEL_FILES and traces.is_file() else b""
+    return Content(_decoded(disk.read(path, name), name), name, debug_info)
+
+
+def _decoded(data: bytes, name: str) -> str | bytes:
     for pattern, what in OTHER_FORMATS.items():
         if re.match(pattern, data[:4096]):
-            start = Source(name, data[:4096].decode(errors="replace"))
-            raise start.error(0, f"expected TensorFlow MLIR as text, but this is {what}")
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not utf16 and b"\0" in data[:4096]:
-        raise InputError("expected TensorFlow MLIR as text, but this is binary data", name)
-    # MLIR strings hold bytes, so one that is not UTF-8 is carried through as it is.
-    return data.decode("utf-16", "replace") if utf16 else data.decode("utf-8-sig", "surrogateescape")
+            start = Source(name, data[:4096].decode(errors="replace") * data[:4096].isascii())
+            raise start.error(0, f"expected TensorFlow MLIR, a GraphDef or a SavedModel, but this is {what}")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    if re.search(rb"[\x00-\x08\x0e-\x1a]", data[:4096]):
+        return data
+    return data.decode("utf-8-sig", "surrogateescape")  # a string may hold bytes that are not UTF-8
 
 
 def save(program: Program, path: str | os.PathLike[str]) -> None:
     """Write a program as MLIR text, gzipped if the name ends in .gz. A file that is there is replaced."""
-    data = to_mlir(program).encode(errors="surrogateescape")
-    write_whole(path, gzip.compress(data, mtime=0) if os.fspath(path).endswith(".gz") else data)
-
-
-def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
-    """Write a file whole or not at all."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
-    partial = target.parent / f".{target.name}.{os.getpid()}.partial"
-    try:
-        if Path(path).exists() and not Path(path).is_file():  # a pipe or a device must not be replaced
-            Path(path).write_bytes(data)
-            return
-        try:
-            partial.write_bytes(data)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write this file: {error.strerror}", os.fspath(path)) from None
+    if os.fspath(path).removesuffix(".gz").endswith((".pb", ".pbtxt")):
+        raise InputError(
+            "a program is saved as MLIR: expected a name such as model.mlir. For a GraphDef, see read_graphdef",
+            os.fspath(path),
+        )
+    disk.write(path, to_mlir(checked(program)).encode(errors="surrogateescape"))

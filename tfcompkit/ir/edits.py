@@ -11,7 +11,7 @@ import numpy as np
 
 from tfcompkit.ir import inference, lookup, queries, registry, syntax
 from tfcompkit.ir.draft import Draft
-from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.kernel import Flags, Ints, flattened, ints, row, where
 from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SCAFFOLDING, Structure
 from tfcompkit.ir.syntax import CONTROL
@@ -48,6 +48,17 @@ def facts_target(program: Program, target: object) -> str | int:
             if target not in program and "Did you mean" in error.message and "_" not in target:
                 raise
     return program[target]._identity
+
+
+def with_facts(program: Program, target: str | int, changes: Mapping[str, Any]) -> Program:
+    structure, facts = program._structure, program._facts.with_changes(target, changes)
+    op_type, op_id = (
+        (target, -1) if isinstance(target, str) else (structure.type_of(structure.row_of_id[target]), target)
+    )
+    if "const_inputs" in changes and (found := registry.signature(op_type)) and found.inputs is not None:
+        for name in facts.of(op_type, op_id).const_inputs:
+            one_of(name, [argument.name for argument in found.inputs], f"an input of {op_type}")
+    return replace(program, _facts=facts)
 
 
 def with_attributes(program: Program, op: int, changes: Mapping[str, Any]) -> Program:

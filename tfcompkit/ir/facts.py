@@ -12,7 +12,7 @@ from tfcompkit.ir.errors import InputError, did_you_mean, one_of
 
 EFFECT = re.compile(r"(read|write|alloc|free) (\w+)(?: (operand|result) (\d{1,6})( if resource)?)?", re.ASCII)
 INSTANCE_RULES = ("shared", "device_ordinal", "ordinal", "rendezvous", "key", "device", "collective", "fresh", "none")
-LANDMARKS = {"effects": ("before", "after", "today")}
+LANDMARKS = {"effects": ("before", "after", "today"), "consts": ("before", "naive", "cached", "today")}
 EMBEDDING = "TPUEmbedding"
 
 
@@ -50,6 +50,9 @@ class OpFacts:
     effects: tuple[Effect, ...] | None = None
     must_execute: bool = False
     instance: str = "shared"
+    const_inputs: tuple[str, ...] = field(default=(), repr=False)  # the inputs that XLA needs at compile time
+    metadata: bool = field(default=False, repr=False)  # it looks only at its input's shape
+    stateful: bool = field(default=False, repr=False)  # as the op registry says
     handle: str | None = field(default=None, repr=False)  # its resource results are "fresh" or "named"
     callee: str | None = field(default=None, repr=False)  # the attribute that names the function it calls
     terminator: bool = field(default=False, repr=False)
@@ -94,6 +97,7 @@ def facts_today(op_type: str) -> OpFacts:
     traits: dict[str, Any] = {
         key: value if mark else True for key, mark, value in (w.partition("=") for w in words.split())
     }
+    traits["const_inputs"] = tuple(filter(None, traits.get("const_inputs", "").split(",")))
     return OpFacts(None if effects is None else tuple(map(Effect.parse, effects)), **traits)
 
 
@@ -152,7 +156,7 @@ class Facts:
         one_of(landmark, LANDMARKS, "a landmark")
         one_of(when, LANDMARKS[landmark], f"a setting of the {landmark} landmark")
         others = {name: setting for name, setting in self.landmarks.items() if name != landmark}
-        return replace(self, landmarks=others if when == "today" else {**others, landmark: when})
+        return replace(self, landmarks=others if when in ("today", "cached") else {**others, landmark: when})
 
     def with_kind(self, name: str, lone: bool) -> "Facts":
         if not re.fullmatch(r"\w+", name, re.ASCII) or name == "MustExecute":
@@ -169,7 +173,7 @@ class Facts:
         return replace(self, by_op={**self.by_op, target: {**self.by_op.get(target, {}), **checked}})
 
     def _checked(self, name: str, value: Any) -> Any:
-        one_of(name, ("effects", "must_execute", "instance", "handle"), "a fact")
+        one_of(name, ("effects", "must_execute", "instance", "handle", "const_inputs", "metadata"), "a fact")
         if name == "effects":
             if value is None or value == "unknown":
                 return None
@@ -182,8 +186,10 @@ class Facts:
                         f"To add it, call with_resource_kind({effect.resource!r}) first."
                     )
             return effects
-        if name == "must_execute":
-            one_of(value, (True, False), "a value of must_execute")
+        if name == "const_inputs":
+            return tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
+        if name in ("must_execute", "metadata"):
+            one_of(value, (True, False), f"a value of {name}")
         elif name == "handle":
             one_of(value, ("fresh", "named", None), "a handle rule")
         elif not re.fullmatch(r"attribute:.+", str(value)):

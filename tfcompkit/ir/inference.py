@@ -87,7 +87,9 @@ def input_dtypes(op_type: str, arguments: Sequence[Argument | None], types: Sequ
             return syntax.element_type(argument.type)
         example = found.attributes[argument.type].example
         return (
-            bound.get(argument.type) or usual.get(argument.name) or (syntax.element_type(example) if example else None)
+            bound.get(argument.type)
+            or usual.get(argument.name)
+            or (syntax.element_type(example) if isinstance(example, str) else None)
         )
 
     return [argument and dtype(argument) for argument in arguments]

@@ -74,8 +74,10 @@ class kernel(Generic[P, R]):
         update_wrapper(self, function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        large = any(_length(argument) >= COMPILE_FROM for argument in args)
-        return (self.compiled if large else self.python)(*args, **kwargs)
+        return self.for_length(_length(args))(*args, **kwargs)
+
+    def for_length(self, length: int) -> Callable[P, R]:
+        return self.compiled if length >= COMPILE_FROM else self.python
 
     @cached_property
     def compiled(self) -> Callable[P, R]:

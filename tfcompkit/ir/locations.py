@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from tfcompkit.ir.syntax import STRING, SUFFIX, unquote
 
 PART = re.compile(rf"fused<{STRING}>|({STRING})(?::(\d+))?|(#{SUFFIX})")
+PLAIN_NAME = re.compile(r'"([^"\\]*+)(?<!:)"(?!:)')
 LIBRARY_FRAME = re.compile(r"^<string>|\b(tensorflow[/\\]python|keras[/\\]src)\b")
 
 
@@ -23,13 +24,14 @@ def _parts(location: str, aliases: Mapping[str, str]) -> Iterator[tuple[str, str
             pending.append(PART.finditer(aliases[part[3]]))
 
 
-def node_name(location: str, aliases: Mapping[str, str]) -> str | None:
+def node_name(location: str, aliases: Mapping[str, str], in_full: bool = False) -> str | None:
     """TensorFlow's importer writes `fused["OpType:", "node@function"(stack trace)]`."""
-    for text, line in _parts(location, aliases):
+    plain = PLAIN_NAME.match(location)
+    for text, line in [(plain[1], None)] if plain else _parts(location, aliases):
         if line is not None:
             break
         if not text.endswith(":"):
-            return text.partition("@")[0]
+            return text.removesuffix("@") if in_full else text.partition("@")[0]
     return None
 
 

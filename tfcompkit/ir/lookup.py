@@ -56,6 +56,7 @@ def _named_row(program: Program, name: str) -> int:
         found = np.unique(structure.wrapped[[op for op in structure.definer[values] if op >= 0]])
     else:
         found = where(structure.is_a(name, "tf." + name))
+        found = found if len(found) else where(names.mask(lambda other: other.startswith(f"{name}@"))[structure.ops.id])
     if len(found) == 1:
         return int(found[0])
     if len(found):
@@ -97,3 +98,24 @@ def value_number(program: Program, reference: object, near: int = -1) -> int:
     if position >= len(op.results):
         raise InputError(f"{op.name} has {len(op.results)} results: expected an op with a result {position}")
     return op.results[position]._index
+
+
+def node_number(program: Program, reference: object, near: int = -1) -> int:
+    """For an op or an argument: the inverse of `thing_at`. A name means an argument of the function `near` first."""
+    structure, failure = program._structure, None
+    if isinstance(reference, str) and near >= 0 and (body := structure.body(near)) >= 0:
+        arguments = [Value(program, value) for value in row(structure.arguments, body).tolist()]
+        for argument in arguments:
+            if reference in (argument.name, argument.node, structure.value_name[argument._index]):
+                return len(structure) + argument._index
+        if reference not in program and (hint := did_you_mean(reference, (argument.name for argument in arguments))):
+            failure = InputError(f"no op or argument is called {reference!r}.{hint}")
+    try:
+        return int(structure.wrapped[op_row(program, reference)])
+    except InputError as error:
+        failure = failure or error
+    try:
+        value = value_number(program, reference)
+    except InputError:
+        raise failure from None
+    return int(structure.wrapped[definer]) if (definer := structure.definer[value]) >= 0 else len(structure) + value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -119,7 +118,7 @@ class Lowering:
 
     def define(self, outputs: Sequence[Output], names: Sequence[str] = (), control: bool = False) -> range:
         types = [output.settled_type() for output in outputs] + [CONTROL] * control
-        spelled = ["%" + re.sub(r"^(?=\d)|[^\w.]", "_", name, flags=re.ASCII) if name else "" for name in names]
+        spelled = [syntax.value_name(name) if name else "" for name in names]
         values = self.draft.typed_values(types, spelled + [""] * (len(types) - len(spelled)))
         self.values.update(zip(outputs, values))
         for output, value in zip(outputs, values):

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tfcompkit.ir import edits, lookup, registry
-from tfcompkit.ir.facts import Facts
+from tfcompkit.ir.errors import one_of
+from tfcompkit.ir.facts import LANDMARKS, Facts
 from tfcompkit.ir.kernel import Ints, where
 from tfcompkit.ir.shown import Shown
 from tfcompkit.ir.structure import FUNCTION, SCAFFOLDING, Structure
@@ -48,6 +49,11 @@ class Program(Shown):
         """The op that holds all others."""
         return Op(self, len(self._structure) - 1)
 
+    @property
+    def _file(self) -> str | None:
+        source = self._structure.lineage.source
+        return source.name if source else None
+
     def __getitem__(self, op: object) -> Op:
         return Op(self, lookup.op_row(self, op))
 
@@ -70,13 +76,15 @@ class Program(Shown):
 
     def landmark(self, name: str) -> str:
         """Where this program stands: "before" or "after" the landmark change, or "today"."""
-        self._facts.with_landmark(name, "today")
+        one_of(name, LANDMARKS, "a landmark")
         return self._facts.when(name)
 
     def with_landmark(self, name: str, when: str) -> Program:
         """Judge the program as TensorFlow did just "before" or just "after" a landmark change, or does "today".
 
         The landmark "effects" is the December 2021 change to embedding effects, which brought MustExecute.
+        "consts" is the March 2020 change to const analysis: "before" it calls were not looked into, "naive" looks into
+        them with no cache, and "cached" is the change itself, which is how things stand today.
         """
         return replace(self, _facts=self._facts.with_landmark(name, when))
 
@@ -85,9 +93,10 @@ class Program(Shown):
 
         `must_execute`: True or False. `effects`: a list such as `["read TPUEmbedding", "write Variable operand 0"]`,
         `[]` for none, or `"unknown"`. `instance`: the rule that splits a resource kind into separate resources.
-        `handle`: whether the resources that the op returns are "fresh" or "named".
+        `handle`: whether the resources that the op returns are "fresh" or "named". `const_inputs`: the names of the
+        inputs that XLA needs at compile time. `metadata`: whether the op reads only its input's shape.
         """
-        return replace(self, _facts=self._facts.with_changes(edits.facts_target(self, target), facts))
+        return edits.with_facts(self, edits.facts_target(self, target), facts)
 
     def with_op_type(self, name: str, /, **facts: Any) -> Program:
         """Declare an op type that TensorFlow does not have, with facts as for `with_facts`."""
@@ -130,5 +139,8 @@ class Program(Shown):
     def __repr__(self) -> str:
         count, functions = int((~self._structure.is_a(*SCAFFOLDING)).sum()), self.functions
         names = " and ".join(map(repr, functions)) if len(functions) < 3 else f"{len(functions):,} functions"
-        dates = "".join(f", {when} the {name} change" for name, when in self._facts.landmarks.items())
+        dates = "".join(
+            f", {name}: {when}" if when == "naive" else f", {when} the {name} change"
+            for name, when in self._facts.landmarks.items()
+        )
         return f"Program: {count:,} op{'s' * (count != 1)} in {names or 'no function'}{dates}"

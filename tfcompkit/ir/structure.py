@@ -24,6 +24,9 @@ MODULE, FUNCTION, RETURN = "builtin.module", "func.func", "func.return"
 GRAPH, ISLAND, FETCH, YIELD = (f"tf_executor.{name}" for name in ("graph", "island", "fetch", "yield"))
 SOURCE, SINK = "tf_executor.NextIteration.Source", "tf_executor.NextIteration.Sink"
 SCAFFOLDING = (MODULE, FUNCTION, RETURN, GRAPH, ISLAND, FETCH, YIELD, "tf.Yield", "tf_device.return")
+# Attributes by which an imported GraphDef keeps what the executor dialect has no place for.
+ARGUMENT_CONTROLS = "_argument_controls"  # on an op: the arguments from which it has a control edge
+UNBUILT = "tf._unbuilt"  # on a function: why it has no body
 YIELD_NUMBER, ISLAND_NUMBER, CONTROL_NUMBER = 0, 1, 0  # their places in the pools that a lineage starts with
 
 
@@ -71,6 +74,7 @@ class Lineage:
     source: Source | None = None
     aliases: dict[str, str] = field(default_factory=dict)
     trailer: str = ""  # the {-# ... #-} section, which holds large constants
+    blobs: dict[str, Callable[[], bytes]] = field(default_factory=dict)  # large constants that are not yet text
     op_types: Pool[str] = field(default_factory=lambda: Pool([YIELD, ISLAND]))
     value_types: Pool[str] = field(default_factory=lambda: Pool([syntax.CONTROL]))
     locations: Pool[str] = field(default_factory=lambda: Pool([""]))
@@ -100,8 +104,12 @@ class Lineage:
     def names(self) -> Pool[str]:
         """A unique name for each op id: its node name or else its type, numbered from 1 where several share one."""
         while self._unnamed:
-            wanted = [self.wanted_name(*op) for op in zip(*(column.tolist() for column in self._unnamed.pop(0)))]
+            ops = list(zip(*(column.tolist() for column in self._unnamed.pop(0))))
+            wanted = [self.wanted_name(*op) for op in ops]
             sharing, serials = Counter(wanted), Counter[str]()
+            if len(sharing) < len(wanted):  # nodes of different functions are told apart as node@function
+                wanted = [name if sharing[name] == 1 else self.wanted_name(*op, True) for name, op in zip(wanted, ops)]
+                sharing = Counter(wanted)
             for stem in wanted:
                 name = stem
                 while name in self._names.numbers or sharing[name] > (name == stem):
@@ -115,11 +123,11 @@ class Lineage:
         self.names[op_id] = name
         self._names.numbers.setdefault(name, op_id)
 
-    def wanted_name(self, type_number: int, attributes: int, location: int) -> str:
+    def wanted_name(self, type_number: int, attributes: int, location: int, in_full: bool = False) -> str:
         op_type = self.op_types[type_number]
         if op_type == FUNCTION:
             return f"@{syntax.decode(self.attributes[attributes].texts.get('sym_name', '0'), self.aliases)}"
-        given = location and op_type not in SCAFFOLDING and node_name(self.locations[location], self.aliases)
+        given = location and op_type not in SCAFFOLDING and node_name(self.locations[location], self.aliases, in_full)
         return given or op_type.partition(".")[2]
 
 
@@ -231,12 +239,12 @@ class Structure:
     def first(self) -> Ints:
         """Per op: the first row of its contents, or its own if it has none."""
         lo, hi, items = self.children
-        return _follow(np.where(hi > lo, items[np.minimum(lo, len(items) - 1)], self.rows))
+        return follow(np.where(hi > lo, items[np.minimum(lo, len(items) - 1)], self.rows))
 
     @cached_property
     def function(self) -> Ints:
         """Per op: the innermost function or module that is it or holds it."""
-        return _follow(np.where(self.is_a(FUNCTION, MODULE), self.rows, self.parent))
+        return follow(np.where(self.is_a(FUNCTION, MODULE), self.rows, self.parent))
 
     @cached_property
     def definer(self) -> Ints:
@@ -300,7 +308,7 @@ class Structure:
         return bool(self.first[outer] <= op <= outer)
 
 
-def _follow(pointers: np.ndarray) -> Ints:
+def follow(pointers: np.ndarray) -> Ints:
     """Follow each pointer to the end of its chain."""
     while not np.array_equal(further := pointers[pointers], pointers):
         pointers = further

@@ -72,6 +72,11 @@ def bare(name: str) -> str:
     return name if re.fullmatch(WORD, name, re.ASCII) else quote(name)
 
 
+def value_name(name: str) -> str:
+    """The nearest thing to a name that a value can have in the text."""
+    return "%" + re.sub(r"^(?=\d)|[^\w.]", "_", name, flags=re.ASCII)
+
+
 def symbol_path(text: str) -> list[str]:
     """The names in `@module::@function`."""
     return [unquote(name) if name[0] == '"' else name for name in re.findall(f"@({WORD}|{STRING})", text)]

@@ -9,7 +9,7 @@ from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.facts import OpFacts
 from tfcompkit.ir.kernel import row
-from tfcompkit.ir.locations import python_line
+from tfcompkit.ir.locations import node_name, python_line
 from tfcompkit.ir.structure import FUNCTION, Structure
 
 if TYPE_CHECKING:
@@ -50,6 +50,12 @@ class Op(View):
     def name(self) -> str:
         """Unique in the program and kept through edits: its node name, or else its type, numbered if need be."""
         return self._structure.lineage.names[self._identity]
+
+    @property
+    def node(self) -> str:
+        """Its name in the graph that it came from, which is unique only within its function; else its `name`."""
+        lineage = self._structure.lineage
+        return node_name(lineage.locations[self._structure.ops.location[self._index]], lineage.aliases) or self.name
 
     @property
     def type(self) -> str:
@@ -141,6 +147,16 @@ class Value(View):
         return self._index - int(first)
 
     @property
+    def function(self) -> Op | None:
+        return Op(self.program, int(self._structure.owner[self._structure.home[self._index]])).function
+
+    @property
+    def node(self) -> str:
+        """The name of the node that it comes from in a graph; else its `name`."""
+        lineage, location = self._structure.lineage, self._structure.argument_location.get(self._index, 0)
+        return self.op.node if self.op else node_name(lineage.locations[location], lineage.aliases) or self.name
+
+    @property
     def name(self) -> str:
         """An argument's name, or its op's name with `:k` for a result after the first."""
         structure = self._structure
@@ -158,6 +174,12 @@ class Value(View):
 
     def __repr__(self) -> str:
         return printable(self.name)
+
+
+def thing_at(program: Program, node: int) -> Op | Value:
+    """Where ops and arguments are numbered together, the values come after the rows."""
+    size = len(program._structure)
+    return Op(program, node) if node < size else Value(program, node - size)
 
 
 class Block(View):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tfcompkit.analysis.why import Why
-from tfcompkit.formats.files import write_whole
+from tfcompkit.formats import disk
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.shown import Shown
@@ -63,7 +63,7 @@ class Picture(Shown):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as an SVG file. A file that is there is replaced."""
-        write_whole(path, self.svg.encode())
+        disk.write(path, self.svg.encode())
 
     def _html(self) -> str:
         # An untrusted notebook keeps an <img>, but reduces inline SVG to its words.

@@ -33,7 +33,9 @@ def to_mlir(program: Program) -> str:
     """
     lineage = program._structure.lineage
     aliases = "".join(f"{name} = {text}\n" for name, text in lineage.aliases.items())
-    return aliases + "".join(line.text + "\n" for line in listing(program)) + lineage.trailer
+    blobs = [f'{name}: "0x10000000{data().hex().upper()}"' for name, data in lineage.blobs.items()]  # aligned to 16
+    weights = "{-# dialect_resources: { builtin: {\n" + ",\n".join(blobs) + "\n} } #-}\n" if blobs else ""
+    return aliases + "".join(line.text + "\n" for line in listing(program)) + lineage.trailer + weights
 
 
 def listing(program: Program, op: int = -1, locations: bool = True) -> list[Line]:

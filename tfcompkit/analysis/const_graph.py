@@ -1,0 +1,247 @@
+"""A program as const analysis sees it: nodes, where their inputs come from, and the order in which to visit them.
+
+A node is an op's row, or for an argument the number of rows plus its value.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from tfcompkit.analysis.aliases import WRAPPERS
+from tfcompkit.ir import inference, queries, registry, syntax
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, grouped, ints, kernel, ragged, row, where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.queries import per_program
+from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, FUNCTION, SCAFFOLDING, SINK, SOURCE, follow
+from tfcompkit.ir.views import Op, thing_at
+
+EXPLICIT = "_XlaCompileTimeConstantInputs"
+CALLS, BRANCHES = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", "func.call"), ("tf.If", "tf.Case")
+
+
+class Nodes(NamedTuple):
+    """Per op, but for the values and nodes inside the lists."""
+
+    inputs: Ragged  # for each data input, the node that a demand for it marks
+    needs: Ragged  # the places of the inputs that must be constant
+    is_metadata: Flags
+    opens: Flags  # it passes on the needs of the functions that it runs
+
+
+class Origins(NamedTuple):
+    """Per value: the value that it is a copy of."""
+
+    direct: Ints  # looking only through islands and the like
+    certain: Ints  # also through identities, and through loops where the value is invariant
+    assumed: Ints  # through any loop, as TensorFlow does when it demands a value
+
+
+def _paired(first: Ragged, these: Ints, second: Ragged, those: Ints) -> tuple[Ints, Ints]:
+    """The items of two sets of lists, side by side as far as both go."""
+    sizes = np.minimum(first.hi[these] - first.lo[these], second.hi[those] - second.lo[those])
+    places = ints(np.arange(len(these)))
+    left, right = (
+        Ragged(lists.lo[rows], lists.lo[rows] + sizes, lists.items) for lists, rows in ((first, these), (second, those))
+    )
+    return flattened(left, places)[0], flattened(right, places)[0]
+
+
+@per_program
+def origins(program: Program) -> Origins:
+    structure, callees = program._structure, queries.callees(program)
+    step = structure.results.items.copy()
+    wrappers = where(structure.is_a(*WRAPPERS))
+    results, yielded = _paired(structure.results, wrappers, structure.operands, wrappers - 1)
+    step[results] = yielded
+    direct = follow(step)
+    copies = where(
+        structure.is_a("tf.Identity", "tf.IdentityN") & ~queries.facts_mask(program, lambda facts: facts.metadata)
+    )
+    results, operands = _paired(structure.results, copies, structure.operands, copies)
+    step[results] = operands
+    loops, turns = where(structure.is_a("tf.While", "tf.WhileRegion")), []
+    for loop in loops.tolist():
+        regions, functions = row(structure.op_blocks, loop).tolist(), row(callees, loop).tolist()
+        if (body := regions[-1] if regions else structure.body(functions[0]) if functions[0] >= 0 else -1) >= 0:
+            lists = [
+                row(structure.operands, structure.terminator[body]),
+                row(structure.arguments, body),
+                row(structure.operands, loop),
+            ]
+            copied_to = [row(structure.results, loop), *(row(structure.arguments, block) for block in regions)]
+            turns += [(*turn[:3], copy) for turn in zip(*lists, *copied_to) for copy in turn[3:]]
+    handed_back, argument, operand, copy = ints(turns).reshape(-1, 4).T
+    while True:  # an invariant of an inner loop may make one of the loop around it
+        certain = follow(step)
+        invariant = (certain[handed_back] == certain[argument]) & (step[copy] != operand)
+        if not invariant.any():
+            break
+        step[copy[invariant]] = operand[invariant]
+    results, operands = _paired(structure.results, loops, structure.operands, loops)
+    step[results] = operands
+    return Origins(direct, certain, follow(step) if len(loops) else certain)
+
+
+def node_of(program: Program, values: Ints) -> Ints:
+    definers = program._structure.definer[values]
+    return ints(np.where(definers >= 0, definers, len(program._structure) + values))
+
+
+def _one_node_per_loop_end(program: Program) -> Ints:
+    """Per op: itself, but the Source for a Sink. In a GraphDef the two are one NextIteration."""
+    structure, sinks = program._structure, where(program._structure.is_a(SINK))
+    nodes = structure.rows.copy()
+    nodes[sinks] = structure.definer[structure.uses[structure.operands.lo[sinks]]]
+    return nodes
+
+
+@per_program
+def data_inputs(program: Program) -> Ragged:
+    """Per op: the values that its results are computed from. For an op with branches inline, those count too."""
+    structure = program._structure
+    is_work = ~structure.is_a(*SCAFFOLDING)
+    values, users = flattened(structure.operands, where(is_work))
+    is_data = ~structure.lineage.value_types.mask((syntax.CONTROL, syntax.TOKEN).__contains__)[
+        structure.value_type[values]
+    ]
+    yielded, yields = flattened(
+        structure.operands,
+        where(structure.is_a("tf.Yield") & structure.is_a("tf.IfRegion", "tf.CaseRegion")[structure.parent]),
+    )
+    users = np.concatenate([_one_node_per_loop_end(program)[users[is_data]], structure.parent[yields]])
+    return grouped(users, len(structure), np.concatenate([values[is_data], yielded]))
+
+
+def input_names(program: Program, op: int) -> list[str]:
+    """For each data input, the name of the registry's argument that it belongs to; its number if there is none."""
+    op_type, count = program._structure.type_of(op), len(row(data_inputs(program), op))
+    found, names = registry.signature(op_type), list[str]()
+    if op_type == "tf.LegacyCall" and (callee := row(queries.callees(program), op)[0]) >= 0:
+        names = [
+            value.node for region in Op(program, callee).regions for block in region[:1] for value in block.arguments
+        ]
+    elif found and found.inputs:
+        given = [queries.attribute(program, op, a.number or a.type) if found.is_list(a) else 1 for a in found.inputs]
+        sizes = [len(size) if isinstance(size, list) else size for size in given]
+        if not all(isinstance(size, int) for size in sizes):
+            sizes = [
+                *map(int, re.findall(r"(?<=[:,] )\d{1,6}", str(queries.attribute(program, op, "operandSegmentSizes"))))
+            ]
+        if len(sizes) == len(found.inputs) and (sum(sizes) == count or not any(map(found.is_list, found.inputs))):
+            names = [argument.name for argument, size in zip(found.inputs, sizes) for _ in range(size)]
+        elif count >= sum(not found.is_list(argument) for argument in found.inputs) and any(
+            map(found.is_list, found.inputs)
+        ):
+            names = [argument.name for argument in inference.input_arguments(op_type, count) if argument]
+    return [*names, *map(str, range(len(names), count))][:count]
+
+
+def const_input_names(program: Program, op: int) -> list[str]:
+    explicit = queries.attribute(program, op, EXPLICIT)
+    return [*map(str, explicit)] if isinstance(explicit, list) else [*Op(program, op).facts.const_inputs]
+
+
+def _needs(program: Program) -> Ragged:
+    """Worked out once for all ops of the same facts and shape."""
+    structure, inputs, (_, facts) = program._structure, data_inputs(program), queries.facts_column(program)
+    explicit = queries.attribute_numbers(program, structure.rows, EXPLICIT)[0] >= 0
+    ops = where(queries.facts_mask(program, lambda facts: facts.const_inputs) | explicit)
+    several_lists = structure.lineage.op_types.mask(
+        lambda name: (s := registry.signature(name)) and sum(map(s.is_list, s.inputs or ())) > 1
+    )
+    particular = explicit[ops] | several_lists[structure.ops.type[ops]]
+    keys = (np.where(particular, len(facts) + ops, facts[ops]).astype(np.int64) << 24) + (inputs.hi - inputs.lo)[ops]
+    _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
+    wanted = [(input_names(program, op), const_input_names(program, op)) for op in ops[firsts].tolist()]
+    places = ragged([[place for place, name in enumerate(names) if name in needed] for names, needed in wanted])
+    lo, hi = filled(len(structure), 0), filled(len(structure), 0)
+    lo[ops], hi[ops] = places.lo[group], places.hi[group]
+    return Ragged(lo, hi, places.items)
+
+
+@per_program
+def nodes(program: Program) -> Nodes:
+    values, calls = data_inputs(program), CALLS * (program.landmark("consts") != "before")
+    inputs = values._replace(items=node_of(program, origins(program).assumed[values.items]))
+    is_metadata = queries.facts_mask(program, lambda facts: facts.metadata)
+    return Nodes(inputs, _needs(program), is_metadata, program._structure.is_a(*calls, *BRANCHES, "tf.While"))
+
+
+@per_program
+def backwards(program: Program) -> Ragged:
+    """Per function: its ops from last to first."""
+    structure = program._structure
+    ops = where(~structure.is_a(*SCAFFOLDING, SINK))[::-1]
+    return grouped(structure.function[ops], len(structure), ops)
+
+
+@kernel
+def depth_first(starts: Ints, successors: Ragged) -> Ints:
+    """The nodes that can be reached, each after all that can be reached from it."""
+    order, stack = np.empty(len(successors.lo), np.int32), np.empty(len(successors.lo), np.int32)
+    seen, next_edge, done = np.zeros(len(successors.lo), np.bool_), successors.lo.copy(), 0
+    for start in starts:
+        stack[0], depth = start, 1
+        while depth:
+            node = stack[depth - 1]
+            if next_edge[node] == successors.hi[node]:
+                order[done], done, depth = node, done + 1, depth - 1
+                continue
+            successor = successors.items[next_edge[node]]
+            next_edge[node] += 1
+            if not seen[successor]:
+                seen[successor], stack[depth], depth = True, successor, depth + 1
+    return order[:done]
+
+
+@per_program
+def tensorflows_order(program: Program) -> Ragged:
+    """Per function: its ops as TensorFlow visits a graph, depth first by descending name. Any other body, backwards."""
+    structure, size = program._structure, len(program._structure)
+    is_work, one_node = ~structure.is_a(*SCAFFOLDING), _one_node_per_loop_end(program)
+    is_graph = structure.body_graph >= 0
+    is_graph[
+        structure.function[is_work & (structure.parent[structure.nodes] != structure.body_graph[structure.function])]
+    ] = False
+    is_work &= is_graph[structure.function]
+    values, users = flattened(structure.operands, np.union1d(where(is_work), structure.nodes[is_work]))
+    sources, targets = node_of(program, origins(program).direct[values]), one_node[structure.wrapped[users]]
+    controls = structure.value_type[values] == CONTROL_NUMBER
+    sources[controls & (sources < size)] = structure.wrapped[sources[controls & (sources < size)]]
+    waiting = where(is_work & (queries.attribute_numbers(program, structure.rows, ARGUMENT_CONTROLS)[0] >= 0)).tolist()
+    first = structure.arguments.lo[[structure.body(structure.function[op]) for op in waiting]].tolist()
+    extra = [
+        (size + start + k, one_node[op]) for op, start in zip(waiting, first) for k in _argument_controls(program, op)
+    ]
+    sources, targets = np.concatenate([[sources, targets], ints(extra).reshape(-1, 2).T], axis=1)
+    members = np.union1d(where(is_work & ~structure.is_a(SINK)), sources)
+    rank = filled(size + len(structure.value_type))
+    names = [thing_at(program, node).node for node in members.tolist()]
+    rank[members[sorted(range(len(names)), key=names.__getitem__, reverse=True)]] = np.arange(len(names))
+    starts = np.setdiff1d(members, targets)
+    edges = where(~np.append(structure.is_a(SOURCE), False)[np.minimum(sources, size)])
+    edges = edges[np.argsort(rank[targets[edges]], kind="stable")]
+    order = depth_first(ints(starts[np.argsort(rank[starts])]), grouped(sources[edges], len(rank), targets[edges]))
+    others = backwards(program).items
+    order = np.concatenate([order[order < size], others[~is_graph[structure.function[others]]]])
+    return grouped(structure.function[order], size, order)
+
+
+def _argument_controls(program: Program, op: int) -> list[int]:
+    places, structure = queries.attribute(program, op, ARGUMENT_CONTROLS), program._structure
+    count = len(row(structure.arguments, structure.body(structure.function[op])))
+    return [place for place in places if place in range(count)] if isinstance(places, list) else []
+
+
+def chosen_function(program: Program, function: object) -> int:
+    """The row of the function that the user means, by default the main one."""
+    if function is None:
+        if (entry := queries.entry_function(program)) < 0:
+            raise InputError("this program has no function with a body to analyse")
+        return entry
+    op = program[f"@{function}" if isinstance(function, str) and not function.startswith("@") else function]
+    if op.type != FUNCTION:
+        raise InputError(f"{op} is a {op.type}: expected a function")
+    return op._index

@@ -1,0 +1,167 @@
+"""The backward walk that finds what must be constant at compile time. (TensorFlow's tf2xla/const_analysis.cc)"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfcompkit.analysis import const_graph
+from tfcompkit.analysis.const_graph import BRANCHES, Nodes
+from tfcompkit.analysis.nesting import Nested, finish
+from tfcompkit.ir import queries
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.kernel import Ints, Ragged, filled, flattened, kernel, row, where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.queries import per_program
+from tfcompkit.ir.structure import SOURCE, UNBUILT
+from tfcompkit.ir.views import Op
+
+Needs = frozenset[int]  # the places of a function's arguments that must be constant
+
+
+class Marks(NamedTuple):
+    """Per node: the op that first demanded it, or -1, and as which of its inputs."""
+
+    by: Ints
+    place: Ints
+
+
+def demand(nodes: Nodes, marks: Marks, op: int, place: int) -> None:
+    source = nodes.inputs.items[nodes.inputs.lo[op] + place]
+    if marks.by[source] < 0:
+        marks.by[source], marks.place[source] = op, place
+
+
+@kernel
+def mark_needs(order: Ints, position: int, stop: int, nodes: Nodes, marks: Marks) -> int:
+    """Visit ops, consumers before producers, until one needs its functions looked into. Return where that is."""
+    while position < stop:
+        op = order[position]
+        if nodes.is_metadata[op]:  # its result depends on a shape alone, and shapes are known
+            pass
+        elif marks.by[op] >= 0:  # to compute it at compile time, all its inputs are needed
+            for place in range(nodes.inputs.hi[op] - nodes.inputs.lo[op]):
+                demand(nodes, marks, op, place)
+        elif nodes.opens[op]:
+            break
+        else:
+            for place in row(nodes.needs, op):
+                demand(nodes, marks, op, place)
+        position += 1
+    return position
+
+
+def functions_of(program: Program, op: int) -> list[int]:
+    """In the order in which TensorFlow folds them: a loop's condition comes before its body."""
+    functions = row(queries.callees(program), op).tolist()
+    return functions[::-1] if program._structure.type_of(op) == "tf.While" else functions
+
+
+@per_program
+def shares_a_branch(program: Program) -> bool:
+    """Whether a function is used twice, once among several. Only then can TensorFlow's cache go wrong."""
+    callees = queries.callees(program)
+    called, callers = flattened(callees, where(const_graph.nodes(program).opens))
+    return bool((np.bincount(called + 1)[called + 1] > 1)[(callees.hi - callees.lo)[callers] > 1].any())
+
+
+class Walk:
+    """`caching` is "none", "intended", or "tensorflow" for a cache with TensorFlow's defect."""
+
+    def __init__(self, program: Program, caching: str, budget: float = np.inf, order: Ragged | None = None) -> None:
+        structure, self.program, self.caching, self.budget = program._structure, program, caching, budget
+        order_matters = caching == "tensorflow" or structure.is_a(SOURCE).any()
+        self.order = order or (const_graph.tensorflows_order if order_matters else const_graph.backwards)(program)
+        self.nodes, size = const_graph.nodes(program), len(structure) + len(structure.value_type)
+        self.marks, self.kernel = Marks(filled(size), filled(size)), mark_needs.for_length(size)
+        self.cache: dict[int, Needs] = {}
+        self.opened: dict[int, list[int]] = {}  # per function, those that its walk asked about
+        self.stretches: list[tuple[int, int]] = []  # of `order`, as they were walked
+        self.bodies = 0
+        self.active: set[int] = set()
+        self.assumed: dict[int, Needs] = {}  # what a recursive call is taken to need
+
+    def run(self, function: int) -> None:
+        """Recursive functions start out needing nothing, and are walked again until their needs stop growing."""
+        while function not in self.cache:
+            before = dict(self.assumed)
+            self.active.clear()
+            needs = finish(self.own(function))
+            if all(before.get(callee, frozenset()) == found for callee, found in self.assumed.items()):
+                self.cache[function] = needs
+            else:
+                self.cache.clear()
+                self.stretches.clear()
+
+    def own(self, function: int) -> Nested[Needs]:
+        """Walk one function's body."""
+        structure, marks = self.program._structure, self.marks
+        self.bodies += 1
+        if self.bodies > self.budget:
+            raise InputError(
+                f"with no cache, the analysis has used up its budget of {self.budget:,} function bodies. Pass a larger budget="
+            )
+        self.opened[function] = []
+        if (body := structure.body(function)) < 0:
+            if reason := queries.attribute(self.program, function, UNBUILT):
+                raise InputError(
+                    f"const analysis must look into {Op(self.program, function)}, but {reason}", self.program._file
+                )
+            return frozenset()
+        arguments = slice(len(structure) + structure.arguments.lo[body], len(structure) + structure.arguments.hi[body])
+        marks.by[structure.first[function] : function] = marks.by[arguments] = -1
+        self.active.add(function)
+        position, stop = int(self.order.lo[function]), int(self.order.hi[function])
+        while position < stop:
+            start, position = position, self.kernel(self.order.items, position, stop, self.nodes, marks)
+            self.stretches.append((start, position))
+            if position < stop:
+                op = int(self.order.items[position])
+                self.opened[function] += (functions := functions_of(self.program, op))
+                self.pass_on(op, (yield self.fold(op, functions)))
+                self.stretches.append((position, position := position + 1))
+        self.active.remove(function)
+        needs = frozenset(np.flatnonzero(marks.by[arguments] >= 0).tolist()) - device_arguments(self.program, function)
+        if function in self.assumed:
+            self.assumed[function] |= needs
+        return needs
+
+    def fold(self, op: int, functions: list[int]) -> Nested[Needs]:
+        """What any of an op's functions needs."""
+        found: Needs = frozenset()
+        for function in functions:
+            if function < 0:
+                raise Op(self.program, op)._error("const analysis must look into its function, which is not defined")
+            if function in self.active:
+                found |= self.assumed.setdefault(function, frozenset())
+            elif self.caching == "none":
+                found |= yield self.own(function)
+            elif self.caching == "intended":
+                if function not in self.cache:
+                    self.cache[function] = yield self.own(function)
+                found |= self.cache[function]
+            else:  # TensorFlow stores the earlier branches' needs with this one's, and drops them on a hit
+                if function not in self.cache:
+                    self.cache[function] = found | (yield self.own(function))
+                found = self.cache[function]
+        return found
+
+    def pass_on(self, op: int, needs: Needs) -> None:
+        structure, count = self.program._structure, len(row(self.nodes.inputs, op))
+        for place in sorted(needs):
+            place += structure.type_of(op) in BRANCHES  # the selector comes first
+            if place < count and (structure.type_of(op) != "tf.While" or is_invariant(self.program, op, place)):
+                demand(self.nodes, self.marks, op, place)
+
+
+def is_invariant(program: Program, loop: int, place: int) -> bool:
+    results, certain = row(program._structure.results, loop), const_graph.origins(program).certain
+    return place < len(results) and bool(certain[results[place]] != results[place])
+
+
+def device_arguments(program: Program, function: int) -> Needs:
+    """A _DeviceArg can be marked, but its function's callers are not told."""
+    if "tf._device_arg" not in queries.resolved_text(program, function, "arg_attrs"):
+        return frozenset()
+    return frozenset(
+        n for n, entry in enumerate(queries.argument_attributes(program, function)) if entry.get("tf._device_arg")
+    )

@@ -1,0 +1,148 @@
+"""The result of const analysis, in the user's terms."""
+
+from functools import cached_property
+
+import numpy as np
+
+from tfcompkit.analysis import const_graph, consts_why
+from tfcompkit.analysis.accesses import unseen_callees
+from tfcompkit.analysis.const_walk import Walk, shares_a_branch
+from tfcompkit.analysis.stages import Stages
+from tfcompkit.analysis.why import Hazard, Why, counted, listed, report
+from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.kernel import Flags, row, where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.queries import per_program
+from tfcompkit.ir.shown import Shown
+from tfcompkit.ir.views import Op, Value, thing_at
+
+BUDGET = 20_000
+
+
+@per_program
+def _kept_walk(program: Program) -> Walk | None:
+    """What a function is meant to need depends on nothing else, so all queries can share it. Not so with recursion."""
+    recursive = unseen_callees(program) & (queries.callees(program).items >= 0)
+    return None if recursive.any() else Walk(program, "intended")
+
+
+class Consts(Shown):
+    """What XLA must know at compile time, in one `function` and in those that its analysis looked into."""
+
+    def __init__(self, program: Program, function: int, intended: bool, budget: int) -> None:
+        self.program, self.function, self._budget = program, Op(program, function), budget
+        if program.landmark("consts") != "today":
+            self._walk = Walk(program, "none", budget)
+        elif not intended and shares_a_branch(program):
+            self._walk = Walk(program, "tensorflow")
+        else:
+            self._walk = _kept_walk(program) or Walk(program, "intended")
+        self._walk.run(function)
+
+    @cached_property
+    def functions(self) -> list[Op]:
+        """`function`, and those that were opened from it."""
+        found = [self.function._index]
+        seen = {*found}
+        for function in found:
+            found += (new := [callee for callee in dict.fromkeys(self._walk.opened[function]) if callee not in seen])
+            seen.update(new)
+        return [Op(self.program, function) for function in found]
+
+    @property
+    def bodies_analysed(self) -> int:
+        """How many times a function's body was walked, starting from an empty cache."""
+        return len(self.functions) if self._walk is _kept_walk(self.program) else self._walk.bodies
+
+    @cached_property
+    def _marked(self) -> Flags:
+        structure, by = self.program._structure, self._walk.marks.by
+        is_open = np.zeros(len(structure), bool)
+        is_open[[function._index for function in self.functions]] = True
+        return (by >= 0) & is_open[structure.function[by]]
+
+    @property
+    def arguments(self) -> list[Value]:
+        """The arguments of `function` that must be constant. Each new value of one means compiling again."""
+        structure, body = self.program._structure, self.program._structure.body(self.function._index)
+        values = row(structure.arguments, body).tolist() if body >= 0 else []
+        return [Value(self.program, value) for value in values if self._walk.marks.by[len(structure) + value] >= 0]
+
+    def marked(self, function: object = None) -> list[Op | Value]:
+        """The arguments and ops that must be constant, in one function or by default in all that were opened."""
+        structure, nodes = self.program._structure, where(self._marked)
+        if function is not None:
+            nodes = nodes[
+                structure.function[self._walk.marks.by[nodes]] == const_graph.chosen_function(self.program, function)
+            ]
+        return [thing_at(self.program, node) for node in sorted(nodes.tolist(), key=lambda node: node < len(structure))]
+
+    def needs(self, thing: object) -> bool:
+        """Whether an argument, or an op's result, must be constant."""
+        return bool(self._marked[lookup.node_number(self.program, thing, self.function._index)])
+
+    def why(self, thing: object) -> Why:
+        """The chain from an argument or op to the input that needs it, through every call; or why there is none."""
+        return consts_why.explain(self, lookup.node_number(self.program, thing, self.function._index))
+
+    def stages(self) -> Stages:
+        """The walk node by node, in TensorFlow's order, with the marks that wait for their turn."""
+        walk = Walk(self.program, self._walk.caching, self._walk.budget, const_graph.tensorflows_order(self.program))
+        walk.run(self.function._index)
+        return consts_why.stages(walk)
+
+    @cached_property
+    def warnings(self) -> list[Hazard]:
+        found = []
+        if self._walk.caching == "tensorflow":
+            meant = Consts(self.program, self.function._index, True, self._budget)._marked
+            for kind, differs, words in (
+                ("cache_forgets", meant & ~self._marked, "must be constant, but TensorFlow's cache loses that"),
+                ("cache_invents", self._marked & ~meant, "need not be constant, but TensorFlow's cache says so"),
+            ):
+                if things := [thing_at(self.program, node) for node in where(differs)[::-1].tolist()]:
+                    advice = "a branch function is shared. Pass intended=True for the answer without that defect."
+                    found.append(
+                        Hazard(kind, things[0].function or self.function, f"{listed(things)} {words}: {advice}")
+                    )
+        for function in self.functions:
+            if function._index in self._walk.assumed:
+                message = f"{function} is recursive, which crashes TensorFlow. Here it is walked until its needs stop growing."
+                found.append(Hazard("recursion", function, message))
+            elif not function.regions[0]:
+                found.append(
+                    Hazard("bodiless_callee", function, f"{function} has no body here, so it is taken to need nothing.")
+                )
+        return found
+
+    def rows(self) -> list[dict[str, object]]:
+        """One dict for each thing that must be constant, as `pandas.DataFrame` takes them."""
+        rows: list[dict[str, object]] = []
+        for thing in self.marked():
+            node, marks = lookup.node_number(self.program, thing), self._walk.marks
+            kind = thing.type if isinstance(thing, Op) else "argument"
+            user = {"needed_by": Op(self.program, int(marks.by[node])).name, "input": int(marks.place[node])}
+            rows.append({"function": str(thing.function), "name": thing.name, "type": kind, **user})
+        return rows
+
+    def __repr__(self) -> str:
+        arguments, ops = self.arguments, int(self._marked[: len(self.program._structure)].sum())
+        lines = [self.why(argument).summary for argument in arguments[:20]]
+        heading = f"Constants: {counted(len(arguments), 'argument')} of {self.function}, and {counted(ops, 'op')}"
+        return report(heading, lines, len(arguments), self.warnings[:5])
+
+
+def consts(program: Program, function: object = None, *, intended: bool = False, budget: int = BUDGET) -> Consts:
+    """Find what XLA must know at compile time, by TensorFlow's backward analysis of one function (by default the main one).
+
+    TensorFlow's cache can give wrong answers when a branch function is shared. That is the answer here too, with a
+    warning, unless `intended` is set. Under the landmarks that have no cache, `budget` limits the bodies walked.
+
+    >>> import tfcompkit as tk
+    >>> g = tk.Builder()
+    >>> images, size = g.arg("images"), g.arg("size", "int32")
+    >>> tk.consts(g.build(g.Reshape(images, g.Abs(size), name="resize")))
+    Constants: 1 argument of @step, and 1 op
+      size must be constant: by way of Abs, it reaches input 1 ('shape') of resize.
+    """
+    return Consts(queries.checked(program), const_graph.chosen_function(program, function), intended, budget)

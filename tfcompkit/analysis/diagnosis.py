@@ -1,0 +1,150 @@
+"""Will jit_compile fail for want of a constant? The result, in the user's terms; knowledge.py does the work."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tfcompkit.analysis import const_graph
+from tfcompkit.analysis.consts import consts
+from tfcompkit.analysis.consts_why import input_words
+from tfcompkit.analysis.knowledge import Finding, Forward
+from tfcompkit.analysis.why import Step, Why, listed, report
+from tfcompkit.ir import queries
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.shown import Shown
+from tfcompkit.ir.views import Op, Value, thing_at
+
+# For each cause: what the op to blame is, and what usually helps.
+CAUSES = {
+    "random": (
+        "is random",
+        "Draw the value outside the compiled function and pass it in, or keep the shape fixed and mask with it.",
+    ),
+    "stateful": ("is stateful", "Compute the value outside the compiled function and pass it in."),
+    "variable": (
+        "reads a variable that is known only at run time",
+        "Read the variable before the loop or the update, or pass its value in.",
+    ),
+    "loop": (
+        "changes from one turn of a loop to the next",
+        "Use a size that is the same in each turn and mask, or unroll the loop with a Python range.",
+    ),
+    "size": (
+        "has a size that depends on the data",
+        "Keep the full size and mask with a three-argument tf.where, or pass a fixed maximum.",
+    ),
+}
+RULE = "XLA computes a needed input at compile time from constants, shapes and arguments. Anything else is too late."
+
+
+@dataclass(frozen=True, repr=False)
+class Fault:
+    """An input that must be constant and is not. `node` and `input` are as in TensorFlow's error message.
+
+    `cause` is "random", "stateful", "variable", "loop" or "size", and `culprit` is where it arises. If the fault is not
+    certain, `doubt` says what a static tool cannot know.
+    """
+
+    op: Op
+    input: int
+    node: str
+    culprit: Op | Value
+    cause: str
+    doubt: str | None
+    _path: tuple[Op | Value, ...]
+
+    @property
+    def fix(self) -> str:
+        return CAUSES[self.cause][1]
+
+    def why(self) -> Why:
+        """The chain from the culprit to the input."""
+        program, steps, previous = self.op.program, list[Step](), self.culprit
+        slot = input_words(program, self.op._index, self.input)
+        ops = [thing for thing in self._path if isinstance(thing, Op)]
+        steps.append(Step(f"{self.culprit} {CAUSES[self.cause][0]}", ops[0]))
+        for thing in self._path[1:-1]:
+            if isinstance(thing, Op):
+                steps.append(
+                    Step(f"{thing} {'reads the size of' if thing.facts.metadata else 'takes'} {previous}", thing)
+                )
+            else:
+                steps.append(Step(f"{thing.function} gets it as {thing}", steps[-1].op))
+            previous = thing
+        steps.append(Step(f"{self.op} needs {slot} at compile time", self.op))
+        summary = f"{slot.capitalize()} of {self.node} ({self.op.type[3:]}) must be constant, but it depends on {self.culprit}, which {CAUSES[self.cause][0]}."
+        return Why(
+            summary + f" It may work all the same: {self.doubt}." * bool(self.doubt),
+            steps,
+            f"{RULE} {self.fix}",
+            self._path,
+            None,
+            "consts",
+        )
+
+    def __repr__(self) -> str:
+        return self.why().summary
+
+
+def _fault(program: Program, finding: Finding) -> Fault:
+    nodes, trail = [finding.op], finding.state.trail
+    while trail:
+        nodes.append(trail.node)
+        trail = trail.earlier
+    path = tuple(thing_at(program, node) for node in dict.fromkeys(reversed(nodes)))
+    name = "/".join(Op(program, op).node for op in (*finding.calls, finding.op))
+    return Fault(
+        Op(program, finding.op), finding.place, name, path[0], finding.state.cause, finding.doubt or None, path
+    )
+
+
+class Diagnosis(Shown):
+    """`verdict` is "will fail", "may fail" or "no fault found". `faults` has the certain ones first."""
+
+    def __init__(self, program: Program, function: int) -> None:
+        self.program, self.function = program, Op(program, function)
+        findings = sorted(Forward(program).run(function), key=lambda finding: bool(finding.doubt))
+        self.faults = [_fault(program, finding) for finding in findings]
+        self.verdict = "no fault found" if not findings else "may fail" if findings[0].doubt else "will fail"
+
+    @cached_property
+    def recompiles_for(self) -> list[Value]:
+        """The arguments for which each new value, and not only each new shape, means compiling again."""
+        return consts(self.program.with_landmark("consts", "today"), self.function).arguments
+
+    def rows(self) -> list[dict[str, object]]:
+        """One dict per fault, as `pandas.DataFrame` takes them."""
+        return [
+            {
+                "node": f.node,
+                "op": f.op.type[3:],
+                "input": f.input,
+                "culprit": f.culprit.name,
+                "cause": f.cause,
+                "doubt": f.doubt,
+                "fix": f.fix,
+            }
+            for f in self.faults
+        ]
+
+    def __repr__(self) -> str:
+        lines = [line for fault in self.faults[:1] for line in (repr(fault), f"Fix: {fault.fix}")]
+        lines += [f"Also at {listed(fault.node for fault in self.faults[1:])}."] * (len(self.faults) > 1)
+        lines += [f"It compiles again for each new value of {listed(self.recompiles_for, 8)}."] * bool(
+            self.recompiles_for
+        )
+        return report(f"jit_compile of {self.function}: {self.verdict}", lines, len(lines))
+
+
+def diagnose(program: Program, function: object = None) -> Diagnosis:
+    """Tell whether compiling a function with XLA on a CPU will fail with "must be a compile-time constant", and why.
+
+    Other failures, such as an op that XLA cannot compile at all, are not looked for.
+
+    >>> import tfcompkit as tk
+    >>> g = tk.Builder()
+    >>> length = g.RandomUniformInt(g.constant([], "int32"), 1, 9, name="length")
+    >>> found = tk.diagnose(g.build(g.Range(0, length, 1, name="steps")))
+    >>> found.verdict, found.faults
+    ('will fail', [Input 1 ('limit') of steps (Range) must be constant, but it depends on length, which is random.])
+    """
+    return Diagnosis(queries.checked(program), const_graph.chosen_function(program, function))

@@ -1,0 +1,1 @@
+"""GraphDef, MetaGraphDef and SavedModel: decoded, built into graphs as TensorFlow does, and imported as a program."""

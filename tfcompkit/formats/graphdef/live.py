@@ -1,0 +1,71 @@
+"""Graphs from the objects of a running TensorFlow, which is never imported from here."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tfcompkit.formats.graphdef.importer import Ends, tensor_named
+from tfcompkit.formats.graphdef.model import GraphDef, Names
+from tfcompkit.ir import syntax
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.locations import LIBRARY_FRAME
+
+
+def from_object(thing: Any, inputs: Sequence[Any], name: str | None, tags: Names | None) -> GraphDef:
+    """A GraphDef, MetaGraphDef or SavedModel message; a tf.Graph; a concrete function; or something to trace."""
+    name = name or f"<{getattr(thing, '__name__', type(thing).__name__)}>"
+    if hasattr(thing, "SerializeToString"):
+        return GraphDef(thing.SerializeToString(), name, tags)
+    if hasattr(thing, "as_graph_def"):
+        return _from_graph(thing, name)
+    if not hasattr(getattr(thing, "graph", None), "as_graph_def"):
+        thing = _traced(thing, inputs)
+    graph, found = thing.graph, _from_graph(thing.graph, name)
+
+    def tensor(value: Any) -> tuple[str, int]:
+        node, number = tensor_named(found.main, value.name, name)
+        return node.name, number or 0
+
+    feeds, fetches = (
+        {value.name.removesuffix(":0"): tensor(value) for value in side} for side in (graph.inputs, graph.outputs)
+    )
+    variables = {id(variable.handle): variable.name.removesuffix(":0") for variable in graph.variables}
+    captured = {inner.name.removesuffix(":0"): variables.get(id(outer)) for outer, inner in graph.captures}
+    known = [captured.get(key) or key for key in feeds]
+    feeds = {new if known.count(new) == 1 else old: value for new, (old, value) in zip(known, feeds.items())}
+    found._default_ends = Ends(feeds, fetches, [op.name for op in graph.control_outputs])
+    return found
+
+
+def _traced(thing: Any, inputs: Sequence[Any]) -> Any:
+    tensorflow = sys.modules.get("tensorflow")
+    if not callable(thing) or tensorflow is None:
+        raise InputError(
+            f"a {type(thing).__name__} cannot be loaded: expected a path, MLIR or a GraphDef as text or bytes, "
+            "or a graph, function or Keras model of TensorFlow's"
+        )
+    function = thing if hasattr(thing, "get_concrete_function") else tensorflow.function(thing)
+    try:
+        return function.get_concrete_function(*inputs)
+    except TypeError as error:
+        if inputs:
+            raise
+        raise InputError(
+            f"this function must be traced: expected example inputs, as in load(f, x, y). TensorFlow says: {error}"
+        ) from None
+
+
+def _from_graph(graph: Any, name: str) -> GraphDef:
+    """A GraphDef has no stack traces, so these are taken from the graph's ops and from those of its functions."""
+    found, graphs = GraphDef(graph.as_graph_def().SerializeToString(), name), [("", graph)]
+    for function_name, function in getattr(graph, "_functions", {}).items():
+        try:
+            graphs.append((f"@{function_name}", function.graph))
+        except (AttributeError, LookupError, ValueError):  # one that was loaded, not traced, has no graph
+            continue
+    for suffix, inner in graphs:
+        for op in inner.get_operations() if inner is not None else ():
+            frames = [frame for frame in op.traceback or () if not LIBRARY_FRAME.search(frame.filename)]
+            if frames:
+                found._frames[op.name + suffix] = f"{syntax.quote(frames[-1].filename)}:{frames[-1].lineno}:0"
+    return found

@@ -1,0 +1,222 @@
+"""GraphDef: one graph and its library, with what a MetaGraphDef or SavedModel says about them."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from tfcompkit.formats import disk
+from tfcompkit.formats.graphdef import schema
+from tfcompkit.formats.graphdef.graphs import RESULTS, Graph, Library
+from tfcompkit.formats.graphdef.importer import Ends, Importer, Tensor, tensor_named
+from tfcompkit.formats.graphdef.text import to_wire
+from tfcompkit.ir import syntax
+from tfcompkit.ir.errors import InputError, Source, one_of
+from tfcompkit.ir.locations import LIBRARY_FRAME
+from tfcompkit.ir.program import Program
+
+Names = Iterable[str] | Mapping[str, str] | str
+FIRST_FIELDS = {
+    "GraphDef": ("node", "library", "versions", "version", "debug_info"),
+    "MetaGraphDef": ("meta_info_def", "graph_def"),
+    "SavedModel": ("saved_model_schema_version", "meta_graphs"),
+}
+
+
+def _looks_right(graph_def: Any) -> bool:
+    """Nearly any bytes decode as some message, so look for a node or a function with a name."""
+    names = [node.op for node in graph_def.node[:1]] or [f.signature.name for f in graph_def.library.function[:1]]
+    return all(isinstance(name, str) and re.fullmatch(r"[\w>.-]+", name) for name in names) and bool(
+        names or graph_def.versions.producer
+    )
+
+
+def _meta_graphs(data: bytes, kinds: Iterable[str], trusted: bool) -> Sequence[Any]:
+    for kind in kinds:
+        if (message := schema.decoded(kind, data)) is not None:
+            found = (
+                message.meta_graphs if kind == "SavedModel" else [message if kind == "MetaGraphDef" else _Bare(message)]
+            )
+            if found and (trusted or _looks_right(found[0].graph_def)):
+                return found
+    return []
+
+
+class _Bare:
+    """Stands in for the MetaGraphDef of a GraphDef that came alone, without copying it into one."""
+
+    def __init__(self, graph_def: Any) -> None:
+        self.graph_def, self.signature_def = graph_def, ()
+        self.meta_info_def = schema.message_class("MetaGraphDef_MetaInfoDef")()
+
+
+def _tensor_names(name: str, info: Any) -> Iterator[tuple[str, str]]:
+    parts = [value for _, value in info.coo_sparse.ListFields()]
+    yield from [(name, info.name)] if info.name else ((f"{name}/{n}", part) for n, part in enumerate(parts))
+    for n, component in enumerate(info.composite_tensor.components):
+        yield from _tensor_names(f"{name}/{n}", component)
+
+
+class GraphDef:
+    """A graph as TensorFlow builds it from a GraphDef: its `main` graph, its `functions` and its `signatures`."""
+
+    def __init__(self, content: bytes | str, name: str, tags: Names | None = None, debug_info: bytes = b"") -> None:
+        source, offsets, kinds = Source(name, content if isinstance(content, str) else ""), list[int](), [*FIRST_FIELDS]
+        if isinstance(content, str):
+            first = re.match(r"(?:\s++|#.*+)*+(\w*)", content)
+            kinds = [kind for kind in kinds if first and first[1] in FIRST_FIELDS[kind]] or ["GraphDef"]
+            content, offsets = to_wire(source, kinds[0])
+        options = _meta_graphs(content, kinds, trusted=bool(source.text))
+        if not options:
+            raise InputError(
+                "expected a GraphDef, MetaGraphDef or SavedModel, but this is other data, or is cut off", name
+            )
+        self.tag_sets = [sorted(map(str, option.meta_info_def.tags)) for option in options]
+        wanted = sorted(tags.split(",") if isinstance(tags, str) else tags) if tags is not None else self.tag_sets[0]
+        if wanted not in self.tag_sets:
+            raise InputError(f"no meta graph has the tags {wanted}: expected one of {self.tag_sets}", name)
+        place = self.tag_sets.index(wanted)
+        sizes = [
+            len(o.graph_def.node) + sum(len(f.node_def) for f in o.graph_def.library.function)
+            for o in options[: place + 1]
+        ]
+        self._meta, self._debug_info, self._frames = options[place], debug_info, dict[str, str]()
+        offsets = offsets[sum(sizes[:-1]) : sum(sizes)]
+        self._library = Library(self._meta.graph_def, self._meta.meta_info_def.stripped_op_list.op, source, offsets)
+        self._built: dict[str, Graph] = {}
+        self._default_ends = Ends()
+        self.main = self._library.main()
+
+    @property
+    def functions(self) -> list[str]:
+        return list(self._library.functions)
+
+    def function(self, name: str) -> Graph:
+        """A function's body, with a node for each argument and result. It raises if TensorFlow could not build it."""
+        if name not in self._built:
+            self._built[name] = self._library.function(name, {})
+        return self._built[name]
+
+    @cached_property
+    def signatures(self) -> dict[str, dict[str, dict[str, str]]]:
+        """For each signature, its "inputs" and "outputs": the tensor for each name that its callers use."""
+        return {
+            entry.key: {
+                side: dict(
+                    pair
+                    for item in sorted(getattr(entry.value, side), key=lambda item: str(item.key))
+                    for pair in _tensor_names(item.key, item.value)
+                )
+                for side in ("inputs", "outputs")
+            }
+            for entry in sorted(self._meta.signature_def, key=lambda entry: str(entry.key))
+            if not str(entry.key).startswith("__saved_model_")
+        }
+
+    def _ends(self, feeds: Names | None, fetches: Names | None, signature: str | None) -> Ends:
+        def named(given: Names | None) -> dict[str, str]:
+            if isinstance(given, Mapping):
+                return dict(given)
+            return {str(name).removesuffix(":0"): name for name in ([given] if isinstance(given, str) else given or ())}
+
+        if signature is None and feeds is None and fetches is None:
+            if not self.signatures:
+                return self._default_ends
+            signature = "serving_default" if "serving_default" in self.signatures else next(iter(self.signatures))
+        if signature is not None:
+            if not self.signatures:
+                raise InputError(
+                    "there is no signature here: expected a SavedModel or MetaGraphDef that has one",
+                    self._library.source.name,
+                )
+            one_of(signature, self.signatures, "a signature of this model")
+        listed = self.signatures[signature] if signature else {"inputs": {}, "outputs": {}}
+        tensors: list[dict[str, Tensor]] = [{}, {}]
+        targets = []
+        for side, given in enumerate(
+            (listed["inputs"] | named(feeds), listed["outputs"] if fetches is None else named(fetches))
+        ):
+            for name, text in given.items():
+                node, number = tensor_named(self.main, text, self._library.source.name)
+                if number is not None:
+                    tensors[side][name] = node.name, number
+                elif side == 0:
+                    raise InputError(f"'{text}' cannot be fed: expected a tensor", self._library.source.name)
+                elif node.op not in RESULTS:
+                    targets.append(node.name)
+        return Ends(tensors[0], tensors[1], targets)
+
+    def _read_frames(self) -> None:
+        """The innermost frame of each node's stack trace that is not in TensorFlow or Keras themselves."""
+        for info in filter(None, (self._meta.graph_def.debug_info, schema.decoded("GraphDebugInfo", self._debug_info))):
+            frames, by_id = schema.as_dict(info.frames_by_id), schema.as_dict(info.traces_by_id)
+            traces = schema.as_dict(info.traces) | {
+                e.key: by_id[e.value] for e in info.name_to_trace_id if e.value in by_id
+            }
+            files = [str(file) for file in info.files]
+            for key, trace in traces.items():
+                places = [*trace.file_line_cols, *(frames[number] for number in trace.frame_id if number in frames)]
+                places = [
+                    place
+                    for place in places
+                    if 0 <= place.file_index < len(files) and not LIBRARY_FRAME.search(files[place.file_index])
+                ]
+                if places:
+                    self._frames.setdefault(
+                        str(key).removesuffix("@"),
+                        f"{syntax.quote(files[places[0].file_index])}:{abs(places[0].line)}:0",
+                    )
+
+    def program(
+        self, *, feeds: Names | None = None, fetches: Names | None = None, signature: str | None = None
+    ) -> Program:
+        """Import it, as `load` does. The main graph becomes the function `main`.
+
+        `feeds` and `fetches` name tensors ("node" or "node:1"); a fetch may also be a node to run ("^node"). With
+        neither, they come from `signature`, by default "serving_default" or else the first. Each Placeholder is an
+        argument, fed or not.
+        """
+        ends, frames, built = self._ends(feeds, fetches, signature), self._frames, [self.main]
+        self._read_frames()
+
+        def build(name: str, given: Mapping[str, Any]) -> Graph:
+            built.append(self._library.function(name, given) if given else self.function(name))
+            return built[-1]
+
+        program = Importer(
+            self._library, build, lambda node, graph: frames.get(f"{node}@{graph}" if graph else node, "")
+        ).program(self.main, ends)
+        if unknown := sorted({op for graph in built for op in graph.unknown_ops}):
+            message = f"{self._library.source.name}: TensorFlow 2.22 does not know the ops {', '.join(unknown)}."
+            warnings.warn(
+                f"{message} They are kept, and taken to have any effect and no constant inputs.", stacklevel=3
+            )
+        return program
+
+    def to_bytes(self) -> bytes:
+        """The GraphDef alone, in the binary form."""
+        return self._meta.graph_def.SerializeToString()
+
+    def to_text(self) -> str:
+        from google.protobuf import text_format
+
+        data, message = self.to_bytes(), schema.decoded("GraphDef", self.to_bytes(), whole=True)
+        if message is not None:
+            size = message.ByteSize()
+            message.DiscardUnknownFields()
+        if message is None or message.ByteSize() != size:
+            raise InputError(
+                f"these {len(data):,} bytes hold fields that TensorFlow 2.22 lacks, and text would lose them: expected a name that ends in .pb"
+            )
+        return text_format.MessageToString(message)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the GraphDef: as text if the name ends in .pbtxt, else binary; gzipped if .gz follows."""
+        is_text = os.fspath(path).removesuffix(".gz").endswith(".pbtxt")
+        disk.write(path, self.to_text().encode() if is_text else self.to_bytes())
+
+    def __repr__(self) -> str:
+        signatures = f", signatures {', '.join(self.signatures)}" * bool(self.signatures)
+        return f"GraphDef: {len(self.main.nodes):,} nodes, {len(self.functions):,} functions{signatures}"

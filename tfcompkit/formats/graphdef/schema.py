@@ -1,0 +1,66 @@
+"""TensorFlow's protocol buffers, made at run time in a private pool, so that they cannot clash with an imported
+TensorFlow. tests/reference/make_schema.py makes the table."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+SCHEMA: dict[str, Any] = json.loads(Path(__file__).with_name("schema.json").read_bytes())
+DTYPES = {number: name[3:].lower() for name, number in SCHEMA["enums"]["DataType"].items()}  # "float", "int32_ref"
+
+
+@cache
+def _pool(whole: bool) -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool
+
+    # proto2 remembers which fields were present, and a map is a list of entries on the wire, so nothing gets lost.
+    file, kinds = (
+        descriptor_pb2.FileDescriptorProto(name="schema", syntax="proto2"),
+        descriptor_pb2.FieldDescriptorProto,
+    )
+    for name, values in SCHEMA["enums"].items():
+        file.enum_type.add(name=name, value=[{"name": key, "number": number} for key, number in values.items()])
+    for name, fields in SCHEMA["messages"].items():
+        message, oneofs = file.message_type.add(name=name), dict[str, int]()
+        for key, (number, kind, group) in fields.items():
+            kind = "bytes" if kind == "NodeDef_AttrEntry" and not whole else kind
+            field = message.field.add(name=key, number=number, label=3 if group is True else 1)
+            if kind[0].isupper():
+                field.type_name, field.type = (
+                    f".{kind}",
+                    kinds.TYPE_ENUM if kind in SCHEMA["enums"] else kinds.TYPE_MESSAGE,
+                )
+            else:
+                field.type = kinds.Type.Value(f"TYPE_{kind.upper()}")
+            if isinstance(group, str):
+                field.oneof_index = oneofs.setdefault(group, len(oneofs))
+            elif group and kind not in ("string", "bytes", *SCHEMA["messages"]):
+                field.options.packed = True
+        for group in oneofs:
+            message.oneof_decl.add(name=group)
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return pool
+
+
+@cache
+def message_class(name: str, whole: bool = False) -> Any:
+    """Unless `whole`, a node's attributes stay bytes: most nodes repeat another's, and those are decoded only once."""
+    from google.protobuf import message_factory
+
+    return message_factory.GetMessageClass(_pool(whole).FindMessageTypeByName(name))
+
+
+def decoded(name: str, data: bytes, whole: bool = False) -> Any:
+    """The message, or None if these bytes are not one."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        return message_class(name, whole).FromString(data)
+    except DecodeError:
+        return None
+
+
+def as_dict(entries: Any) -> dict[Any, Any]:
+    return {entry.key: entry.value for entry in entries}
