@@ -8,6 +8,7 @@ import tfcompkit as tk
 from tests.reference.mlir import generate
 
 CORPUS = Path(__file__).with_name("corpus") / "mlir"
+GRAPHS = CORPUS.with_name("graphdef")
 HANDLE, FLOAT = "tensor<!tf_type.resource<tensor<f32>>>", "tensor<f32>"
 
 
@@ -38,6 +39,18 @@ def training_step(form="graph"):
     g.LoadTPUEmbeddingAdagradParameters(table, table, name="load")
     g.AssignVariableOp(v, g.constant(1.0, name="one"), name="write")
     return g.build(g.ReadVariableOp(v, name="read"), first, second, form=form)
+
+
+def diamond(depth, width=2):
+    """Each function calls the next one `width` times, and the last needs its second argument."""
+    top = tk.Builder()
+    below = None
+    for g in [*(top.function(f"level{n}") for n in range(depth)), top]:
+        x, size = g.arg("x"), g.arg("size", "int32")
+        for _ in range(width if below else 1):
+            x = g.call(below, x, size) if below else g.Reshape(x, size)
+        below = g.returns(x)
+    return top.build()
 
 
 def names(ops):

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import tfcompkit as tk
-from tests.programs import CORPUS, training_step
+from tests.programs import CORPUS, GRAPHS, training_step
 from tfcompkit.cli import main
 from tfcompkit.course.lab import copy_notebooks
 
@@ -40,6 +40,21 @@ def test_warnings_go_to_standard_error(run):
     assert (status, "warning" in out, "own predecessor" in err) == (0, False, True)
 
 
+def test_consts(run):
+    status, out, _ = run("consts", GRAPHS / "two_calls", "--signature", "resize")
+    assert (status, "size must be constant" in out, "no fault found" in out) == (0, True, True)
+    assert "need not be constant" in run("consts", GRAPHS / "two_calls", "--why", "images")[1]
+    assert json.loads(run("consts", GRAPHS / "two_calls", "--json", "--landmark", "before")[1])["arguments"] == []
+    status, out, _ = run("consts", "example:range_of_counter.graphdef", "--json")
+    assert (status, json.loads(out)["faults"][0]["node"]) == (1, "while/range")
+    assert "cache loses" in run("consts", GRAPHS / "rules/cache_forgets.pbtxt")[2]
+
+
+def test_an_argument_can_be_asked_about(run):
+    out = run("effects", "example:mlp_adam.flat", "--why", "arg5")[1]
+    assert out.startswith("arg5 is accessed by ReadVariableOp_12 and AssignSubVariableOp_1.")
+
+
 def test_prune(run):
     assert run("prune", "step.mlir", "-o", "less.mlir")[1].startswith("2 of 8 ops pruned")
     assert len(tk.load("less.mlir").ops) == 6
@@ -63,6 +78,7 @@ def test_draw(run, options):
         (["effects", "example:mlp_adm.flat"], "Did you mean mlp_adam.flat"),
         (["draw", "step.mlir", "-o", "no/folder.svg"], "cannot write"),
         (["prune", "step.mlir", "-o", "step.mlir", "--force"], "this is the input file"),
+        (["draw", "step.mlir", "-o", "out.png"], "written as SVG"),
         (["lab", "step.mlir"], "it is a file"),
     ],
 )

@@ -1,4 +1,7 @@
-"""The `tfcompkit` command. Exit status 0: fine. 2: the input or the call cannot be used."""
+"""The `tfcompkit` command.
+
+Exit status 0: fine. 1: the program has the fault asked about. 2: the input or the call cannot be used.
+"""
 
 import argparse
 import json
@@ -6,13 +9,14 @@ import os
 import signal
 import subprocess
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import tfcompkit as tk
-from tfcompkit.analysis.why import Why, counted
+from tfcompkit.analysis.why import Hazard, Why, counted
 from tfcompkit.course.lab import copy_notebooks, notebooks
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.facts import LANDMARKS
@@ -31,15 +35,23 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
     commands.add_parser("lab", help="open the notebooks in JupyterLab")
 
-    def command(name: str, about: str, why: str) -> argparse.ArgumentParser:
+    def command(name: str, about: str, why: str, landmark: str = "effects") -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=about, description=about.capitalize() + ".")
-        added.add_argument("file", metavar="FILE", help="TensorFlow MLIR, '-' for standard input, or example:NAME")
+        added.add_argument(
+            "file", metavar="FILE", help="MLIR, a GraphDef, a SavedModel, '-' for standard input, or example:NAME"
+        )
         added.add_argument(
             "--why", action="append", default=[], metavar="OP", help=f"{why} (a name, %%value or line number)"
         )
         added.add_argument(
-            "--landmark", choices=LANDMARKS["effects"], default="today", help="relative to the December 2021 change"
+            "--landmark", choices=LANDMARKS[landmark], default="today", help="answer as an older TensorFlow did"
         )
+        added.set_defaults(change=landmark)
+        graph = added.add_argument_group("for a GraphDef or SavedModel")
+        graph.add_argument("--feed", action="append", metavar="TENSOR", help="make this an argument")
+        graph.add_argument("--fetch", action="append", metavar="TENSOR", help="return this tensor, or run this ^node")
+        graph.add_argument("--signature", help="take feeds and fetches from this signature")
+        graph.add_argument("--tags", help="choose a meta graph, as in serve,tpu")
         added.add_argument("--json", action="store_true", help="print JSON")
         return added
 
@@ -50,11 +62,19 @@ def parser() -> argparse.ArgumentParser:
         "--method", choices=("auto", "graph", "unused"), default="auto", help="graph pruning, or removal of unused ops"
     )
     prune.add_argument("-o", "--output", metavar="OUT.mlir", help="write the pruned program")
+    consts = command(
+        "consts", "say what must be constant, and whether jit_compile will fail", "explain an argument or op", "consts"
+    )
+    consts.add_argument("--function", metavar="NAME", help="analyse this function, not the main one")
+    consts.add_argument("--intended", action="store_true", help="answer without the defect of TensorFlow's cache")
     draw = command(
         "draw", "draw the graph with its effect edges and pruned ops", "draw only the neighbourhood of an op"
     )
     draw.add_argument(
         "-o", "--output", metavar="OUT.svg", required=True, help="where to write it, or '-' for standard output"
+    )
+    draw.add_argument(
+        "--show", action="append", choices=("effects", "prune", "consts", "diagnose"), help="default: effects, prune"
     )
     draw.add_argument("--lanes", action="store_true", help="only ops with effects, in a lane per resource")
     draw.add_argument("--dark", action="store_true", help="for a dark background")
@@ -84,15 +104,20 @@ def lab(arguments: Sequence[str]) -> int:
 
 
 def read(options: argparse.Namespace) -> tk.Program:
-    if options.file == "-":
-        program = tk.load(sys.stdin.buffer.read(), name="<stdin>")
-    elif options.file.startswith("example:") and not os.path.exists(options.file):
-        program = tk.example(options.file.removeprefix("example:"))
-    else:
-        program = tk.load(Path(options.file))
+    ends = {"feeds": options.feed, "fetches": options.fetch, "signature": options.signature, "tags": options.tags}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        if options.file == "-":
+            program = tk.load(sys.stdin.buffer.read(), name="<stdin>", **ends)
+        elif options.file.startswith("example:") and not os.path.exists(options.file):
+            program = tk.example(options.file.removeprefix("example:"), **ends)
+        else:
+            program = tk.load(Path(options.file), **ends)
+    for warning in caught:
+        print(printable(f"warning: {warning.message}"), file=sys.stderr)
     if not program.functions:
         raise InputError("there is no function in this input. Is it empty?", options.file)
-    return program.with_landmark("effects", options.landmark)
+    return program.with_landmark(options.change, options.landmark)
 
 
 def check_output(options: argparse.Namespace) -> None:
@@ -108,22 +133,48 @@ def explained(whys: Sequence[Why]) -> tuple[str, dict[str, Any]]:
     return "\n\n".join(map(repr, whys)), {"why": [why.to_dict() for why in whys]}
 
 
+def warned(hazards: Sequence[Hazard], options: argparse.Namespace) -> list[dict[str, Any]]:
+    for hazard in () if options.json else hazards:
+        print(hazard, file=sys.stderr)
+    return [{"kind": kind, "op": op.name, "line": op.line, "message": message} for kind, op, message in hazards]
+
+
+def consts(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
+    result, diagnosis = (
+        tk.consts(program, options.function, intended=options.intended),
+        tk.diagnose(program, options.function),
+    )
+    common = {"verdict": diagnosis.verdict, "warnings": warned(result.warnings, options)}
+    if options.why:
+        text, data = explained([result.why(name) for name in options.why])
+        return text, data | common
+    if options.json:
+        faults = [row | {"why": fault.why().to_dict()} for row, fault in zip(diagnosis.rows(), diagnosis.faults)]
+        return "", {
+            "arguments": [value.name for value in result.arguments],
+            "marked": result.rows(),
+            "faults": faults,
+        } | common
+    lines = [
+        repr(result).partition("\n")[0],
+        *(f"  {result.why(value).summary}" for value in result.arguments),
+        repr(diagnosis),
+    ]
+    return "\n".join([*lines, *(f"\n{fault.why()!r}" for fault in diagnosis.faults[:1])]), common
+
+
 def effects(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     if len(options.why) > 2:
         raise InputError(f"--why is given {len(options.why)} times: expected one op, or two")
     result = tk.effects(program)
-    warnings = [
-        {"kind": kind, "op": op.name, "line": op.line, "message": message} for kind, op, message in result.warnings
-    ]
-    for warning in result.warnings * (not options.json):
-        print(warning, file=sys.stderr)
+    hazards = warned(result.warnings, options)
     if options.why:
         text, data = explained([result.why(*options.why)])
         return text, data | ({"ordered": result.ordered(*options.why)} if len(options.why) == 2 else {}) | {
-            "warnings": warnings
+            "warnings": hazards
         }
     if options.json:
-        return "", {"edges": result.rows(), "sinks": [op.name for op in result.sinks()], "warnings": warnings}
+        return "", {"edges": result.rows(), "sinks": [op.name for op in result.sinks()], "warnings": hazards}
     edges = result.edges
     return "\n".join([counted(len(edges), "effect edge"), *(f"  {edge}" for edge in edges)]), {}
 
@@ -148,7 +199,11 @@ def draw(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[st
     thing = tk.effects(program).why(*options.why) if len(options.why) == 2 else program
     around = options.why[0] if len(options.why) == 1 else None
     picture = tk.draw(
-        thing, show=["effects", "prune"], view="lanes" if options.lanes else "graph", around=around, dark=options.dark
+        thing,
+        show=options.show or ["effects", "prune"],
+        view="lanes" if options.lanes else "graph",
+        around=around,
+        dark=options.dark,
     )
     if options.output == "-":
         return picture.svg.rstrip("\n"), {"svg": picture.svg}
@@ -167,7 +222,9 @@ def run(arguments: Sequence[str]) -> int:
         parser().print_help(sys.stderr)
         return 2
     check_output(options)
-    text, data = {"effects": effects, "prune": prune, "draw": draw}[options.command](read(options), options)
+    text, data = {"effects": effects, "prune": prune, "consts": consts, "draw": draw}[options.command](
+        read(options), options
+    )
     if options.json:
         print(json.dumps(data, indent=2), flush=True)
     elif getattr(options, "output", None) == "-":
@@ -175,7 +232,7 @@ def run(arguments: Sequence[str]) -> int:
     else:
         encoding = sys.stdout.encoding or "utf-8"
         print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    return 0
+    return int(data.get("verdict") == "will fail")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

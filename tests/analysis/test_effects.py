@@ -77,6 +77,14 @@ def test_order_carries_through_data_and_control_edges():
     ]
 
 
+def test_why_says_whether_a_graph_enforces_the_order():
+    program = training_step()
+    assert "no data or control edge enforces that" in tk.effects(program).why("write", "read").summary
+    why = tk.effects(program.with_control_edge("write", "read")).why("write", "read")
+    assert "enforces" not in why.summary
+    assert "the executor keeps this order" in why.steps[-1].text
+
+
 def test_why_blames_the_op_inside_a_callee():
     g = tk.Builder()
     inner = g.function("feed")
@@ -203,5 +211,7 @@ def test_stages_follow_the_table():
 def test_what_is_not_a_program_is_refused():
     with pytest.raises(tk.InputError, match=r"call its build\(\)"):
         tk.effects(tk.Builder())
+    with pytest.raises(tk.InputError, match=r"take its \.program"):
+        tk.to_mlir(tk.prune(training_step()))
     with pytest.raises(tk.InputError, match=r"tfcompkit\.load"):
         tk.prune("model.mlir")

@@ -16,7 +16,6 @@ import time
 from pathlib import Path
 
 from tests.browser.lab import ROOT, running
-from tests.reference.mlir import generate
 
 # Click, wait until the picture has been replaced, and then until the browser has painted it.
 TOGGLE = """async (root, id) => {
@@ -30,23 +29,35 @@ TOGGLE = """async (root, id) => {
 }"""
 
 
-def beside_tensorflow(python, folder, rounds):
+CASES = [
+    ("mlir", "effects", "graph", 100_000),
+    ("graphdef", "consts", "model", 100_000),
+    ("graphdef", "consts", "functions", 100_000),
+    ("graphdef", "consts", "diamond", 200),
+]
+
+
+def beside_tensorflow(python, folder, rounds, area, command, kind, size):
     """The two take turns, so that a busy spell of the machine falls on both."""
-    (file := folder / "graph.mlir").write_text(generate.large("graph", 100_000))
-    commands = {
-        "TensorFlow": [python, ROOT / "tests/reference/mlir/ref", "effects"],
-        "tfcompkit": [sys.executable, ROOT / "tests/conformance/answer.py", "mlir", "effects"],
-    }
-    replies = {name: [] for name in commands}
+    reference, file = ROOT / "tests/reference" / area, folder / f"{kind}.{'mlir' if area == 'mlir' else 'pb'}"
+    subprocess.run([sys.executable, reference / "generate.py", "large", kind, str(size), file], check=True)
+    commands = [
+        [python, reference / "ref", command],
+        [sys.executable, ROOT / "tests/conformance/answer.py", area, command],
+    ]
+    replies = [[], []]
     for _ in range(rounds):
-        for name, command in commands.items():
-            replies[name].append(json.loads(subprocess.check_output([*command, "--time", file])))
-    if any(ours["answer"] != theirs["answer"] for theirs, ours in zip(*replies.values())):
+        for runs, arguments in zip(replies, commands):
+            runs.append(json.loads(subprocess.check_output([*arguments, "--time", file])))
+    if any(ours["answer"] != theirs["answer"] for theirs, ours in zip(*replies)):
         sys.exit("The answers differ, so the times mean nothing.")
-    print("Effects on a graph of 100,000 ops. The answers are equal.")
+    print(f"{command} on {kind} {size:,}. The answers are equal.")
     for label, parts in (("analysis", ["analyse"]), ("file to answer", ["parse", "analyse"])):
-        theirs, ours = (min(sum(r["seconds"][part] for part in parts) for r in runs) for runs in replies.values())
-        print(f"  {label}: TensorFlow {theirs:.3f} s, tfcompkit {ours:.3f} s, {theirs / ours:.1f} times as fast")
+        theirs, ours = (min(sum(r["seconds"][part] for part in parts) for r in runs) for runs in replies)
+        print(
+            f"  {label}: TensorFlow {theirs:.3f} s, tfcompkit {ours:.3f} s, {theirs / ours:.2f} times as fast",
+            flush=True,
+        )
 
 
 def in_the_browser(folder):
@@ -75,7 +86,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        beside_tensorflow(arguments.python, Path(folder), arguments.rounds)
+        for case in CASES:
+            beside_tensorflow(arguments.python, Path(folder), arguments.rounds, *case)
         in_the_browser(Path(folder))
 
 

@@ -49,11 +49,11 @@ def test_toggles_change_the_answer_and_move_no_node(lab, code, first, second, lo
 
 def test_landmark_effects_undo_redo_and_reset(lab):
     bench = lab.explore(BUILT)
-    bench.press("landmark:before")
+    bench.press("effects:before")
     expect(bench.edge("first", "second")).to_have_count(0)
-    bench.press("landmark:after")
+    bench.press("effects:after")
     expect(bench.edge("first", "second")).to_have_class(having("gained"))
-    bench.press("landmark:today")
+    bench.press("effects:today")
     expect(bench(".tfk-news")).to_contain_text("Nothing changed")
     bench.click("load")
     bench.choose("effects", "unknown")
@@ -82,7 +82,7 @@ def test_one_selection_in_graph_and_text_with_its_why(lab):
 
 
 def test_four_ops_with_the_mouse_alone_and_their_code(lab):
-    bench = lab.explore("bench = tk.explore()\nprogram = bench.program\nbench")
+    bench = lab.explore("bench = tk.explore()\nbench")
     bench.pick("add", "VarHandleOp")
     bench.pick("add", "AssignAddVariableOp")
     bench.pick("add", "Const")
@@ -135,6 +135,7 @@ def test_editing_the_text_shows_an_error_at_its_line(lab):
     line = text[: text.index("tf.ReadVariableOp")].count("\n") + 1
     expect(bench(".tfk-fault")).to_contain_text(re.compile(rf"Line {line}, .*%w is not defined"))
     expect(bench(".tfk-faulty")).to_have_text(str(line))
+    expect(bench(".tfk-panel")).to_have_attribute("inert", "")  # an edit there would be lost on Apply
     editor.fill(text.replace("device_ordinal = 0", "device_ordinal = 7", 1))
     bench.press("apply")
     expect(editor).to_be_hidden()
@@ -189,6 +190,27 @@ tk.explore(g.build(g.call(helper)))""")
             expect(bench.op(inner)).to_have_count(count)
 
 
+def test_toggling_a_const_input_moves_the_marks_through_calls(lab):
+    bench = lab.explore(
+        "from tests.programs import GRAPHS\ntk.explore(GRAPHS / 'two_calls', show=['consts'], select='Reshape')"
+    )
+    marked, positions = bench(".tfk-canvas .item.constant > .title"), bench.positions()
+    assert sorted(marked.all_text_contents()) == ["Cast", "shape", "size", "wanted"]
+    bench.press("const:tensor")
+    bench.press("const:shape")
+    assert sorted(marked.all_text_contents()) == ["images", "pixels", "x"]
+    expect(bench(".tfk-news")).to_contain_text("Need no longer be constant")
+    assert bench.positions() == positions
+    bench.press("consts:before")
+    expect(marked).to_have_count(0)
+    bench.press("reset")
+    bench.click("outer_call")
+    bench.root.get_by_text("Step into @outer").click()
+    expect(bench(".tfk-why h4")).to_contain_text("pixels")
+    bench.choose("step", "consts")
+    expect(marked).to_have_text(["shape"])
+
+
 def test_lanes(lab):
     bench = lab.explore(BUILT)
     bench.press("view:lanes")
@@ -200,7 +222,7 @@ def test_lanes(lab):
 
 def test_comparing_landmarks_and_programs(lab):
     bench = lab.explore(BUILT)
-    bench.choose("compare", "before")
+    bench.choose("compare", "effects:before")
     expect(bench(".caption")).to_have_text(["Before December 2021", "TensorFlow 2.22"])
     expect(bench(".figure").last.locator(".link.gained")).to_have_count(1)
     bench = lab.explore(BUILT.replace("explore(program)", "explore(program.without('load'), against=training_step())"))

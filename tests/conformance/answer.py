@@ -198,7 +198,7 @@ def peak_mb():
 
 
 def reply(area, command, file, timed=False):
-    analyse, translate, read = [*COMMANDS[area, command], tk.load][:3]
+    analyse, translate, read = [*COMMANDS[area, command], partial(tk.load, format=area)][:3]
     parsing, analysing = [], []
     try:
         for _ in range(3 if timed else 1):

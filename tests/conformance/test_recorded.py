@@ -9,32 +9,38 @@ import pytest
 
 import tfcompkit as tk
 from tests.conformance import answer
-from tests.programs import CORPUS, corpus_file
+from tests.programs import CORPUS, GRAPHS, corpus_file
 from tests.reference import unused_ops
 
 
-def recorded(command):
-    (path,) = (CORPUS / "answers").glob(f"{command}.jsonl*")
+def recorded(area, command):
+    (path,) = (CORPUS.with_name(area) / "answers").glob(f"{command}.jsonl*")
     data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     return [json.loads(line) for line in data.splitlines()]
 
 
-def assert_agrees(command):
-    cases = recorded(command)
+def assert_agrees(command, area="mlir"):
+    cases = recorded(area, command)
     assert len(cases) > 20
     for case in cases:
-        reply = answer.reply("mlir", command, corpus_file(case["file"]))
+        reply = answer.reply(area, command, corpus_file(case["file"]) if area == "mlir" else GRAPHS / case["file"])
         assert ("error" in reply) == ("error" in case), (case["file"], reply.get("error"))
         assert reply.get("answer") == case.get("answer"), case["file"]
 
 
 def test_reading():
     assert_agrees("parse")
+    assert_agrees("parse", "graphdef")
 
 
 @pytest.mark.parametrize("command", ["aliases", "effects", "prune", "prune-preserve", "islands"])
 def test_analysis(command, either_mode):
     assert_agrees(command)
+
+
+@pytest.mark.parametrize("command", ["consts", "consts-unshared", "diagnose"])
+def test_const_analysis(command, either_mode):
+    assert_agrees(command, "graphdef")
 
 
 def test_unused_ops_go_as_in_the_canonicalizer():

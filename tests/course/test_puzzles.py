@@ -47,6 +47,13 @@ def test_each_notebooks_solution_is_accepted(path):
         ("two cores", lambda p: p.with_attr("right_1", device_ordinal=1), "are not ordered"),
         ("two cores", lambda p: p.with_landmark("effects", "before"), "as it is"),
         ("two cores", lambda p: p.without("right_1"), "must stay"),
+        ("no recompiling", lambda p: p.with_landmark("consts", "before"), "as it is"),
+        (
+            "no recompiling",
+            lambda p: p.with_op("Const", value=[2], name="c").with_operands("wanted", ["c"]),
+            "from measured",
+        ),
+        ("random length", lambda p: p.with_attr("positions", _XlaCompileTimeConstantInputs=[]), "XLA still has it"),
         ("counter", lambda p: counter(after=False), "none leads from"),
         ("chatty log", lambda p: p.with_facts("WriteLog", effects=[]), "are not ordered"),
         ("lost update", lambda p: p.with_control_edge("count", "result"), "without one"),

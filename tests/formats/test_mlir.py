@@ -16,7 +16,10 @@ def content(program):
 
 
 def test_writing_and_reading_again_loses_nothing():
-    for program in [*map(tk.load, VALID), *map(tk.example, tk.examples())]:
+    for program in [
+        *map(tk.load, VALID),
+        *map(tk.example, (name for name in tk.examples() if not name.endswith(("graphdef", "saved_model")))),
+    ]:
         text = tk.to_mlir(program)
         assert content(tk.load(text)) == content(program)
         assert tk.to_mlir(tk.load(text)) == text
@@ -25,7 +28,7 @@ def test_writing_and_reading_again_loses_nothing():
 @pytest.mark.parametrize("path", sorted((CORPUS / "invalid").iterdir()), ids=lambda path: path.stem)
 def test_a_fault_is_reported_with_its_place_and_what_was_expected(path):
     with pytest.raises(tk.InputError) as caught:
-        tk.load(path)
+        tk.load(path, format="mlir")
     error = caught.value
     assert error.file == str(path)
     assert error.text == path.read_text().split("\n")[error.line - 1]
@@ -96,8 +99,12 @@ def test_other_data_is_named(data, cause):
 
 
 def test_a_missing_file_or_a_folder(tmp_path):
-    for path in (tmp_path / "absent.mlir", tmp_path):
-        with pytest.raises(tk.InputError, match="cannot read this file"):
+    for path, cause in (
+        (tmp_path / "absent.mlir", "cannot read this file"),
+        (tmp_path, "this is a folder"),
+        ("", "empty"),
+    ):
+        with pytest.raises(tk.InputError, match=cause):
             tk.load(path)
 
 

@@ -52,6 +52,7 @@ def test_result_types_follow_from_the_registry():
         (lambda g: g.EnqueueTPUEmbeddingBatch("a", "b", device_ordinal="1"), "expected a value of type int"),
         (lambda g: g.AddV2(1.0), r"expected \(x, y\)"),
         (lambda g: g.Neg(g.NoOp()), "has 0 results"),
+        (lambda g: g.ReadVariableOp("v"), "expected a handle"),
         (lambda g: g.Neg(object()), "cannot be an operand"),
         (lambda g: g.arg("x", "flaot32"), "expected a type"),
         (lambda g: g.build(g.Neg(tk.Builder().arg("x"))), "not made before it in the same function"),

@@ -23,8 +23,8 @@ class Page:
     def controls(self):
         return [control for group in self.bench._page["panel"]["controls"].values() for control in group]
 
-    def replayed(self, program):
-        scope = {"tk": tk, "program": program}
+    def replayed(self):
+        scope = {"tk": tk}
         exec(self.bench.code, scope)
         return scope["edited"]
 
@@ -55,7 +55,7 @@ def test_editing_the_text_keeps_facts_and_the_selection():
     page.ask("rewrite", page.ask("text")["answer"].replace("device_ordinal = 0", "device_ordinal = 5", 1))
     assert page.bench.selection[0].facts.must_execute
     assert edges(page.bench.program) == [("write", "read")]
-    assert tk.compare(page.bench.program, page.replayed(start)).same
+    assert tk.compare(page.bench.program, page.replayed()).same
 
 
 def test_deleting_a_used_op_leaves_placeholders_that_connecting_removes():
@@ -85,7 +85,7 @@ def test_any_series_of_clicks_gives_a_page_and_code_that_repeats_it(seed):
         training_step("island"),
         tk.load(random_text(seed)),
     ][seed % 5]
-    page = Page(start)
+    page = Page(start, show=["effects", "prune", "consts", "diagnose"][: 2 + seed % 3])
 
     def use_a_control():
         control = rng.choice(page.controls() or [{"id": "", "kind": "", "options": []}])
@@ -111,12 +111,12 @@ def test_any_series_of_clicks_gives_a_page_and_code_that_repeats_it(seed):
         *[select] * 4,
         lambda: page.ask("add", rng.choice(["VarHandleOp", "AssignVariableOp", "AddN", "Const", "PrintV2"])),
         lambda: page.ask(rng.choice(["undo", "redo", "svg"])),
-        lambda: page.ask("landmark", rng.choice(["before", "after", "today"])),
+        lambda: page.ask("landmark", "effects", rng.choice(["before", "after", "today"])),
         lambda: page.ask("set_view", rng.choice(["graph", "nearby", "lanes"])),
-        lambda: page.ask("compare", rng.choice(["", "start", "before"])),
-        lambda: page.ask("step", rng.choice(["effects", "prune", ""]), rng.randint(0, 5)),
+        lambda: page.ask("compare", rng.choice(["", "start", "effects:before", "consts:before"])),
+        lambda: page.ask("step", rng.choice(["effects", "prune", "consts", ""]), rng.randint(0, 5)),
     ]
     for _ in range(50):
         rng.choice(moves)()
-    assert tk.compare(page.bench.program, page.replayed(start)).same
+    assert tk.compare(page.bench.program, page.replayed()).same
     assert tk.load(tk.to_mlir(page.bench.program)).functions

@@ -11,7 +11,20 @@ import numpy as np
 from tfcompkit.analysis.aliases import WRAPPERS
 from tfcompkit.ir import inference, queries, registry, syntax
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, grouped, ints, kernel, ragged, row, where
+from tfcompkit.ir.kernel import (
+    Flags,
+    Ints,
+    Ragged,
+    filled,
+    flattened,
+    grouped,
+    ints,
+    kernel,
+    paired,
+    ragged,
+    row,
+    where,
+)
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, FUNCTION, SCAFFOLDING, SINK, SOURCE, follow
@@ -38,28 +51,18 @@ class Origins(NamedTuple):
     assumed: Ints  # through any loop, as TensorFlow does when it demands a value
 
 
-def _paired(first: Ragged, these: Ints, second: Ragged, those: Ints) -> tuple[Ints, Ints]:
-    """The items of two sets of lists, side by side as far as both go."""
-    sizes = np.minimum(first.hi[these] - first.lo[these], second.hi[those] - second.lo[those])
-    places = ints(np.arange(len(these)))
-    left, right = (
-        Ragged(lists.lo[rows], lists.lo[rows] + sizes, lists.items) for lists, rows in ((first, these), (second, those))
-    )
-    return flattened(left, places)[0], flattened(right, places)[0]
-
-
 @per_program
 def origins(program: Program) -> Origins:
     structure, callees = program._structure, queries.callees(program)
     step = structure.results.items.copy()
     wrappers = where(structure.is_a(*WRAPPERS))
-    results, yielded = _paired(structure.results, wrappers, structure.operands, wrappers - 1)
+    results, yielded = paired(structure.results, wrappers, structure.operands, wrappers - 1)
     step[results] = yielded
     direct = follow(step)
     copies = where(
         structure.is_a("tf.Identity", "tf.IdentityN") & ~queries.facts_mask(program, lambda facts: facts.metadata)
     )
-    results, operands = _paired(structure.results, copies, structure.operands, copies)
+    results, operands = paired(structure.results, copies, structure.operands, copies)
     step[results] = operands
     loops, turns = where(structure.is_a("tf.While", "tf.WhileRegion")), []
     for loop in loops.tolist():
@@ -79,7 +82,7 @@ def origins(program: Program) -> Origins:
         if not invariant.any():
             break
         step[copy[invariant]] = operand[invariant]
-    results, operands = _paired(structure.results, loops, structure.operands, loops)
+    results, operands = paired(structure.results, loops, structure.operands, loops)
     step[results] = operands
     return Origins(direct, certain, follow(step) if len(loops) else certain)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ from tfcompkit.analysis import const_graph
 from tfcompkit.analysis.const_graph import BRANCHES, CALLS, EXPLICIT
 from tfcompkit.analysis.const_walk import Walk, functions_of, is_invariant
 from tfcompkit.analysis.stages import TABLE_ROWS, Stage, Stages
-from tfcompkit.analysis.why import Step, Why, listed
+from tfcompkit.analysis.why import Step, Why, counted, listed
 from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import Flags, flattened, ints, row, where
 from tfcompkit.ir.program import Program
@@ -87,8 +88,10 @@ def explain(result: Consts, node: int) -> Why:
             steps.append(Step(f"{user} takes {source} as {slot}", user))
             break
         seen.add(node)
-    between = [thing for thing in path[1:-1] if isinstance(thing, Op)]
-    route = f"by way of {listed(between, 3)}, it reaches" if between else "it is"
+    calls = sum(isinstance(thing, Value) for thing in path[1:])
+    between = [op.node for op, after in pairwise(path[1:]) if isinstance(op, Op) and isinstance(after, Op)]
+    way = [*[counted(calls, "call")] * bool(calls), *between]
+    route = f"by way of {listed(way, 3)}, it reaches" if way else "it is"
     return Why(f"{start} must be constant: {route} {ending}.", steps, RULE, path, None, "consts")
 
 

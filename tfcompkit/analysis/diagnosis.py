@@ -25,7 +25,7 @@ CAUSES = {
         "Read the variable before the loop or the update, or pass its value in.",
     ),
     "loop": (
-        "changes from one turn of a loop to the next",
+        "is a loop that changes this value in each turn",
         "Use a size that is the same in each turn and mask, or unroll the loop with a Python range.",
     ),
     "size": (
@@ -128,11 +128,12 @@ class Diagnosis(Shown):
 
     def __repr__(self) -> str:
         lines = [line for fault in self.faults[:1] for line in (repr(fault), f"Fix: {fault.fix}")]
-        lines += [f"Also at {listed(fault.node for fault in self.faults[1:])}."] * (len(self.faults) > 1)
+        others = listed(f"input {fault.input} of {fault.node}" for fault in self.faults[1:])
+        lines += [f"Also at {others}."] * bool(others)
         lines += [f"It compiles again for each new value of {listed(self.recompiles_for, 8)}."] * bool(
             self.recompiles_for
         )
-        return report(f"jit_compile of {self.function}: {self.verdict}", lines, len(lines))
+        return report(f"Diagnosis: {self.verdict}, for jit_compile of {self.function}", lines, len(lines))
 
 
 def diagnose(program: Program, function: object = None) -> Diagnosis:

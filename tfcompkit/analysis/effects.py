@@ -16,7 +16,7 @@ from tfcompkit.ir.kernel import Ints, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.shown import Shown
 from tfcompkit.ir.structure import FETCH, FUNCTION, YIELD
-from tfcompkit.ir.views import Op
+from tfcompkit.ir.views import Op, Value, thing_at
 
 
 class Edge(NamedTuple):
@@ -92,9 +92,14 @@ class Effects(Shown):
         return bool(effects_why.path_between(self.program, self._node(first), self._node(second)))
 
     def why(self, first: object, second: object = None) -> Why:
-        """Why two ops are ordered, or are not. Given one op: what it waits for, and why."""
+        """Why two ops are ordered, or are not. Given one op: what it waits for. Given an argument: its accesses."""
         if second is None:
-            return effects_why.about_op(self.program, self._node(first))
+            thing = thing_at(
+                self.program, lookup.node_number(self.program, first, queries.entry_function(self.program))
+            )
+            if isinstance(thing, Value):
+                return effects_why.about_handle(self.program, thing)
+            return effects_why.about_op(self.program, self._node(thing))
         return effects_why.about_pair(self.program, self._node(first), self._node(second))
 
     def stages(self) -> Stages:
@@ -137,7 +142,7 @@ def effects(program: Program) -> Effects:
     >>> batch = g.arg("batch")
     >>> first = g.EnqueueTPUEmbeddingBatch(batch, "train", device_ordinal=0, name="first")
     >>> second = g.EnqueueTPUEmbeddingBatch(batch, "train", device_ordinal=0, name="second")
-    >>> program = g.build()
+    >>> program = g.build(form="flat")
     >>> tk.effects(program).why(first, second).summary
     'second waits for first: both write TPUEmbedding (device ordinal 0).'
     >>> tk.effects(program.with_attr(second, device_ordinal=1)).ordered(first, second)

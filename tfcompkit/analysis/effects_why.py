@@ -15,7 +15,7 @@ from tfcompkit.ir import syntax
 from tfcompkit.ir.kernel import Ints, Ragged, grouped, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
-from tfcompkit.ir.structure import CONTROL_NUMBER, FETCH, YIELD
+from tfcompkit.ir.structure import CONTROL_NUMBER, FETCH, GRAPH, YIELD
 from tfcompkit.ir.views import Op, Value
 
 CONFLICT = "Two accesses to one resource keep their order, unless both only read."
@@ -39,6 +39,24 @@ def _data_edges(program: Program) -> tuple[Ints, Ints, Ints]:
 def _waits(program: Program) -> Ragged:
     (definers, _, users), edges = _data_edges(program), effect_edges(program)
     return grouped(np.append(edges.after, users), len(program._structure), np.append(edges.before, definers))
+
+
+@per_program
+def _binding_waits(program: Program) -> Ragged:
+    definers, _, users = _data_edges(program)
+    return grouped(users, len(program._structure), definers)
+
+
+def _enforcement(program: Program, early: int, late: int) -> tuple[str, list[Step]]:
+    """In a graph the executor obeys data and control edges only, so say whether those give the same order."""
+    structure, first, second = program._structure, _op(program, early), _op(program, late)
+    if structure.type_of(structure.parent[late]) != GRAPH or second.type == FETCH or early == late:
+        return "", []
+    if reach(late, _binding_waits(program))[0][early] >= 0:
+        return "", [
+            Step(f"data or control edges lead from {first} to {second}, so the executor keeps this order", second)
+        ]
+    return " But no data or control edge enforces that, and in a graph only those bind the executor.", []
 
 
 def _peers(program: Program, first: int, second: int) -> tuple[int, int]:
@@ -138,14 +156,16 @@ def about_pair(program: Program, first: int, second: int) -> Why:
     if not nodes:
         return _unordered(program, early, late, one, other, steps)
     links, path = [_link(program, *pair) for pair in pairwise(nodes)], [_op(program, node) for node in nodes]
+    has_effect_edge = any(link[2] is not None for link in links)
+    caveat, enforced = _enforcement(program, early, late) if has_effect_edge else ("", [])
     if len(links) > 1:
         steps += [Step(f"{b} waits for {a}: {link[0]}", b) for (a, b), link in zip(pairwise(path), links)]
-        return Why(f"{other} waits for {one}, by way of {listed(path[1:-1])}.", steps, CHAIN, path)
+        return Why(f"{other} waits for {one}, by way of {listed(path[1:-1])}.{caveat}", steps + enforced, CHAIN, path)
     reason, details, resource = links[0]
+    summary, steps = f"{other} waits for {one}: {reason}.{caveat}", steps + details + enforced
     if resource is None:
-        return Why(f"{other} waits for {one}: {reason}.", steps + details, CHAIN, path)
-    rule = BARRIER if resource == UNKNOWN else CONFLICT
-    return Why(f"{other} waits for {one}: {reason}.", steps + details, rule, path, resource_name(program, resource))
+        return Why(summary, steps, CHAIN, path)
+    return Why(summary, steps, BARRIER if resource == UNKNOWN else CONFLICT, path, resource_name(program, resource))
 
 
 def _no_access(program: Program, node: int) -> str:
@@ -208,10 +228,29 @@ def about_op(program: Program, node: int) -> Why:
     steps += [Step(f"it waits for {len(before) - 12:,} more ops", op)] * (len(before) > 12)
     definers, values, users = _data_edges(program)
     is_control = program._structure.value_type[values] == CONTROL_NUMBER
-    for what, mask in (("operands come from", ~is_control), ("control edges come from", is_control)):
-        if inputs := [_op(program, other) for other in definers[mask & (users == node)].tolist()]:
-            steps.append(Step(f"its {what} {listed(inputs)}, which must finish first as well", inputs[0]))
+    for what, mask in (("it needs an operand from", ~is_control), ("it has a control edge from", is_control)):
+        inputs = [_op(program, other) for other in dict.fromkeys(definers[mask & (users == node)].tolist())]
+        steps += [Step(f"{what} {other}", other) for other in inputs[:4]]
+        steps += [Step(f"{what} {len(inputs) - 4:,} more ops", op)] * (len(inputs) > 4)
+    for other, edge in zip(before[:12], numbers):
+        if _enforcement(program, int(edges.before[edge]), node)[0]:
+            steps.append(Step(f"but no data or control edge from {other} makes the executor wait", other))
     summary = (
         f"Effects make {op} wait for {listed(before)}." if before else f"No effect makes {op} wait for another op."
     )
     return Why(summary, steps, BARRIER if UNKNOWN in entries_of(program, node) else CONFLICT, [*before, op])
+
+
+def about_handle(program: Program, handle: Value) -> Why:
+    """Everything that happens to the resource that an argument introduces, in order."""
+    log, resource = access_log(program), accesses(program).first_handle + handle._index
+    found, structure = where(log.resource == resource), program._structure
+    found = found[structure.op_blocks.hi[log.op[found]] == structure.op_blocks.lo[log.op[found]]]
+    found = found[np.argsort(log.op[found], kind="stable")][:60]
+    ops = [Op(program, op) for op in log.op[found].tolist()]
+    steps = [Step(f"{op} {verb(kinds)} it", op) for op, kinds in zip(ops, log.kinds[found].tolist())]
+    if not ops:
+        return Why(f"No op reads or writes a resource through {handle}.", [], CONFLICT, [handle])
+    return Why(
+        f"{handle} is accessed by {listed(ops)}.", steps, CONFLICT, [handle, *ops], resource_name(program, resource)
+    )

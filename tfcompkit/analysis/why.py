@@ -21,10 +21,7 @@ class Step(NamedTuple):
     @property
     def source(self) -> str:
         """The start of the op's text."""
-        source = self.op._structure.lineage.source
         text = first_line(self.op.program, self.op._index)
-        if source and source.text.startswith("node", max(self.op._structure.ops.offset[self.op._index], 0)):
-            text = f'node {{ name: "{self.op.node}" ... }}'  # the line is one of a text GraphDef
         return text if len(text) <= SOURCE_WIDTH else text[: SOURCE_WIDTH - 3] + "..."
 
     def to_dict(self) -> dict[str, Any]:
@@ -55,7 +52,9 @@ class Why(Shown):
         for step in self.steps:
             lines.append(f"  - {step.text}")
             if step.op.line:
-                lines.append(f"      line {step.op.line}: {step.source}")
+                source = step.op._structure.lineage.source
+                is_mlir = source and not source.text.startswith("node", step.op._structure.ops.offset[step.op._index])
+                lines[-1] += f"\n      line {step.op.line}: {step.source}" if is_mlir else f" (line {step.op.line})"
             if step.op.python_line:
                 lines.append(f"      made at {step.op.python_line}")
         return "\n".join(map(printable, [*lines, f"Rule: {self.rule}"]))

@@ -1,6 +1,7 @@
-"""Real programs, as TensorFlow 2.22 dumps them. tests/reference/mlir/make_real.py makes them."""
+"""Real programs, as TensorFlow 2.22 dumps them. The make_real.py scripts under tests/reference make most."""
 
 from pathlib import Path
+from typing import Any
 
 from tfcompkit.formats.files import load
 from tfcompkit.ir.errors import InputError, did_you_mean
@@ -8,16 +9,16 @@ from tfcompkit.ir.program import Program
 
 
 def _files() -> dict[str, Path]:
-    return {
-        path.name.partition(".mlir")[0]: path for path in sorted(Path(__file__).with_name("programs").glob("*.mlir*"))
-    }
+    paths = sorted(Path(__file__).with_name("programs").iterdir())
+    return {".".join(path.name.split(".")[:2]): path for path in paths if path.is_file()}
 
 
 def examples() -> list[str]:
     """The names of the example programs.
 
     A name ends in the program's form: "graph" as imported, with one island per op; "island" with all ops in one
-    island; "flat" as a plain function; "regions" with its branches and loops inline.
+    island; "flat" as a plain function; "regions" with its branches and loops inline. Those are MLIR; the others are a
+    "graphdef" or a "saved_model".
 
     >>> import tfcompkit as tk
     >>> [name for name in tk.examples() if name.startswith("mlp")]
@@ -26,8 +27,8 @@ def examples() -> list[str]:
     return list(_files())
 
 
-def example(name: str) -> Program:
-    """Load one of the `examples`.
+def example(name: str, **options: Any) -> Program:
+    """Load one of the `examples`, with options as for `load`.
 
     >>> import tfcompkit as tk
     >>> tk.example("tpu_embedding.flat")
@@ -38,4 +39,7 @@ def example(name: str) -> Program:
         raise InputError(
             f"there is no example {name!r}.{did_you_mean(str(name), files)} Expected one of {', '.join(files)}"
         )
-    return load(files[name], name=files[name].name)
+    program = load(files[name], name=files[name].name, **options)
+    given = "".join(f", {key}={value!r}" for key, value in options.items() if value is not None)
+    program._cache["recipe"] = f"tk.example({name!r}{given})"
+    return program

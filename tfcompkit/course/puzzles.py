@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import product
 
 from tfcompkit.analysis.aliases import aliases
+from tfcompkit.analysis.consts import consts
+from tfcompkit.analysis.diagnosis import diagnose
 from tfcompkit.analysis.effects import effects
 from tfcompkit.analysis.why import listed
 from tfcompkit.ir.builder import Builder
@@ -41,7 +43,9 @@ class Puzzle:
 
     @cached_property
     def program(self) -> Program:
-        return self._start(Builder())
+        program = self._start(Builder())
+        program._cache["recipe"] = next(f"tk.puzzle({name!r}).program" for name in PUZZLES if PUZZLES[name] is self)
+        return program
 
     def check(self, answer: object) -> Verdict:
         """Judge a program, or a workbench in which you have edited one."""
@@ -72,23 +76,22 @@ def _must_be_free(program: Program, first: str, second: str) -> Iterator[str]:
 
 
 def _with_tensorflows_facts(program: Program) -> Iterator[str]:
-    if program.landmark("effects") != "today" or any(op.facts != facts_today(op.type) for op in program.ops):
+    if program._facts.landmarks or any(op.facts != facts_today(op.type) for op in program.ops):
         yield "this must work in TensorFlow 2.22 as it is, so leave the version and what ops declare alone."
 
 
 def _two_cores(g: Builder) -> Program:
     mode = g.constant("train")
     names = ("left_1", "right_1", "left_2", "right_2")
-    return g.build(
-        *(
-            g.EnqueueTPUEmbeddingBatch(g.arg(f"batch_{n}"), mode, device_ordinal=0, name=name)
-            for n, name in enumerate(names)
-        )
-    )
+    for n, name in enumerate(names):
+        g.EnqueueTPUEmbeddingBatch(g.arg(f"batch_{n}"), mode, device_ordinal=0, name=name)
+    return g.build(form="flat")
 
 
 def _two_cores_faults(program: Program) -> Iterator[str]:
     yield from _with_tensorflows_facts(program)
+    if any(op.attrs.get("device_ordinal", -1) < 0 for op in program.find("EnqueueTPUEmbeddingBatch")):
+        yield "cores are numbered from 0, and a negative ordinal names none."
     for side in ("left", "right"):
         yield from _must_wait(program, f"{side}_1", f"{side}_2")
     for left, right in product(("left_1", "left_2"), ("right_1", "right_2")):
@@ -105,7 +108,7 @@ def _counter_faults(program: Program) -> Iterator[str]:
         if aliases(program).resources(u.operands[0]) == aliases(program).resources(r.operands[0])
     ]
     if not pairs:
-        yield "there is no AssignAddVariableOp and ReadVariableOp on one variable."
+        yield "there is no AssignAddVariableOp and ReadVariableOp that take the handle from one VarHandleOp."
         return
     update, read = pairs[-1]
     yield from (prune(program).why(op).summary for op in (read, update) if not prune(program).keeps(op))
@@ -149,7 +152,52 @@ def _lost_update_faults(program: Program) -> Iterator[str]:
         yield pruning.why("unused").summary
 
 
+def _recompiling(g: Builder) -> Program:
+    images, rows = g.arg("images"), g.arg("rows", "int32")
+    helper = g.function("flatten")
+    helper.returns(helper.Reshape(helper.arg("x"), helper.arg("size", "int32"), name="reshape"))
+    g.Shape(g.arg("template"), name="measured")
+    return g.build(g.call(helper, images, g.Identity(rows, name="wanted"), name="call"))
+
+
+def _recompiling_faults(program: Program) -> Iterator[str]:
+    yield from _with_tensorflows_facts(program)
+    result = consts(program)
+    yield from (result.why(argument).summary for argument in result.arguments)
+    if "_XlaCompileTimeConstantInputs" in program["reshape"].attrs:
+        yield "that hides the need from the analysis, but XLA still has it."
+    if not prune(program).keeps("reshape") or not prune(program).keeps("call") or not result.needs("measured"):
+        yield "the result must still be images reshaped, with the size taken from measured."
+
+
+def _random_length(g: Builder) -> Program:
+    longest = g.arg("longest", "int32")
+    length = g.RandomUniformInt(g.constant([], "int32"), 1, longest, name="length")
+    return g.build(g.Less(g.Range(0, length, 1, name="positions"), length, name="mask"))
+
+
+def _random_length_faults(program: Program) -> Iterator[str]:
+    yield from _with_tensorflows_facts(program)
+    yield from map(repr, diagnose(program).faults)
+    if "_XlaCompileTimeConstantInputs" in program["positions"].attrs:
+        yield "that hides the need from the analysis, but XLA still has it."
+    if not all(prune(program).keeps(name) for name in ("mask", "positions", "length")):
+        yield "the mask must still be returned, and be made from positions and the random length."
+
+
 PUZZLES = {
+    "no recompiling": Puzzle(
+        "no argument has to be constant, and the result is images in the shape of template.",
+        _recompiling,
+        _recompiling_faults,
+        "Shapes are known at compile time anyway, so reading one costs no extra compilation.",
+    ),
+    "random length": Puzzle(
+        "the program compiles, and still returns a mask of a random length.",
+        _random_length,
+        _random_length_faults,
+        "Fix the size and let the mask carry the randomness: the usual cure.",
+    ),
     "two cores": Puzzle(
         "left_2 waits for left_1, right_2 waits for right_1, and no left op is ordered against a right op.",
         _two_cores,

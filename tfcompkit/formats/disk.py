@@ -24,6 +24,12 @@ def unzipped(data: bytes, name: str) -> bytes:
         raise InputError(f"expected a whole gzip file, but it is damaged: {error}", name) from None
 
 
+def name_of(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected the name of a file to write, but this is a {type(path).__name__}")
+    return str(os.fspath(path))
+
+
 def write(path: str | os.PathLike[str], data: bytes) -> None:
     """Write a file whole or not at all, gzipped if its name ends in .gz."""
     data = gzip.compress(data, mtime=0) if os.fspath(path).endswith(".gz") else data

@@ -11,7 +11,7 @@ from tfcompkit.formats.graphdef.live import from_object
 from tfcompkit.formats.graphdef.model import FIRST_FIELDS, GraphDef, Names
 from tfcompkit.formats.mlir.reader import read_mlir
 from tfcompkit.formats.mlir.writer import to_mlir
-from tfcompkit.ir.errors import InputError, Source
+from tfcompkit.ir.errors import InputError, Source, one_of
 from tfcompkit.ir.matching import with_facts_of
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import checked
@@ -38,6 +38,7 @@ def load(
     fetches: Names | None = None,
     signature: str | None = None,
     tags: Names | None = None,
+    format: str | None = None,
     name: str | None = None,
     facts_from: Program | None = None,
 ) -> Program:
@@ -46,6 +47,7 @@ def load(
     It also takes TensorFlow's own objects: those messages, a tf.Graph, a concrete function, or a tf.function or Keras
     model followed by example `inputs`.
 
+    The format is told from the content, unless `format` says "mlir" or "graphdef".
     `tags` chooses a meta graph, by default the first. For `feeds`, `fetches` and `signature`, see `GraphDef.program`.
     A string is text if it has a line break or a brace and no file has that name. `name` is what errors call it.
     Files hold no landmarks or changed facts; `facts_from` carries them over from an earlier form of the program.
@@ -59,7 +61,8 @@ def load(
     ... except tk.InputError as error: print(error.line, error.column, error.message)
     1 25 %x is not defined: expected a value from this function, above this op
     """
-    found = _read(source, inputs, name, tags)
+    one_of(format, (None, "mlir", "graphdef"), "a format")
+    found = _read(source, inputs, name, tags, format)
     if isinstance(found, GraphDef):
         program = found.program(feeds=feeds, fetches=fetches, signature=signature)
     elif any(option is not None for option in (feeds, fetches, signature, tags)):
@@ -68,7 +71,13 @@ def load(
         )
     else:
         program = read_mlir(found)
-    return program if facts_from is None else with_facts_of(program, checked(facts_from))
+    if facts_from is not None:
+        return with_facts_of(program, checked(facts_from))
+    if isinstance(source, str | os.PathLike) and os.path.exists(source):
+        options = {"feeds": feeds, "fetches": fetches, "signature": signature, "tags": tags}
+        given = "".join(f", {key}={value!r}" for key, value in options.items() if value is not None)
+        program._cache["recipe"] = f"tk.load({os.fspath(source)!r}{given})"
+    return program
 
 
 def read_graphdef(source: object, *inputs: Any, tags: Names | None = None, name: str | None = None) -> GraphDef:
@@ -78,11 +87,14 @@ def read_graphdef(source: object, *inputs: Any, tags: Names | None = None, name:
     >>> tk.read_graphdef('node { name: "a" op: "NoOp" input: "^b" } node { name: "b" op: "NoOp" }').main.nodes
     [Node('b', NoOp), Node('a', NoOp)]
     """
-    found = _read(source, inputs, name, tags)
-    return found if isinstance(found, GraphDef) else GraphDef(found.text or " ", found.name, tags)
+    found = _read(source, inputs, name, tags, "graphdef")
+    assert isinstance(found, GraphDef)
+    return found
 
 
-def _read(source: object, inputs: tuple[Any, ...], name: str | None, tags: Names | None) -> Source | GraphDef:
+def _read(
+    source: object, inputs: tuple[Any, ...], name: str | None, tags: Names | None, format: str | None
+) -> Source | GraphDef:
     if isinstance(source, GraphDef):
         return source
     if not isinstance(source, str | bytes | os.PathLike):
@@ -92,8 +104,10 @@ def _read(source: object, inputs: tuple[Any, ...], name: str | None, tags: Names
             "example inputs are for a tf.function or a Keras model: expected options by name, such as fetches="
         )
     data, name, debug_info = _content(source, name)
-    if isinstance(data, bytes) or PROTO_TEXT.match(data):
-        return GraphDef(data, name, tags, debug_info)
+    if format == "mlir" and isinstance(data, bytes):
+        raise InputError("expected MLIR as text, but this is binary data", name)
+    if isinstance(data, bytes) or format == "graphdef" or (format is None and PROTO_TEXT.match(data)):
+        return GraphDef(data or " ", name, tags, debug_info)
     return Source(name, data)
 
 
@@ -102,6 +116,10 @@ def _content(source: str | bytes | os.PathLike[str], name: str | None) -> Conten
         return Content(source.removeprefix("\ufeff"), name or "<text>")
     if isinstance(source, bytes):
         return Content(_decoded(disk.unzipped(source, name or "<bytes>"), name or "<bytes>"), name or "<bytes>")
+    if not os.fspath(source):
+        raise InputError("this is empty: expected a path, or a program's text")
+    if os.fspath(source).startswith("example:") and not os.path.exists(source):
+        raise InputError(f"in Python, load an example with tfcompkit.example({os.fspath(source)[8:]!r})")
     path = Path(os.path.expanduser(source))
     if os.path.isdir(path):
         inside = [path / file for file in MODEL_FILES if (path / file).exists()]
@@ -129,9 +147,10 @@ def _decoded(data: bytes, name: str) -> str | bytes:
 
 def save(program: Program, path: str | os.PathLike[str]) -> None:
     """Write a program as MLIR text, gzipped if the name ends in .gz. A file that is there is replaced."""
-    if os.fspath(path).removesuffix(".gz").endswith((".pb", ".pbtxt")):
+    text = to_mlir(program)
+    if disk.name_of(path).removesuffix(".gz").endswith((".pb", ".pbtxt")):
         raise InputError(
             "a program is saved as MLIR: expected a name such as model.mlir. For a GraphDef, see read_graphdef",
             os.fspath(path),
         )
-    disk.write(path, to_mlir(checked(program)).encode(errors="surrogateescape"))
+    disk.write(path, text.encode(errors="surrogateescape"))

@@ -117,6 +117,10 @@ class Builder:
         inputs = [operand[0] if isinstance(operand, Node) else operand for operand in operands]
         dtypes = inference.input_dtypes(op_type, arguments, [o.type if isinstance(o, Output) else None for o in inputs])
         for place, (operand, dtype) in enumerate(zip(inputs, dtypes)):
+            if not isinstance(operand, Output) and dtype == "!tf_type.resource":
+                raise InputError(
+                    f"{op_type} was given {operand!r}: expected a handle, such as variable({str(operand)!r}) gives"
+                )
             if not isinstance(operand, Output):
                 inputs[place] = self.constant(operand, dtype)[0]
             elif operand.type is None and dtype:

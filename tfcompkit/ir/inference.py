@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir import registry, syntax
-from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.registry import Argument, Signature
 from tfcompkit.ir.syntax import TOKEN, Raw
 
@@ -26,9 +26,15 @@ def value_type(text: str) -> str:
     """A full type as written, or for a dtype such as "int32" a tensor of it with any shape."""
     if not isinstance(text, str):
         raise InputError(f"{text!r} is not a type: expected text such as 'float32' or 'tensor<2xi32>'")
-    if not text.startswith(("tensor", "!")):
-        text = f"tensor<*x{syntax.element_type(text)}>"
-    return syntax.Cursor.whole(text, syntax.Cursor.type)
+    if text.startswith(("tensor", "!")):
+        return syntax.Cursor.whole(text, syntax.Cursor.type)
+    try:
+        return syntax.Cursor.whole(f"tensor<*x{syntax.element_type(text)}>", syntax.Cursor.type)
+    except InputError:
+        hint = did_you_mean(text, ("float32", "float64", "float16", "int32", "int64", "bool", "string", "resource"))
+        raise InputError(
+            f"{text!r} is not a dtype: expected a type such as 'float32' or 'tensor<2xi32>'.{hint}"
+        ) from None
 
 
 def constant(value: Any, dtype: str | None = None) -> tuple[Raw, str]:

@@ -59,6 +59,16 @@ def flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
     return lists.items[places], ints(np.repeat(which, sizes))
 
 
+def paired(first: Ragged, these: Ints, second: Ragged, those: Ints) -> tuple[Ints, Ints]:
+    """The items of two sets of lists, side by side as far as both go."""
+    sizes = np.minimum(first.hi[these] - first.lo[these], second.hi[those] - second.lo[those])
+    places = ints(np.arange(len(these)))
+    left, right = (
+        Ragged(lists.lo[rows], lists.lo[rows] + sizes, lists.items) for lists, rows in ((first, these), (second, those))
+    )
+    return flattened(left, places)[0], flattened(right, places)[0]
+
+
 def where(flags: Flags) -> Ints:
     return ints(np.flatnonzero(flags))
 

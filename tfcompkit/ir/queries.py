@@ -45,7 +45,16 @@ def per_program(compute: Callable[[Program], T]) -> Callable[[Program], T]:
 def checked(program: Program) -> Program:
     """Refuse what is often given in a program's place."""
     if not hasattr(program, "_cache"):
-        remedy = "call its build()" if hasattr(program, "build") else "tfcompkit.load gives one for a file or a text"
+        remedies = {"build": "call its build()", "program": "take its .program"}
+        remedy = next(
+            (
+                words
+                for name, words in remedies.items()
+                if hasattr(type(program), name) or name in getattr(program, "__dict__", ())
+            ),
+            None,
+        )
+        remedy = remedy or "tfcompkit.load gives one for a file or a text"
         raise InputError(f"expected a Program, but this is a {type(program).__name__}: {remedy}")
     return program
 

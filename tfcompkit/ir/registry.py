@@ -56,6 +56,8 @@ def signature(op_type: str) -> Signature | None:
 
 def full_type(name: str, declared: Collection[str] = ()) -> str:
     """From "AddV2" to "tf.AddV2", for an op that is in the table or that the user has declared."""
+    if not isinstance(name, str):
+        raise InputError(f"{name!r} is not an op type: expected a name such as 'AddV2'")
     spellings = [name, f"tf_executor.{name}"] if name in EXECUTOR_OPS or name.startswith("NextIteration.") else [name]
     for op_type in (*spellings, f"tf.{name}", f"tf_device.{name}"):
         if op_type in op_table() or op_type in RETIRED or op_type in declared:

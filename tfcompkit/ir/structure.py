@@ -108,7 +108,10 @@ class Lineage:
             wanted = [self.wanted_name(*op) for op in ops]
             sharing, serials = Counter(wanted), Counter[str]()
             if len(sharing) < len(wanted):  # nodes of different functions are told apart as node@function
-                wanted = [name if sharing[name] == 1 else self.wanted_name(*op, True) for name, op in zip(wanted, ops)]
+                wanted = [
+                    name if sharing[name] == 1 else self.wanted_name(op[0], op[1], op[2], True)
+                    for name, op in zip(wanted, ops)
+                ]
                 sharing = Counter(wanted)
             for stem in wanted:
                 name = stem

@@ -1,18 +1,19 @@
 """The differences between two programs, and between what the analyses say of them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfcompkit.analysis.why import counted, listed, report
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Ints, filled, flattened, ints, row, where
+from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, paired, row, where
 from tfcompkit.ir.matching import matching
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.shown import Shown
 from tfcompkit.ir.structure import CONTROL_NUMBER, SCAFFOLDING
-from tfcompkit.ir.views import Op
+from tfcompkit.ir.views import thing_at
 from tfcompkit.view.lenses import Lens, chosen
 
 # What it is called when an op gains a mark, and when it loses it.
@@ -20,6 +21,8 @@ WORDS = {
     "op": ("added", "removed"),
     "edited": ("edited", ""),
     "pruned": ("pruned", "revived"),
+    "constant": ("must now be constant", "need no longer be constant"),
+    "fault": ("now fails", "no longer fails"),
     "must-execute": ("given MustExecute", "without MustExecute"),
 }
 
@@ -54,16 +57,17 @@ class Comparison(Shown):
 
     def __init__(self, before: Program, after: Program, lenses: Sequence[Lens[Any]]) -> None:
         self.before, self.after, self._lenses = before, after, lenses
-        self._forward, self._backward = matching(before, after), filled(len(after._structure))
+        self._forward = _with_arguments(before, after, matching(before, after))
+        self._backward = filled(len(after._structure) + len(after._structure.value_type))
         self._backward[self._forward[self._forward >= 0]] = where(self._forward >= 0)
         self._changes = [change for change in self._find() if len(change.ops)]
 
     def _find(self) -> Iterator[Change]:
         programs, (forward, backward) = (self.before, self.after), (self._forward, self._backward)
         old_work, new_work = (~program._structure.is_a(*SCAFFOLDING) for program in programs)
-        yield Change("op", True, where(new_work & (backward < 0)))
-        yield Change("op", False, where(old_work & (forward < 0)))
-        yield Change("edited", True, self._edited(where(new_work & (backward >= 0))))
+        yield Change("op", True, where(new_work & (backward[: len(new_work)] < 0)))
+        yield Change("op", False, where(old_work & (forward[: len(old_work)] < 0)))
+        yield Change("edited", True, self._edited(where(new_work & (backward[: len(new_work)] >= 0))))
         edges = [[*map(_structure_edges, programs)]] if self.before._structure is not self.after._structure else []
         for old, new in edges + [[lens.edges(lens.result(program)) for program in programs] for lens in self._lenses]:
             for style in new:
@@ -73,12 +77,8 @@ class Comparison(Shown):
             [lens.marks(lens.result(program)) for program in programs] for lens in self._lenses
         ):
             for style in new_marks:
-                yield Change(
-                    style, True, where(new_work & new_marks[style] & (backward >= 0) & ~old_marks[style][backward])
-                )
-                yield Change(
-                    style, False, where(old_work & old_marks[style] & (forward >= 0) & ~new_marks[style][forward])
-                )
+                yield Change(style, True, _unmatched(new_marks[style], new_work, backward, old_marks[style]))
+                yield Change(style, False, _unmatched(old_marks[style], old_work, forward, new_marks[style]))
 
     def _edited(self, ops: Ints) -> Ints:
         """Those whose attributes, declared effects or operands differ. Cheap tests on columns name the suspects."""
@@ -105,7 +105,7 @@ class Comparison(Shown):
             sources.append((rows[structure.wrapped[definer]] if definer >= 0 else None, value - start))
         same_day = type(facts)(facts.landmarks, program._facts.by_type, program._facts.by_op)
         declared = same_day.of(structure.type_of(op), int(structure.ops.id[op]))
-        return queries.attribute_texts(program, op), declared.effects, declared.instance, declared.handle, sources
+        return queries.attribute_texts(program, op), replace(declared, must_execute=False), sources
 
     @property
     def same(self) -> bool:
@@ -115,7 +115,7 @@ class Comparison(Shown):
     def _subjects(self, change: Change, most: int | None = None) -> list[list[str]]:
         program = self.after if change.gained else self.before
         columns = [change.ops[:most], *([] if change.targets is None else [change.targets[:most]])]
-        return [[Op(program, op).name for op in ops] for ops in zip(*(column.tolist() for column in columns))]
+        return [[thing_at(program, op).name for op in ops] for ops in zip(*(column.tolist() for column in columns))]
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per difference, as `pandas.DataFrame` takes them. An edge runs from `op` to `to`."""
@@ -139,6 +139,29 @@ class Comparison(Shown):
     def __repr__(self) -> str:
         total, lines = sum(len(change.ops) for change in self._changes), self._lines(6, self._changes)
         return report(f"Comparison: {counted(total, 'difference')}", lines, len(lines))
+
+
+def _with_arguments(before: Program, after: Program, rows: Ints) -> Ints:
+    """Extend a matching of ops to the arguments of their first blocks, which are numbered after the ops."""
+    old, new = before._structure, after._structure
+    owners = where((old.op_blocks.hi > old.op_blocks.lo) & (rows >= 0) & (new.op_blocks.hi > new.op_blocks.lo)[rows])
+    these, those = paired(
+        old.arguments,
+        old.op_blocks.items[old.op_blocks.lo[owners]],
+        new.arguments,
+        new.op_blocks.items[new.op_blocks.lo[rows[owners]]],
+    )
+    values = filled(len(old.value_type))
+    values[these] = len(new) + those
+    return np.concatenate([rows, values])
+
+
+def _unmatched(marks: Flags, is_work: Flags, counterpart: Ints, others: Flags) -> Ints:
+    """What has a mark that its counterpart lacks."""
+    nodes = where(
+        marks & np.append(is_work, np.ones(len(marks) - len(is_work), bool)) & (counterpart[: len(marks)] >= 0)
+    )
+    return nodes[~others[counterpart[nodes]]]
 
 
 def _missing(edges: tuple[Ints, Ints], counterpart: Ints, others: tuple[Ints, Ints], count: int) -> tuple[Ints, Ints]:

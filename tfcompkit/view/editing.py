@@ -14,10 +14,21 @@ from tfcompkit.ir.syntax import CONTROL, Raw
 from tfcompkit.ir.views import Op, Value
 
 LONGEST_EDITABLE = 2_000
-COMMON_OPS = (
-    *("VarHandleOp", "ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "Const", "AddV2", "MatMul"),
-    *("Identity", "EnqueueTPUEmbeddingBatch", "CheckNumerics", "RandomUniform", "PrintV2", "NoOp"),
-)
+COMMON_OPS = {
+    "VarHandleOp": "a variable",
+    "ReadVariableOp": "read a variable",
+    "AssignVariableOp": "write a variable",
+    "AssignAddVariableOp": "add to a variable",
+    "Const": "a constant",
+    "AddV2": "add two tensors",
+    "Reshape": "needs its shape at compile time",
+    "Identity": "hand a value on",
+    "EnqueueTPUEmbeddingBatch": "queue a batch for a TPU core",
+    "CheckNumerics": "has MustExecute",
+    "RandomUniform": "draw random numbers",
+    "PrintV2": "print",
+    "NoOp": "do nothing",
+}
 
 
 class Edit(NamedTuple):
@@ -34,8 +45,7 @@ class Edit(NamedTuple):
 
     def code(self) -> str:
         if self.method == "load":
-            lines = "".join(f"    {line!r}\n" for line in self.arguments[0].splitlines(keepends=True))
-            return f"edited = tk.load(\n{lines.rstrip()},\n    facts_from=edited,\n)"
+            return f"edited = tk.load(\n{text_code(self.arguments[0])},\n    facts_from=edited,\n)"
         plain = all(key.isidentifier() and key not in ("in", "is", "if", "class", "from") for key in self.keywords)
         keywords = (
             [f"{key}={_code(value)}" for key, value in self.keywords.items()]
@@ -43,6 +53,10 @@ class Edit(NamedTuple):
             else [f"**{_code(self.keywords)}"]
         )
         return f"edited = edited.{self.method}({', '.join([*map(_code, self.arguments), *keywords])})"
+
+
+def text_code(text: str) -> str:
+    return "\n".join(f"    {line!r}" for line in text.splitlines(keepends=True) or ["\n"])
 
 
 def _code(value: object) -> str:
@@ -165,18 +179,20 @@ class Names:
         )
 
 
-def op_types(program: Program) -> list[str]:
-    """The ops that can be added by hand: all that need no function, region or loop frame."""
+def op_types(program: Program) -> list[dict[str, str]]:
+    """The ops that can be added by hand: all that need no function, region, loop frame or TensorFlow 1 reference."""
 
-    def is_simple(op_type: str) -> bool:
-        found = registry.signature(op_type)
-        return bool(found and found.inputs is not None and not any("func" in a.type for a in found.attributes.values()))
+    def is_simple(name: str) -> bool:
+        found = registry.signature(registry.full_type(name))
+        if found is None or found.inputs is None or any("func" in a.type for a in found.attributes.values()):
+            return False
+        return not any(argument.is_reference for argument in (*found.inputs, *(found.outputs or ())))
 
-    simple = [op_type[3:] for op_type in op_table() if op_type.startswith("tf.") and is_simple(op_type)]
-    simple = [name for name in simple if registry.full_type(name).startswith("tf.")]
-    return list(
-        dict.fromkeys([*COMMON_OPS, *(name[3:] for name in program._facts.by_type if name.startswith("tf.")), *simple])
-    )
+    declared = [op_type[3:] for op_type in program._facts.by_type if op_type.startswith("tf.")]
+    simple = [op_type[3:] for op_type in op_table() if op_type.startswith("tf.") and is_simple(op_type[3:])]
+    return [
+        {"name": name, "about": COMMON_OPS.get(name, "")} for name in dict.fromkeys([*COMMON_OPS, *declared, *simple])
+    ]
 
 
 def add_op(program: Program, name_of_type: str, selected: Sequence[Op | Value]) -> list[Edit]:

@@ -7,7 +7,6 @@ from tfcompkit.analysis.stages import Stages
 from tfcompkit.analysis.why import Why
 from tfcompkit.formats.mlir.writer import to_mlir
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.facts import LANDMARKS
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import SCAFFOLDING
 from tfcompkit.ir.views import Op, Value
@@ -17,11 +16,11 @@ from tfcompkit.view.editing import Edit
 from tfcompkit.view.figure import Figure, Layouts, Results
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.layout import Layout
-from tfcompkit.view.lenses import EFFECTS, LENSES, Lens, chosen
+from tfcompkit.view.lenses import EFFECTS, LENSES, VERSIONS, Lens, chosen
+from tfcompkit.view.recipes import starting_lines
 from tfcompkit.view.scene import found_by_key, key_of
 
 EDITABLE_UP_TO = 30_000  # rows
-BASELINES = {"start": "the start", "before": "before Dec 2021", "after": "after Dec 2021", "today": "TensorFlow 2.22"}
 
 
 class Version(NamedTuple):
@@ -59,7 +58,7 @@ class Exploration:
 
     def code(self) -> str:
         lines = [edit.code() for version in self.history[1 : self.at + 1] for edit in version.edits]
-        return "\n".join(["edited = program  # the program that this workbench started with", *lines]) + "\n"
+        return "\n".join([*starting_lines(self.history[0].program), *lines]) + "\n"
 
     def text(self) -> str:
         if len(self.program._structure) > EDITABLE_UP_TO:
@@ -104,9 +103,9 @@ class Exploration:
         self.apply(edits)
         self.select([key_of(self.program[edits[-1].keywords["name"]])])
 
-    def landmark(self, when: str) -> None:
-        if when != self.program.landmark("effects"):
-            self.apply([Edit("with_landmark", ("effects", when))])
+    def landmark(self, name: str, when: str) -> None:
+        if when != self.program.landmark(name):
+            self.apply([Edit("with_landmark", (name, when))])
 
     def rewrite(self, text: str) -> None:
         if text != self.text():
@@ -129,6 +128,8 @@ class Exploration:
         """A graph too large to read at once opens on the selection, or else on its effects."""
         if not self._is_crowded():
             return "graph"
+        if EFFECTS not in self.lenses and (leads := [lead for lens, r in self.results[::-1] for lead in lens.leads(r)]):
+            self.keys = self.keys or [*map(key_of, leads[0][1])]
         return "nearby" if self.keys else "lanes" if EFFECTS in self.lenses and Lanes(self.program).chips else "graph"
 
     def set_view(self, view: str) -> None:
@@ -148,10 +149,17 @@ class Exploration:
 
     def show(self, name: str, on: bool) -> None:
         wanted = {*self.lenses, *chosen(name)} if on else {*self.lenses} - {*chosen(name)}
-        self.lenses, self.stepping = [lens for lens in LENSES.values() if lens in wanted], None
+        for lens in wanted:
+            lens.result(self.program)  # which may refuse the program
+        self.lenses, self.stepping, self.previous = [lens for lens in LENSES.values() if lens in wanted], None, None
 
     def compare(self, baseline: str) -> None:
-        self.baseline, self.stepping = baseline, None
+        previous, self.baseline, self.stepping = self.baseline, baseline, None
+        try:
+            self.comparison()
+        except InputError:
+            self.baseline = previous
+            raise
         self.layouts.start_afresh()
 
     def step(self, name: str, number: int = 0) -> None:
@@ -163,7 +171,7 @@ class Exploration:
             self.stepping[1] if self.stepping and self.stepping[0] is lens else lens.stages(lens.result(self.program))
         )
         if not len(stages):
-            raise InputError("there is nothing to step through: no op here reads or writes a resource")
+            raise InputError("there is nothing to step through: no op here matters to this analysis")
         self.stepping, self.baseline = (lens, stages, min(max(number, 0), len(stages) - 1)), ""
 
     # What it looks like.
@@ -191,7 +199,8 @@ class Exploration:
             return drawn
         centre = self._focus(program) if self.stepping else self._things(self._centre, program)
         leads = [ops for lens in self.lenses for _, ops in lens.leads(lens.result(program))]
-        centre = centre or [*(leads[0][-1:] if leads else program.ops[-1:])]
+        if not centre and not self._things(self._near, program):
+            centre = [*(leads[0][-1:] if leads else program.ops[-1:])]
         path = [op for why in whys for op in why.path[:16] if op.program is program]
         near = picture.nearby(program, centre, [(lens, lens.result(program)) for lens in self.lenses])
         self._near = list(dict.fromkeys([*([] if self.stepping else self._near), *map(key_of, [*near, *path])]))
@@ -199,8 +208,8 @@ class Exploration:
 
     def comparison(self) -> Comparison | None:
         """With the chosen baseline if there is one, else with the program before the last change."""
-        if self.baseline in LANDMARKS["effects"]:
-            return Comparison(self.program.with_landmark("effects", self.baseline), self.program, self.lenses)
+        if ":" in self.baseline:
+            return Comparison(self.program.with_landmark(*self.baseline.split(":")), self.program, self.lenses)
         before = {"start": self.history[0].program, "other": self.other}.get(self.baseline, self.previous)
         return Comparison(before, self.program, self.lenses) if before else None
 
@@ -245,6 +254,10 @@ class Exploration:
         body, width, height = svg.drawing(figures)
         shape = f"{self.view} {[id(layout) if self.view != 'lanes' else layout.height for _, layout in figures]}"
         drawn = {"svg": body, "width": width, "height": height, "shape": shape, "legend": svg.legend(figures)}
+        landmarks = dict.fromkeys(lens.landmark for lens in self.lenses if lens.landmark)
+        versions = {
+            f"{name}:{when}": f"\u201c{words[1]}\u201d" for name in landmarks for when, words in VERSIONS[name].items()
+        }
         stage = None
         if self.stepping:
             lens, stages, number = self.stepping
@@ -263,10 +276,20 @@ class Exploration:
             "stage": stage,
             "news": self._news(comparison),
             "view": self.view,
-            "landmark": self.program.landmark("effects"),
-            "lenses": [{"name": lens.name, "title": lens.title, "on": lens in self.lenses} for lens in LENSES.values()],
+            "landmarks": [
+                {
+                    "name": name,
+                    "when": self.program.landmark(name),
+                    "options": [(when, *words) for when, words in VERSIONS[name].items()],
+                }
+                for name in landmarks
+            ],
+            "lenses": [
+                {"name": lens.name, "title": lens.title, "on": lens in self.lenses, "steps": bool(lens.stages)}
+                for lens in LENSES.values()
+            ],
             "baseline": self.baseline,
-            "baselines": ({"other": "the other program"} if self.other else {}) | BASELINES,
+            "baselines": ({"other": "the other program"} if self.other else {}) | {"start": "the start"} | versions,
             "can": {"undo": self.at > 0, "redo": self.at < len(self.history) - 1},
         }
 

@@ -43,18 +43,18 @@ class Figure:
 
     def mark(self, style: str, flags: Flags, words: str = "") -> None:
         """A folded group takes a mark that all its ops have. With `words` it also says how many have it."""
-        counts = np.bincount(self.scene.place[:-1][self._work & flags], minlength=len(self._sizes))
+        rows = len(self._work)
+        counts = np.bincount(self.scene.place[:-1][self._work & flags[:rows]], minlength=len(self._sizes))
         for item, count, size in zip(self.scene.items, counts.tolist(), self._sizes.tolist()):
+            node = rows + item.value if item.value >= 0 else item.op
             if item.kind == "folded" and words and 0 < count < size:
                 self.notes[item.key] += f", {count:,} {words}"
-            elif (item.kind == "folded" and count and (count == size or not words)) or (
-                item.op >= 0 and flags[item.op]
-            ):
+            elif (item.kind == "folded" and count) or (0 <= node < len(flags) and flags[node]):
                 self.styles.setdefault(item.key, []).append(style)
 
-    def mark_ops(self, style: str, ops: Ints) -> None:
-        flags = np.zeros(len(self.scene.structure), bool)
-        flags[ops] = True
+    def mark_ops(self, style: str, nodes: Ints) -> None:
+        flags = np.zeros(len(self.scene.structure) + len(self.scene.structure.value_type), bool)
+        flags[nodes] = True
         self.mark(style, flags)
 
     def show(self, results: Results) -> "Figure":
@@ -62,7 +62,7 @@ class Figure:
             for style, (before, after) in lens.edges(result).items():
                 self.links += self.scene.links(style, before, after)
             for style, flags in lens.marks(result).items():
-                self.mark(style, flags, style * (style == "pruned"))
+                self.mark(style, flags, style * (style in ("pruned", "constant")))
             self._annotate(lens, result)
         return self
 
@@ -77,12 +77,13 @@ class Figure:
         seen[stages._ops[: number + 1]] = True
         for style, (before, after) in lens.edges(result).items():
             self.links += self.scene.links(style, before[seen[after]], after[seen[after]])
-        for style, flags in lens.marks(result).items():
-            self.mark(style, flags & (style != "pruned" or number == len(stages) - 1))
+        for style, flags in {**lens.marks(result), **stages._marks(number)}.items():
+            self.mark(style, flags)
         reached = np.append(0, np.cumsum(seen))
-        self.mark(
-            "waiting", (reached[structure.rows + 1] == reached[structure.first]) & ~seen[structure.parent], "to come"
-        )
+        waiting = (reached[structure.rows + 1] == reached[structure.first]) & ~seen[structure.parent]
+        for flags in stages._marks(number).values():
+            waiting &= ~flags[: len(waiting)]
+        self.mark("waiting", waiting, "to come")
         self.mark_ops("current", stages._ops[number : number + 1])
         self._annotate(lens, result)
         return self
@@ -118,6 +119,10 @@ class Figure:
             pairs = [*pairwise(path), *((key, path[-1]) for key in path[:-1] if len(selection) == 1)]
             on_path.update(product((*STRUCTURE, *["effect"] * (why._analysis == "effects")), pairs))
             keys.update(path)
+            for call, argument in pairwise(why.path):  # the graph has no edge from a call to its callee's argument
+                ends = [item.key for thing in (call, argument) if (item := self.scene.item_of(thing))]
+                if isinstance(argument, Value) and len({*ends}) == 2:
+                    self.links.append(Link("call", ends[0], ends[1], (key_of(call), key_of(argument)), "passing"))
         hiding = [item.key for thing in selection if (item := self.scene.item_of(thing))]
         for item in self.scene.items:
             if item.selects in chosen or item.key in hiding or item.selects in keys:
@@ -141,18 +146,22 @@ class Layouts:
         """The next figure is another view, which should not be fitted into the last one's layout."""
         self._last = None
 
-    def of(self, figure: Figure, also: Sequence[Link] = ()) -> Layout:
+    def of(self, figure: Figure, twin: Figure | None = None) -> Layout:
+        """A `twin` is to be drawn in the same layout if it can, so room is left for its edges and notes."""
         if isinstance(figure.scene, Lanes):
             return figure.scene.layout
         boxes: frozenset[object] = frozenset((item.key, item.kind, item.parent) for item in figure.scene.items)
-        fixed = [link for link in figure.links if link.kind in STRUCTURE and "lost" not in link.state]
+        fixed = [
+            link for link in figure.links if link.kind in STRUCTURE and not {"lost", "passing"} & {*link.state.split()}
+        ]
         shape = boxes, frozenset(link[:3] for link in fixed)
         if shape not in self._known:
             if self._last and boxes <= self._last[0] and all(_runs_down(self._last[1], link) for link in fixed):
                 return self._last[1]
             keys = {item.key for item in figure.scene.items}
-            links = [*figure.links, *(link for link in also if {link.source, link.target} <= keys)]
-            self._known = dict([*self._known.items()][-30:]) | {shape: lay_out(figure.scene.items, links, figure.notes)}
+            links = [*figure.links, *(link for link in (twin or figure).links if {link.source, link.target} <= keys)]
+            notes = {key: max(figure.notes.get(key, ""), (twin or figure).notes.get(key, ""), key=len) for key in keys}
+            self._known = dict([*self._known.items()][-30:]) | {shape: lay_out(figure.scene.items, links, notes)}
         self._last = boxes, self._known[shape]
         return self._known[shape]
 

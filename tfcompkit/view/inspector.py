@@ -1,5 +1,6 @@
 """What the workbench says about the selection, and the text that it shows beside the graph."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from tfcompkit.ir.views import Op, Value
 from tfcompkit.view import editing
 from tfcompkit.view.editing import Control
 from tfcompkit.view.figure import Results
+from tfcompkit.view.lenses import LEADS
 from tfcompkit.view.scene import key_of
 
 WHOLE_TEXT_UP_TO = 4_000  # rows; a larger program shows the text around the selection
@@ -25,10 +27,9 @@ Selection = Sequence[Op | Value]
 
 
 def whys(selection: Selection, results: Results) -> list[tuple[str, Why]]:
-    ops = [thing for thing in selection if isinstance(thing, Op)]
-    if not ops or len(ops) < len(selection) or any(op.function in (op, None) for op in ops):
+    if not selection or any(thing.function in (thing, None) for thing in selection):
         return []
-    return [(lens.title, why) for lens, result in results if (why := lens.why(result, ops))]
+    return [(lens.title, why) for lens, result in results if (why := lens.why(result, selection))]
 
 
 def controls(selection: Selection, results: Results) -> dict[str, list[Control]]:
@@ -40,12 +41,24 @@ def controls(selection: Selection, results: Results) -> dict[str, list[Control]]
     attributes = [
         control for control in editing.attribute_controls(op) if control.id not in {trait.id for trait in traits}
     ]
-    return {"traits": traits + editing.op_buttons(op), "attributes": attributes}
+    quick = [control for control in traits if control.kind in ("switch", "number")]
+    others = [control for control in traits if control.kind not in ("switch", "number")]
+    return {"quick": quick, "traits": others + editing.op_buttons(op), "attributes": attributes}
 
 
-def _link(text: str, *ops: Op) -> dict[str, Any]:
-    line, made_at = ops[-1].line, ops[-1].python_line
-    return {"text": text, "keys": [*map(key_of, ops)], "place": f"line {line}" if line else "", "python": made_at or ""}
+def _link(text: str, *things: Op | Value) -> dict[str, Any]:
+    line, made_at = (op.line, op.python_line) if isinstance(op := things[-1], Op) else (None, None)
+    place = os.path.basename(made_at) if made_at else f"line {line}" if line else ""
+    return {"text": text, "keys": [*map(key_of, things)], "place": place, "python": made_at or ""}
+
+
+def _callees(op: Op) -> list[dict[str, Any]]:
+    """Links that step into the functions which an op runs, at the first thing in each."""
+    functions = [
+        Op(op.program, callee) for callee in row(queries.callees(op.program), op._index).tolist() if callee >= 0
+    ]
+    bodies = [(function, block) for function in functions for block in function.regions[0][:1]]
+    return [_link(f"Step into {f}", body.arguments[0] if body.arguments else f.walk()[0]) for f, body in bodies]
 
 
 def _section(title: str, summary: str, steps: list[dict[str, Any]], rule: str = "") -> dict[str, Any]:
@@ -100,6 +113,8 @@ def panel(program: Program, selection: Selection, results: Results, explained: l
         thing = selection[0]
         subtitle = thing.type + f", line {thing.line}" * bool(thing.line) if isinstance(thing, Op) else "argument"
         heading |= {"subtitle": subtitle, "properties": _properties(thing)}
+        if isinstance(thing, Op) and (callees := _callees(thing)):
+            sections.insert(0, _section("Calls", "", callees))
         if isinstance(thing, Value):
             users = [Op(program, user) for user in edits.users_of(program._structure, [thing._index]).tolist()]
             steps = [_link(user.name, user) for user in users[:60]]
@@ -107,7 +122,9 @@ def panel(program: Program, selection: Selection, results: Results, explained: l
     else:
         heading["title"] = repr(program).removeprefix("Program: ")
         for lens, result in results:
-            leads = [_link(text, *ops) for text, ops in lens.leads(result)]
+            found = lens.leads(result)
+            leads = [_link(text, *things) for text, things in found[: LEADS - 1]]
+            leads += [_link("and more", *found[-1][1]) | {"place": ""}] if len(found) == LEADS else []
             sections.append(_section(lens.title, repr(result).partition("\n")[0].partition(": ")[2], leads))
     groups = {
         group: [{key: value for key, value in control._asdict().items() if key != "edits"} for control in members]

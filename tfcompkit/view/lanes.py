@@ -56,7 +56,7 @@ class Lanes(Scene):
         program, log, lone = self.program, access_log(self.program), lone_resources(self.program)
         every = list(dict.fromkeys(log.resource[accesses].tolist()))
         chosen = set(list(dict.fromkeys([*log.resource[focused].tolist(), *sorted(every, key=bool)]))[:MOST_LANES])
-        lanes = [resource for resource in every if resource in chosen]
+        lanes = sorted(chosen)  # the unknown resource, then instances, then handles as they were introduced
         fitting = accesses[np.isin(log.resource[accesses], lanes)]
         start = (
             max(0, int(np.searchsorted(fitting, focused[0])) - MOST_OPS // 2)

@@ -204,6 +204,12 @@ def _by_graphviz(
     ends = [f"{names[item.key]};" for item in inside[""] if item.kind == "end"]
     graph.body += ["{rank=sink;", *ends, "}"] * (len(ends) == 1)
     keys = [key for key in dict.fromkeys(link[:3] for link in links) if key[1] != key[2]]
+    sources = {key[1] for key in keys}
+    for end in (item for item in items if item.kind == "end" and item.parent):  # keep it at the foot of its frame
+        for last in [item for item in inside[end.parent] if item.kind in ("op", "folded") and item.key not in sources][
+            :8
+        ]:
+            graph.edge(names[last.key], names[end.key])
     for number, (kind, source, target) in enumerate(keys):
         clips = {side: names[key] for side, key in (("ltail", source), ("lhead", target)) if key in inside}
         graph.edge(
@@ -225,7 +231,7 @@ def _by_graphviz(
             boxes[found["name"]] = Box((left + right) / 2, height - (low + high) / 2, right - left, high - low)
     layout = Layout(width, height, {key: boxes[name] for key, name in names.items()}, frames=frozenset(inside))
     for edge in placed.get("edges", []):
-        if edge.get("pos", "").startswith("e,"):
+        if edge.get("id") and edge.get("pos", "").startswith("e,"):
             tip, *curve = map(point, edge["pos"].split())
             layout.paths[keys[int(edge["id"])]] = [*curve, tip]
     return layout

@@ -4,38 +4,61 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
+from tfcompkit.analysis import const_graph
+from tfcompkit.analysis.consts import Consts, consts
+from tfcompkit.analysis.diagnosis import Diagnosis, diagnose
 from tfcompkit.analysis.effects import Effects, effects
 from tfcompkit.analysis.stages import Stages
 from tfcompkit.analysis.why import Hazard, Why, counted
 from tfcompkit.ir import queries, registry
 from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.facts import EMBEDDING, INSTANCE_RULES, Effect
-from tfcompkit.ir.kernel import Flags, Ints
+from tfcompkit.ir.kernel import Flags, Ints, row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import SCAFFOLDING
-from tfcompkit.ir.views import Op
+from tfcompkit.ir.views import Op, Value
 from tfcompkit.passes.prune import Pruning, prune
-from tfcompkit.view.editing import Control, attribute_control, fact_edit
+from tfcompkit.view.editing import Control, Edit, attribute_control, fact_edit
 
 R = TypeVar("R")
-LEADS = 5
+Leads = Sequence[tuple[str, Sequence[Op | Value]]]
+LEADS = 6
+# For each landmark and setting: its button's label, and what it means.
+VERSIONS = {
+    "effects": {
+        "before": ("Before 2021-12", "Before December 2021"),
+        "after": ("After", "After December 2021"),
+        "today": ("TF 2.22", "TensorFlow 2.22"),
+    },
+    "consts": {
+        "before": ("Before 2020-03", "Before March 2020"),
+        "naive": ("No cache", "Calls opened, no cache"),
+        "today": ("Cached", "TensorFlow 2.22"),
+    },
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Lens(Generic[R]):
-    """`marks` and `edges` are keyed by style: each style has its look in picture.css and its words in svg.LEGEND."""
+    """`marks` and `edges` are keyed by style: each style has its look in picture.css and its words in svg.LEGEND.
+
+    A mark has a flag for each op, and after those it may have one for each value, to mark arguments.
+    """
 
     name: str
     title: str
     result_type: type[R]
     run: Callable[[Program], R]
-    why: Callable[[R, Sequence[Op]], Why | None]  # for one selected op, or two
+    why: Callable[[R, Sequence[Op | Value]], Why | None]  # for what is selected: one op or argument, or two
     marks: Callable[[R], Mapping[str, Flags]] = lambda _: {}
     edges: Callable[[R], Mapping[str, tuple[Ints, Ints]]] = lambda _: {}
     note: Callable[[R, Op], str] = lambda *_: ""  # a line inside the op's box
-    leads: Callable[[R], list[tuple[str, list[Op]]]] = lambda _: []  # findings to list while nothing is selected
+    leads: Callable[[R], Leads] = lambda _: []  # findings to list while nothing is selected
     controls: Callable[[Op], list[Control]] = lambda _: []
     stages: Callable[[R], Stages] | None = None
+    landmark: str = ""  # the change whose versions it can be switched between
     warnings: Callable[[R], Sequence[Hazard]] = lambda _: []
 
     def result(self, program: Program) -> R:
@@ -44,12 +67,22 @@ class Lens(Generic[R]):
         return program._cache[self]
 
 
+def _are_ops(things: Sequence[Op | Value]) -> bool:
+    return all(isinstance(thing, Op) for thing in things)
+
+
+def _is_handle(things: Sequence[Op | Value]) -> bool:
+    return (
+        len(things) == 1 and isinstance(things[0], Value) and bool(things[0]._structure.is_resource[things[0]._index])
+    )
+
+
 def _effect_edges(result: Effects) -> dict[str, tuple[Ints, Ints]]:
     wrapped, edges = result.program._structure.wrapped, result._edges
     return {"effect": (wrapped[edges.before[result._visible]], wrapped[edges.after[result._visible]])}
 
 
-def _effect_leads(result: Effects) -> list[tuple[str, list[Op]]]:
+def _effect_leads(result: Effects) -> Leads:
     edges = map(result._edge, result._visible[:LEADS].tolist())
     return [(f"{edge.before} \u2192 {edge.after}: {edge.conflict} on {edge.resource}", [*edge[:2]]) for edge in edges]
 
@@ -109,7 +142,8 @@ EFFECTS = Lens(
     "Ordering",
     Effects,
     effects,
-    why=lambda result, ops: result.why(*ops),
+    why=lambda result, things: result.why(*things) if _are_ops(things) or _is_handle(things) else None,
+    landmark="effects",
     edges=_effect_edges,
     note=_effect_note,
     leads=_effect_leads,
@@ -122,7 +156,8 @@ PRUNING = Lens(
     "Pruning",
     Pruning,
     prune,
-    why=lambda result, ops: result.why(ops[0]) if len(ops) == 1 else None,
+    why=lambda result, things: result.why(things[0]) if len(things) == 1 and _are_ops(things) else None,
+    landmark="effects",
     marks=lambda result: {
         "pruned": result._needed_by < 0,
         "must-execute": queries.facts_mask(result.original, lambda facts: facts.must_execute),
@@ -141,11 +176,75 @@ PRUNING = Lens(
     ],
     stages=Pruning.stages,
 )
-LENSES: dict[str, Lens[Any]] = {lens.name: lens for lens in (EFFECTS, PRUNING)}
+
+
+def _const_controls(op: Op) -> list[Control]:
+    needed = const_graph.const_input_names(op.program, op._index)
+
+    def switch(name: str) -> Control:
+        def edits(on: object) -> list[Edit]:
+            names = [other for other in needed if other != name] + [name] * bool(on)
+            explicit = const_graph.EXPLICIT in queries.attribute_texts(op.program, op._index)
+            return (
+                [Edit("with_attr", (op.name,), {const_graph.EXPLICIT: names})]
+                if explicit
+                else fact_edit(op, const_inputs=names)
+            )
+
+        return Control(f"const:{name}", f"Needs {name}", "switch", name in needed, edits)
+
+    if len(row(queries.callees(op.program), op._index)):
+        return []
+    names = list(dict.fromkeys(const_graph.input_names(op.program, op._index)))[:6]
+    metadata = Control(
+        "metadata", "Reads only shapes", "switch", op.facts.metadata, lambda on: fact_edit(op, metadata=bool(on))
+    )
+    return [*map(switch, names), *[metadata] * bool(names)]
+
+
+def _const_note(_: Consts, op: Op) -> str:
+    needed = const_graph.const_input_names(op.program, op._index)
+    return "reads only shapes" if op.facts.metadata else f"needs {', '.join(needed)}" * bool(needed)
+
+
+CONSTS = Lens(
+    "consts",
+    "Constants",
+    Consts,
+    consts,
+    why=lambda result, things: result.why(things[0]) if len(things) == 1 else None,
+    marks=lambda result: {"constant": result._marked},
+    note=_const_note,
+    leads=lambda result: [(result.why(value).summary, [value]) for value in result.arguments[:LEADS]],
+    controls=_const_controls,
+    stages=Consts.stages,
+    landmark="consts",
+    warnings=lambda result: result.warnings,
+)
+
+
+def _fault_marks(result: Diagnosis) -> dict[str, Flags]:
+    failing = np.zeros(len(result.program._structure), bool)
+    failing[[fault.op._index for fault in result.faults]] = True
+    return {"fault": failing}
+
+
+DIAGNOSIS = Lens(
+    "diagnose",
+    "Faults",
+    Diagnosis,
+    diagnose,
+    why=lambda result, things: next(
+        (f.why() for f in result.faults if len(things) == 1 and things[0] in f._path), None
+    ),
+    marks=_fault_marks,
+    leads=lambda result: [(repr(fault), [fault.op]) for fault in result.faults[:LEADS]],
+)
+LENSES: dict[str, Lens[Any]] = {lens.name: lens for lens in (EFFECTS, PRUNING, CONSTS, DIAGNOSIS)}
 
 
 def chosen(names: Iterable[str] | str | None) -> list[Lens[Any]]:
-    names = list(LENSES) if names is None else [names] if isinstance(names, str) else list(names)
+    names = ["effects", "prune"] if names is None else [names] if isinstance(names, str) else list(names)
     for name in names:
         one_of(name, LENSES, "an analysis")
     return [LENSES[name] for name in dict.fromkeys(names)]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tfcompkit.analysis.diagnosis import Diagnosis
 from tfcompkit.analysis.why import Why
 from tfcompkit.formats import disk
 from tfcompkit.ir.errors import InputError, one_of
@@ -17,7 +18,7 @@ from tfcompkit.view.comparison import Comparison
 from tfcompkit.view.figure import Figure, Layouts, Results
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.layout import Layout
-from tfcompkit.view.lenses import EFFECTS, LENSES, chosen
+from tfcompkit.view.lenses import EFFECTS, LENSES, VERSIONS, chosen
 
 VIEWS = ("graph", "nearby", "lanes")
 
@@ -33,10 +34,10 @@ def nearby(program: Program, things: Sequence[Op | Value], results: Results) -> 
 
 def captions(before: Program, after: Program) -> tuple[str, str]:
     """What tells two programs apart: their landmarks, else their files, else their order."""
-    dates = {"before": "Before December 2021", "after": "After December 2021", "today": "TensorFlow 2.22"}
     sources = [program._structure.lineage.source for program in (before, after)]
     files = [os.path.basename(source.name) if source else "Built" for source in sources]
-    options = [[dates[program.landmark("effects")] for program in (before, after)], files, ["Before", "After"]]
+    dates = [[VERSIONS[name][program.landmark(name)][1] for program in (before, after)] for name in VERSIONS]
+    options = [*dates, files, ["Before", "After"]]
     return next((left, right) for left, right in options if left != right)
 
 
@@ -49,9 +50,7 @@ def side_by_side(
     ]
     figures[0].show_changes(comparison, gains=False, losses=True)
     figures[1].show_changes(comparison, gains=True, losses=False)
-    placed = {
-        n: layouts.of(figures[n], figures[1 - n].links) for n in sorted((0, 1), key=lambda n: -len(scenes[n].items))
-    }
+    placed = {n: layouts.of(figures[n], figures[1 - n]) for n in sorted((0, 1), key=lambda n: -len(scenes[n].items))}
     return [(figures[n], placed[n]) for n in (0, 1)]
 
 
@@ -63,6 +62,8 @@ class Picture(Shown):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as an SVG file. A file that is there is replaced."""
+        if disk.name_of(path).lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf")):
+            raise InputError("pictures are written as SVG: expected a name that ends in .svg", os.fspath(path))
         disk.write(path, self.svg.encode())
 
     def _html(self) -> str:
@@ -79,8 +80,8 @@ def draw(
 ) -> Picture:
     """A picture of a program, an analysis's result, a comparison or a `why`.
 
-    `show` lists analyses to lay over a program ("effects", "prune"). `view` is "graph", folded if it is large;
-    "nearby", for the neighbours of the op `around`; or "lanes", with a lane for each resource.
+    `show` lists analyses to lay over a program: "effects", "prune", "consts" or "diagnose". `view` is "graph", folded
+    if it is large; "nearby", for the neighbours of the op `around`; or "lanes", with a lane for each resource.
 
     >>> import tfcompkit as tk
     >>> tk.draw(tk.effects(tk.example("mlp_adam.flat")), view="lanes").svg[:4]
@@ -102,6 +103,9 @@ def draw(
             else scene.whole(one, {})
         )
 
+    summary = repr(thing)
+    if isinstance(thing, Diagnosis) and thing.faults and around is None:
+        thing = thing.faults[0].why()
     if isinstance(thing, Comparison):
         figures = side_by_side(thing, [scene_of(thing.before), scene_of(thing.after)], Layouts())
     else:
@@ -111,7 +115,7 @@ def draw(
         figure.show(results or [(EFFECTS, EFFECTS.result(program))] * (view == "lanes"))
         figure.light(focus, [thing] if isinstance(thing, Why) else [])
         figures = [(figure, Layouts().of(figure))]
-    return Picture(svg.document(figures, dark), repr(thing))
+    return Picture(svg.document(figures, dark), summary)
 
 
 def _subject(thing: object, show: Iterable[str] | None) -> tuple[Program, Results]:

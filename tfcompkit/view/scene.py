@@ -35,6 +35,7 @@ class Item(NamedTuple):
     parent: str = ""
     op: int = -1
     selects: str = ""  # what a click on it selects
+    value: int = -1  # for an argument
 
 
 class Link(NamedTuple):
@@ -80,7 +81,11 @@ def found_by_key(program: Program, key: str) -> Op | Value | None:
 
 
 def op_item(op: Op, parent: str = "", scope: str = "") -> Item:
-    key, title, short_type = key_of(op), op.name.removeprefix(scope), op.type.partition(".")[2]
+    key, title, short_type = (
+        key_of(op),
+        op.name.partition("@")[0].removeprefix(scope) or op.name,
+        op.type.partition(".")[2],
+    )
     unnamed = bool(re.fullmatch(rf"{re.escape(short_type)}(_\d+)?", title))
     if op.type in ("tf.Const", "arith.constant"):
         value = re.fullmatch(
@@ -114,7 +119,7 @@ class Scene:
     def add_argument(self, number: int, parent: str = "") -> None:
         value = Value(self.program, number)
         self.argument_place[number] = len(self.items)
-        self.add(Item(key_of(value), "argument", value.name, "", parent, -1, key_of(value)))
+        self.add(Item(key_of(value), "argument", value.name, "", parent, -1, key_of(value), number))
 
     def item_of(self, thing: Op | Value) -> Item | None:
         number = (self.place if isinstance(thing, Op) else self.argument_place)[thing._index]
@@ -184,7 +189,7 @@ def _members(program: Program, group: Group) -> list[Group | Op]:
     if len(nodes) <= GROUP_LIMIT or len(structure.lineage.locations) > 1:
         names = structure.lineage.names
         for node, op_id in zip(nodes.tolist(), structure.ops.id[structure.wrapped[nodes]].tolist()):
-            head, slash, _ = names[op_id].removeprefix(group.scope).partition("/")
+            head, slash, _ = names[op_id].partition("@")[0].removeprefix(group.scope).partition("/")
             scopes.setdefault(head if slash and head and head[0] != "@" else node, []).append(node)
     if not 0 < len(scopes) <= GROUP_LIMIT and len(nodes):
         size = max(CROWDED, -(-len(nodes) // 12))
@@ -246,7 +251,10 @@ def _draw(
     scene: Scene, group: Group, frame: str, contents: Mapping[str, list[Group | Op]], reveal: Sequence[int]
 ) -> None:
     structure, crowded = scene.structure, len(contents[group.key]) > CROWDED
-    if group.op < 0 or structure.ops.regions[group.op] == 1:
+    in_stretches = any(
+        isinstance(member, Group) and member.key.startswith("part:") for member in contents[group.key][:1]
+    )
+    if (group.op < 0 or structure.ops.regions[group.op] == 1) and (not in_stretches or group.op - 1 in reveal):
         arguments = [value for block in group.blocks for value in row(structure.arguments, block).tolist()]
         if len(arguments) > GROUP_LIMIT // 2:
             scene.argument_place[arguments] = len(scene.items)

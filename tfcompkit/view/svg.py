@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote
 
 from tfcompkit.ir.errors import printable
 from tfcompkit.view.figure import Figure
@@ -24,12 +25,14 @@ LEGEND = {
     "write": (False, "writes"),
     "must-execute": (False, "MustExecute"),
     "pruned": (False, "pruned"),
+    "constant": (False, "must be constant"),
+    "fault": (False, "fails to compile"),
     "changed": (False, "changed"),
     "added": (False, "added"),
     "removed": (False, "removed"),
     "waiting": (False, "not reached"),
 }
-BADGES = {"must-execute": "!", "added": "+", "removed": "\u00d7", "changed": "\u0394"}
+BADGES = {"must-execute": "!", "constant": "C", "fault": "?", "added": "+", "removed": "\u00d7", "changed": "\u0394"}
 
 
 def escaped(text: str) -> str:
@@ -47,7 +50,10 @@ def _fitted(text: str, width: float, size: float) -> str:
 
 
 def _text(text: str, x: float, y: float, style: str, width: float = math.inf, size: float = NOTE_SIZE) -> str:
-    return f'<text class="{style}" x="{x:.1f}" y="{y:.1f}">{escaped(_fitted(text, width, size))}</text>'
+    excess = float(text_width(text, size) / max(width, 1))
+    squeezed = f' textLength="{width:.0f}" lengthAdjust="spacingAndGlyphs"' * (1.1 < excess <= 1.35)
+    shown = text if excess <= 1.35 else _fitted(text, width, size)
+    return f'<text class="{style}" x="{x:.1f}" y="{y:.1f}"{squeezed}>{escaped(shown)}</text>'
 
 
 def _rect(box: Box, style: str, radius: float, grow: float = 0) -> str:
@@ -97,9 +103,13 @@ def _item(item: Item, box: Box, styles: Sequence[str], note: str) -> str:
         x, y = left + 14, top + 13 if item.kind == "open" else box.y
         cross = f"M{x - 3:.1f} {y:.1f}h6" + f"M{x:.1f} {y - 3:.1f}v6" * (item.kind == "folded")
         parts.append(f'<g class="fold">{_rect(Box(x, y, 14, 14), "", 3)}<path d="{cross}"/></g>')
-    for style in BADGES.keys() & styles:
-        parts.append(_badge(style, BADGES[style], right - 3 if style == "must-execute" else left + 3, top + 1))
-    about = escaped("\n".join(filter(None, [item.title[:300], item.detail, note, *(s for s in styles if s in LEGEND)])))
+    for n, style in enumerate(style for style in ("must-execute", "constant", "fault") if style in styles):
+        parts.append(_badge(style, BADGES[style], right - 3 - 15 * n, top + 1))
+    parts += [
+        _badge(style, BADGES[style], left + 3, top + 1) for style in ("added", "removed", "changed") if style in styles
+    ][:1]
+    name = unquote(item.selects.removeprefix("op:")) if item.op >= 0 else item.title
+    about = escaped("\n".join(filter(None, [name[:300], item.detail, note, *(s for s in styles if s in LEGEND)])))
     keys = f'data-item="{escaped(item.key)}" data-key="{escaped(item.selects)}"'
     return f'<g class="item {item.kind} {" ".join(styles)}" {keys}><title>{about}</title>{"".join(parts)}</g>'
 

@@ -8,11 +8,13 @@ import anywidget
 import traitlets
 
 from tfcompkit.formats.files import load
+from tfcompkit.formats.graphdef.model import GraphDef
+from tfcompkit.ir import lookup
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.queries import checked
-from tfcompkit.ir.views import Op, Value
+from tfcompkit.ir.queries import checked, entry_function
+from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.view import editing, svg
 from tfcompkit.view.exploration import Exploration
 from tfcompkit.view.lenses import chosen
@@ -77,7 +79,7 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
 
     def select(self, *ops: object) -> None:
         """Select one op to see why it waits and why it is kept, or two to see whether they are ordered."""
-        self._exploration.select([key_of(self.program[op]) for op in ops], found=True)
+        self._exploration.select(_keys(self.program, ops), found=True)
         self._repaint()
 
     def picture(self, *, dark: bool = False) -> Picture:
@@ -118,18 +120,33 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
         return "\n".join([f"Workbench for {self.program!r}", *summaries])
 
 
+def _empty() -> Program:
+    program = Builder().build()
+    program._cache["recipe"] = "tk.Builder().build()"
+    return program
+
+
+def _loaded(thing: Any) -> Program:
+    is_ours = type(thing).__module__.startswith("tfcompkit.") and not isinstance(thing, GraphDef)
+    return checked(thing) if is_ours else load(thing)
+
+
+def _keys(program: Program, things: Iterable[object]) -> list[str]:
+    return [key_of(thing_at(program, lookup.node_number(program, thing, entry_function(program)))) for thing in things]
+
+
 def explore(
     program: object = None,
     *,
     select: object = (),
     show: Iterable[str] | None = None,
     view: str | None = None,
-    against: Program | None = None,
+    against: object = None,
 ) -> Workbench:
     """Open the live workbench on a program or a file, or with no argument on an empty graph.
 
-    `select` is an op, or a pair of ops, to start on. `show` lists the analyses ("effects" and "prune" by default).
-    `view` is "graph", "nearby" or "lanes". `against` is a second program to compare with, side by side.
+    `select` is an op or argument, or a pair, to start on. `show` lists the analyses: "effects" and "prune" (the
+    default), "consts", "diagnose". `view` is "graph", "nearby" or "lanes". `against` is a program to compare with.
 
     >>> import tfcompkit as tk
     >>> tk.explore(tk.example("tpu_embedding.flat"))
@@ -137,9 +154,8 @@ def explore(
     Effects: 2 edges
     Pruning: 0 of 11 ops pruned
     """
-    start: Any = Builder().build() if program is None else load(program) if isinstance(program, str | Path) else program
-    exploration = Exploration(checked(start), chosen(show), "graph", against and checked(against))
-    ops = select if isinstance(select, list | tuple) else [select]
-    exploration.select([key_of(start[op]) for op in ops])
+    start, other = _empty() if program is None else _loaded(program), None if against is None else _loaded(against)
+    exploration = Exploration(start, chosen(show), "graph", other)
+    exploration.select(_keys(start, select if isinstance(select, list | tuple) else [select]))
     exploration.set_view(view or exploration.best_view())
     return Workbench(exploration)

@@ -317,7 +317,7 @@ def consts_program(rng):
     k, functions, conditions, main = rng.randint(2, 4), [], [], Graph(rng=rng)
 
     def fill(g, values, size):
-        values = values + [g.const([1], after=values[: rng.randrange(2)])]
+        values = [*values, g.const([1], after=values[: rng.randrange(2)])]
         for _ in range(size):
             values += consts_statement(g, rng, values, k, functions, conditions)
         return values
@@ -457,7 +457,7 @@ class Block:
         step = inner.op("AddV2", inner.pivot, inner.const(1), T=INT)
         if limit:
             inner.v1_cond(0)
-        for t, back in zip([step] + inner.fill(depth).results(n), backs):
+        for t, back in zip([step, *inner.fill(depth).results(n)], backs):
             g.op("NextIteration", t, T=INT, name=back.node)
         self.take([g.op("Exit", switch[0], T=INT) for switch in switches][1:])
 
@@ -465,7 +465,7 @@ class Block:
         """Inputs and types of a functional op: `before`, the token, two values, the variable."""
         inputs = [*before] + [self.token] * bool(self.token) + [self.pick(), self.pick()]
         return (
-            (inputs + [self.variable()], [INT] * len(inputs) + [RESOURCE])
+            ([*inputs, self.variable()], [INT] * len(inputs) + [RESOURCE])
             if self.token
             else (inputs, [INT] * len(inputs))
         )

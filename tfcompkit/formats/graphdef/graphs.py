@@ -12,6 +12,7 @@ from tfcompkit.formats.graphdef.attributes import Speller
 from tfcompkit.formats.graphdef.schema import DTYPES
 from tfcompkit.ir import registry, syntax
 from tfcompkit.ir.errors import InputError, Source, did_you_mean
+from tfcompkit.ir.facts import RETIRED
 
 NEXT_ITERATIONS, MERGES = ("NextIteration", "RefNextIteration"), ("Merge", "RefMerge", "_XlaMerge")
 ARGUMENTS, RESULTS = ("_Arg", "_DeviceArg"), ("_Retval", "_DeviceRetval")
@@ -152,7 +153,7 @@ class Library:
         return entry.key, entry.value
 
     def kind(self, op: str, attributes: dict[str, Any]) -> Kind:
-        found = registry.signature(f"tf.{op}") if f"tf.{op}" not in registry.RETIRED else None
+        found = registry.signature(f"tf.{op}") if f"tf.{op}" not in RETIRED else None
         if op in self.functions:
             inputs, outputs, defaults = _of_definition(self.functions[op].signature)
         elif found and found.inputs is not None and found.outputs is not None:

@@ -31,6 +31,11 @@ EXECUTOR_OPS = {
     **{name: name for name in ("_SwitchN", "LoopCond", "ControlTrigger")},
 }
 CONTROL_FLOW = ("If", "Case", "While")
+# A SavedModel leaves out attributes that have their default value, and MLIR insists on these.
+DEFAULTS = {
+    "StatefulPartitionedCall": dict.fromkeys(("config", "config_proto", "executor_type"), '""'),
+    **{op: {"is_constant": "false", "parallel_iterations": "10 : i64"} for op in ("Enter", "RefEnter")},
+}
 
 
 class Ends(NamedTuple):
@@ -94,16 +99,17 @@ class Importer:
                 op_type, texts["f"] = "tf.LegacyCall", "@" + syntax.bare(callee)
             elif op in CONTROL_FLOW:
                 texts["is_stateless"] = syntax.encode(op != kind.op)
-            elif op_type == "tf_executor.Enter":
-                texts = {"is_constant": "false", "parallel_iterations": "10 : i64", **texts}
+            texts = DEFAULTS.get(op, {}) | texts
             found, ports = registry.signature(op_type), [size for _, size in kind.ports.values()]
             for key, sizes in (("operandSegmentSizes", kind.input_sizes), ("resultSegmentSizes", ports)):
-                if found and key in found.attributes:
+                if (found and key in found.attributes) or (op in ("ParseExample", "ParseExampleV2") and sizes is ports):
                     texts[key] = f"array<i32: {', '.join(map(str, sizes))}>"
             texts |= {"device": syntax.quote(node.device)} if node.device else {}
             types = [f"tensor<*x{element(dtype)}>" for dtype in kind.outputs]
             if op == "Const" and "value" in values:
                 types = [tensor_type(values["value"].tensor)]
+            elif op in ("EmptyTensorList", "TensorListReserve") and "element_dtype" in values:
+                types = [f"tensor<!tf_type.variant<tensor<*x{self.speller.text(values['element_dtype'])}>>>"]
             elif op == "VarHandleOp" and "dtype" in values:
                 held = dimensions(values["shape"].shape) if "shape" in values else "*x"
                 types = [f"tensor<!tf_type.resource<tensor<{held}{self.speller.text(values['dtype'])}>>>"]

@@ -71,7 +71,7 @@ class GraphDef:
         options = _meta_graphs(content, kinds, trusted=bool(source.text))
         if not options:
             raise InputError(
-                "expected a GraphDef, MetaGraphDef or SavedModel, but this is other data, or is cut off", name
+                "expected a GraphDef, MetaGraphDef or SavedModel, but this is other binary data, or is cut off", name
             )
         self.tag_sets = [sorted(map(str, option.meta_info_def.tags)) for option in options]
         wanted = sorted(tags.split(",") if isinstance(tags, str) else tags) if tags is not None else self.tag_sets[0]
@@ -166,7 +166,7 @@ class GraphDef:
                 if places:
                     self._frames.setdefault(
                         str(key).removesuffix("@"),
-                        f"{syntax.quote(files[places[0].file_index])}:{abs(places[0].line)}:0",
+                        f"{syntax.quote(files[places[-1].file_index])}:{abs(places[-1].line)}:0",
                     )
 
     def program(
@@ -214,7 +214,7 @@ class GraphDef:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the GraphDef: as text if the name ends in .pbtxt, else binary; gzipped if .gz follows."""
-        is_text = os.fspath(path).removesuffix(".gz").endswith(".pbtxt")
+        is_text = disk.name_of(path).removesuffix(".gz").endswith(".pbtxt")
         disk.write(path, self.to_text().encode() if is_text else self.to_bytes())
 
     def __repr__(self) -> str:

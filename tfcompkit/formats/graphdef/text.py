@@ -46,7 +46,7 @@ def _string(text: str) -> bytes:
         raise ValueError
     if re.search(r"\\[uU?]", text):
         pieces = [re.sub(r"\\u\w{4}|\\U\w{8}|\\.", unicode, piece) for piece in pieces]
-    return b"".join(codecs.escape_decode(piece.encode(errors="surrogateescape"))[0] for piece in pieces)  # type: ignore[misc]
+    return b"".join(codecs.escape_decode(piece.encode(errors="surrogateescape"))[0] for piece in pieces)
 
 
 def _integer(text: str, kind: str) -> int:

@@ -31,7 +31,7 @@ def to_mlir(program: Program) -> str:
       }
     }
     """
-    lineage = program._structure.lineage
+    lineage = queries.checked(program)._structure.lineage
     aliases = "".join(f"{name} = {text}\n" for name, text in lineage.aliases.items())
     blobs = [f'{name}: "0x10000000{data().hex().upper()}"' for name, data in lineage.blobs.items()]  # aligned to 16
     weights = "{-# dialect_resources: { builtin: {\n" + ",\n".join(blobs) + "\n} } #-}\n" if blobs else ""

@@ -10,7 +10,8 @@ function makeCanvas(bench) {
   let cursor = null; // the item that the arrow keys are on
   let drag = null;
 
-  const zoomButtons = h(".zoom", {},
+  const more = h("span", { hidden: true }, "Drag to see more");
+  const zoomButtons = h(".zoom", {}, more,
     button("zoom-in", "+", () => zoom(1.3), { title: "Zoom in (+, or Ctrl and the wheel)", "aria-label": "Zoom in" }),
     button("zoom-out", "\u2212", () => zoom(1 / 1.3), { title: "Zoom out (-)", "aria-label": "Zoom out" }),
     button("fit", "Fit", fit, { title: "Show the whole picture (0)" }));
@@ -21,6 +22,8 @@ function makeCanvas(bench) {
   function look() {
     const [width, height] = [element.clientWidth / camera.scale, element.clientHeight / camera.scale];
     if (width && height) svg.setAttribute("viewBox", [camera.x - width / 2, camera.y - height / 2, width, height].join(" "));
+    const beyond = (centre, size, room) => Math.abs(centre - size / 2) * 2 + size > room + 40;
+    more.hidden = !beyond(camera.x, drawn.width, width) && !beyond(camera.y, drawn.height, height);
   }
 
   function fit() {
@@ -34,6 +37,12 @@ function makeCanvas(bench) {
   /** Show it all, unless that is too small to read and there is a better place to start. */
   function frame(item) {
     fit();
+    if (item?.matches(".open") && camera.scale < READABLE) {
+      const box = item.querySelector(".shape").getBBox();
+      const scale = Math.min(element.clientWidth / box.width, element.clientHeight / box.height, 1) * 0.95;
+      Object.assign(camera, { x: box.x + box.width / 2, y: box.y + box.height / 2, scale });
+      return look();
+    }
     if (camera.scale >= READABLE || !(item || drawn.shape?.startsWith("lanes"))) return;
     camera.scale = 0.85;
     camera.x = Math.min(drawn.width, element.clientWidth / camera.scale) / 2;

@@ -25,6 +25,11 @@ function render({ model, el }) {
       return answer;
     },
     select: (key, adding) => bench.ask("select", adding ? [...model.get("_page").selection.slice(0, 1), key] : [key]),
+    /** While the text is being edited, any other edit would be lost when it is applied. */
+    lock(on) {
+      root.classList.toggle("tfk-writing", on);
+      for (const part of root.querySelectorAll(".tfk-toolbar, .tfk-drawing, .tfk-panel")) part.inert = on;
+    },
     announce: (text) => (spoken.textContent = text ?? ""),
   };
   const [canvas, source, panel] = [makeCanvas(bench), makeSource(bench), makePanel(bench)];
@@ -32,7 +37,7 @@ function render({ model, el }) {
 
   function show() {
     const page = model.get("_page");
-    root.classList.toggle("tfk-wide", Boolean(page.baseline) || (page.view === "lanes" && page.picture.width > 750));
+    root.classList.toggle("tfk-wide", Boolean(page.baseline));
     for (const pane of [toolbar, canvas, source, panel]) pane.show(page);
     const sample = ([markup, words]) => h("span", {}, picture(markup, { width: 32, height: 20, "aria-hidden": true }), words);
     legend.replaceChildren(...page.picture.legend.map(sample));
@@ -66,7 +71,7 @@ function render({ model, el }) {
   });
   root.append(
     toolbar.element,
-    h(".stage", {}, h(".drawing", {}, canvas.element, legend), source.element, toolbar.sheet),
+    h(".stage", {}, h(".drawing", {}, panel.strip, canvas.element, legend), source.element, toolbar.sheet),
     news, panel.element, spoken);
   el.append(root);
   const handlers = { "change:_page": show, "change:_source": fill, "msg:custom": receive };

@@ -3,6 +3,7 @@
 function makePanel(bench) {
   const why = h(".why");
   const controls = h(".controls");
+  const strip = h(".strip"); // the toggles that a lesson is about, which stand above the graph
   let subject = "";
 
   function field(control) {
@@ -56,10 +57,14 @@ function makePanel(bench) {
     const cells = (tag, texts) => h("tr", {}, texts.map((cell) => h(tag, {}, cell || "\u2013")));
     refill(controls, table.length
       ? h("table.table", {}, cells("th", Object.keys(table[0])), table.map((entry) => cells("td", Object.values(entry))))
-      : h("p.quiet", {}, "The worklist is empty."));
+      : h("p.quiet", {}, "Nothing is waiting."));
   }
 
   function show({ panel, stage, selection }) {
+    const { quick = [] } = stage ? {} : panel.controls;
+    const toggle = (control) => h(".toggle", {}, h("span", {}, control.label), field(control));
+    const prompt = selection.length ? "" : "Select an op to change its traits.";
+    refill(strip, quick.length ? [h("b", {}, panel.title), ...quick.map(toggle)] : h("span.quiet", {}, prompt));
     if (stage) return showStage(stage);
     const { traits = [], attributes = [], buttons = [] } = panel.controls;
     refill(why,
@@ -80,5 +85,5 @@ function makePanel(bench) {
     subject = String(selection);
   }
 
-  return { element: h(".panel", {}, why, controls), show };
+  return { element: h(".panel", {}, why, controls), strip, show };
 }

@@ -24,7 +24,7 @@ function makeSource(bench) {
 
   function setEditing(on) {
     [lines.hidden, editing.hidden, fault.hidden] = [on, !on, true];
-    bench.root.classList.toggle("tfk-writing", on);
+    bench.lock(on);
     const buttons = on
       ? [button("cancel", "Cancel", () => setEditing(false)), button("apply", "Apply", apply, { title: "Ctrl+Enter" })]
       : [button("edit-text", "Edit text", start)];

@@ -12,9 +12,9 @@ function makeToolbar(bench, canvas) {
   const findType = async (text) => {
     opTypes ??= await bench.ask("op_types");
     const words = text.toLowerCase().split(/\s+/);
-    const hits = opTypes.filter((name) => words.every((word) => name.toLowerCase().includes(word)));
-    const rank = (name) => (name.toLowerCase() === text.toLowerCase() ? 0 : 1);
-    return hits.sort((a, b) => rank(a) - rank(b)).slice(0, 60).map((name) => ({ name }));
+    const hits = opTypes.filter(({ name, about }) => words.every((word) => `${name} ${about}`.toLowerCase().includes(word)));
+    const rank = ({ name }) => (name.toLowerCase() === text.toLowerCase() ? 0 : 1);
+    return hits.sort((a, b) => rank(a) - rank(b)).slice(0, 60);
   };
   const adder = finder("add", "+ Add an op", findType, ({ name }) => {
     bench.ask("add", name);
@@ -55,14 +55,11 @@ function makeToolbar(bench, canvas) {
       button("svg", "SVG", saveSvg, { title: "Save the picture" }));
     const lens = ({ name, title, on }) =>
       h("label.check", {}, h("input", { type: "checkbox", "data-id": `show:${name}`, checked: on, onchange: () => bench.ask("show", name, !on) }), title);
-    const steps = page.lenses.map(({ name, title }) => [name, `Step: ${title.toLowerCase()}`]);
+    const steps = page.lenses.filter((lens) => lens.on && lens.steps).map(({ name, title }) => [name, `Step: ${title.toLowerCase()}`]);
     const baselines = Object.entries(page.baselines).map(([name, words]) => [name, `Beside ${words}`]);
     refill(settings,
-      segments("landmark", "TensorFlow version", [
-        ["before", "Before 2021-12", "TensorFlow just before the December 2021 change to embedding effects"],
-        ["after", "After", "TensorFlow just after that change"],
-        ["today", "TF 2.22", "TensorFlow today"],
-      ], page.landmark, (when) => bench.ask("landmark", when)),
+      ...page.landmarks.map(({ name, options, when }) =>
+        segments(name, "TensorFlow version", options, when, (next) => bench.ask("landmark", name, next))),
       page.lenses.map(lens),
       h(".spacer"),
       choice("step", "Step through an analysis", [["", "Step\u2026"], ...steps], page.stage?.lens ?? "", (name) => bench.ask("step", name)),
