@@ -167,4 +167,4 @@ class Layouts:
 
 
 def _runs_down(layout: Layout, link: Link) -> bool:
-    return link[:3] in layout.paths or layout.boxes[link.source].y < layout.boxes[link.target].y
+    return link[:3] in layout.paths or link.kind == "call" or layout.boxes[link.source].y < layout.boxes[link.target].y

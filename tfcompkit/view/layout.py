@@ -203,6 +203,8 @@ def _by_graphviz(
     fill(graph, "")
     ends = [f"{names[item.key]};" for item in inside[""] if item.kind == "end"]
     graph.body += ["{rank=sink;", *ends, "}"] * (len(ends) == 1)
+    framed = {item.key for item in items if item.parent or item.kind == "open"}
+    links = [link for link in links if link.kind != "call" or link.target not in framed]  # so functions stand abreast
     keys = [key for key in dict.fromkeys(link[:3] for link in links) if key[1] != key[2]]
     sources = {key[1] for key in keys}
     for end in (item for item in items if item.kind == "end" and item.parent):  # keep it at the foot of its frame

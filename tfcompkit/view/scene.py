@@ -13,7 +13,7 @@ from tfcompkit.analysis.why import counted
 from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import Ints, filled, flattened, ints, row, where
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import CONTROL_NUMBER, SCAFFOLDING
+from tfcompkit.ir.structure import CONTROL_NUMBER, RETURN, SCAFFOLDING
 from tfcompkit.ir.views import Op, Value
 
 COMFORTABLE = 30  # groups open by themselves up to this many boxes
@@ -265,6 +265,14 @@ def _draw(
         if isinstance(member, Op) and crowded and member.type == "tf.Const" and member._index not in reveal:
             scene.place[structure.first[structure.node(member._index)] : structure.node(member._index) + 1] = -1
             scene.remark = "Constants are left out of this large graph."
+            continue
+        if (
+            isinstance(member, Op)
+            and member.type == RETURN
+            and not member.operands
+            and len(contents[group.key]) > 1
+            and member._index not in reveal
+        ):
             continue
         if isinstance(member, Op):
             scene.add(op_item(member, frame, group.scope), [structure.node(member._index)])

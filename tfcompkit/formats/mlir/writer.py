@@ -80,13 +80,13 @@ class Writer:
             groups[-1].append(value)
         heads = []
         for group in groups:
-            name = self.fresh(self.structure.value_name[group[0]].partition("#")[0])
+            name = self.fresh(self.structure.value_name[group[0]].partition("#")[0] or f"%v{group[0]}" * self.shallow)
             self.names.update((value, name + f"#{k}" * (len(group) > 1)) for k, value in enumerate(group))
             heads.append(name + f":{len(group)}" * (len(group) > 1))
         return ", ".join(heads) + " = " * bool(heads)
 
     def used(self, values: Sequence[int]) -> str:
-        return ", ".join(self.names.get(value) or self.structure.value_name[value] or "%_" for value in values)
+        return ", ".join(self.names.get(value) or self.structure.value_name[value] or f"%v{value}" for value in values)
 
     def types(self, values: Sequence[int]) -> list[str]:
         return [self.lineage.value_types[self.structure.value_type[value]] for value in values]
