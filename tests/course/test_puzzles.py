@@ -25,7 +25,9 @@ def test_an_untouched_puzzle_is_not_solved(name):
 @pytest.mark.parametrize("path", notebooks(), ids=lambda path: path.stem)
 def test_each_notebooks_solution_is_accepted(path):
     cells = nbformat.read(path, 4).cells
-    (solution,) = re.findall(r"```python\n(.*?)\n```", "".join(cell.source for cell in cells), re.S)
+    (solution,) = re.findall(
+        r"Solution</summary>\s*```python\n(.*?)\n```", "".join(cell.source for cell in cells), re.S
+    )
     scope = {"tk": tk}
     exec(
         "\n".join(

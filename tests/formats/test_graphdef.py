@@ -25,7 +25,8 @@ node {{ name: "middle" op: "Abs" input: "x:0" device: "/cpu:0" {FLOAT} }}
 
 def constant(tensor):
     dtype = tensor.split()[1]
-    return f'node {{ name: "c" op: "Const" attr {{ key: "dtype" value {{ type: {dtype} }} }} attr {{ key: "value" value {{ tensor {{ {tensor} }} }} }} }}'
+    attributes = f'attr {{ key: "dtype" value {{ type: {dtype} }} }} attr {{ key: "value" value {{ tensor {{ {tensor}'
+    return f'node {{ name: "c" op: "Const" {attributes} }} }} }} }}'
 
 
 def message(data):

@@ -98,7 +98,7 @@ class Walk:
         self.bodies += 1
         if self.bodies > self.budget:
             raise InputError(
-                f"with no cache, the analysis has used up its budget of {self.budget:,} function bodies. Pass a larger budget="
+                f"with no cache, the budget of {self.budget:,} function bodies has run out: pass a larger budget="
             )
         self.opened[function] = []
         if (body := structure.body(function)) < 0:

@@ -107,7 +107,7 @@ class Consts(Shown):
                     )
         for function in self.functions:
             if function._index in self._walk.assumed:
-                message = f"{function} is recursive, which crashes TensorFlow. Here it is walked until its needs stop growing."
+                message = f"{function} is recursive, which crashes TensorFlow. Here it gets all it could need."
                 found.append(Hazard("recursion", function, message))
             elif not function.regions[0]:
                 found.append(
@@ -133,7 +133,7 @@ class Consts(Shown):
 
 
 def consts(program: Program, function: object = None, *, intended: bool = False, budget: int = BUDGET) -> Consts:
-    """Find what XLA must know at compile time, by TensorFlow's backward analysis of one function (by default the main one).
+    """Find what XLA must know at compile time, by TensorFlow's analysis of one function (by default the main one).
 
     TensorFlow's cache can give wrong answers when a branch function is shared. That is the answer here too, with a
     warning, unless `intended` is set. Under the landmarks that have no cache, `budget` limits the bodies walked.

@@ -158,7 +158,8 @@ def stages(walk: Walk) -> Stages:
         elif nodes.opens[op._index]:
             text = f"{op} demands what {listed(Op(program, f) for f in functions_of(program, op._index))} needs"
         else:
-            text = f"{op} demands {listed(input_words(program, op._index, place) for place in row(nodes.needs, op._index)) or 'nothing yet'}"
+            slots = listed(input_words(program, op._index, place) for place in row(nodes.needs, op._index))
+            text = f"{op} demands {slots or 'nothing yet'}"
         entries = [
             {
                 "marked": thing.name,

@@ -71,7 +71,10 @@ class Fault:
                 steps.append(Step(f"{thing.function} gets it as {thing}", steps[-1].op))
             previous = thing
         steps.append(Step(f"{self.op} needs {slot} at compile time", self.op))
-        summary = f"{slot.capitalize()} of {self.node} ({self.op.type[3:]}) must be constant, but it depends on {self.culprit}, which {CAUSES[self.cause][0]}."
+        summary = (
+            f"I{slot[1:]} of {self.node} ({self.op.type[3:]}) must be constant, "
+            f"but it depends on {self.culprit}, which {CAUSES[self.cause][0]}."
+        )
         return Why(
             summary + f" It may work all the same: {self.doubt}." * bool(self.doubt),
             steps,

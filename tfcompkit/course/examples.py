@@ -21,7 +21,7 @@ def examples() -> list[str]:
     "graphdef" or a "saved_model".
 
     >>> import tfcompkit as tk
-    >>> [name for name in tk.examples() if name.startswith("mlp")]
+    >>> [name for name in tk.examples() if name.startswith("mlp_adam")]
     ['mlp_adam.flat', 'mlp_adam.graph', 'mlp_adam.island']
     """
     return list(_files())

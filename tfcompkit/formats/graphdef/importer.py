@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.attributes import Speller, dimensions, element, tensor_type
-from tfcompkit.formats.graphdef.graphs import ARGUMENTS, NEXT_ITERATIONS, RESULTS, Graph, Kind, Library, Node
+from tfcompkit.formats.graphdef.graphs import ARGUMENTS, NEXT_ITERATIONS, RESULTS, Graph, Kind, Node
+from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.ir import registry, syntax
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError, did_you_mean
@@ -71,7 +72,7 @@ class Importer:
         self.forms: dict[tuple[Kind, str], tuple[str, int, list[int]]] = {}
 
     def symbol(self, reference: Any) -> str:
-        """A function that is given attributes is a function of its own for each set of them, as in TensorFlow's cache."""
+        """A function is one of its own for each set of attributes that it is given, as in TensorFlow's cache."""
         name, given = str(reference.name), schema.as_dict(reference.attr)
         key: Any = name, tuple(sorted((key, value.SerializeToString()) for key, value in given.items()))
         if key not in self.symbols:

@@ -9,8 +9,9 @@ from typing import Any
 
 from tfcompkit.formats import disk
 from tfcompkit.formats.graphdef import schema
-from tfcompkit.formats.graphdef.graphs import RESULTS, Graph, Library
+from tfcompkit.formats.graphdef.graphs import RESULTS, Graph
 from tfcompkit.formats.graphdef.importer import Ends, Importer, Tensor, tensor_named
+from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.formats.graphdef.text import to_wire
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError, Source, one_of
@@ -202,14 +203,13 @@ class GraphDef:
     def to_text(self) -> str:
         from google.protobuf import text_format
 
-        data, message = self.to_bytes(), schema.decoded("GraphDef", self.to_bytes(), whole=True)
+        message = schema.decoded("GraphDef", self.to_bytes(), whole=True)
+        size = message and message.ByteSize()
         if message is not None:
-            size = message.ByteSize()
             message.DiscardUnknownFields()
         if message is None or message.ByteSize() != size:
-            raise InputError(
-                f"these {len(data):,} bytes hold fields that TensorFlow 2.22 lacks, and text would lose them: expected a name that ends in .pb"
-            )
+            problem = "this graph has fields that TensorFlow 2.22 lacks, and text would lose them"
+            raise InputError(f"{problem}: expected a name that ends in .pb")
         return text_format.MessageToString(message)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -115,10 +115,8 @@ def to_wire(source: Source, message: str) -> tuple[bytes, list[int]]:
         field = fields.get(name) if name else current
         if field is None:
             if current.kind and current.kind not in SCHEMA["partial"]:
-                refuse(
-                    found.start(2),
-                    f"{current.kind} has no field '{name}': expected one of {', '.join(fields)}.{did_you_mean(name, fields)}",
-                )
+                choices = f"{', '.join(fields)}.{did_you_mean(name, fields)}"
+                refuse(found.start(2), f"{current.kind} has no field '{name}': expected one of {choices}")
             field = skipped
         if opener:
             if opener != "[" and field.kind and not field.is_message:

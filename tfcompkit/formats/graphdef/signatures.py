@@ -1,0 +1,81 @@
+"""The types of a node's inputs and outputs, from its op's signature and its attributes."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tfcompkit.formats.graphdef.graphs import Kind
+from tfcompkit.formats.graphdef.schema import DTYPES
+from tfcompkit.ir import registry
+from tfcompkit.ir.facts import RETIRED
+
+TABLE_DTYPES = {"f32": "float", "f64": "double", "f16": "half", "bf16": "bfloat16", "i1": "bool"}
+
+
+class Fault(Exception):
+    """Something wrong with one node. Whoever catches it knows where that node is."""
+
+
+def _from_table(dtype: str) -> str:
+    return TABLE_DTYPES.get(dtype) or re.sub(r"^(u?)i(?=\d)", r"\1int", dtype)
+
+
+def of_definition(definition: Any) -> tuple[list[registry.Argument], list[registry.Argument], dict[str, Any]]:
+    """An OpDef's inputs, outputs and defaults."""
+    inputs, outputs = (
+        [
+            registry.Argument(a.name, a.number_attr, a.type_attr or a.type_list_attr or DTYPES[a.type], a.is_ref)
+            for a in side
+        ]
+        for side in (definition.input_arg, definition.output_arg)
+    )
+    return (
+        inputs,
+        outputs,
+        {a.name: _plain(a.default_value) if a.HasField("default_value") else None for a in definition.attr},
+    )
+
+
+def _plain(value: Any) -> Any:
+    """The dtype, dtypes or number in an attribute; None for any other."""
+    kind = value.WhichOneof("value")
+    return {"type": DTYPES[value.type], "list": [DTYPES[t] for t in value.list.type], "i": value.i}.get(kind)
+
+
+def tensors_of(argument: registry.Argument, attributes: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
+    def value(name: str, *kinds: type) -> Any:
+        found = _plain(attributes[name]) if name in attributes else defaults.get(name)
+        if not isinstance(found, kinds) or (isinstance(found, int) and not 0 <= found < 2**20):
+            what = "counts" if int in kinds else "gives the type of"
+            raise Fault(f"it lacks a usable attribute '{name}', which {what} '{argument.name}'")
+        return found
+
+    dtypes = value(argument.type, str, list) if argument.type in defaults else _from_table(argument.type)
+    dtypes = dtypes if isinstance(dtypes, list) else [dtypes] * (value(argument.number, int) if argument.number else 1)
+    return [dtype + "_ref" * (argument.is_reference and not dtype.endswith("_ref")) for dtype in dtypes]
+
+
+def kind_of(op: str, attributes: dict[str, Any], functions: Mapping[str, Any], custom_ops: Mapping[str, Any]) -> Kind:
+    """An op's signature comes from the library, else from TensorFlow's registry, else from the model's own list."""
+    found = registry.signature(f"tf.{op}") if f"tf.{op}" not in RETIRED else None
+    if op in functions:
+        inputs, outputs, defaults = of_definition(functions[op].signature)
+    elif found and found.inputs is not None and found.outputs is not None:
+        inputs, outputs = found.inputs, found.outputs
+        examples = {name: a.example if a.optional else None for name, a in found.attributes.items()}
+        defaults = {
+            name: _from_table(v) if isinstance(v, str) else [*map(_from_table, v)] if isinstance(v, list) else v
+            for name, v in examples.items()
+        }
+    elif op in custom_ops:
+        inputs, outputs, defaults = of_definition(custom_ops[op])
+    else:
+        return Kind(op, attributes, is_known=False)
+    kind = Kind(op, attributes)
+    for argument in inputs:
+        kind.input_sizes.append(len(dtypes := tensors_of(argument, attributes, defaults)))
+        kind.inputs += dtypes
+    for argument in outputs:
+        kind.ports[argument.name] = len(kind.outputs), len(dtypes := tensors_of(argument, attributes, defaults))
+        kind.outputs += dtypes
+    return kind
