@@ -305,3 +305,55 @@ def test_what_a_static_tool_cannot_know_may_fail():
 
 def test_arguments_that_force_a_recompile():
     assert names(tk.diagnose(tk.load(GRAPHS / "jit/argument_as_axis.pb.gz")).recompiles_for) == ["k"]
+
+
+def late(g):
+    return g.RandomUniformInt(g.constant([], "int32"), 1, 4)
+
+
+def overwritten(g, n):
+    v = g.variable("v", "int32")
+    g.AssignVariableOp(v, late(g)), g.AssignVariableOp(v, n)
+    return g.ReadVariableOp(v)
+
+
+def same_in_both_branches(g, n):
+    branches = [g.function(name) for name in ("then", "otherwise")]
+    for branch in branches:
+        branch.returns(branch.arg("n", "int32"))
+    return g.If(g.Greater(late(g), 1), n, then_branch=branches[0], else_branch=branches[1])
+
+
+@pytest.mark.parametrize(
+    ("limit", "verdict"),
+    [
+        (lambda g, n: g.StridedSlice(g.Pack([late(g), n]), [1], [2], [1], shrink_axis_mask=1), "may fail"),
+        (lambda g, n: g.SelectV2(True, n, late(g)), "may fail"),
+        (overwritten, "may fail"),
+        (same_in_both_branches, "may fail"),
+        (lambda g, n: g.ZerosLike(late(g)), "no fault found"),
+    ],
+)
+def test_programs_that_xla_simplifies_are_not_said_to_fail(limit, verdict):
+    g = tk.Builder()
+    g.Range(0, limit(g, g.arg("n", "int32")), 1)
+    assert tk.diagnose(g.build(form="flat")).verdict == verdict
+
+
+def test_only_what_is_marked_for_compiling_is_judged():
+    g = tk.Builder()
+    inner = g.function("inner")
+    inner.returns(inner.Range(0, inner.arg("n", "int32"), 1, name="range"))
+    program = g.build(g.call(inner, late(g), _XlaMustCompile=True))
+    found = tk.diagnose(program)
+    assert (found.verdict, names(found.functions), names(found.recompiles_for)) == ("no fault found", ["@inner"], ["n"])
+    assert "which is random" in tk.diagnose(program, "step").why("range").summary
+
+
+def test_signatures_do_not_leak_into_one_another():
+    cut, padded = (tk.example("windows.saved_model", signature=name) for name in ("cut", "padded"))
+    assert (needed(cut), needed(padded)) == (["size", "start"], ["start"])
+    assert "(signature cut)" in repr(tk.consts(cut))
+    assert tk.diagnose(padded).functions[0].name.startswith("@__inference_padded")
+    with pytest.raises(tk.InputError, match="Did you mean @__inference_"):
+        tk.consts(cut, "cut")

@@ -187,7 +187,7 @@ COMMANDS = {
     ("graphdef", "parse"): (lambda found: None, lambda found, _: per_graph(found, listing), tk.read_graphdef),
     ("graphdef", "consts"): consts_command(intended=False),
     ("graphdef", "consts-unshared"): consts_command(intended=True),
-    ("graphdef", "diagnose"): (tk.diagnose, diagnose),
+    ("graphdef", "diagnose"): (lambda program: tk.diagnose(program, "main"), diagnose),
 }
 
 

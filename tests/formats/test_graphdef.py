@@ -168,6 +168,8 @@ def test_a_refusal_points_at_its_node(path):
         (CHAIN, {"signature": "serve"}, "no signature"),
         (MODEL, {"signature": "resise"}, "Did you mean resize"),
         (MODEL, {"tags": "tpu"}, "expected one of"),
+        (MODEL, {"tags": 1}, "is not a name"),
+        (GRAPHS, {}, "Did you mean .*two_calls"),
         ("func.func @f() { return }", {"fetches": "x"}, "this is MLIR"),
     ],
 )
@@ -218,10 +220,11 @@ def test_live_objects_are_taken_by_what_they_can_do(monkeypatch):
         "control_outputs": [],
     }
     graph = SimpleNamespace(as_graph_def=lambda: proto, get_operations=lambda: [op], **ends)
-    function = SimpleNamespace(get_concrete_function=lambda x: SimpleNamespace(graph=graph))
+    concrete = SimpleNamespace(graph=graph, function_def=SimpleNamespace(attr={}))
+    function = SimpleNamespace(get_concrete_function=lambda x: concrete)
     monkeypatch.setitem(sys.modules, "tensorflow", SimpleNamespace(function=lambda model: function))
     assert len(tk.load(proto).ops) == len(tk.load(graph).ops) == 3
-    for program in (tk.load(SimpleNamespace(graph=graph)), tk.load(lambda x: x, 1.0)):
+    for program in (tk.load(concrete), tk.load(lambda x: x, 1.0)):
         assert (names(tk.prune(program).pruned), program["last"].python_line) == (["idle"], "net.py:7")
     with pytest.raises(tk.InputError, match="example inputs"):
         tk.load(lambda x: x)

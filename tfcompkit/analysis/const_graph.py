@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.analysis.aliases import WRAPPERS
+from tfcompkit.analysis.reach import reach, uses
 from tfcompkit.ir import inference, queries, registry, syntax
-from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.kernel import (
     Flags,
     Ints,
@@ -27,7 +28,18 @@ from tfcompkit.ir.kernel import (
 )
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
-from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, FUNCTION, SCAFFOLDING, SINK, SOURCE, follow
+from tfcompkit.ir.structure import (
+    ARGUMENT_CONTROLS,
+    CONTROL_NUMBER,
+    FETCH,
+    FUNCTION,
+    GRAPH,
+    SCAFFOLDING,
+    SIGNATURE,
+    SINK,
+    SOURCE,
+    follow,
+)
 from tfcompkit.ir.views import Op, thing_at
 
 EXPLICIT = "_XlaCompileTimeConstantInputs"
@@ -238,13 +250,43 @@ def _argument_controls(program: Program, op: int) -> list[int]:
     return [place for place in places if place in range(count)] if isinstance(places, list) else []
 
 
+@per_program
+def compiled(program: Program) -> Flags:
+    """XLA compiles only what a graph's fetch needs. A graph that fetches nothing is taken whole."""
+    structure, (definers, _, users) = program._structure, uses(program._structure)
+    fetches = where(structure.is_a(FETCH) & (structure.operands.hi > structure.operands.lo))
+    selective = np.zeros(len(structure), bool)
+    selective[fetches + 1] = True
+    required = where(~(selective & structure.is_a(GRAPH))[structure.parent[:-1]] | structure.is_a(FETCH, SINK)[:-1])
+    needs = grouped(
+        np.concatenate([structure.parent[required], users]), len(structure), np.concatenate([required, definers])
+    )
+    return reach(len(structure) - 1, needs)[0] >= 0
+
+
+def for_signature(program: Program, order: Ragged) -> Ragged:
+    """A SavedModel's main graph holds all its signatures. Leave out the ops that the chosen one does not need."""
+    structure = program._structure
+    if not structure.lineage.attribute_index[SIGNATURE].texts:
+        return order
+    serves = queries.attribute_numbers(program, structure.rows, SIGNATURE)[0] >= 0
+    ops = order.items[(compiled(program) | ~serves[structure.function])[order.items]]
+    return grouped(structure.function[ops], len(structure), ops)
+
+
 def chosen_function(program: Program, function: object) -> int:
     """The row of the function that the user means, by default the main one."""
     if function is None:
         if (entry := queries.entry_function(program)) < 0:
             raise InputError("this program has no function with a body to analyse")
         return entry
-    op = program[f"@{function}" if isinstance(function, str) and not function.startswith("@") else function]
+    if isinstance(function, str):
+        function, known = "@" + function.removeprefix("@"), [op.name for op in program.functions]
+        if function not in known:
+            close = [name for name in known if function[1:] in name][:3]
+            hint = f" Did you mean {' or '.join(close)}?" if close else did_you_mean(function, known)
+            raise InputError(f"there is no function {function}.{hint}")
+    op = program[function]
     if op.type != FUNCTION:
         raise InputError(f"{op} is a {op.type}: expected a function")
     return op._index

@@ -70,7 +70,8 @@ class Walk:
     def __init__(self, program: Program, caching: str, budget: float = np.inf, order: Ragged | None = None) -> None:
         structure, self.program, self.caching, self.budget = program._structure, program, caching, budget
         order_matters = caching == "tensorflow" or structure.is_a(SOURCE).any()
-        self.order = order or (const_graph.tensorflows_order if order_matters else const_graph.backwards)(program)
+        order = order or (const_graph.tensorflows_order if order_matters else const_graph.backwards)(program)
+        self.order = const_graph.for_signature(program, order)
         self.nodes, size = const_graph.nodes(program), len(structure) + len(structure.value_type)
         self.marks, self.kernel = Marks(filled(size), filled(size)), mark_needs.for_length(size)
         self.cache: dict[int, Needs] = {}

@@ -10,10 +10,12 @@ from tfcompkit.analysis.const_walk import Walk, shares_a_branch
 from tfcompkit.analysis.stages import Stages
 from tfcompkit.analysis.why import Hazard, Why, counted, listed, report
 from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import Flags, row, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.shown import Shown
+from tfcompkit.ir.structure import SIGNATURE
 from tfcompkit.ir.views import Op, Value, thing_at
 
 BUDGET = 20_000
@@ -24,6 +26,11 @@ def _kept_walk(program: Program) -> Walk | None:
     """What a function is meant to need depends on nothing else, so all queries can share it. Not so with recursion."""
     recursive = unseen_callees(program) & (queries.callees(program).items >= 0)
     return None if recursive.any() else Walk(program, "intended")
+
+
+def titled(function: Op) -> str:
+    signature = queries.attribute(function.program, function._index, SIGNATURE)
+    return f"{function}" + f" (signature {signature})" * bool(signature)
 
 
 class Consts(Shown):
@@ -77,13 +84,23 @@ class Consts(Shown):
             ]
         return [thing_at(self.program, node) for node in sorted(nodes.tolist(), key=lambda node: node < len(structure))]
 
+    def _node(self, thing: object) -> int:
+        """A node's name may be in many functions. It is enough that it is in one of those that were opened."""
+        try:
+            return lookup.node_number(self.program, thing, self.function._index)
+        except InputError:
+            found = [name for function in self.functions if (name := f"{thing}{function.name}") in self.program]
+            if len(found) != 1:
+                raise
+            return lookup.node_number(self.program, found[0])
+
     def needs(self, thing: object) -> bool:
         """Whether an argument, or an op's result, must be constant."""
-        return bool(self._marked[lookup.node_number(self.program, thing, self.function._index)])
+        return bool(self._marked[self._node(thing)])
 
     def why(self, thing: object) -> Why:
         """The chain from an argument or op to the input that needs it, through every call; or why there is none."""
-        return consts_why.explain(self, lookup.node_number(self.program, thing, self.function._index))
+        return consts_why.explain(self, self._node(thing))
 
     def stages(self) -> Stages:
         """The walk node by node, in TensorFlow's order, with the marks that wait for their turn."""
@@ -128,7 +145,9 @@ class Consts(Shown):
     def __repr__(self) -> str:
         arguments, ops = self.arguments, int(self._marked[: len(self.program._structure)].sum())
         lines = [self.why(argument).summary for argument in arguments[:20]]
-        heading = f"Constants: {counted(len(arguments), 'argument')} of {self.function}, and {counted(ops, 'op')}"
+        heading = (
+            f"Constants: {counted(len(arguments), 'argument')} of {titled(self.function)}, and {counted(ops, 'op')}"
+        )
         return report(heading, lines, len(arguments), self.warnings[:5])
 
 

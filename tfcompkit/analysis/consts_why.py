@@ -111,7 +111,7 @@ def _not_needed(result: Consts, node: int) -> Why:
     uses = [(int(users[n]), int(n - np.searchsorted(users, users[n]))) for n in where(sources == node)[:8]]
     steps = [Step(_harmless_use(result, op, place), Op(program, op)) for op, place in uses]
     reason = "no input that XLA needs at compile time is traced back to it" if uses else "nothing is computed from it"
-    places = row(nodes.needs, node) if isinstance(start, Op) else []
+    places: list[int] = row(nodes.needs, node).tolist() if isinstance(start, Op) else []
     own = f"{start} needs {listed(input_words(program, node, place) for place in places)} at compile time. Its result"
     return Why(f"{own if len(places) else start} need not be constant: {reason}.", steps, RULE, [start], None, "consts")
 

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tfcompkit.analysis import const_graph
-from tfcompkit.analysis.consts import consts
+from tfcompkit.analysis.consts import consts, titled
 from tfcompkit.analysis.consts_why import input_words
 from tfcompkit.analysis.knowledge import Finding, Forward
+from tfcompkit.analysis.reach import reach
 from tfcompkit.analysis.why import Step, Why, listed, report
-from tfcompkit.ir import queries
+from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.kernel import flattened, grouped, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.shown import Shown
+from tfcompkit.ir.structure import MUST_COMPILE
 from tfcompkit.ir.views import Op, Value, thing_at
 
 # For each cause: what the op to blame is, and what usually helps.
@@ -29,7 +32,7 @@ CAUSES = {
         "Use a size that is the same in each turn and mask, or unroll the loop with a Python range.",
     ),
     "size": (
-        "has a size that depends on the data",
+        "is computed only at run time, since its size depends on the data",
         "Keep the full size and mask with a three-argument tf.where, or pass a fixed maximum.",
     ),
 }
@@ -100,19 +103,40 @@ def _fault(program: Program, finding: Finding) -> Fault:
     )
 
 
-class Diagnosis(Shown):
-    """`verdict` is "will fail", "may fail" or "no fault found". `faults` has the certain ones first."""
+def _jit_functions(program: Program, entry: int) -> list[int]:
+    """The outermost functions with jit_compile=True that running this one reaches."""
+    structure, callees, compiled = program._structure, queries.callees(program), const_graph.compiled(program)
+    marked = queries.attribute_is(program, MUST_COMPILE, True) | queries.attribute_is(
+        program, f"tf.{MUST_COMPILE}", True
+    )
+    called, callers = flattened(callees, where((callees.hi > callees.lo) & compiled))
+    marked[called[marked[callers] & (called >= 0)]] = True
+    holders = structure.function[callers]
+    followed = (called >= 0) & ~marked[holders]
+    reached = reach(entry, grouped(holders[followed], len(structure), called[followed]))[1]
+    return reached[marked[reached]].tolist()
 
-    def __init__(self, program: Program, function: int) -> None:
-        self.program, self.function = program, Op(program, function)
-        findings = sorted(Forward(program).run(function), key=lambda finding: bool(finding.doubt))
-        self.faults = [_fault(program, finding) for finding in findings]
-        self.verdict = "no fault found" if not findings else "may fail" if findings[0].doubt else "will fail"
+
+class Diagnosis(Shown):
+    """`verdict` is "will fail", "may fail" or "no fault found", for `functions`. Certain `faults` come first."""
+
+    def __init__(self, program: Program, functions: list[int]) -> None:
+        self.program, self.functions = program, [Op(program, function) for function in functions]
+        findings = [finding for function in functions for finding in Forward(program).run(function)]
+        self.faults = [_fault(program, finding) for finding in sorted(findings, key=lambda found: bool(found.doubt))]
+        self.verdict = "no fault found" if not findings else "may fail" if self.faults[0].doubt else "will fail"
 
     @cached_property
     def recompiles_for(self) -> list[Value]:
         """The arguments for which each new value, and not only each new shape, means compiling again."""
-        return consts(self.program.with_landmark("consts", "today"), self.function).arguments
+        today = self.program.with_landmark("consts", "today")
+        return [argument for function in self.functions for argument in consts(today, function).arguments]
+
+    def why(self, op: object) -> Why:
+        """The chain of the first fault that an op has a part in."""
+        thing = thing_at(self.program, lookup.node_number(self.program, op))
+        clear = Why(f"{thing} has no part in a fault.", [], RULE, [thing], None, "consts")
+        return next((fault.why() for fault in self.faults if thing in fault._path), clear)
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per fault, as `pandas.DataFrame` takes them."""
@@ -136,13 +160,17 @@ class Diagnosis(Shown):
         lines += [f"It compiles again for each new value of {listed(self.recompiles_for, 8)}."] * bool(
             self.recompiles_for
         )
-        return report(f"Diagnosis: {self.verdict}, for jit_compile of {self.function}", lines, len(lines))
+        return report(
+            f"Diagnosis: {self.verdict}, for jit_compile of {listed(map(titled, self.functions))}", lines, len(lines)
+        )
 
 
 def diagnose(program: Program, function: object = None) -> Diagnosis:
     """Tell whether compiling a function with XLA on a CPU will fail with "must be a compile-time constant", and why.
 
-    Other failures, such as an op that XLA cannot compile at all, are not looked for.
+    By default it looks at the functions with jit_compile=True that the main function reaches. If there is none, or a
+    `function` is given, it asks what compiling that one would do. Other failures, such as an op that XLA
+    cannot compile at all, are not looked for.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()
@@ -151,4 +179,5 @@ def diagnose(program: Program, function: object = None) -> Diagnosis:
     >>> found.verdict, found.faults
     ('will fail', [Input 1 ('limit') of steps (Range) must be constant, but it depends on length, which is random.])
     """
-    return Diagnosis(queries.checked(program), const_graph.chosen_function(program, function))
+    entry = const_graph.chosen_function(queries.checked(program), function)
+    return Diagnosis(program, (_jit_functions(program, entry) if function is None else []) or [entry])

@@ -6,17 +6,14 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tfcompkit.analysis import const_graph
 from tfcompkit.analysis.const_graph import BRANCHES, CALLS
 from tfcompkit.analysis.const_walk import functions_of, is_invariant
 from tfcompkit.analysis.nesting import Nested, finish
-from tfcompkit.analysis.reach import reach, uses
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Flags, grouped, row, where
+from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import FETCH, GRAPH, SINK, SOURCE
+from tfcompkit.ir.structure import SOURCE
 from tfcompkit.ir.views import Op
 
 KNOWN, BOUNDED, RUN_TIME = range(3)
@@ -49,7 +46,10 @@ TAKE_A_BOUND = (
 )
 REFUSE_A_BOUND = ("tf.Transpose",)
 DROPPED_BRANCH = "XLA drops a branch if it can work out the selector"
-OTHER_DIMENSION = "the dimension that is used may be a fixed one"
+OTHER_DIMENSION = "XLA may find that the size which is used is fixed"
+SIMPLIFIED = "XLA may see that the late value is not the one that is used"
+JOINING, CHOOSING = ("tf.Pack", "tf.ConcatV2"), ("tf.Select", "tf.SelectV2")
+PICKING = ("tf.Slice", "tf.GatherV2", "tf.Unpack", "tf.Split", "tf.SplitV")
 
 
 class Trail(NamedTuple):
@@ -65,6 +65,7 @@ class State(NamedTuple):
     cause: str = ""
     trail: Trail | None = None
     size: State | None = None  # the state of its size, if that varies
+    mixed: bool = False  # some of its elements are known
     variable: int = -1  # for a handle, the node that introduced it
 
     def at(self, node: int) -> State:
@@ -100,24 +101,11 @@ class Finding(NamedTuple):
     doubt: str
 
 
-def _compiled(program: Program) -> Flags:
-    """XLA compiles only what a graph's fetch needs. A graph that fetches nothing is taken whole."""
-    structure, (definers, _, users) = program._structure, uses(program._structure)
-    fetches = where(structure.is_a(FETCH) & (structure.operands.hi > structure.operands.lo))
-    selective = np.zeros(len(structure), bool)
-    selective[fetches + 1] = True
-    required = where(~(selective & structure.is_a(GRAPH))[structure.parent[:-1]] | structure.is_a(FETCH, SINK)[:-1])
-    needs = grouped(
-        np.concatenate([structure.parent[required], users]), len(structure), np.concatenate([required, definers])
-    )
-    return reach(len(structure) - 1, needs)[0] >= 0
-
-
 class Forward:
     def __init__(self, program: Program) -> None:
         self.program, self.structure, self.nodes = program, program._structure, const_graph.nodes(program)
         self.inputs, self.origins = const_graph.data_inputs(program), const_graph.origins(program)
-        self.order, self.compiled = const_graph.tensorflows_order(program), _compiled(program)
+        self.order, self.compiled = const_graph.tensorflows_order(program), const_graph.compiled(program)
         self.written: dict[int, State] = {}
         self.known_results: dict[object, list[State]] = {}
         self.findings: dict[tuple[int, int], Finding] = {}
@@ -209,11 +197,24 @@ class Forward:
                 )
             )
         results = []
-        for options in zip(*branches):
-            result = worst([selector, *options])
+        for place, options in enumerate(zip(*branches)):
+            alike = len({self.returned(function, place) for function in functions}) == 1
+            result = worst([selector._replace(doubt=SIMPLIFIED) if alike and selector.level else selector, *options])
             depends_on_branch = selector.level == KNOWN and min(option.level for option in options) < result.level
             results.append(result._replace(doubt=DROPPED_BRANCH if depends_on_branch else result.doubt).at(op))
         return results
+
+    def returned(self, function: int, place: int) -> object:
+        """Something that is equal for two functions if they return the same argument, or equal constants."""
+        structure = self.structure
+        value = self.origins.certain[row(structure.operands, function - 1)[place]]
+        if (definer := structure.definer[value]) < 0:
+            return "argument", value - structure.arguments.lo[structure.body(function)]
+        return (
+            str(queries.attribute(self.program, definer, "value"))
+            if structure.type_of(definer) == "tf.Const"
+            else value
+        )
 
     def is_handle(self, op: int, place: int) -> bool:
         return bool(self.structure.is_resource[row(self.inputs, op)[place]])
@@ -225,6 +226,8 @@ class Forward:
         if facts.metadata:
             size = state.size if op_type != "tf.Rank" else None
             return size or State()
+        if op_type in ("tf.ZerosLike", "tf.OnesLike"):
+            return State(size=state.size)
         if RANDOM.search(op_type):
             return arising(op, "random")._replace(size=state.size)
         if op_type in SIZED_BY_DATA:
@@ -241,6 +244,20 @@ class Forward:
         if facts.stateful and state.level < RUN_TIME:
             doubt = "XLA may see through this op" * bool(ONLY_NOMINALLY_STATEFUL.match(op_type))
             return arising(op, "stateful", doubt=doubt)._replace(size=state.size)
+        parts = inputs[:-1] if op_type == "tf.ConcatV2" else inputs
+        if state.level > KNOWN and op_type in JOINING and any(part.level == KNOWN for part in parts):
+            return state._replace(mixed=True)
+        picks_one = op_type in PICKING or (
+            op_type == "tf.StridedSlice" and queries.attribute(self.program, op, "shrink_axis_mask")
+        )
+        picks_known = state.mixed and picks_one
+        if picks_known or (
+            state.level > KNOWN
+            and op_type in CHOOSING
+            and inputs[0].level == KNOWN
+            and KNOWN in (s.level for s in inputs[1:])
+        ):
+            state = state._replace(doubt=SIMPLIFIED)
         if state.level == BOUNDED and op_type in ("tf.StridedSlice", "tf.GatherV2") and not self.takes_first(op):
             state = state._replace(doubt=OTHER_DIMENSION)
         if state.size and op_type in REDUCTIONS:
@@ -257,6 +274,8 @@ class Forward:
 
     def variable_access(self, op: int, variables: list[int], operands: State, context: Context) -> State:
         held = worst([operands, *(self.written.get(variable, State()).at(op) for variable in variables)])
+        if self.structure.type_of(op) == "tf.AssignVariableOp" and operands.level == KNOWN < held.level:
+            held = held._replace(doubt=SIMPLIFIED)
         if context.in_loop:
             held = worst([held, arising(op, "variable")])
         if any(effect.kind == "write" for effect in Op(self.program, op).facts.effects or ()):

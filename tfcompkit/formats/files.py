@@ -124,8 +124,14 @@ def _content(source: str | bytes | os.PathLike[str], name: str | None) -> Conten
     if os.path.isdir(path):
         inside = [path / file for file in MODEL_FILES if (path / file).exists()]
         if not inside:
+            near = [
+                found.parent
+                for pattern in ("*/saved_model.pb*", "../saved_model.pb*")
+                for found in sorted(path.glob(pattern))
+            ]
+            hint = f" Did you mean {os.path.normpath(near[-1])}?" if near else ""
             raise InputError(
-                "this is a folder: expected a file, or a SavedModel with a saved_model.pb", os.fspath(source)
+                f"this is a folder with no saved_model.pb: expected a file or a SavedModel.{hint}", os.fspath(source)
             )
         path = source = inside[0]
     name, traces = name or os.fspath(source), path.parent / "debug" / "saved_model_debug_info.pb"

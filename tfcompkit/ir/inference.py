@@ -51,7 +51,7 @@ def constant(value: Any, dtype: str | None = None) -> tuple[Raw, str]:
         and natural in ("i32", "f32")
         and dtype.startswith(("f", "bf") if natural == "f32" else ("f", "bf", "i3", "i6"))
     )
-    element = dtype if dtype and fits else natural
+    element = dtype if dtype and (fits or not array.size) else natural
 
     def literal(item: Any) -> str:
         if isinstance(item, list):

@@ -54,7 +54,7 @@ def checked(program: Program) -> Program:
             ),
             None,
         )
-        remedy = remedy or "tfcompkit.load gives one for a file or a text"
+        remedy = remedy or "tfcompkit.load gives one for a file, a text or a function of TensorFlow's"
         raise InputError(f"expected a Program, but this is a {type(program).__name__}: {remedy}")
     return program
 

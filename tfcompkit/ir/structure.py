@@ -26,6 +26,8 @@ SOURCE, SINK = "tf_executor.NextIteration.Source", "tf_executor.NextIteration.Si
 SCAFFOLDING = (MODULE, FUNCTION, RETURN, GRAPH, ISLAND, FETCH, YIELD, "tf.Yield", "tf_device.return")
 # Attributes by which an imported GraphDef keeps what the executor dialect has no place for.
 ARGUMENT_CONTROLS = "_argument_controls"  # on an op: the arguments from which it has a control edge
+SIGNATURE = "tf._signature"  # on a main graph: the signature that gave its feeds and fetches
+MUST_COMPILE = "_XlaMustCompile"  # on a call, or after "tf." on a function: it has jit_compile=True
 UNBUILT = "tf._unbuilt"  # on a function: why it has no body
 YIELD_NUMBER, ISLAND_NUMBER, CONTROL_NUMBER = 0, 1, 0  # their places in the pools that a lineage starts with
 

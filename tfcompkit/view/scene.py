@@ -91,6 +91,7 @@ def op_item(op: Op, parent: str = "", scope: str = "") -> Item:
         value = re.fullmatch(
             r"(?:dense<)?(.{1,30}?)>? : .*", queries.attribute_texts(op.program, op._index).get("value", "")[:200]
         )
+        value = None if value and value[1] == ">" else value  # an empty tensor
         text = re.sub(r"-?\d\.\d+[eE][-+]\d+", lambda number: f"{float(number[0]):.4g}", value[1]) if value else "..."
         return Item(
             key, "small", (text if len(text) <= 14 else "constant") if unnamed else title, "", parent, op._index, key

@@ -32,7 +32,7 @@ LEGEND = {
     "removed": (False, "removed"),
     "waiting": (False, "not reached"),
 }
-BADGES = {"must-execute": "!", "constant": "C", "fault": "?", "added": "+", "removed": "\u00d7", "changed": "\u0394"}
+BADGES = {"must-execute": "!", "constant": "C", "fault": "F", "added": "+", "removed": "\u00d7", "changed": "\u0394"}
 
 
 def escaped(text: str) -> str:

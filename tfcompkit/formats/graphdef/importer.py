@@ -19,6 +19,7 @@ from tfcompkit.ir.structure import (
     FUNCTION,
     GRAPH,
     MODULE,
+    MUST_COMPILE,
     RETURN,
     SINK,
     SOURCE,
@@ -45,6 +46,7 @@ class Ends(NamedTuple):
     feeds: Mapping[str, Tensor] = {}
     fetches: Mapping[str, Tensor] = {}
     targets: Sequence[str] = ()
+    attributes: Mapping[str, str] = {}  # more for the function, as MLIR text
 
 
 def _index(node: Node) -> int:
@@ -55,6 +57,11 @@ def _argument_type(node: Node, number: int) -> str:
     shape = node._kind.attributes.get("shape") if node.op == "Placeholder" else None
     known = shape is not None and shape.shape.dim  # old graphs give a scalar's shape where they mean any
     return f"tensor<{dimensions(shape.shape) if known and shape else '*x'}{element(node._kind.outputs[number])}>"
+
+
+def jit_attributes(function_def: Any) -> dict[str, str]:
+    marked = [entry.value.b for entry in function_def.attr if entry.key == MUST_COMPILE]
+    return {f"tf.{MUST_COMPILE}": "true"} if any(marked) else {}
 
 
 class Importer:
@@ -219,6 +226,7 @@ class Importer:
         draft.op(RETURN, outer, results)
         texts = self.head(symbol, [*map(draft.type_of, fed.values())], [*map(draft.type_of, fetched)], bool(graph.name))
         texts |= {"arg_attrs": f"[{', '.join(map(syntax.dictionary, notes))}]"} if notes else {}
+        texts |= ends.attributes
         if not graph.name and (fetches or targets):
             lists = {"control_outputs": dict.fromkeys(targets), "inputs": [name for name, _ in fed], "outputs": fetches}
             texts["tf.entry_function"] = syntax.encode({key: ",".join(names) for key, names in lists.items()})
@@ -245,9 +253,8 @@ class Importer:
                 texts = self.head(symbol, sides[0], sides[1], True) | {UNBUILT: syntax.quote(error.message)}
                 self.draft.op(FUNCTION, module, attributes=self.draft.attributes(texts), regions=[[]])
             else:
-                self.function(
-                    graph, symbol, Ends(targets=[entry.value for entry in graph._function.control_ret]), module
-                )
+                targets = [entry.value for entry in graph._function.control_ret]
+                self.function(graph, symbol, Ends({}, {}, targets, jit_attributes(graph._function)), module)
         versions = self.library.graph_def.versions
         numbers = {"min_consumer": f"{versions.min_consumer} : i32", "producer": f"{versions.producer} : i32"}
         texts = {"tf.versions": syntax.dictionary({"bad_consumers": "[]", **numbers})}

@@ -9,6 +9,7 @@ from tfcompkit.formats.graphdef.model import GraphDef, Names
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.locations import LIBRARY_FRAME
+from tfcompkit.ir.structure import MUST_COMPILE
 
 
 def from_object(thing: Any, inputs: Sequence[Any], name: str | None, tags: Names | None) -> GraphDef:
@@ -33,12 +34,16 @@ def from_object(thing: Any, inputs: Sequence[Any], name: str | None, tags: Names
     captured = {inner.name.removesuffix(":0"): variables.get(id(outer)) for outer, inner in graph.captures}
     known = [captured.get(key) or key for key in feeds]
     feeds = {new if known.count(new) == 1 else old: value for new, (old, value) in zip(known, feeds.items())}
-    found._default_ends = Ends(feeds, fetches, [op.name for op in graph.control_outputs])
+    compiled = MUST_COMPILE in thing.function_def.attr and thing.function_def.attr[MUST_COMPILE].b
+    attributes = {f"tf.{MUST_COMPILE}": "true"} if compiled else {}
+    found._default_ends = Ends(feeds, fetches, [op.name for op in graph.control_outputs], attributes)
     return found
 
 
 def _traced(thing: Any, inputs: Sequence[Any]) -> Any:
     tensorflow = sys.modules.get("tensorflow")
+    if not callable(thing) and hasattr(thing, "signatures"):
+        raise InputError("this is a loaded SavedModel: expected its folder, or one of its .signatures")
     if not callable(thing) or tensorflow is None:
         raise InputError(
             f"a {type(thing).__name__} cannot be loaded: expected a path, MLIR or a GraphDef as text or bytes, "

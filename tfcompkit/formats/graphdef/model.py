@@ -17,6 +17,7 @@ from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError, Source, one_of
 from tfcompkit.ir.locations import LIBRARY_FRAME
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.structure import SIGNATURE
 
 Names = Iterable[str] | Mapping[str, str] | str
 FIRST_FIELDS = {
@@ -24,6 +25,13 @@ FIRST_FIELDS = {
     "MetaGraphDef": ("meta_info_def", "graph_def"),
     "SavedModel": ("saved_model_schema_version", "meta_graphs"),
 }
+
+
+def _names(given: object) -> list[str]:
+    names: list[Any] = list(given) if isinstance(given, list | tuple | set) else [given]
+    if odd := [name for name in names if not isinstance(name, str)]:
+        raise InputError(f"{odd[0]!r} is not a name: expected a string, or a list of them")
+    return names
 
 
 def _looks_right(graph_def: Any) -> bool:
@@ -75,7 +83,9 @@ class GraphDef:
                 "expected a GraphDef, MetaGraphDef or SavedModel, but this is other binary data, or is cut off", name
             )
         self.tag_sets = [sorted(map(str, option.meta_info_def.tags)) for option in options]
-        wanted = sorted(tags.split(",") if isinstance(tags, str) else tags) if tags is not None else self.tag_sets[0]
+        wanted = (
+            self.tag_sets[0] if tags is None else sorted(_names(tags.split(",") if isinstance(tags, str) else tags))
+        )
         if wanted not in self.tag_sets:
             raise InputError(f"no meta graph has the tags {wanted}: expected one of {self.tag_sets}", name)
         place = self.tag_sets.index(wanted)
@@ -120,7 +130,7 @@ class GraphDef:
         def named(given: Names | None) -> dict[str, str]:
             if isinstance(given, Mapping):
                 return dict(given)
-            return {str(name).removesuffix(":0"): name for name in ([given] if isinstance(given, str) else given or ())}
+            return {name.removesuffix(":0"): name for name in _names(() if given is None else given)}
 
         if signature is None and feeds is None and fetches is None:
             if not self.signatures:
@@ -147,7 +157,7 @@ class GraphDef:
                     raise InputError(f"'{text}' cannot be fed: expected a tensor", self._library.source.name)
                 elif node.op not in RESULTS:
                     targets.append(node.name)
-        return Ends(tensors[0], tensors[1], targets)
+        return Ends(tensors[0], tensors[1], targets, {SIGNATURE: syntax.quote(str(signature))} if signature else {})
 
     def _read_frames(self) -> None:
         """The innermost frame of each node's stack trace that is not in TensorFlow or Keras themselves."""

@@ -62,8 +62,9 @@ function makePanel(bench) {
 
   function show({ panel, stage, selection }) {
     const { quick = [] } = stage ? {} : panel.controls;
-    const toggle = (control) => h(".toggle", {}, h("span", {}, control.label), field(control));
-    const prompt = selection.length ? "" : "Select an op to change its traits.";
+    const toggle = (control) => h(control.kind === "switch" ? "label.toggle" : ".toggle", {}, h("span", {}, control.label), field(control));
+    const prompt = selection.length === 2 && !stage ? "Two are selected. The buttons to connect them are below, on the right."
+      : selection.length ? "" : "Select an op to change its traits.";
     refill(strip, quick.length ? [h("b", {}, panel.title), ...quick.map(toggle)] : h("span.quiet", {}, prompt));
     if (stage) return showStage(stage);
     const { traits = [], attributes = [], buttons = [] } = panel.controls;
