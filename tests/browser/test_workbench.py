@@ -242,7 +242,7 @@ def test_the_keyboard_alone(lab):
     keys.press("Enter")
     expect(bench(".tfk-why h4")).to_contain_text("tf.EnqueueTPUEmbeddingBatch")
     for _ in range(12):
-        keys.press("Tab")
+        keys.press("Shift+Tab")
         if lab.page.evaluate("document.activeElement.dataset.id") == "must_execute":
             break
     keys.press(" ")
@@ -250,6 +250,30 @@ def test_the_keyboard_alone(lab):
     expect(bench.control("must_execute")).to_be_focused()
     keys.press("Control+z")
     expect(bench.op("second")).not_to_have_class(having("must-execute"))
+
+
+def test_every_field_takes_real_keystrokes(lab):
+    bench, keys = lab.explore(BUILT), lab.page.keyboard
+    bench.click("second")
+    for name, text in [("attr:device_ordinal", "3"), ("attr:device", "/job:a"), ("new attribute:name", "_note")]:
+        bench.control(name).select_text()
+        keys.type(text)
+        keys.press("Enter")
+        bench.settle()
+    keys.press("Tab")
+    keys.type("a b")
+    keys.press("Enter")
+    bench.settle()
+    assert lab.python("print(bench.program['second'].attrs)") == str(
+        {"device_ordinal": 3, "device": "/job:a", "_note": "a b"}
+    )
+    bench.press("edit-text")
+    keys.type("oops m y d d 1xx")  # all of them shortcuts of the notebook's
+    keys.press("Backspace")
+    keys.press("Enter")
+    expect(bench(".tfk-editor")).to_have_value(re.compile("^oops m y d d 1x\nmodule"))
+    keys.press("Control+Enter")
+    expect(bench(".tfk-fault")).to_contain_text(re.compile("Line 1, .*'oops'"))
 
 
 def test_both_themes_have_contrast_and_a_legend(lab):

@@ -10,7 +10,9 @@ function h(spec, properties = {}, ...children) {
   element.classList.add(...classes.map((name) => `tfk-${name}`));
   for (const [name, value] of Object.entries(properties)) {
     if (value === undefined) continue;
-    if (name.includes("-") || name === "role" || name === "list") element.setAttribute(name, value);
+    // As a property, a handler that happened to return false would cancel its event, such as a typed letter.
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name.includes("-") || name === "role" || name === "list") element.setAttribute(name, value);
     else element[name] = value;
   }
   element.append(...children.flat().filter((child) => child || child === 0));

@@ -25,7 +25,7 @@ function makePanel(bench) {
     const name = input({ "data-id": `${id}:name`, placeholder: "new attribute", "aria-label": "New attribute's name", list });
     const text = input({ "data-id": `${id}:value`, placeholder: "value", "aria-label": "New attribute's value" });
     const add = () => name.value && set([name.value.trim(), text.value]);
-    text.onkeydown = (event) => event.key === "Enter" && add();
+    text.addEventListener("keydown", (event) => event.key === "Enter" && add());
     return h(".pair", {}, name, text, button(id, "Set", add), h("datalist", { id: list }, options.map((value) => h("option", { value }))));
   }
 

@@ -63,7 +63,12 @@ function makeSource(bench) {
 
   editor.oninput = () => number();
   editor.onscroll = () => (numbers.scrollTop = editor.scrollTop);
-  editor.onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && apply();
+  editor.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault(); // the notebook cancels Enter in any case, so the line break is put in by hand
+    if (event.ctrlKey || event.metaKey) apply();
+    else document.execCommand("insertText", false, "\n");
+  });
   lines.onclick = (event) => {
     const key = event.target.closest(".tfk-line")?.dataset.key;
     if (key && (event.shiftKey || getSelection().isCollapsed)) bench.select(key, event.shiftKey);
