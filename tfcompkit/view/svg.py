@@ -51,7 +51,7 @@ def _fitted(text: str, width: float, size: float) -> str:
 
 def _text(text: str, x: float, y: float, style: str, width: float = math.inf, size: float = NOTE_SIZE) -> str:
     excess = float(text_width(text, size) / max(width, 1))
-    squeezed = f' textLength="{width:.0f}" lengthAdjust="spacingAndGlyphs"' * (1.1 < excess <= 1.35)
+    squeezed = f' textLength="{width:.0f}" lengthAdjust="spacingAndGlyphs"' * (1 < excess <= 1.35)
     shown = text if excess <= 1.35 else _fitted(text, width, size)
     return f'<text class="{style}" x="{x:.1f}" y="{y:.1f}"{squeezed}>{escaped(shown)}</text>'
 
