@@ -12,11 +12,11 @@ from tfcompkit.analysis.reach import chain, reach, uses_among_peers
 from tfcompkit.analysis.resources import entries_of, instance_of, resource_name, verb
 from tfcompkit.analysis.why import Step, Why, listed
 from tfcompkit.ir import syntax
-from tfcompkit.ir.kernel import Ints, Ragged, grouped, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, grouped, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import CONTROL_NUMBER, FETCH, GRAPH, YIELD
-from tfcompkit.ir.views import Op, Value
+from tfcompkit.ir.views import Op, Value, op_at
 
 CONFLICT = "Two accesses to one resource keep their order, unless both only read."
 BARRIER = "An access to an unknown resource may be to any, so it is ordered against all others."
@@ -24,10 +24,6 @@ CHAIN = "Order carries along any chain of effect, data and control edges."
 INSTANCES = "A resource is a kind and an instance. Ops on different instances do not conflict."
 REGIONS = "Each region is analysed alone, so an edge only ever joins two ops of one region."
 LONE = "A lone resource is ordered against itself only, and not against ops of unknown effect."
-
-
-def _op(program: Program, node: int) -> Op:
-    return Op(program, int(program._structure.wrapped[node]))
 
 
 @per_program
@@ -47,15 +43,21 @@ def _binding_waits(program: Program) -> Ragged:
     return grouped(users, len(program._structure), definers)
 
 
+def _enforced(program: Program, late: int) -> Flags | None:
+    """In a graph the executor obeys data and control edges only: the nodes that those put first. Elsewhere None."""
+    structure = program._structure
+    if structure.type_of(structure.parent[late]) != GRAPH or structure.type_of(late) == FETCH:
+        return None
+    return reach(late, _binding_waits(program))[0] >= 0
+
+
 def _enforcement(program: Program, early: int, late: int) -> tuple[str, list[Step]]:
-    """In a graph the executor obeys data and control edges only, so say whether those give the same order."""
-    structure, first, second = program._structure, _op(program, early), _op(program, late)
-    if structure.type_of(structure.parent[late]) != GRAPH or second.type == FETCH or early == late:
+    if early == late or (enforced := _enforced(program, late)) is None:
         return "", []
-    if reach(late, _binding_waits(program))[0][early] >= 0:
-        return "", [
-            Step(f"data or control edges lead from {first} to {second}, so the executor keeps this order", second)
-        ]
+    if enforced[early]:
+        first, second = op_at(program, early), op_at(program, late)
+        text = f"data or control edges lead from {first} to {second}, so the executor keeps this order"
+        return "", [Step(text, second)]
     return " But no data or control edge enforces that, and in a graph only those bind the executor.", []
 
 
@@ -82,7 +84,7 @@ def path_between(program: Program, first: int, second: int) -> list[int]:
 
 def access_step(program: Program, node: int, resource: int, kinds: int, claim: int) -> Step:
     """What an op does to a resource, and how that comes about."""
-    table, op = accesses(program).claims, _op(program, node)
+    table, op = accesses(program).claims, op_at(program, node)
     cause, reason, name = Op(program, int(table.op[claim])), table.reason[claim], resource_name(program, resource)
     handle = Value(program, int(table.handle[claim])) if table.handle[claim] >= 0 else None
     subject = "it" if cause == op else cause.name
@@ -114,7 +116,7 @@ def _effect_link(program: Program, edge: int) -> tuple[str, list[Step], int]:
     steps = [
         access_step(program, *(int(column[a]) for column in (log.op, log.resource, log.kinds, log.claim))) for a in pair
     ]
-    ops = [_op(program, int(log.op[access])) for access in pair]
+    ops = [op_at(program, int(log.op[access])) for access in pair]
     resources, verbs = [int(log.resource[a]) for a in pair], [verb(int(log.kinds[a])) for a in pair]
     names = [resource_name(program, resource) for resource in resources]
     if resources[0] == resources[1] and verbs[0] == verbs[1] and verbs[0] in ("writes", "may write"):
@@ -132,14 +134,14 @@ def _link(program: Program, before: int, after: int) -> tuple[str, list[Step], i
     if len(found := where((edges.before == before) & (edges.after == after))):
         return _effect_link(program, int(found[0]))
     value = Value(program, int(values[(definers == before) & (users == after)][0]))
-    first, second = _op(program, before), _op(program, after)
+    first, second = op_at(program, before), op_at(program, after)
     what = f"has a control edge from {first}" if value.type == syntax.CONTROL else f"uses the result of {first}"
     return f"it {what}", [Step(f"{second} {what}", second)], None
 
 
 def about_pair(program: Program, first: int, second: int) -> Why:
     structure, edges = program._structure, effect_edges(program)
-    one, other = (_op(program, node) for node in sorted((first, second)))
+    one, other = (op_at(program, node) for node in sorted((first, second)))
     early, late = _peers(program, first, second)
     own_predecessor = first == second and ((edges.before == first) & (edges.after == first)).any()
     if early == late and not own_predecessor:
@@ -150,12 +152,12 @@ def about_pair(program: Program, first: int, second: int) -> Why:
             "functions" if one.function != other.function else f"regions of {Op(program, int(structure.parent[late]))}"
         )
         return Why(f"{one} and {other} are not ordered: they are in different {where_}.", [], REGIONS, [one, other])
-    holders = zip((one, other), (_op(program, early), _op(program, late)))
+    holders = zip((one, other), (op_at(program, early), op_at(program, late)))
     steps = [Step(f"{op} is inside {holder}", op) for op, holder in holders if op != holder]
     nodes = [first, first] if own_predecessor else path_between(program, first, second)
     if not nodes:
         return _unordered(program, early, late, one, other, steps)
-    links, path = [_link(program, *pair) for pair in pairwise(nodes)], [_op(program, node) for node in nodes]
+    links, path = [_link(program, *pair) for pair in pairwise(nodes)], [op_at(program, node) for node in nodes]
     has_effect_edge = any(link[2] is not None for link in links)
     caveat, enforced = _enforcement(program, early, late) if has_effect_edge else ("", [])
     if len(links) > 1:
@@ -169,7 +171,7 @@ def about_pair(program: Program, first: int, second: int) -> Why:
 
 
 def _no_access(program: Program, node: int) -> str:
-    op, found = _op(program, node), accesses(program)
+    op, found = op_at(program, node), accesses(program)
     if found.pure_call[op._index]:
         return "it calls a function that has none"
     if found.quiet[op._index]:
@@ -184,7 +186,7 @@ def _no_access(program: Program, node: int) -> str:
 
 
 def access_steps(program: Program, node: int, only: list[int] | None = None) -> list[Step]:
-    op, entries = _op(program, node), entries_of(program, node)
+    op, entries = op_at(program, node), entries_of(program, node)
     if not entries:
         return [Step(f"{op} has no effect to order: {_no_access(program, node)}", op)]
     chosen = [resource for resource in only or entries if resource in entries] or list(entries)
@@ -197,7 +199,7 @@ def _unordered(program: Program, early: int, late: int, one: Op, other: Op, step
     common, lone = [resource for resource in these if resource in those], lone_resources(program)
     by_kind = {instance.kind: r for r in these if (instance := instance_of(program, r))}
     split = [[by_kind[i.kind], r] for r in those if (i := instance_of(program, r)) and i.kind in by_kind]
-    names, focus, rule = [_op(program, node).name for node in (early, late)], common, CONFLICT
+    names, focus, rule = [op_at(program, node).name for node in (early, late)], common, CONFLICT
     if not these or not those:
         idle = [name for name, found in zip(names, (these, those)) if not found]
         reason = "neither reads or writes a resource" if len(idle) == 2 else f"{idle[0]} reads and writes no resource"
@@ -219,9 +221,9 @@ def _unordered(program: Program, early: int, late: int, one: Op, other: Op, step
 
 
 def about_op(program: Program, node: int) -> Why:
-    op, edges, log = _op(program, node), effect_edges(program), access_log(program)
+    op, edges, log = op_at(program, node), effect_edges(program), access_log(program)
     numbers, steps = where(edges.after == node).tolist(), access_steps(program, node)
-    before = [_op(program, int(edges.before[edge])) for edge in numbers]
+    before = [op_at(program, int(edges.before[edge])) for edge in numbers]
     for other, access in zip(before, edges.earlier_access[numbers[:12]].tolist()):
         does = f"{verb(int(log.kinds[access]))} {resource_name(program, int(log.resource[access]))}"
         steps.append(Step(f"it waits for {other}, which {does} earlier", other))
@@ -229,11 +231,12 @@ def about_op(program: Program, node: int) -> Why:
     definers, values, users = _data_edges(program)
     is_control = program._structure.value_type[values] == CONTROL_NUMBER
     for what, mask in (("it needs an operand from", ~is_control), ("it has a control edge from", is_control)):
-        inputs = [_op(program, other) for other in dict.fromkeys(definers[mask & (users == node)].tolist())]
+        inputs = [op_at(program, other) for other in dict.fromkeys(definers[mask & (users == node)].tolist())]
         steps += [Step(f"{what} {other}", other) for other in inputs[:4]]
         steps += [Step(f"{what} {len(inputs) - 4:,} more ops", op)] * (len(inputs) > 4)
+    enforced = _enforced(program, node) if before else None
     for other, edge in zip(before[:12], numbers):
-        if _enforcement(program, int(edges.before[edge]), node)[0]:
+        if enforced is not None and not enforced[edges.before[edge]]:
             steps.append(Step(f"but no data or control edge from {other} makes the executor wait", other))
     summary = (
         f"Effects make {op} wait for {listed(before)}." if before else f"No effect makes {op} wait for another op."

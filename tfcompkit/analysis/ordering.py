@@ -6,7 +6,7 @@ import numpy as np
 
 from tfcompkit.analysis.accesses import UNKNOWN, accesses, analysed_kinds
 from tfcompkit.analysis.declared import ALLOC, READ, declared
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, grouped, ints, kernel, where
+from tfcompkit.ir.kernel import Flags, Ints, filled, ints, kernel, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import FETCH
@@ -122,6 +122,13 @@ def access_log(program: Program) -> Log:
     return Log(ints(ops), ints(resources), kinds != READ, structure.is_a(FETCH)[ops], starts, ints(claims), ints(kinds))
 
 
+def has_peers(program: Program) -> Flags:
+    """Per access: its op is not all there is in an island or a function, where there would be nothing to order."""
+    structure, ops = program._structure, access_log(program).op
+    parents = structure.parent[ops]
+    return (structure.wrapped[parents] == parents) & (structure.body_graph[parents] != ops)
+
+
 def lone_resources(program: Program) -> Flags:
     lone = [program._facts.kind(instance.kind).lone for instance in declared(program).instances]
     return np.concatenate([[False], np.array(lone, bool), np.zeros(len(program._structure.value_type), bool)])
@@ -134,9 +141,6 @@ class Edges(NamedTuple):
     after: Ints
     earlier_access: Ints
     later_access: Ints
-
-    def into(self, count: int) -> Ragged:
-        return grouped(self.after, count)
 
 
 @per_program

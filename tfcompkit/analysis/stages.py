@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.analysis.ordering import Log, access_log, lone_resources, order_accesses
+from tfcompkit.analysis.ordering import Log, access_log, has_peers, lone_resources, order_accesses
 from tfcompkit.analysis.resources import resource_name, verb
 from tfcompkit.analysis.why import counted, listed, report
 from tfcompkit.ir.kernel import Flags, Ints, where
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.views import Op
+from tfcompkit.ir.views import Op, op_at
 
 TABLE_ROWS = 40
 
@@ -52,13 +52,10 @@ class Stages:
 def effect_stages(program: Program) -> Stages:
     """One stage for each op with an access, leaving out regions that hold nothing to order."""
     structure, log = program._structure, access_log(program)
-    ends = where(np.diff(log.op, append=-1) != 0)
-    parents = structure.parent[log.op[ends]]
-    alone = (structure.wrapped[parents] != parents) | (structure.body_graph[parents] == log.op[ends])
-    ends = ends[~alone]
+    ends = where((np.diff(log.op, append=-1) != 0) & has_peers(program))
 
     def name(access: int) -> str:
-        return Op(program, int(structure.wrapped[log.op[access]])).name
+        return op_at(program, log.op[access]).name
 
     def stage(number: int) -> Stage:
         end = int(ends[number]) + 1
@@ -86,7 +83,7 @@ def effect_stages(program: Program) -> Stages:
                     "readers since": listed(reads[::-1]),
                 }
             )
-        op = Op(program, int(structure.wrapped[log.op[end - 1]]))
+        op = op_at(program, log.op[end - 1])
         return Stage(
             op, f"{op} {does}, " + (f"so it waits for {waits}." if waits else "and has nothing to wait for."), entries
         )
@@ -102,17 +99,13 @@ def worklist_stages(program: Program, needed_by: Ints, worklist: Ints, shown: np
     added_at = position[needed_by[taken]]
 
     def stage(number: int) -> Stage:
-        now, op = position[taken[number]], Op(program, int(wrapped[taken[number]]))
+        now, op = position[taken[number]], op_at(program, taken[number])
         waiting = taken[number + 1 :][added_at[number + 1 :] <= now]
-        added = listed(Op(program, int(wrapped[other])) for other in waiting[needed_by[waiting] == taken[number]])
+        added = listed(op_at(program, other) for other in waiting[needed_by[waiting] == taken[number]])
         text = f"{op} is kept. " + (f"It needs {added}, so the worklist grows." if added else "It needs nothing new.")
         entries = [
-            {"worklist": Op(program, int(wrapped[other])).name}
-            | {
-                "needed by": Op(program, int(wrapped[needed_by[other]])).name
-                if shown[needed_by[other]]
-                else "(it must stay)"
-            }
+            {"worklist": op_at(program, other).name}
+            | {"needed by": op_at(program, needed_by[other]).name if shown[needed_by[other]] else "(it must stay)"}
             for other in waiting[:TABLE_ROWS].tolist()
         ]
         return Stage(

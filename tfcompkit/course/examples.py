@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tfcompkit.formats.files import load
+from tfcompkit.formats.files import load, note_recipe
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.program import Program
 
@@ -40,6 +40,5 @@ def example(name: str, **options: Any) -> Program:
             f"there is no example {name!r}.{did_you_mean(str(name), files)} Expected one of {', '.join(files)}"
         )
     program = load(files[name], name=files[name].name, **options)
-    given = "".join(f", {key}={value!r}" for key, value in options.items() if value is not None)
-    program._cache["recipe"] = f"tk.example({name!r}{given})"
+    note_recipe(program, "example", name, options)
     return program

@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,9 +76,14 @@ def load(
         return with_facts_of(program, checked(facts_from))
     if isinstance(source, str | os.PathLike) and os.path.exists(source):
         options = {"feeds": feeds, "fetches": fetches, "signature": signature, "tags": tags}
-        given = "".join(f", {key}={value!r}" for key, value in options.items() if value is not None)
-        program._cache["recipe"] = f"tk.load({os.fspath(source)!r}{given})"
+        note_recipe(program, "load", os.fspath(source), options)
     return program
+
+
+def note_recipe(program: Program, function: str, argument: str, options: Mapping[str, object]) -> None:
+    """Remember the call that gave a program, for the workbench's "copy as code"."""
+    given = "".join(f", {key}={value!r}" for key, value in options.items() if value is not None)
+    program._cache["recipe"] = f"tk.{function}({argument!r}{given})"
 
 
 def read_graphdef(source: object, *inputs: Any, tags: Names | None = None, name: str | None = None) -> GraphDef:

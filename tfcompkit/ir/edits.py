@@ -13,10 +13,20 @@ from tfcompkit.ir import inference, lookup, queries, registry, syntax
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.kernel import Flags, Ints, flattened, ints, row, where
-from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SCAFFOLDING, Structure
+from tfcompkit.ir.structure import (
+    CONTROL_NUMBER,
+    FETCH,
+    FUNCTION,
+    GRAPH,
+    ISLAND,
+    MODULE,
+    RETURN,
+    SCAFFOLDING,
+    Structure,
+)
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.verify import verify
-from tfcompkit.ir.views import Op, Value
+from tfcompkit.ir.views import Op, Value, op_at
 
 if TYPE_CHECKING:
     from tfcompkit.ir.program import Program
@@ -88,7 +98,7 @@ def seen_from(structure: Structure, value: int, user: int) -> int:
 
 
 def _is_control(structure: Structure, value: int) -> bool:
-    return structure.lineage.value_types[structure.value_type[value]] == CONTROL
+    return bool(structure.value_type[value] == CONTROL_NUMBER)
 
 
 def users_of(structure: Structure, values: Sequence[int]) -> Ints:
@@ -229,7 +239,7 @@ def _in_order(program: Program, user: int) -> Program:
             if not waiting[later]:
                 heapq.heappush(ready, later)
     if len(order) < len(nodes):
-        names = [Op(program, int(structure.wrapped[op])).name for op in (late[0], user)]
+        names = [op_at(program, op).name for op in (late[0], user)]
         raise InputError(f"that would make a cycle: {names[0]} already depends on {names[1]}")
     rows = structure.rows.copy()
     rows[structure.first[nodes[0]] : nodes[-1] + 1] = np.concatenate(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.facts import OpFacts
@@ -162,7 +164,7 @@ class Value(View):
         structure = self._structure
         if op := self.op:
             is_control = self.type == syntax.CONTROL
-            node = Op(self.program, int(structure.wrapped[op._index])).name
+            node = op_at(self.program, op._index).name
             return f"^{node}" if is_control else f"{node}:{self.position}" if self.position else node
         owner = int(structure.owner[structure.home[self._index]])
         notes = queries.argument_attributes(self.program, owner)
@@ -174,6 +176,11 @@ class Value(View):
 
     def __repr__(self) -> str:
         return printable(self.name)
+
+
+def op_at(program: Program, row: int | np.integer[Any]) -> Op:
+    """The op that a row stands for: for an island of one op, that op."""
+    return Op(program, int(program._structure.wrapped[row]))
 
 
 def thing_at(program: Program, node: int) -> Op | Value:

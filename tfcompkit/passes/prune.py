@@ -55,7 +55,7 @@ class Pruning(Shown):
     """Which ops stay. `original` is the program that was given, and `program` is what is left of it."""
 
     def __init__(self, program: Program, method: str, preserve: frozenset[str]) -> None:
-        structure, self.original, self._method, self._preserve = program._structure, program, method, preserve
+        structure, self.original = program._structure, program
         has_graph = np.zeros(len(structure), bool)
         has_graph[structure.function[structure.is_a(GRAPH)]] = True
         self._by_graph = (has_graph[structure.function] & (method == "auto")) | (method == "graph")

@@ -10,7 +10,7 @@ from tfcompkit.analysis.why import Step, Why, listed
 from tfcompkit.ir import syntax
 from tfcompkit.ir.kernel import where
 from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, RETURN, SINK
-from tfcompkit.ir.views import Op
+from tfcompkit.ir.views import Op, op_at
 
 if TYPE_CHECKING:
     from tfcompkit.passes.prune import Pruning
@@ -26,8 +26,8 @@ UNUSED_RULE = (
 
 
 def explain(pruning: Pruning, row: int) -> Why:
-    program, structure = pruning.original, pruning.original._structure
-    op, by_graph = Op(program, int(structure.wrapped[row])), pruning._by_graph[row]
+    program = pruning.original
+    op, by_graph = op_at(program, row), pruning._by_graph[row]
     op = op if pruning.keeps(op) == (pruning._needed_by[row] >= 0) else Op(program, row)
     method, rule = ("graph pruning", GRAPH_RULE) if by_graph else ("the removal of unused ops", UNUSED_RULE)
     if pruning.keeps(op):
@@ -46,10 +46,10 @@ def _unit(pruning: Pruning, row: int) -> int:
 
 
 def _kept(pruning: Pruning, op: Op) -> tuple[str, list[Step], list[Op]]:
-    program, structure = pruning.original, pruning.original._structure
+    program = pruning.original
     units = list(dict.fromkeys(_unit(pruning, row) for row in chain(pruning._needed_by, _unit(pruning, op._index))))
     units = units[: next(place for place, unit in enumerate(units) if not pruning._optional[unit]) + 1]
-    path = [Op(program, int(structure.wrapped[unit])) for unit in units]
+    path = [op_at(program, unit) for unit in units]
     steps = [Step(f"{op} is inside {path[0]}, which is kept or dropped as a whole", op)] * (path[0] != op)
     for (unit, _), (needed, user) in zip(pairwise(units), pairwise(path)):
         needer = Op(program, int(pruning._needed_by[unit]))
@@ -74,7 +74,7 @@ def _kept(pruning: Pruning, op: Op) -> tuple[str, list[Step], list[Op]]:
 def _anchor(pruning: Pruning, unit: int) -> tuple[str, Op]:
     """Why a unit stays though nothing may need it, and the op that makes it so."""
     program, structure = pruning.original, pruning.original._structure
-    op, by_graph = Op(program, int(structure.wrapped[unit])), pruning._by_graph[unit]
+    op, by_graph = op_at(program, unit), pruning._by_graph[unit]
     start = int(structure.first[unit]) if by_graph else unit
     if len(pinned := where(pruning._pinned[start : unit + 1])):
         cause = Op(program, start + int(pinned[-1]))
@@ -98,10 +98,10 @@ def _pruned(pruning: Pruning, op: Op) -> tuple[str, list[Step], list[Op]]:
     unit = op._index
     while pruning._needed_by[structure.parent[unit]] < 0:
         unit = int(structure.parent[unit])
-    whole, (definers, _, users) = Op(program, int(structure.wrapped[unit])), uses(structure)
+    whole, (definers, _, users) = op_at(program, unit), uses(structure)
     steps = [Step(f"{op} is inside {whole}, and goes with it", op)] * (whole != op)
     rows = dict.fromkeys(_unit(pruning, user) for user in users[definers == unit].tolist())
-    others = [Op(program, int(structure.wrapped[user])) for user in rows]
+    others = [op_at(program, user) for user in rows]
     needs = (
         f"only {listed(others)}, pruned as well, {'needs' if len(others) == 1 else 'need'} it"
         if others

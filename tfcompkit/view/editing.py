@@ -11,7 +11,7 @@ from tfcompkit.ir.facts import op_table
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import FUNCTION, SCAFFOLDING, SINK, SOURCE
 from tfcompkit.ir.syntax import CONTROL, Raw
-from tfcompkit.ir.views import Op, Value
+from tfcompkit.ir.views import Op, Value, op_at
 
 LONGEST_EDITABLE = 2_000
 COMMON_OPS = {
@@ -134,11 +134,7 @@ def attribute_controls(op: Op) -> list[Control]:
 def reference(value: Value) -> str:
     """A name by which an edit can find a value again."""
     if value.op:
-        return (
-            f"{Op(value.program, int(value._structure.wrapped[value.op._index])).name}:{value.position}".removesuffix(
-                ":0"
-            )
-        )
+        return f"{op_at(value.program, value.op._index).name}:{value.position}".removesuffix(":0")
     return value.name
 
 
@@ -147,7 +143,7 @@ def _data_operands(op: Op) -> list[Value]:
 
 
 def producer(value: Value) -> Op | Value:
-    return Op(value.program, int(value._structure.wrapped[value.op._index])) if value.op else value
+    return op_at(value.program, value.op._index) if value.op else value
 
 
 def _users(op: Op) -> list[Op]:

@@ -29,9 +29,9 @@ class Version(NamedTuple):
 
 
 class Exploration:
-    def __init__(self, program: Program, lenses: list[Lens[Any]], view: str, other: Program | None) -> None:
+    def __init__(self, program: Program, lenses: list[Lens[Any]], other: Program | None) -> None:
         self.history, self.at = [Version(program)], 0
-        self.lenses, self.view, self.other = lenses, view, other
+        self.lenses, self.view, self.other = lenses, "graph", other
         self.keys: list[str] = []  # the selection, kept by name so that it outlasts edits
         self.folds: dict[str, bool] = {}
         self.previous: Program | None = None  # the program before the last change, which the picture marks
@@ -74,7 +74,8 @@ class Exploration:
         program = self.program
         for edit in edits:
             program = edit.apply(program)
-        Comparison(self.program, program, self.lenses)  # an analysis may refuse it
+        for lens in self.lenses:
+            lens.result(program)  # which may refuse the program
         self.history[self.at + 1 :] = [Version(program, edits)]
         self.go_to(self.at + 1)
 
@@ -198,8 +199,8 @@ class Exploration:
             self.folds |= {item.key: True for item in drawn.items if item.kind == "open" and self.keys}
             return drawn
         centre = self._focus(program) if self.stepping else self._things(self._centre, program)
-        leads = [ops for lens in self.lenses for _, ops in lens.leads(lens.result(program))]
         if not centre and not self._things(self._near, program):
+            leads = [ops for lens in self.lenses for _, ops in lens.leads(lens.result(program))]
             centre = [*(leads[0][-1:] if leads else program.ops[-1:])]
         path = [op for why in whys for op in why.path[:16] if op.program is program]
         near = picture.nearby(program, centre, [(lens, lens.result(program)) for lens in self.lenses])

@@ -14,7 +14,7 @@ from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import MODULE, SCAFFOLDING
 from tfcompkit.ir.syntax import CONTROL
-from tfcompkit.ir.views import Op, Value
+from tfcompkit.ir.views import Op, Value, op_at
 from tfcompkit.view import editing
 from tfcompkit.view.editing import Control
 from tfcompkit.view.figure import Results
@@ -165,5 +165,5 @@ def _line(program: Program, text: str, op: int) -> tuple[str, str, int | None]:
     text = text if len(text) <= LONGEST_LINE else text[:LONGEST_LINE] + " ..."
     if op < 0:
         return text, "", None
-    view = Op(program, int(program._structure.wrapped[op]))
+    view = op_at(program, op)
     return text, key_of(view) if view.type != MODULE else "", view.line

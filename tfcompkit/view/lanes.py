@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfcompkit.analysis.accesses import UNKNOWN
-from tfcompkit.analysis.ordering import access_log, lone_resources, region_of
+from tfcompkit.analysis.ordering import access_log, has_peers, lone_resources, region_of
 from tfcompkit.analysis.resources import resource_name
 from tfcompkit.analysis.why import counted
 from tfcompkit.ir import queries
@@ -27,9 +27,7 @@ class Lanes(Scene):
         super().__init__(program)
         self.layout, self.chips = Layout(0, 0, {}), dict[int, dict[int, Item]]()
         structure, log = self.structure, access_log(program)
-        parents = structure.parent[log.op]
-        alone = (structure.wrapped[parents] != parents) | (structure.body_graph[parents] == log.op)
-        shown = where(~alone & ~structure.is_a(FETCH, YIELD)[log.op])
+        shown = where(has_peers(program) & ~structure.is_a(FETCH, YIELD)[log.op])
         regions, focused = region_of(program)[log.op[shown]], np.isin(structure.wrapped[log.op[shown]], focus)
         in_entry = structure.function[log.op[shown]] == queries.entry_function(program)
         sections = list(dict.fromkeys(np.concatenate([regions[in_entry], regions]).tolist()))

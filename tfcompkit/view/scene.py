@@ -14,7 +14,7 @@ from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import Ints, filled, flattened, ints, row, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import CONTROL_NUMBER, RETURN, SCAFFOLDING
-from tfcompkit.ir.views import Op, Value
+from tfcompkit.ir.views import Op, Value, op_at, thing_at
 
 COMFORTABLE = 30  # groups open by themselves up to this many boxes
 CROWDED = 45  # a group with more members than this is drawn without its constants
@@ -131,16 +131,14 @@ class Scene:
         return self._links(kind, self.place[before], after, before, state)
 
     def _links(self, kind: str, sources: Ints, after: Ints, before: Ints, state: str = "") -> list[Link]:
-        targets, wrapped = self.place[after], self.structure.wrapped
+        targets = self.place[after]
         drawn = where((sources >= 0) & (targets >= 0) & ((sources != targets) | (before == after)))
         _, firsts = np.unique(sources[drawn] * len(self.items) + targets[drawn], return_index=True)
         links = []
         for edge in drawn[np.sort(firsts)].tolist():
             source, target = self.items[sources[edge]], self.items[targets[edge]]
-            start = key_of(Op(self.program, int(wrapped[before[edge]]))) if before[edge] >= 0 else source.selects
-            links.append(
-                Link(kind, source.key, target.key, (start, key_of(Op(self.program, int(wrapped[after[edge]])))), state)
-            )
+            start = key_of(op_at(self.program, before[edge])) if before[edge] >= 0 else source.selects
+            links.append(Link(kind, source.key, target.key, (start, key_of(op_at(self.program, after[edge]))), state))
         return links
 
     def structure_links(self) -> list[Link]:
@@ -201,14 +199,14 @@ def _members(program: Program, group: Group) -> list[Group | Op]:
             key = f"scope:{quote(str(head), errors='surrogateescape')}:{group.key}"
             members.append(Group(key, f"{head}/", ints(inside), -1, f"{group.scope}{head}/"))
         else:
-            op = Op(program, int(structure.wrapped[inside[0]]))
+            op = op_at(program, inside[0])
             members.append(_op_group(op) if structure.first[op._index] < op._index else op)
     return members
 
 
 def _stretch(program: Program, group: Group, nodes: Ints, start: int, size: int) -> Group:
     part = nodes[start : start + size]
-    first, last = (Op(program, int(program._structure.wrapped[node])) for node in part[[0, -1]])
+    first, last = (op_at(program, node) for node in part[[0, -1]])
     title = f"lines {first.line:,} to {last.line:,}" if first.line and last.line else f"{first} to {last}"
     return Group(f"part:{start}:{group.key}", title, part, -1, group.scope)
 
@@ -321,7 +319,7 @@ def neighbours(program: Program, things: Sequence[Op | Value], edges: Sequence[t
             break
         found.update(dict.fromkeys(new[:room]))
         ring = [n for n in new if not is_hub[n]]
-    return [Op(program, n) if n < size else Value(program, n - size) for n in found]
+    return [thing_at(program, n) for n in found]
 
 
 def only(program: Program, things: Sequence[Op | Value]) -> Scene:

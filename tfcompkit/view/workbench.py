@@ -74,7 +74,7 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
 
     @property
     def code(self) -> str:
-        """Python that repeats the edits: it turns `program` into `edited`."""
+        """Python that repeats the edits: it makes the program `edited`."""
         return self._exploration.code()
 
     def select(self, *ops: object) -> None:
@@ -155,7 +155,7 @@ def explore(
     Pruning: 0 of 11 ops pruned
     """
     start, other = _empty() if program is None else _loaded(program), None if against is None else _loaded(against)
-    exploration = Exploration(start, chosen(show), "graph", other)
+    exploration = Exploration(start, chosen(show), other)
     exploration.select(_keys(start, select if isinstance(select, list | tuple) else [select]))
     exploration.set_view(view or exploration.best_view())
     return Workbench(exploration)

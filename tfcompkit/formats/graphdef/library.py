@@ -72,19 +72,27 @@ class Library:
         outer = [offset for offset, in_function in zip(self.offsets, starts) if not in_function]
         return {**found, "": outer} if len(outer) == len(self.graph_def.node) else {}
 
+    def _inputs(self, node: Node, graph: str, definition: Any) -> tuple[list[str], list[str]]:
+        """The texts of a node's data inputs, and the names of its control inputs."""
+        data, controls = list[str](), list[str]()
+        for text in map(str, definition.input):
+            if text[:1] == "^":
+                controls.append(text[1:])
+            elif controls:
+                self.refuse(
+                    node, graph, f"the data input '{text}' follows a control input: expected control inputs last"
+                )
+            else:
+                data.append(text)
+        return data, controls
+
     def main(self) -> Graph:
         nodes = self.nodes(self.graph_def.node, "", self._offsets_by_graph.get("", ()), {})
         for node, definition in zip(nodes, self.graph_def.node):
             if not NODE_NAME.fullmatch(node.name):
                 self.refuse(node, "", "expected a name made of letters, digits and _ . / > -")
-            for text in map(str, definition.input):
-                if text[:1] == "^":
-                    node.control_inputs.append(text[1:])
-                    continue
-                if node.control_inputs:
-                    self.refuse(
-                        node, "", f"the data input '{text}' follows a control input: expected control inputs last"
-                    )
+            data, node.control_inputs = self._inputs(node, "", definition)
+            for text in data:
                 name, colon, number = text.rpartition(":")
                 node.inputs.append(
                     (name, int(number)) if colon and number.isdecimal() and len(number) < 7 else (text, 0)
@@ -128,19 +136,13 @@ class Library:
         body = self.nodes(function.node_def, name, self._offsets_by_graph.get(name, ()), given)
         by_name, returned = {node.name: node for node in body}, schema.as_dict(function.ret)
         for node, definition in zip(body, function.node_def):
-            for text in map(str, definition.input):
-                if text[:1] == "^":
-                    node.control_inputs += (
-                        [n.name for n in arguments[text[1:]][:1]] if text[1:] in arguments else [text[1:]]
-                    )
-                elif node.control_inputs:
-                    self.refuse(
-                        node, name, f"the data input '{text}' follows a control input: expected control inputs last"
-                    )
-                else:
-                    node.inputs += _named_tensors(text, arguments, by_name) or self._no_tensors(
-                        node, name, text, arguments, by_name
-                    )
+            data, controls = self._inputs(node, name, definition)
+            for text in data:
+                node.inputs += _named_tensors(text, arguments, by_name) or self._no_tensors(
+                    node, name, text, arguments, by_name
+                )
+            for text in controls:
+                node.control_inputs += [n.name for n in arguments[text][:1]] if text in arguments else [text]
         for output, nodes in results.items():
             tensors = _named_tensors(str(returned.get(output, "")), arguments, by_name)
             for k, node in enumerate(nodes):
