@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from tfcompkit.ir.program import Program
+from tfcompkit.runtime.values import Skipped
 
 Trips = tuple[
     tuple[int, int], ...
@@ -77,9 +78,11 @@ class Trouble(NamedTuple):
 class Stop(Exception):
     """Raised at an op that cannot be carried out. It stops that op's device, or what follows from that op."""
 
-    def __init__(self, verdict: str, message: str) -> None:
+    def __init__(self, verdict: str, message: str, gap: Skipped | None = None) -> None:
         super().__init__(message)
-        self.verdict, self.message = verdict, message
+        self.verdict = verdict
+        self.message = message
+        self.gap = gap  # what the run was not given, if that is the cause
 
 
 class Machine(ABC):

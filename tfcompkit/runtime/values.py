@@ -12,10 +12,15 @@ from tfcompkit.ir.tensors import Array, widened
 
 @dataclass(frozen=True, repr=False)
 class Skipped:
-    """Data that the run does not have. `reason` completes "it depends on ...", and `op` is the row that it began at."""
+    """Data that the run does not have. `reason` completes "it depends on ...", and `op` is the row that it began at.
+
+    If an option of the run can supply it, `option` says which, and `name` what to give with it.
+    """
 
     op: int
     reason: str
+    option: str = ""
+    name: str | int = ""
 
     def __repr__(self) -> str:
         return "?"

@@ -118,7 +118,7 @@ class Setting:
 
     def input(self, name: str, value: int) -> Any:
         if name not in self._inputs:
-            return Skipped(self.plans.main, f"{name}, an input that was not given")
+            return Skipped(self.plans.main, f"{name}, an input that was not given", "inputs", name)
         return given_array(self._inputs[name], *tensors.described(Value(self.program, value).type), f"the input {name}")
 
     def arguments(self) -> dict[int, Any]:
@@ -135,9 +135,7 @@ class Setting:
         given = given.get(handle.name) if isinstance(given, Mapping) else given
         if given is None:
             is_outside = handle.name in self._passed.values() or self.options.compute == "control"
-            return (
-                Skipped(self.plans.main, f"{handle.name}, a variable whose value was not given") if is_outside else None
-            )
+            return handle.without_value() if is_outside else None
         held = self._types[handle.name].partition("resource<")[2][:-2] or self._types[handle.name]
         kind, sizes = tensors.described(held)
         kind = kind or np.dtype(np.float32 if np.asarray(given).dtype.kind == "f" else np.int32)
@@ -217,7 +215,8 @@ class Setting:
         if name in ops.SEMANTICS:
             return self._built_in(node, operands)
         if self.options.compute == "control":
-            return [Skipped(node.op, f"{Op(program, node.op)}, which tfcompkit cannot compute")] * len(node.results)
+            unknown = Skipped(node.op, f"{Op(program, node.op)}, which tfcompkit cannot compute", "ops", name)
+            return [unknown] * max(len(node.results), 1)  # the run must learn of it even if it has no result
         raise Op(program, node.op)._error(
             f"{Op(program, node.op)} cannot be run: tfcompkit does not know what {name} computes. "
             f"Say so with ops={{{name!r}: function}}, or skip it with compute='control'"

@@ -21,6 +21,9 @@ class Handle:
     name: str
     is_reference: bool = False
 
+    def without_value(self) -> Skipped:
+        return Skipped(-1, f"{self.name}, a variable whose value was not given", "variables", self.name)
+
     def __repr__(self) -> str:
         return f"handle of {self.name}"
 
@@ -67,6 +70,7 @@ class Store:
             raise Stop(
                 "fails",
                 f"the variable {handle.name} has no value yet. Give it one with variables={{{handle.name!r}: ...}}",
+                handle.without_value(),
             )
         return value
 
