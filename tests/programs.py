@@ -165,3 +165,10 @@ def odd_program(dialect):
         f' "tf.AssignVariableOp"(%v, %x) {{device = {odd}}} : ({HANDLE}, {FLOAT}) -> () loc({odd})\n'
         f' "tf.{odd[1:-1].replace(" ", "")}"() : () -> ()\n return\n}}'.replace("\\0A", "")
     )
+
+
+def with_weights(size):
+    """A constant of so many floats, written as TensorFlow writes a large one."""
+    g = tk.Builder()
+    value = tk.Raw(f'dense<"0x{"0000803F" * size}"> : tensor<{size}xf32>')
+    return g.build(g.Neg(g.Const(value=value, types=f"tensor<{size}xf32>", name="weights"), name="out"))

@@ -23,6 +23,7 @@ SETTINGS = {
     "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
 KERNEL_IS_IDLE = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+FIRST_CELL = "jupyterapp.shell.currentWidget.content.model.cells.get(0)"
 expect.set_options(timeout=15_000)
 
 
@@ -95,22 +96,25 @@ class Lab:
 
     scale = 1
 
-    def scratch(self, **size):
+    def scratch(self, *sources, **size):
         name = f"scratch{next(self.numbers)}.ipynb"
-        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("")])
+        notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, sources or [""])])
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         nbformat.write(notebook, self.folder / name)
         self.open(name, **size)
+        return name
 
     def command(self, name, **arguments):
         self.page.evaluate("([name, args]) => jupyterapp.commands.execute(name, args).then(() => 0)", [name, arguments])
 
-    def explore(self, code):
-        """Run code in the first cell, and return the workbench that it shows."""
-        self.page.evaluate(
-            "code => jupyterapp.shell.currentWidget.content.model.cells.get(0).sharedModel.setSource(code)",
-            f"import tfcompkit as tk\n{code}",
-        )
+    def explore(self, code, afresh=True):
+        """Run code in the first cell, by default without that cell's edits, and return the workbench that it shows."""
+        self.page.evaluate(f"code => {FIRST_CELL}.sharedModel.setSource(code)", f"import tfcompkit as tk\n{code}")
+        if afresh:
+            self.page.evaluate(f"{FIRST_CELL}.deleteMetadata('tfcompkit')")
+        return self.run_all()
+
+    def run_all(self):
         self.command("notebook:run-all-cells")
         bench = Bench(self.page, self.page.locator(".tfk").first)
         expect(bench(".tfk-why h4")).to_be_visible()

@@ -1,7 +1,6 @@
 """The report, the upload control, and the kernels that the lessons show."""
 
 import ast
-from types import SimpleNamespace
 
 import pytest
 
@@ -21,20 +20,23 @@ def test_a_report_names_the_fault():
     assert "random_uniform" in tk.report(tk.example("mask_random_lengths.graphdef")).faults[0]
 
 
-def test_a_bad_upload_is_explained_and_leaves_the_last_good_program():
+def test_a_bad_upload_is_explained_and_leaves_nothing_of_the_last_file():
     control = tk.upload()
 
     def pick(name, text):
-        control._picked(SimpleNamespace(new=[SimpleNamespace(name=name, content=memoryview(text.encode()))]))
+        data = text.encode()
+        for part in (data[:5], data[5:]):
+            control._receive({"id": 1, "name": name, "size": len(data)}, [memoryview(part)])
 
     with pytest.raises(tk.InputError, match="no file has been opened"):
         control.program  # noqa: B018
     pick("step.mlir", tk.to_mlir(training_step()))
-    good = control.program
-    assert control.children[-1].program is good
+    assert control.children[-1].program is control.program
     pick("<b>.mlir", "func.func @f(")
     assert "&lt;b&gt;.mlir:1:14: expected" in control._status.value
-    assert control.program is good
+    assert len(control.children) == 1
+    with pytest.raises(tk.InputError, match="was not opened"):
+        control.program  # noqa: B018
 
 
 @pytest.mark.parametrize("analysis", KERNELS)

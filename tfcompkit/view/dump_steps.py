@@ -54,6 +54,8 @@ class DumpSteps(Passes):
         self.number = max(int(value), 0)
         self.program = self._read(self.number) or self.program
         assert self.program
+        if self.number not in self.faults:
+            self.module_name = f"{self.number} {self.modules.names[self.number]}"
         before = self._read(self.number - 1) if self.number and self.number not in self.faults else None
         before = before if before and before.dialect == self.program.dialect else self.program
         self._step = Step(self.modules.names[self.number], before, self.program)

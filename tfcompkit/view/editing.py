@@ -1,11 +1,13 @@
 """The workbench's controls. Each stands for calls of Program's own methods, so any edit can be shown as code."""
 
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
 from tfcompkit.formats.content import Content
 from tfcompkit.formats.files import load
+from tfcompkit.formats.text import to_text
 from tfcompkit.ir import edits, inference, queries, registry, syntax
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.facts import op_table
@@ -13,8 +15,11 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import FUNCTION, SCAFFOLDING, SINK, SOURCE
 from tfcompkit.ir.syntax import CONTROL, Raw
 from tfcompkit.ir.views import Op, Value, op_at
+from tfcompkit.view.text_edits import Splice, spliced, splices
 
 LONGEST_EDITABLE = 2_000
+LONGEST_QUOTED = 20_000  # characters of a program's text
+TEXT_EDITS = ("load", "splice")
 COMMON_OPS = {
     "VarHandleOp": "a variable",
     "ReadVariableOp": "read a variable",
@@ -40,14 +45,19 @@ class Edit(NamedTuple):
     keywords: Mapping[str, Any] = {}
 
     def apply(self, program: Program) -> Program:
-        if self.method == "load":
-            # As it stands: a stray word that was typed here is a mistake, and not a banner.
-            return load(Content(self.arguments[0], "text"), facts_from=program)
-        return getattr(program, self.method)(*self.arguments, **self.keywords)
+        if self.method not in TEXT_EDITS:
+            return getattr(program, self.method)(*self.arguments, **self.keywords)
+        text = self.arguments[0] if self.method == "load" else _spliced_text(program, *self.arguments)
+        # As it stands: a stray word that was typed here is a mistake, and not a banner.
+        return load(Content(text, "text"), facts_from=program)
 
-    def code(self) -> str:
+    def code(self, dialect: str) -> str:
         if self.method == "load":
             return f"edited = tk.load(\n{text_code(self.arguments[0])},\n    facts_from=edited,\n)"
+        if self.method == "splice":
+            lines = [f"text = text[:{start}] + {new!r} + text[{end}:]" for start, end, new in self.arguments[1]]
+            printer = "to_hlo" if dialect == "hlo" else "to_mlir"
+            return "\n".join([f"text = tk.{printer}(edited)", *lines, "edited = tk.load(text, facts_from=edited)"])
         plain = all(key.isidentifier() and key not in ("in", "is", "if", "class", "from") for key in self.keywords)
         keywords = (
             [f"{key}={_code(value)}" for key, value in self.keywords.items()]
@@ -55,6 +65,23 @@ class Edit(NamedTuple):
             else [f"**{_code(self.keywords)}"]
         )
         return f"edited = edited.{self.method}({', '.join([*map(_code, self.arguments), *keywords])})"
+
+
+def text_edit(old: str, new: str) -> Edit:
+    """Of a long text only the changes, which keeps the weights out of the notebook and of "copy as code"."""
+    if len(new) <= LONGEST_QUOTED:
+        return Edit("load", (new,))
+    return Edit("splice", (_checksum(old), splices(old, new)))
+
+
+def _checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="surrogatepass"))
+
+
+def _spliced_text(program: Program, checksum: int, changes: Sequence[Splice]) -> str:
+    if _checksum(text := to_text(program)) != checksum:
+        raise InputError("the text is not the one that this edit was made in")
+    return spliced(text, changes)
 
 
 def text_code(text: str) -> str:

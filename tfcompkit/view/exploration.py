@@ -15,7 +15,7 @@ from tfcompkit.ir.views import Op, Value
 from tfcompkit.view import inspector, picture, scene, svg, timeline
 from tfcompkit.view.comparison import Comparison
 from tfcompkit.view.dump_steps import DumpSteps
-from tfcompkit.view.editing import Edit
+from tfcompkit.view.editing import Edit, text_edit
 from tfcompkit.view.figure import Figure, Layouts
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.layout import Layout
@@ -25,6 +25,7 @@ from tfcompkit.view.passes import Passes
 from tfcompkit.view.player import Player
 from tfcompkit.view.recipes import starting_lines
 from tfcompkit.view.scene import found_by_key, key_of, plain
+from tfcompkit.view.text_edits import FoldedText, refuse_if_too_long
 
 EDITABLE_UP_TO = 30_000  # rows
 
@@ -78,7 +79,7 @@ class Exploration:
         return self._things(self.keys)
 
     def code(self) -> str:
-        lines = [edit.code() for version in self.history[1 : self.at + 1] for edit in version.edits]
+        lines = [edit.code(self.program.dialect) for version in self.history[1 : self.at + 1] for edit in version.edits]
         return "\n".join([*starting_lines(self.history[0].program), *lines]) + "\n"
 
     def text(self) -> str:
@@ -86,7 +87,7 @@ class Exploration:
             raise InputError(
                 "this program is too large to edit as text here: use tfcompkit.save, an editor and tfcompkit.load"
             )
-        return to_text(self.program)
+        return FoldedText(to_text(self.program)).text
 
     # Changes to the program.
 
@@ -131,8 +132,17 @@ class Exploration:
             self.apply([Edit("with_landmark", (name, when))])
 
     def rewrite(self, text: str) -> None:
-        if text != self.text():
-            self.apply([Edit("load", (text,))])
+        refuse_if_too_long(text)
+        folded = FoldedText(old := to_text(self.program))
+        if text == folded.text:
+            return
+        try:
+            self.apply([text_edit(old, folded.unfolded(text))])
+        except InputError as error:
+            if error.line and error.column:
+                line = "".join(text.split("\n")[error.line - 1 : error.line])
+                error.column = folded.column_in(line, error.column)
+            raise
 
     # Changes to what is shown.
 

@@ -2,6 +2,7 @@
 
 import random
 import time
+from contextlib import suppress
 from typing import Any
 
 from tfcompkit.analysis.why import counted
@@ -50,6 +51,17 @@ class Player:
                 self._rerun(steps, at_end)
             except InputError as error:
                 self.options, self.whole, self.now, self.refusal = options, None, None, error.message
+
+    def resume(self, program: Program, schedule: list[Pick], steps: int, capacity: int) -> None:
+        """Take up a run that was left after so many steps of this schedule."""
+        if program.dialect == "hlo":
+            self.options["capacity"] = capacity
+        self.program, self.picked = program, schedule
+        with suppress(InputError):  # `follow` will say why it cannot be run
+            self.whole = self.now = None
+            self._rerun(len(schedule), at_end=True)
+            if schedule and self.whole:
+                self.now = self.whole.at(min(steps, len(self.whole)))
 
     def _rerun(self, steps: int, at_end: bool) -> None:
         begun, self.refusal = run(self.program, schedule=[], **self.options), ""

@@ -11,7 +11,7 @@ from tfcompkit.view.picture import Picture
 from tfcompkit.view.recording import Recording
 
 PAGE = Path(__file__).with_name("page")
-SCRIPTS = ("dom.js", "canvas.js", "source.js", "panel.js", "toolbar.js", "player.js", "passes.js", "main.js")
+PANES = ("canvas.js", "source.js", "panel.js", "toolbar.js", "player.js", "passes.js")
 STATES, SMALL = 400, 60  # so many states are recorded of a program of so many ops, and fewer of a larger one
 DOCUMENT = """<!doctype html>
 <html lang="en">
@@ -31,8 +31,12 @@ if (matchMedia("(prefers-color-scheme: dark)").matches) document.documentElement
 """
 
 
+def joined(*names: str) -> str:
+    return "\n".join((PAGE / name).read_text(encoding="utf-8") for name in names)
+
+
 def script(*more: str) -> str:
-    return "\n".join((PAGE / name).read_text(encoding="utf-8") for name in (*SCRIPTS, *more))
+    return joined("dom.js", "notebook.js", *PANES, "main.js", *more)
 
 
 def stylesheet() -> str:

@@ -1,7 +1,8 @@
 """The workbench widget. It carries messages between the page and an Exploration, and holds no logic of its own."""
 
+import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import anywidget
@@ -12,7 +13,7 @@ from tfcompkit.formats.files import as_program
 from tfcompkit.formats.modules import Modules, modules
 from tfcompkit.ir import lookup
 from tfcompkit.ir.builder import Builder
-from tfcompkit.ir.errors import InputError, printable
+from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo.program import HloProgram, Position
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
@@ -25,7 +26,9 @@ from tfcompkit.runtime.search import Search
 from tfcompkit.view import inspector, static
 from tfcompkit.view.dump_steps import DumpSteps
 from tfcompkit.view.exploration import Exploration
+from tfcompkit.view.keeping import Keeper, running_cell
 from tfcompkit.view.lenses import Show, chosen
+from tfcompkit.view.messages import Parts, sendable
 from tfcompkit.view.passes import Passes, start_of
 from tfcompkit.view.picture import Picture, mime_bundle
 from tfcompkit.view.scene import key_of
@@ -51,15 +54,6 @@ ACTIONS = (
 )
 
 
-def _sendable(value: Any) -> Any:
-    """Text from a file may hold bytes that are not UTF-8, which a message cannot carry."""
-    if isinstance(value, dict):
-        return {key: _sendable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_sendable(item) for item in value]
-    return printable(value) if isinstance(value, str) and not value.isascii() else value
-
-
 class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
     """The live view that `explore` returns."""
 
@@ -67,11 +61,13 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
     _css = static.stylesheet()
     _page = traitlets.Dict().tag(sync=True)
     _source: Any = traitlets.List().tag(sync=True)
+    _kept = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, exploration: Exploration) -> None:
-        super().__init__(_page=_sendable(exploration.model()), _source=_sendable(exploration.source()))
-        self._exploration = exploration
-        self.on_msg(lambda _, message, __: self._receive(message))
+    def __init__(self, exploration: Exploration, keeper: Keeper | None = None) -> None:
+        self._exploration, self._parts = exploration, Parts()
+        self._keeper = keeper or Keeper(running_cell())
+        super().__init__(**self._traits_now())
+        self.on_msg(lambda _, message, buffers: self._receive(message, buffers))
 
     @property
     def program(self) -> Program:
@@ -116,16 +112,27 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
             raise InputError(f"states is {states!r}: expected a whole number from 0")
         disk.write(path, static.document(self._exploration, states).encode())
 
-    def _repaint(self) -> None:
-        source, page = _sendable(self._exploration.source()), _sendable(self._exploration.model())
-        with self.hold_sync():
-            self._source, self._page = source, page
+    def _traits_now(self) -> dict[str, Any]:
+        state = self._exploration
+        self._keeper.welcome(state)
+        drawn = {"_source": state.source(), "_page": state.model()}
+        return sendable(drawn | {"_kept": self._keeper.keep(state)})  # last, so that a step that fails is not kept
 
-    def _receive(self, message: dict[str, Any]) -> None:
+    def _repaint(self) -> None:
+        with self.hold_sync():
+            for name, value in self._traits_now().items():
+                setattr(self, name, value)
+
+    def _receive(self, message: dict[str, Any], buffers: Sequence[memoryview] = ()) -> None:
         """Carry out an action or answer a question. Either way the page gets a reply, which may be an error."""
+        if buffers:
+            if (whole := self._parts.joined(message, buffers)) is None:
+                return
+            message = json.loads(whole)
         state, name, arguments = self._exploration, message["name"], message["arguments"]
+        offers = {"take_offer": self._keeper.take_offer, "discard_offer": self._keeper.discard_offer}
         questions: dict[str, Any] = {
-            "search": lambda text: _sendable(search(state.program, text)),
+            "search": lambda text: sendable(search(state.program, text)),
             "op_types": lambda: inspector.op_types(state.program),
             "text": state.text,
             "code": state.code,
@@ -137,13 +144,16 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
             if name in ACTIONS:
                 getattr(state, name)(*arguments)
                 self._repaint()
+            elif name in offers:
+                offers[name](state)
+                self._repaint()
             else:
                 reply["answer"] = questions[name](*arguments)
         except BaseException as error:
             vars(state).update(vars(last_good))
             words = "it was interrupted" if isinstance(error, KeyboardInterrupt) else f"tfcompkit failed with {error!r}"
             fault = error if isinstance(error, InputError) else InputError(words)
-            reply["error"] = _sendable({"message": fault.message, "line": fault.line, "column": fault.column})
+            reply["error"] = sendable({"message": fault.message, "line": fault.line, "column": fault.column})
             if not isinstance(error, InputError | KeyboardInterrupt):
                 raise
         finally:

@@ -21,7 +21,10 @@ function render({ model, el }) {
       root.setAttribute("aria-busy", true);
       const start = performance.now();
       clock ??= setInterval(() => (working.textContent = `Working… ${Math.round((performance.now() - start) / 1000)} s`), 1000);
-      model.send({ id, name, arguments: args });
+      const message = { id, name, arguments: args };
+      const whole = new Blob([JSON.stringify(message)]);
+      if (whole.size > PART) sendInParts(model, { id }, whole);
+      else model.send(message);
       return new Promise((resolve) => waiting.set(id, resolve));
     },
     async ask(name, ...args) {
@@ -36,12 +39,13 @@ function render({ model, el }) {
     /** While the text is being edited, any other edit would be lost when it is applied. */
     lock(on) {
       root.classList.toggle("tfk-writing", on);
-      for (const part of root.querySelectorAll(".tfk-toolbar, .tfk-transport, .tfk-drawing, .tfk-panel")) part.inert = on;
+      for (const part of root.querySelectorAll(".tfk-toolbar, .tfk-transport, .tfk-drawing, .tfk-kept, .tfk-panel")) part.inert = on;
     },
     announce: (text) => (spoken.textContent = text ?? ""),
   };
   const [canvas, source, panel] = [makeCanvas(bench), makeSource(bench), makePanel(bench)];
   const [toolbar, player, passes] = [makeToolbar(bench, canvas), makePlayer(bench), makePasses(bench)];
+  const keeper = makeKeeper(bench, model);
 
   function show() {
     const page = model.get("_page");
@@ -87,14 +91,15 @@ function render({ model, el }) {
   root.append(
     toolbar.element, player.element, passes.bar,
     h(".stage", {}, passes.list, h(".drawing", {}, panel.strip, canvas.element, legend), source.element, passes.diff, toolbar.sheet, working),
-    news, solved, panel.element, spoken);
+    news, solved, keeper.element, panel.element, spoken);
   const first = model.get("_page"); // the height is settled once, so that no edit moves the page
   root.classList.toggle("tfk-tall", first.view === "graph" && first.picture.height > 600 && first.picture.height > first.picture.width * 0.8);
   el.append(root);
-  const handlers = { "change:_page": show, "change:_source": fill, "msg:custom": receive };
+  const handlers = { "change:_page": show, "change:_source": fill, "change:_kept": keeper.show, "msg:custom": receive };
   for (const [event, handler] of Object.entries(handlers)) model.on(event, handler);
   fill();
   show();
+  keeper.show();
   requestAnimationFrame(() => source.show(model.get("_page")));
   return () => {
     for (const [event, handler] of Object.entries(handlers)) model.off(event, handler);
