@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -10,6 +11,7 @@ import tfcompkit as tk
 from tests.programs import CORPUS, GRAPHS, MODULES, exchange, stale_read, swap, training_step
 from tfcompkit.cli import main
 from tfcompkit.course.lab import copy_notebooks
+from tfcompkit.formats.text import plain_text
 
 
 @pytest.fixture
@@ -122,7 +124,7 @@ def test_verify_lists_faults_and_exits_with_1(run):
 
 
 def test_dataflow_under_each_landmark(run):
-    tk.save(exchange("before"), "old.hlo")
+    Path("old.hlo").write_text(plain_text(exchange("before")))
     assert run("dataflow", "old.hlo")[0] == 2
     assert json.loads(run("dataflow", "old.hlo", "--landmark", "before", "--json")[1])["count"] == 10
     tk.save(exchange(), "new.hlo")

@@ -67,7 +67,7 @@ def parser() -> argparse.ArgumentParser:
             )
         if landmark:
             added.add_argument("--landmark", choices=LANDMARKS[landmark], help="answer as an older TensorFlow did")
-        added.set_defaults(change=landmark or "effects", landmark="today")
+        added.set_defaults(change=landmark or "effects", landmark=None)
         added.add_argument("--json", action="store_true", help="print JSON")
         if landmark == "tokens":
             added.set_defaults(feed=None, fetch=None, signature=None, tags=None)
@@ -221,7 +221,7 @@ def read(options: argparse.Namespace) -> Any:
         options.fetch = None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        dated = options.landmark in ("before", "after") and content.format == "hlo"
+        dated = options.landmark in LANDMARKS["tokens"] and content.format == "hlo"
         program = tk.load(content, landmark=options.landmark if dated else None, **ends)
     if options.file.startswith("example:") and name:
         note_recipe(program, "example", options.file.removeprefix("example:"), ends)
@@ -234,6 +234,8 @@ def read(options: argparse.Namespace) -> Any:
     if peers := [checked(tk.load(content_of(*_source(peer))), "hlo") for peer in getattr(options, "peer", ())]:
         program = group_of([checked(program, "hlo"), *peers])
     checked(program, {"tokens": "hlo", "consts": "tf", "bridge": "tf"}.get(options.change))
+    if options.landmark is None:  # as it was saved
+        return program
     return program.with_landmark("tokens" if program.dialect == "hlo" else options.change, options.landmark)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import MODULES, entry, exchange, names, random_module
+from tfcompkit.formats.text import plain_text
 
 FILES = sorted([*MODULES.glob("real/*.hlo.gz"), *MODULES.glob("random/*.hlo")])
 
@@ -114,7 +115,7 @@ def test_an_error_has_its_place(body, column, message):
 
 
 def test_old_text_is_pointed_to_the_landmark():
-    text = tk.to_hlo(exchange("before"))
+    text = plain_text(exchange("before"))
     assert "landmark 'before'" in repr(tk.verify(tk.load(text)))
     with pytest.raises(tk.InputError, match="landmark 'before'"):
         tk.load(text.replace("main {", "main () -> f32[4] {").replace("ROOT ", "").replace("back =", "ROOT back ="))

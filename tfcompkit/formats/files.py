@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tfcompkit.formats import disk
+from tfcompkit.formats import disk, overlay
 from tfcompkit.formats.content import HLO_TEXT, Content, Stored, chosen, parts_of, path_of
 from tfcompkit.formats.foreign import refuse_stablehlo
 from tfcompkit.formats.graphdef.live import from_object
 from tfcompkit.formats.graphdef.model import GraphDef, Names
+from tfcompkit.formats.hlo import overlay as hlo_overlay
 from tfcompkit.formats.hlo.live import hlo_text
 from tfcompkit.formats.hlo.writer import to_hlo
 from tfcompkit.formats.mlir.reader import read_mlir
@@ -47,7 +48,7 @@ def load(
     `landmark="before"` reads HLO whose transfers have the shapes of before July 2018; it may also be "after".
     `tags` chooses a meta graph, by default the first. For `feeds`, `fetches` and `signature`, see `GraphDef.program`.
     A string is text if it has a line break or a brace and no file has that name. `name` is what errors call it.
-    Files hold no landmarks or changed facts; `facts_from` carries them over from an earlier form of the program.
+    A saved program comes back with its landmarks and changed facts. `facts_from` adds those of an earlier form of it.
 
     >>> import tfcompkit as tk
     >>> tk.load('func.func @f() { "tf.NoOp"() : () -> ()  return }')
@@ -77,18 +78,28 @@ def load(
         from tfcompkit.formats.hlo.reader import read_hlo  # its patterns take a while to compile
 
         earlier = "today" if facts_from is None else checked(facts_from, "hlo").landmark("tokens")
-        program = read_hlo(found, landmark or earlier)
+        program = hlo_overlay.extracted(read_hlo(found, landmark, earlier))
     else:
         refuse_stablehlo(found)
-        program = read_mlir(found)
+        program = overlay.extracted(read_mlir(found))
     if facts_from is not None:
-        carried = with_facts_of(program, checked(facts_from, program.dialect))
-        return replace(carried, _facts=carried._facts.with_landmark("tokens", landmark)) if landmark else carried
+        return _over_facts_of(program, checked(facts_from, program.dialect))
     if path := path_of(source):
         ends = {"feeds": feeds, "fetches": fetches, "signature": signature, "tags": tags}
         options = {**ends, "module": module, "format": format, "landmark": landmark}
         note_recipe(program, "load", path, options)
     return program
+
+
+def _over_facts_of(program: Program, earlier: Program) -> Program:
+    """Where both have a say, the program's own facts hold."""
+    carried = with_facts_of(program, earlier)
+    facts = overlay.with_module_part(carried._facts, overlay.of_module(program))
+    for op, changes in overlay.of_ops(program).items():
+        facts = facts.with_changes(int(program._structure.ops.id[op]), changes)
+    if program.dialect == "hlo":
+        facts = facts.with_landmark("tokens", program.landmark("tokens"))
+    return replace(carried, _facts=facts)
 
 
 def as_program(thing: Any) -> Program:
@@ -163,6 +174,8 @@ def _read(
 @working("Saving")
 def save(program: Program, path: str | os.PathLike[str]) -> None:
     """Write a program as MLIR or HLO text, gzipped if the name ends in .gz. A file that is there is replaced.
+
+    Landmarks, changed facts, and op types and resource kinds of your own are saved with it.
 
     >>> import tempfile, tfcompkit as tk
     >>> with tempfile.TemporaryDirectory() as folder:

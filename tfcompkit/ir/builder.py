@@ -172,7 +172,8 @@ class Builder:
 
     def declare_op(self, name: str, /, **facts: Any) -> None:
         """Declare an op type of your own, with facts as for `Program.with_facts`. Give its results with `types=`."""
-        self._module.facts = self._module.facts.with_changes(registry.new_type(name), facts)
+        op_type = registry.new_type(name)
+        self._module.facts = registry.with_facts(self._module.facts, op_type, op_type, facts)
 
     def declare_resource_kind(self, name: str, *, lone: bool = False) -> None:
         """As `Program.with_resource_kind`."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfcompkit.ir import inference, lookup, queries, registry, syntax
 from tfcompkit.ir.draft import BARE, Draft
-from tfcompkit.ir.errors import InputError, one_of
+from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import Flags, Ints, flattened, ints, row, where
 from tfcompkit.ir.structure import (
     CONTROL_NUMBER,
@@ -64,14 +64,9 @@ def facts_target(program: Program, target: object) -> str | int:
 
 
 def with_facts(program: Program, target: str | int, changes: Mapping[str, Any]) -> Program:
-    structure, facts = program._structure, program._facts.with_changes(target, changes)
-    op_type, op_id = (
-        (target, -1) if isinstance(target, str) else (structure.type_of(structure.row_of_id[target]), target)
-    )
-    if "const_inputs" in changes and (found := registry.signature(op_type)) and found.inputs is not None:
-        for name in facts.of(op_type, op_id).const_inputs:
-            one_of(name, [argument.name for argument in found.inputs], f"an input of {op_type}")
-    return replace(program, _facts=facts)
+    structure = program._structure
+    op_type = target if isinstance(target, str) else structure.type_of(structure.row_of_id[target])
+    return replace(program, _facts=registry.with_facts(program._facts, target, op_type, changes))
 
 
 def with_attributes(program: Program, op: int, changes: Mapping[str, Any]) -> Program:

@@ -151,7 +151,7 @@ class Program(Shown):
         >>> program.with_op_type("Beep", must_execute=True).with_op("Beep", name="beep")["beep"].facts.must_execute
         True
         """
-        return replace(self, _facts=self._facts.with_changes(registry.new_type(name), facts))
+        return edits.with_facts(self, registry.new_type(name), facts)
 
     def with_resource_kind(self, name: str, *, lone: bool = False) -> Program:
         """Declare a kind of resource. A `lone` one, like Send, is not ordered against ops of unknown effect.

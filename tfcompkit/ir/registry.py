@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tfcompkit.ir import syntax
-from tfcompkit.ir.errors import InputError, did_you_mean
-from tfcompkit.ir.facts import RETIRED, op_table
+from tfcompkit.ir.errors import InputError, did_you_mean, one_of
+from tfcompkit.ir.facts import RETIRED, Facts, op_table
 from tfcompkit.ir.syntax import Raw
 
 EXECUTOR_OPS = ("Switch", "_SwitchN", "Merge", "Enter", "Exit", "LoopCond", "ControlTrigger")
@@ -122,6 +122,16 @@ def required_attributes(op_type: str) -> dict[str, object]:
     return values | (
         {"is_stateless": False} if op_type.removesuffix("Region") in ("tf.If", "tf.Case", "tf.While") else {}
     )
+
+
+def with_facts(facts: Facts, target: str | int, op_type: str, changes: Mapping[str, Any]) -> Facts:
+    """Change the facts of an op type, or of the op with this id. Const inputs must be inputs of that type."""
+    changed = facts.with_changes(target, changes)
+    found = signature(op_type)
+    if "const_inputs" in changes and found and found.inputs is not None:
+        for name in changed.of(op_type, -1 if isinstance(target, str) else target).const_inputs:
+            one_of(name, [argument.name for argument in found.inputs], f"an input of {op_type}")
+    return changed
 
 
 def new_type(name: str) -> str:

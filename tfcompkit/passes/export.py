@@ -7,9 +7,9 @@ from typing import Any
 
 from tfcompkit.analysis.effects import effects
 from tfcompkit.analysis.ordering import effect_edges
-from tfcompkit.formats.graphdef import schema, values, writer
+from tfcompkit.formats.graphdef import overlay, schema, values, writer
 from tfcompkit.formats.graphdef.graphs import Kind, Node
-from tfcompkit.formats.graphdef.importer import CONTROL_FLOW, GRADIENT, IS_ARG, Tensor
+from tfcompkit.formats.graphdef.importer import CONTROL_FLOW, GRADIENT, IS_ARG, Ends, Tensor
 from tfcompkit.formats.graphdef.library import NODE_NAME
 from tfcompkit.formats.graphdef.model import GraphDef
 from tfcompkit.formats.graphdef.signatures import Fault, kind_of
@@ -21,6 +21,7 @@ from tfcompkit.ir.progress import working
 from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, ISLAND, SIGNATURE, SINK, SOURCE, UNBUILT
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.passes.islands import break_up_islands
+from tfcompkit.passes.prune import is_exempt
 
 CALLS = {"tf.LegacyCall": "f", "func.call": "callee"}
 RENAMED = {"arith.constant": "Const", SOURCE: "NextIteration", SINK: "NextIteration"}
@@ -73,6 +74,7 @@ class Exporter:
         structure = program._structure
         if (structure.is_a(ISLAND) & (structure.wrapped == structure.rows)).any():
             program = break_up_islands(program).program
+        program = overlay.on_nodes(program)
         self.program, self.structure, self.rename = program, program._structure, rename
         self.main, self.writer = queries.entry_function(program), writer.Writer()
         if self.main < 0:
@@ -82,6 +84,7 @@ class Exporter:
         self.symbols = {name: op for (_, name), op in queries.symbols(program).items() if op in functions}
         self.names: dict[str, str] = {}
         self.pending: list[int] = []
+        self.targets: list[str] = []  # of the main graph
         self.kind = cache(self._kind)
 
     def function_name(self, symbol: str) -> str:
@@ -225,9 +228,9 @@ class Exporter:
 
     def message(self, every_function: bool) -> Any:
         """Unless `every_function`, the library has only those that the main graph can reach."""
-        nodes, targets = self.closed(self.main)
+        nodes, self.targets = self.closed(self.main)
         for node in nodes[-1:]:
-            node.control_inputs += targets * (node.op == "_Retval")
+            node.control_inputs += self.targets * (node.op == "_Retval")
         for symbol, op in self.symbols.items():
             if every_function and op != self.main:
                 self.function_name(symbol)
@@ -247,16 +250,31 @@ def _node_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
+def _beyond_nodes(program: Program, targets: list[str]) -> overlay.Main:
+    main = queries.entry_function(program)
+    has_results = bool(queries.signature(program, main)[1])
+    is_open = is_exempt(program, main) and program._structure.body_graph[main] >= 0
+    implied = has_results or (is_open and not targets)
+    signature = str(queries.attribute(program, main, SIGNATURE, ""))
+    return overlay.Main(None if implied else targets, bool(is_open and (has_results or targets)), signature)
+
+
 @working("Exporting")
 def to_graphdef(program: Program) -> GraphDef:
     """The main function as a GraphDef's graph, and the other functions as its library. It has a `save`.
 
     Effect edges become control edges where the order was implied: in a flat function, or an island of several ops.
+    Landmarks and changed facts go into attributes. Facts that no node can hold are refused.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()
     >>> tk.to_graphdef(g.build(g.Neg(g.arg("x"), name="y"))).main.nodes
     [Node('x', Placeholder), Node('y', Neg), Node('y_RetVal', _Retval)]
     """
-    message = Exporter(queries.checked(program)).message(every_function=True)
-    return GraphDef._of_message(message, program._file or "<program>")
+    exporter = Exporter(queries.checked(program))
+    message = exporter.message(every_function=True)
+    overlay.add_holder(message, program, _beyond_nodes(program, exporter.targets))
+    graph = GraphDef._of_message(message, program._file or "<program>")
+    if overlay.changed_ops(program):
+        overlay.refuse_lost_facts(program, graph._imported(Ends(), graph.functions))
+    return graph

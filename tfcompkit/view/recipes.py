@@ -2,7 +2,7 @@
 
 import sys
 
-from tfcompkit.formats.text import to_text
+from tfcompkit.formats.text import plain_text
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.view.editing import Edit, text_code
@@ -18,7 +18,7 @@ def starting_lines(program: Program) -> list[str]:
             return [f"edited = {name}"]
     if recipe := program._cache.get("recipe"):
         return [f"edited = {recipe}"]
-    if len(program._structure) > INLINE_UP_TO or len(to_text(program)) > LONGEST_INLINE:
+    if len(program._structure) > INLINE_UP_TO or len(plain_text(program)) > LONGEST_INLINE:
         return ["edited = program  # put here the program that this workbench started with"]
     facts, rows = program._facts, program._structure.row_of_id
     edits = [Edit("with_landmark", pair) for pair in facts.landmarks.items() if pair[0] != "tokens"]
@@ -38,6 +38,6 @@ def starting_lines(program: Program) -> list[str]:
         )
     dated = f",\n    landmark={facts.when('tokens')!r}," * ("tokens" in facts.landmarks)
     return [
-        f"edited = tk.load(\n{text_code(to_text(program))}{dated}\n)",
+        f"edited = tk.load(\n{text_code(plain_text(program))}{dated}\n)",
         *(edit.code(program.dialect) for edit in edits),
     ]

@@ -11,6 +11,7 @@ from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.attributes import Speller, dimensions, element, tensor_type
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, NEXT_ITERATIONS, RESULTS, Graph, Kind, Node, index_of
 from tfcompkit.formats.graphdef.library import Library
+from tfcompkit.formats.graphdef.signatures import OUTPUT_TYPES
 from tfcompkit.ir import registry, syntax
 from tfcompkit.ir.draft import BARE, Draft, Memo
 from tfcompkit.ir.errors import InputError, did_you_mean
@@ -40,6 +41,7 @@ EXECUTOR_OPS = {
 CONTROL_FLOW = ("If", "Case", "While")
 GRADIENT, IS_ARG = "tf.gradient", "tf._arg"  # on a function; on an argument of the main graph that is no Placeholder
 TRACING_NOTES = ("_input_shapes", "_construction_context")  # long, on every function, and of no use here
+LEFT_OUT = ("", "_output_shapes", OUTPUT_TYPES)  # of a node's attributes
 # A SavedModel leaves out attributes that have their default value, and MLIR insists on these.
 DEFAULTS = {
     "StatefulPartitionedCall": dict.fromkeys(("config", "config_proto", "executor_type"), '""'),
@@ -54,6 +56,7 @@ class Ends(NamedTuple):
     fetches: Mapping[str, Tensor] = {}
     targets: Sequence[str] = ()
     attributes: Mapping[str, str] = {}  # more for the function, as MLIR text
+    is_open: bool = False  # any other node may yet be fetched
 
 
 class Form(NamedTuple):
@@ -109,7 +112,7 @@ class Importer:
         kind, device = placed
         op, values = kind.op.removeprefix("Stateless") if kind.op[9:] in CONTROL_FLOW else kind.op, kind.attributes
         op_type = f"tf_executor.{EXECUTOR_OPS[op]}" if op in EXECUTOR_OPS else f"tf.{op}"
-        texts = {key: self.speller.text(value) for key, value in values.items() if key != "_output_shapes" and key}
+        texts = {key: self.speller.text(value) for key, value in values.items() if key not in LEFT_OUT}
         if kind.op in self.library.functions:
             entries = [{"key": key, "value": value} for key, value in values.items() if key[:1] != "_"]
             callee = self.symbol(schema.message_class("NameAttrList")(name=kind.op, attr=entries))
@@ -275,7 +278,7 @@ class Importer:
         if devices := {columns.names[n]: {"tf.device": columns.devices[n]} for n in retvals if columns.devices[n]}:
             texts["res_attrs"] = syntax.encode([devices.get(name, {}) for name in fetches])
         texts |= ends.attributes
-        if not graph.name and (fetches or targets):
+        if not graph.name and (fetches or targets) and not ends.is_open:
             inputs = [columns.names[node] for node, _ in fed]
             lists = {"control_outputs": dict.fromkeys(targets), "inputs": inputs, "outputs": fetches}
             texts["tf.entry_function"] = syntax.encode({key: ",".join(names) for key, names in lists.items()})

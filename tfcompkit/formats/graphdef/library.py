@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Columns, Graph, Kind, Node, checked
+from tfcompkit.formats.graphdef.overlay import held, is_holder
 from tfcompkit.formats.graphdef.signatures import Fault, dtypes_of, kind_of
 from tfcompkit.ir.errors import InputError, Source, did_you_mean
 
@@ -41,7 +42,8 @@ class Library:
 
     def __init__(self, graph_def: Any, op_definitions: Iterable[Any], source: Source, offsets: Sequence[int]) -> None:
         self.graph_def, self.source, self.offsets = graph_def, source, offsets
-        self.functions = {function.signature.name: function for function in graph_def.library.function}
+        self.functions = {f.signature.name: f for f in graph_def.library.function if not is_holder(f)}
+        self.facts, self.saved_main = held(graph_def, source.name)
         self.gradients = {entry.function_name: entry.gradient_func for entry in graph_def.library.gradient}
         self.custom_ops = {definition.name: definition for definition in op_definitions}
         for name in (*self.functions, *self.gradients, *self.gradients.values()):

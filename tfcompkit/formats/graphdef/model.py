@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from tfcompkit.formats import disk
-from tfcompkit.formats.graphdef import schema
+from tfcompkit.formats.graphdef import overlay, schema
 from tfcompkit.formats.graphdef.graphs import RESULTS, Graph
 from tfcompkit.formats.graphdef.importer import Ends, Importer, Tensor, tensor_named
 from tfcompkit.formats.graphdef.library import Library
@@ -99,7 +99,6 @@ class GraphDef:
         offsets = offsets[sum(sizes[:-1]) : sum(sizes)]
         self._library = Library(self._meta.graph_def, self._meta.meta_info_def.stripped_op_list.op, source, offsets)
         self._built: dict[str, Graph] = {}
-        self._default_ends = Ends()
         self.main = self._library.main()
 
     @staticmethod
@@ -108,8 +107,17 @@ class GraphDef:
         graph = GraphDef.__new__(GraphDef)
         graph.tag_sets, graph._meta, graph._debug_info, graph._frames = [[]], _Bare(message), b"", {}
         graph._library = Library(message, like._library.custom_ops.values() if like else (), Source(name, ""), [])
-        graph._built, graph._default_ends, graph.main = {}, Ends(), graph._library.main()
+        graph._built, graph.main = {}, graph._library.main()
         return graph
+
+    @cached_property
+    def _default_ends(self) -> Ends:
+        saved = self._library.saved_main
+        attributes = {SIGNATURE: syntax.quote(saved.signature)} if saved.signature else {}
+        if saved.targets is not None and not saved.is_open:
+            attributes["tf.entry_function"] = "{}"
+        targets = [tensor_named(self.main, f"^{n}", self._library.source.name)[0].name for n in saved.targets or ()]
+        return Ends({}, {}, targets, attributes, saved.is_open)
 
     @cached_property
     def _in_reach(self) -> dict[str, Any]:
@@ -220,7 +228,11 @@ class GraphDef:
             return built[-1]
 
         program = Importer(self._library, build, self._frames).program(self.main, ends, only)
-        if only is None and (unknown := sorted({op for graph in built for op in graph.unknown_ops})):
+        program = overlay.extracted(program, self._library.facts)
+        unknown = sorted(
+            {op for graph in built for op in graph.unknown_ops if f"tf.{op}" not in program._facts.by_type}
+        )
+        if only is None and unknown:
             message = f"{self._library.source.name}: TensorFlow 2.22 does not know the ops {', '.join(unknown)}."
             warnings.warn(
                 printable(f"{message} They are kept, and taken to have any effect and no constant inputs."),

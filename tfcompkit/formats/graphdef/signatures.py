@@ -11,6 +11,7 @@ from tfcompkit.ir import registry
 from tfcompkit.ir.facts import RETIRED
 
 TABLE_DTYPES = {"f32": "float", "f64": "double", "f16": "half", "bf16": "bfloat16", "i1": "bool"}
+OUTPUT_TYPES = "_tfcompkit_outputs"  # on a node whose op the user declared, which no registry knows
 
 
 class Fault(Exception):
@@ -78,7 +79,9 @@ def kind_of(op: str, attributes: dict[str, Any], functions: Mapping[str, Any], c
     elif op in custom_ops:
         inputs, outputs, defaults = of_definition(custom_ops[op])
     else:
-        return Kind(op, attributes, is_known=False)
+        dtypes = [DTYPES[t] for t in attributes[OUTPUT_TYPES].list.type] if OUTPUT_TYPES in attributes else []
+        ports = {f"output:{n}": (n, 1) for n in range(len(dtypes))}
+        return Kind(op, attributes, outputs=dtypes, ports=ports, is_known=False)
     kind = Kind(op, attributes)
     for argument in inputs:
         kind.input_sizes.append(len(dtypes := tensors_of(argument, attributes, defaults)))

@@ -8,8 +8,10 @@ from itertools import accumulate, count
 from sys import intern
 from typing import NoReturn
 
+from tfcompkit.formats.hlo import overlay
+from tfcompkit.formats.overlay import OVERLAY, damaged
 from tfcompkit.ir.draft import without_collection
-from tfcompkit.ir.errors import Source, did_you_mean, printable
+from tfcompkit.ir.errors import InputError, Source, did_you_mean, printable
 from tfcompkit.ir.hlo import opcodes, text, wellformed
 from tfcompkit.ir.hlo.assembly import Assembler, Computation, Form
 from tfcompkit.ir.hlo.lineage import NAME, TABLE_NAMES, TABLES, HloLineage
@@ -51,13 +53,19 @@ OLD_HINT = ". This looks like HLO from before July 2018, when transfers got toke
 
 
 @without_collection()
-def read_hlo(source: Source, when: str = "today") -> HloProgram:
-    """Text with tokens that is wanted as of before they existed is read as it is, and then respelled."""
-    has_tokens = when == "before" and re.search(WITH_TOKEN, source.text) and not re.search(WITHOUT_TOKEN, source.text)
-    reader = Reader(source, "after" if has_tokens else when)
+def read_hlo(source: Source, when: str | None = None, otherwise: str = "today") -> HloProgram:
+    """Without `when`, the landmark is the one that the text was saved with, or else `otherwise`.
+
+    Text that is wanted in another spelling than its own is read as it is, and then respelled.
+    """
+    saved = Reader(source, "today").header()[1]
+    wanted = when or saved or otherwise
+    has_tokens = wanted == "before" and re.search(WITH_TOKEN, source.text) and not re.search(WITHOUT_TOKEN, source.text)
+    reader = Reader(source, "after" if has_tokens else saved or wanted)
+    reader.expected_landmark = None if when else wanted
     try:
         with working(reading(source.name, partial(getattr, reader, "blamed"), len(source.text))):
-            program = reader.program().with_landmark("tokens", when)
+            program = reader.program().with_landmark("tokens", wanted)
     except Misfit as misfit:
         raise source.error(reader.blamed, misfit.message) from None
     del reader
@@ -70,6 +78,7 @@ class Reader:
         self.source, self.text, self.at = source, source.text, 0
         self.lineage = HloLineage(source)
         self.assembler = Assembler(self.lineage, when)
+        self.expected_landmark: str | None = None  # of every module that was saved with one
         self.blamed = 0  # where a Misfit is reported
         self.depth, self.anonymous = 0, set[str]()
         self.shapes: dict[str | None, int] = {None: 0}
@@ -158,10 +167,26 @@ class Reader:
             self.module()
         return self.assembler.finish()
 
-    def module(self) -> None:
-        start, texts, entry, last = self.skip(), dict[str, str](), "", ""
-        if self.keyword("HloModule"):
+    def header(self) -> tuple[dict[str, str], str | None]:
+        """A module's attributes, and the landmark that it was saved with."""
+        start = self.skip()
+        if not self.keyword("HloModule"):
+            return {}, None
+        try:
             texts = {NAME: text.quote(self.name("the module's name")), **self.attributes()}
+        except Misfit as misfit:
+            self.refuse(start, misfit.message)
+        try:
+            return texts, overlay.saved_landmark(texts)
+        except InputError as error:
+            self.refuse(start, f"{OVERLAY}: {damaged(error.message)}")
+
+    def module(self) -> None:
+        start, entry, last = self.skip(), "", ""
+        texts, landmark = self.header()
+        if landmark and self.expected_landmark not in (None, landmark):
+            problem = f"this module was saved with the landmark '{landmark}'"
+            self.refuse(start, f"{problem}: expected '{self.expected_landmark}', like the first of its group")
         tables = self.at
         while found := TABLE.match(self.text, self.at):
             self.at = found.end()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from tfcompkit.formats.hlo import overlay
 from tfcompkit.formats.mlir.writer import Line
 from tfcompkit.ir import queries
 from tfcompkit.ir.hlo import instructions as hlo
@@ -20,7 +21,9 @@ KEYWORDS = ("ROOT", "ENTRY", "HloModule", "true", "false", "inf", "nan", "maxima
 
 @working("Printing")
 def to_hlo(program: Program) -> str:
-    """The program as HLO text that XLA reads; a group as one module after another. The landmark is not in the text.
+    """The program as HLO text that XLA reads; a group as one module after another.
+
+    The landmark and changed facts become a frontend attribute of the module.
 
     >>> import tfcompkit as tk
     >>> b = tk.HloBuilder("half")
@@ -34,7 +37,8 @@ def to_hlo(program: Program) -> str:
       ROOT send = token[] send-done(send_start), channel_id=1
     }
     """
-    return "".join(line.text + "\n" for line in listing(queries.checked(program, "hlo")))
+    program = overlay.embedded(queries.checked(program, "hlo"), _readable_name)
+    return "".join(line.text + "\n" for line in listing(program))
 
 
 @queries.per_program
@@ -42,12 +46,18 @@ def _names_in_use(program: Program) -> set[str]:
     return {hlo.written_name(program, op) for op in range(len(program._structure))}
 
 
-def _name(program: Program, op: int) -> str:
-    """XLA reads a keyword as a name if it has a sign in front, but refuses one that is a type, like `token`."""
+def _readable_name(program: Program, op: int) -> str:
+    """XLA refuses an instruction that is named like a type, such as `token`."""
     name = hlo.written_name(program, op)
     if ELEMENT.fullmatch(name) and hlo.is_instruction(program)[op]:
         while name in _names_in_use(program):
             name += "_"
+    return name
+
+
+def _name(program: Program, op: int) -> str:
+    """XLA reads a keyword as a name if it has a sign in front."""
+    name = _readable_name(program, op)
     return "%" * (name in KEYWORDS or not (name[0].isalpha() or name[0] == "_") or bool(ELEMENT.fullmatch(name))) + name
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tfcompkit.formats import overlay
 from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
@@ -21,7 +22,7 @@ class Line(NamedTuple):
 
 @working("Printing")
 def to_mlir(program: Program) -> str:
-    """The program as MLIR text that TensorFlow reads. Facts and landmarks are not part of the text.
+    """The program as MLIR text that TensorFlow reads. Landmarks and changed facts become attributes.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()
@@ -33,7 +34,8 @@ def to_mlir(program: Program) -> str:
       }
     }
     """
-    lineage = queries.checked(program)._structure.lineage
+    program = overlay.embedded(queries.checked(program))
+    lineage = program._structure.lineage
     aliases = "".join(f"{name} = {text}\n" for name, text in lineage.aliases.items())
     blobs = [f'{name}: "0x10000000{data().hex().upper()}"' for name, data in lineage.blobs.items()]  # aligned to 16
     weights = "{-# dialect_resources: { builtin: {\n" + ",\n".join(blobs) + "\n} } #-}\n" if blobs else ""

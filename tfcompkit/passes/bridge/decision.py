@@ -250,9 +250,10 @@ def bridge(
     [True, False]
     """
     given = graph if isinstance(graph, Program) else None
-    when = landmark or (given.landmark("bridge") if given else "today")
+    graph_def = as_graphdef(graph)
+    when = landmark or graph_def._library.facts.when("bridge")
     one_of(when, LANDMARKS["bridge"], "a setting of the bridge landmark")
     if not isinstance(passes, PassRegistry | None):
         raise InputError(f"passes is a {type(passes).__name__}: expected a PassRegistry")
     situation = Situation(device_types(devices), checked_config(config), bool(session), when, passes or PassRegistry())
-    return Bridge(as_graphdef(graph), situation, given)
+    return Bridge(graph_def, situation, given)
