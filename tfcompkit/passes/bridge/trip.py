@@ -148,7 +148,14 @@ class Trip(Shown):
             )
         return lines
 
+    @property
+    def _failed(self) -> Step | None:
+        """The step for whose failure nothing was exported."""
+        return None if self._is_exported else next((step for step in reversed(self.steps) if step.error), None)
+
     def __repr__(self) -> str:
+        if self._failed:
+            return f"Round trip: no graph comes back, since the step “{self._failed.name}” failed"
         heading = f"Round trip: the graph comes back {'changed' if self.changed else 'as it was'}"
         return report(heading, lines := self._lines(), len(lines), self.warnings[:10])
 
