@@ -7,7 +7,7 @@ import numpy as np
 
 from tfcompkit.ir.kernel import Ints, filled, where
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import ISLAND, YIELD
+from tfcompkit.ir.structure import ISLAND, SCAFFOLDING, YIELD
 
 ALIGN_UP_TO = 4_000  # aligning takes quadratic time; past this many differing ops, equal names must do
 
@@ -16,6 +16,7 @@ def matching(before: Program, after: Program) -> Ints:
     """Per row of `before`: its row in `after`, or -1.
 
     Versions of one program share op ids. Other programs are aligned like two texts, by each op's type and node name.
+    Of those that are left, two of the same name are one op.
     """
     old, new = before._structure, after._structure
     related = old.lineage is new.lineage
@@ -23,10 +24,17 @@ def matching(before: Program, after: Program) -> Ints:
     taken = np.zeros(len(new) + 1, bool)
     taken[rows] = True
     these, those = where(rows < 0), where(~taken[:-1])
-    if len(these) and len(those):  # ops that moved, or were added to both versions
-        free = {(new.type_of(op), new.lineage.names[new.ops.id[op]]): op for op in those.tolist()}
-        rows[these] = [free.pop((old.type_of(op), old.lineage.names[old.ops.id[op]]), -1) for op in these.tolist()]
+    if len(these) and len(those):  # ops that moved, changed their type, or were added to both versions
+        free = dict(zip(_names(after, those), those.tolist()))
+        rows[these] = [free.pop(name, -1) for name in _names(before, these)]
     return rows
+
+
+def _names(program: Program, ops: Ints) -> list[tuple[str, bool]]:
+    """With whether each is scaffolding, which is never taken for an op that does work."""
+    structure = program._structure
+    names = [structure.lineage.names[op_id] for op_id in structure.ops.id[ops].tolist()]
+    return list(zip(names, structure.is_a(*SCAFFOLDING)[ops].tolist()))
 
 
 def _aligned(before: Program, after: Program) -> Ints:

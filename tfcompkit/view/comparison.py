@@ -33,6 +33,9 @@ WORDS = {
     "found": ("now found", "no longer found"),
     "must-execute": ("given MustExecute", "without MustExecute"),
 }
+# The marks that are told of an op that only one program has: a removed op takes its fault along, but is not revived.
+NEWS_OF_REMOVED = ("fault", "invalid", "suspect", "conflict")
+NEWS_OF_ADDED = ("pruned", *NEWS_OF_REMOVED)
 
 
 class Change(NamedTuple):
@@ -48,6 +51,11 @@ class Change(NamedTuple):
         if self.targets is not None:
             return f"{self.style} edge {'gained' if self.gained else 'lost'}"
         return WORDS[self.style][not self.gained]
+
+    def subjects(self, most: int | None = None) -> Iterator[tuple[int, ...]]:
+        """Each op, or the two ends of each edge."""
+        columns = [self.ops] if self.targets is None else [self.ops, self.targets]
+        return zip(*(column[:most].tolist() for column in columns))
 
 
 def _structure_edges(program: Program) -> dict[str, tuple[Ints, Ints]]:
@@ -86,13 +94,16 @@ class Comparison(Shown):
             [lens.marks(lens.result(program)) for program in programs] for lens in self._lenses
         ):
             for style in new_marks:
-                yield Change(style, True, _unmatched(new_marks[style], new_work, backward, old_marks[style]))
-                yield Change(style, False, _unmatched(old_marks[style], old_work, forward, new_marks[style]))
+                gained = _unmatched(new_marks[style], new_work, backward, old_marks[style])
+                lost = _unmatched(old_marks[style], old_work, forward, new_marks[style])
+                yield Change(style, True, gained if style in NEWS_OF_ADDED else gained[backward[gained] >= 0])
+                yield Change(style, False, lost if style in NEWS_OF_REMOVED else lost[forward[lost] >= 0])
 
     def _edited(self, ops: Ints) -> Ints:
-        """Those whose attributes, declared effects or operands differ. Cheap tests on columns name the suspects."""
+        """Those whose type, attributes, declared effects or operands differ. Columns name the suspects."""
         olds, old, new = self._backward[ops], self.before._structure, self.after._structure
         suspect = (self.before._attributes[olds] != self.after._attributes[ops]) | (old.lineage is not new.lineage)
+        suspect |= old.ops.type[olds] != new.ops.type[ops]
         suspect |= old.ops.operand_lo[olds] != new.ops.operand_lo[ops]
         suspect |= np.isin(new.ops.id[ops], [*self.before._facts.by_op, *self.after._facts.by_op])
         suspect |= new.is_a(*self.before._facts.by_type, *self.after._facts.by_type)[ops]
@@ -114,33 +125,40 @@ class Comparison(Shown):
             sources.append((rows[structure.wrapped[definer]] if definer >= 0 else None, value - start))
         same_day = type(facts)(facts.landmarks, program._facts.by_type, program._facts.by_op)
         declared = same_day.of(structure.type_of(op), int(structure.ops.id[op]))
-        return queries.attribute_texts(program, op), replace(declared, must_execute=False), sources
+        return (
+            structure.type_of(op),
+            queries.attribute_texts(program, op),
+            replace(declared, must_execute=False),
+            sources,
+        )
 
     @property
     def same(self) -> bool:
         """Whether the two have the same ops, attributes, edges and facts, and get the same answers."""
         return not self._changes and not self._recounts("")
 
-    def _subjects(self, change: Change, most: int | None = None) -> list[list[str]]:
-        program = self.after if change.gained else self.before
-        columns = [change.ops[:most], *([] if change.targets is None else [change.targets[:most]])]
-        return [[thing_at(program, op).name for op in ops] for ops in zip(*(column.tolist() for column in columns))]
+    def _name_now(self, change: Change, op: int) -> str:
+        """Ops with no name of their own are numbered, so after an edit of the text a name may mean another op."""
+        now = op if change.gained else int(self._forward[op])
+        if now >= 0:
+            return thing_at(self.after, now).name
+        name = thing_at(self.before, op).name
+        return f"the old {name}" if name in self.after and self.after[name].name == name else name
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per difference, as `pandas.DataFrame` takes them. An edge runs from `op` to `to`."""
-        return [
-            {"change": change.word, "op": names[0], "to": names[1] if len(names) > 1 else None}
-            for change in self._changes
-            for names in self._subjects(change)
-        ]
+        rows = list[dict[str, object]]()
+        for change in self._changes:
+            for ops in change.subjects():
+                names = [thing_at(self.after if change.gained else self.before, op).name for op in ops]
+                rows.append({"change": change.word, "op": names[0], "to": names[1] if len(names) > 1 else None})
+        return rows
 
     def _lines(self, most: int, changes: Iterable[Change], arrow: str = "->") -> list[str]:
         lines = []
         for change in changes:
-            subjects, rest = (
-                [f" {arrow} ".join(names) for names in self._subjects(change, most)],
-                len(change.ops) - most,
-            )
+            subjects = [f" {arrow} ".join(self._name_now(change, op) for op in ops) for ops in change.subjects(most)]
+            rest = len(change.ops) - most
             word = change.word.replace(" edge", " edges") if len(change.ops) > 1 else change.word
             lines.append(f"{word}: {listed(subjects + [f'{rest:,} more'] * (rest > 0), most + 1)}")
         return lines
@@ -174,11 +192,9 @@ def _with_arguments(before: Program, after: Program, rows: Ints) -> Ints:
 
 
 def _unmatched(marks: Flags, is_work: Flags, counterpart: Ints, others: Flags) -> Ints:
-    """What has a mark that its counterpart lacks."""
-    nodes = where(
-        marks & np.append(is_work, np.ones(len(marks) - len(is_work), bool)) & (counterpart[: len(marks)] >= 0)
-    )
-    return nodes[~others[counterpart[nodes]]]
+    """What has a mark, and either no counterpart or one without that mark."""
+    nodes = where(marks & np.append(is_work, np.ones(len(marks) - len(is_work), bool)))
+    return nodes[~np.append(others, False)[counterpart[nodes]]]
 
 
 def _missing(edges: tuple[Ints, Ints], counterpart: Ints, others: tuple[Ints, Ints], count: int) -> tuple[Ints, Ints]:

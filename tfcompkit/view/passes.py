@@ -44,7 +44,8 @@ def start_of(staged: Staged) -> Program:
 def whole_step(staged: Staged) -> Step:
     """All steps as one."""
     if isinstance(staged, Bridge):
-        return Step("bridge", staged.steps[0].before, staged._trip.program)
+        failed = staged._trip._failed
+        return Step("bridge", staged.steps[0].before, staged._trip.program, error=failed.error if failed else "")
     return staged if isinstance(staged, Step) else Step("all", start_of(staged), staged.program)
 
 

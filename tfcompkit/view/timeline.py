@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tfcompkit.ir.views import Op
 from tfcompkit.runtime import verdicts
+from tfcompkit.runtime.hlo.machine import HloMachine
 from tfcompkit.runtime.machine import Happening
 from tfcompkit.runtime.run import Run
 from tfcompkit.runtime.values import shown
@@ -14,6 +15,7 @@ from tfcompkit.view.layout import ARROW, Box, text_width
 from tfcompkit.view.scene import Link, key_of
 
 LANE, CHIP, GAP, TOP = 78, 36, 7, 10
+CROSSING = 44
 MOST_LANES, MOST_SHOWN, NAMED_UP_TO, MOST_READY = 64, 3000, 14, 8
 ENDS = ("done", "received")
 WORDS = {
@@ -90,6 +92,13 @@ class Timeline:
         self.wires.append(svg.link_markup(Link(kind, "", ""), path))
         self.used.add(kind)
 
+    def crossing(self, kind: str, start: Box, end: Box) -> None:
+        """From side to side, so that it passes other lanes in the gap before a collective's done."""
+        x0, x1 = start.x + start.width / 2, end.x - end.width / 2
+        path = [(x0, start.y), (x1 - CROSSING / 2, start.y), (x1 - CROSSING * 0.7, end.y), (x1 - ARROW, end.y)]
+        self.wires.append(svg.link_markup(Link(kind, "", ""), [*path, (x1, end.y)]))
+        self.used.add(kind)
+
     def detour(self, start: Box, end: Box) -> None:
         """A wait that passes other lanes goes round their boxes, on the right."""
         x0, x1, far = start.x + start.width / 2, end.x + end.width / 2, max(self.cursor) + 60
@@ -105,6 +114,9 @@ class Timeline:
             self.cursor[lane] = max(self.cursor)
         if kind in ENDS:
             self.idle(lane, max((box.x + box.width / 2 + 2 for _, box in others), default=0))
+        joins = {other.device: source for other, source in others if other.kind == "join"}
+        if joins:
+            self.cursor[lane] = max(self.cursor[lane], *(box.x + box.width / 2 + CROSSING for box in joins.values()))
         is_alone = link is None and kind in ("send", "recv", *ENDS) and value is not None and not self.is_named
         if not self.is_named and (is_alone or WIDTHS.get(kind) == 0):
             return
@@ -116,8 +128,25 @@ class Timeline:
         if kind in ("send", "recv", "join") and link is not None:
             self.posts[link].append((happening, box))
         for other, source in others:
-            if (kind, other.kind) == ("received", "send") or (other.kind == "join" and abs(other.device - lane) == 1):
+            if (kind, other.kind) == ("received", "send"):
                 self.arrow("message", source, box)
+        for own in (other for other, _ in others if other.kind == "join" and other.device == lane):
+            style, sources = self.sources(own)
+            for device in (device for device in sources if device in joins):
+                self.crossing(style, joins[device], box)
+
+    def sources(self, join: Happening) -> tuple[str, list[int]]:
+        """Whose data a device gets from a collective. Where that is its whole group, the next on each side stand in."""
+        assert isinstance(self.machine, HloMachine)
+        setting = self.machine.setting
+        opcode, group = setting.opcodes[join.op], setting.group(join.op, join.device)
+        if opcode.startswith("collective-permute"):
+            return "message", setting.topology.partners(join.op, join.device, 0)
+        if opcode == "collective-broadcast":
+            return "message", [root for root in group[:1] if root != join.device]
+        above = sorted(device for device in group if device < join.device)
+        below = sorted(device for device in group if device > join.device)
+        return "pooled", above[-1:] + below[:1]
 
     def stalls(self) -> None:
         stalls, is_stuck = self.machine.stalls(), self.run.verdict == "deadlocks"
@@ -196,6 +225,7 @@ class Timeline:
             "compute-step": (sample("compute-step"), "computes"),
             **{style: (sample(f"{style} thin", 7), word) for style, word in marks.items() if not self.is_named},
             "message": (svg.link_markup(Link("message", "", ""), line), "message"),
+            "pooled": (svg.link_markup(Link("pooled", "", ""), line), "a group pools its data"),
             "idle": (svg.rect(Box(17, 10, 24, 9), "idle", 4), "idle"),
             "ready": (sample("ready"), "ready: click to take this step"),
             "blocked": (sample("blocked"), "blocked"),
