@@ -29,6 +29,25 @@ def test_a_corrected_spelling_gives_the_program_back():
     assert answers(state.program) == answers(start)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_an_edited_text_gives_what_it_gives_when_loaded_afresh(seed):
+    chance = random.Random(seed)
+    start = training_step().with_facts("write", must_execute=True).with_facts("load", must_execute=False)
+    state = tk.explore(start.with_landmark("effects", "after"))._exploration
+    slips = [
+        ("AssignVariableOp", "AssignVaribleOp"),
+        ('"write"', '"update"'),
+        (": true", ": false"),
+        ("after", "before"),
+        ("_tfcompkit_facts", "_note"),
+        ("tf._tfcompkit_overlay", "tf._note"),
+    ]
+    for old, new in chance.choices(slips, k=5):
+        text = state.text().replace(old, new) if old in state.text() else state.text().replace(new, old)
+        state.rewrite(text)
+        assert answers(state.program) == answers(tk.load(text))
+
+
 def test_facts_from_follow_a_named_op_whose_type_is_retyped():
     text = tk.to_mlir(start := training_step()).replace("AssignVariableOp", "AssignVaribleOp")
     assert tk.load(text, facts_from=start.with_facts("write", must_execute=True))["write"].facts.must_execute

@@ -48,16 +48,16 @@ class Edit(NamedTuple):
         if self.method not in TEXT_EDITS:
             return getattr(program, self.method)(*self.arguments, **self.keywords)
         text = self.arguments[0] if self.method == "load" else _spliced_text(program, *self.arguments)
-        # As it stands: a stray word that was typed here is a mistake, and not a banner.
-        return load(Content(text, "text"), facts_from=program)
+        # As it stands: the text holds the facts too, and a stray word that was typed here is no banner.
+        return load(Content(text, "text"))
 
     def code(self, dialect: str) -> str:
         if self.method == "load":
-            return f"edited = tk.load(\n{text_code(self.arguments[0])},\n    facts_from=edited,\n)"
+            return f"edited = tk.load(\n{text_code(self.arguments[0])}\n)"
         if self.method == "splice":
             lines = [f"text = text[:{start}] + {new!r} + text[{end}:]" for start, end, new in self.arguments[1]]
             printer = "to_hlo" if dialect == "hlo" else "to_mlir"
-            return "\n".join([f"text = tk.{printer}(edited)", *lines, "edited = tk.load(text, facts_from=edited)"])
+            return "\n".join([f"text = tk.{printer}(edited)", *lines, "edited = tk.load(text)"])
         plain = all(key.isidentifier() and key not in ("in", "is", "if", "class", "from") for key in self.keywords)
         keywords = (
             [f"{key}={_code(value)}" for key, value in self.keywords.items()]

@@ -23,7 +23,7 @@ from tfcompkit.view.lens import Lens, Results, results_of
 from tfcompkit.view.lenses import EFFECTS, VERSIONS, chosen, lenses_for
 from tfcompkit.view.passes import Passes
 from tfcompkit.view.player import Player
-from tfcompkit.view.recipes import starting_lines
+from tfcompkit.view.recipes import starting_line
 from tfcompkit.view.scene import found_by_key, key_of, plain
 from tfcompkit.view.text_edits import FoldedText, refuse_if_too_long
 
@@ -80,7 +80,7 @@ class Exploration:
 
     def code(self) -> str:
         lines = [edit.code(self.program.dialect) for version in self.history[1 : self.at + 1] for edit in version.edits]
-        return "\n".join([*starting_lines(self.history[0].program), *lines]) + "\n"
+        return "\n".join([starting_line(self.history[0].program), *lines]) + "\n"
 
     def text(self) -> str:
         if len(self.program._structure) > EDITABLE_UP_TO:
