@@ -116,7 +116,7 @@ def test_a_constant_that_is_too_large_is_analysed_but_not_made(text):
 
 def test_steps_states_and_devices():
     assert "max_steps" in repr(tk.run(swap(), max_steps=3))
-    assert "max_states" in repr(tk.search(swap(4), max_states=5))
+    assert "max_states" in repr(tk.search(swap(4), max_states=2))
     with pytest.raises(tk.InputError, match="TFCOMPKIT_MAX_DEVICES"):
         tk.run(swap(), devices=5000)
 

@@ -19,7 +19,7 @@ from tfcompkit.ir.errors import InputError
 
 # How the advice in a message is said on the command line.
 AS_OPTIONS = {
-    r"host=\{(\S+): data\}": r"--host \1=DATA",
+    r"host=\{'?(\w+)'?: data[^}]*\}": r"--host \1=DATA",
     r"host=\{(\S+): None\}": r"--host \1",
     r"use to_graphdef\(program\)\.save\(path\)": "write MLIR and then use tfcompkit convert",
     r"module=N": "--module N",
@@ -27,7 +27,8 @@ AS_OPTIONS = {
     r"with it, as a group": "with --peer FILE",
     r"Say so with ops=.*?, or skip it": "Skip it",
     r"compute='(\w+)'": r"--compute \1",
-    r"variables=\{.*?\}": "--variables",
+    r"(variables|inputs)=\{.*?\}": r"--\1",
+    r"with (ops=\{.*?\})": r"with tfcompkit.search(program, \1)",
     r"raise max_(\w+)": r"raise --max-\1",
 }
 
@@ -180,7 +181,9 @@ def modules(found: Any, _: argparse.Namespace) -> tuple[str, dict[str, Any]]:
 
 def races(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     result = tk.races(program, options.fetch)
-    data = {"races": result.rows(), "status": int(bool(result.races))}
+    data = {"races": result.rows(), "status": 1 if result.races else 2 if result.doubtful else 0}
+    if data["status"] == 2:
+        print("tfcompkit: it cannot be told whether this program races", file=sys.stderr)
     if one_or_two(options):
         text, whys = explained([result.why(*options.why)])
         return text, data | whys
@@ -244,11 +247,14 @@ def run(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str
         searched = tk.search(program, max_states=options.max_states, **given)
         found, lines = searched._run(0) if searched._found else tk.run(program, schedule=[], **given), [repr(searched)]
         outcomes = [*map(_run_data, searched.outcomes)] if options.json else []
-        data = {"complete": searched.complete, "states": searched.states, "outcomes": outcomes}
-        is_bad, is_open = sum(m.verdict() == "runs" for m, _ in searched._in_order) > 1, not searched.complete
+        claims = ("summary", "complete", "deadlock_free", "order_matters", "missing", "states")
+        data = {name: getattr(searched, name) for name in claims} | {"outcomes": outcomes}
+        is_bad, is_open = bool(searched.order_matters), not searched.complete
     else:
-        found, is_bad, is_open = tk.run(program, seed=options.seed, **given), False, False
-    is_bad |= found.verdict in ("deadlocks", "invalid", "fails") or any(repr(r) == "dead" for r in found.results)
+        found = tk.run(program, seed=options.seed, **given)
+        is_bad, is_open = False, found._machine.is_open()
+    is_bad |= found.verdict in ("deadlocks", "invalid", "fails") and not found._machine.is_open()
+    is_bad |= any(repr(result) == "dead" for result in found.results)
     if not options.all or found.verdict == "deadlocks":
         lines += [*map(repr, found.events)] * options.trace + [repr(found)]
         lines += [f"Schedule: {found.schedule}"] * options.all
@@ -260,7 +266,7 @@ def run(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str
         ]
         lines += ["", *(said or [f"{op} is no step of this run: it is plain arithmetic, or was not reached."])]
     remedy = found.remedy and {"text": found.remedy.text, "code": found.remedy.code}
-    status = 1 if is_bad else 2 if is_open or found.verdict == "unknown" else 0
+    status = 1 if is_bad else 2 if is_open else 0
     if status == 2:
         print("tfcompkit: it cannot be told how this program ends", file=sys.stderr)
     if options.json:

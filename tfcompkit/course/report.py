@@ -16,7 +16,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
 from tfcompkit.passes.devices import devices
 from tfcompkit.passes.prune import prune
-from tfcompkit.runtime.run import run
+from tfcompkit.runtime.run import Run, run
 from tfcompkit.view.svg import escaped
 
 SHOWN = 5  # findings of each analysis
@@ -40,6 +40,16 @@ def _pruned(result: Any) -> list[str]:
 
 def _ending(*verdicts: str) -> Callable[[Any], list[str]]:
     return lambda made: [made.why().summary] if made.verdict in verdicts else []
+
+
+def _doubts(made: Run) -> list[str]:
+    return [*_ending("invalid", "unknown")(made), *(hazard.message for hazard in made.warnings)]
+
+
+def _untried(made: Run) -> list[str]:
+    if made.verdict != "runs" or len(made.devices) == 1 or made.is_scheduled:
+        return []
+    return ["Only the order as written was tried. A search, or run --all, tries the others."]
 
 
 CHECKS = {
@@ -68,9 +78,7 @@ CHECKS = {
         "ordering": Check(ordering, notes=lambda result: result.edges),
         "dataflow": Check(dataflow, warnings=lambda result: [hazard.message for hazard in result.warnings]),
         "prune": Check(prune, notes=_pruned),
-        "run": Check(
-            lambda module: run(module, compute="control"), _ending("deadlocks"), _ending("invalid", "unknown")
-        ),
+        "run": Check(lambda module: run(module, compute="control"), _ending("deadlocks", "fails"), _doubts, _untried),
     },
 }
 

@@ -73,6 +73,7 @@ class Trouble(NamedTuple):
     op: int
     message: str
     device: int = 0
+    gap: Skipped | None = None  # as for `Stop`
 
 
 class Stop(Exception):
@@ -89,6 +90,7 @@ class Machine(ABC):
     program: Program
     options: Options
     lanes: Sequence[str]  # the devices' names
+    gaps: set[Skipped]  # the missing data that it has met, together with all its copies
     troubles: tuple[Trouble, ...] = ()
     warnings: tuple[tuple[int, str], ...] = ()
     happenings: list[Happening] | None = None  # None while searching
@@ -130,6 +132,18 @@ class Machine(ABC):
         """Equal for two machines that have the same futures."""
 
     @abstractmethod
+    def history(self) -> Hashable:
+        """Equal for two machines with one key only if what they have not computed is equal too, whatever it is."""
+
+    def hides_state(self, gap: Skipped) -> bool:
+        """Whether this comes of an op that was passed over, and that may wait for or affect others."""
+        return False
+
+    def taken_on_trust(self) -> list[int]:
+        """The ops that were passed over, and are only assumed to end."""
+        return sorted({gap.op for gap in self.gaps if self.hides_state(gap)})
+
+    @abstractmethod
     def stalls(self) -> list[Stall]: ...
 
     @abstractmethod
@@ -143,3 +157,7 @@ class Machine(ABC):
         if self.troubles and (self.troubles[0].verdict == "invalid" or not self.moves()):
             return min(trouble.verdict for trouble in self.troubles)
         return "paused" if self.written() else "deadlocks" if self.stalls() else "runs"
+
+    def is_open(self) -> bool:
+        """Whether it stopped only at a limit or for lack of data, which says nothing about the program."""
+        return bool(self.troubles) and all(trouble.gap or trouble.verdict == "unknown" for trouble in self.troubles)

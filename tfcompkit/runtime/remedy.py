@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.program import Program
 from tfcompkit.runtime.hlo.machine import HloMachine
-from tfcompkit.runtime.hlo.remedies import Change, changes
+from tfcompkit.runtime.hlo.remedies import Call, Change, changes
 from tfcompkit.runtime.machine import Machine, Options
 from tfcompkit.runtime.search import Search
 
@@ -20,7 +20,7 @@ class Remedy(NamedTuple):
 
     text: str
     program: Program
-    calls: tuple[tuple[str, tuple[str | None, ...]], ...]
+    calls: tuple[Call, ...]
 
     @property
     def code(self) -> str:
@@ -51,8 +51,8 @@ def _worst(first: Machine, any_order: bool) -> tuple[Machine, bool]:
     if machine.verdict() != "runs" or not any_order:
         return machine, False
     search = Search(first, min(MOST_STATES, MOST_WORK // 10 // max(machine.work, 1)))
-    others = [*(found for found, _ in search._in_order), *([] if search.complete else [_backwards(first)])]
-    return next((found for found in others if found.verdict() == "deadlocks"), machine), search.complete
+    others = [*(found for found, _ in search._in_order), *([] if search.deadlock_free else [_backwards(first)])]
+    return next((found for found in others if found.verdict() == "deadlocks"), machine), search.deadlock_free
 
 
 def _silenced(options: Options) -> Options:

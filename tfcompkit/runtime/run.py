@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import random
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,7 +19,7 @@ from tfcompkit.runtime import verdicts
 from tfcompkit.runtime.hlo.machine import HloMachine
 from tfcompkit.runtime.machine import Machine, Move, Options
 from tfcompkit.runtime.tf.machine import TfMachine
-from tfcompkit.runtime.values import digest, shown
+from tfcompkit.runtime.values import Skipped, digest, shown
 from tfcompkit.runtime.verdicts import Wait
 
 if TYPE_CHECKING:
@@ -72,11 +72,23 @@ def start(program: Program, given: Mapping[str, Any]) -> Machine:
     return HloMachine(program, options) if program.dialect == "hlo" else TfMachine(program, options)
 
 
+def parts(machine: Machine) -> Iterator[tuple[tuple[object, ...], Any]]:
+    """Each value in a machine's results and state, with the keys that lead to it."""
+    pending: list[tuple[tuple[object, ...], Any]] = [((0,), machine.results()), ((1,), machine.state())]
+    for place, value in pending:
+        if isinstance(value, dict | list | tuple):
+            inner = value.items() if isinstance(value, dict) else enumerate(value)
+            pending += [((*place, key), part) for key, part in inner]
+        else:
+            yield place, value
+
+
 def outcome_key(machine: Machine) -> Hashable:
-    """Two runs have the same outcome if they give the same values, or stop at the same places."""
+    """Equal for runs that cannot be told apart: what they computed is the same, or they stop at the same places."""
     verdict = machine.verdict()
     if verdict == "runs":
-        return verdict, digest(machine.results()), digest(machine.state())
+        known = {place: digest(part) for place, part in parts(machine) if not isinstance(part, Skipped)}
+        return verdict, frozenset(known.items())
     stops = machine.troubles or machine.stalls()
     return verdict, frozenset((stop.device, stop.op, getattr(stop, "trips", ())) for stop in stops)
 
@@ -115,6 +127,14 @@ class Run(Shown):
     @property
     def devices(self) -> list[str]:
         return list(self._machine.lanes)
+
+    @property
+    def is_scheduled(self) -> bool:
+        """Whether every device runs a scheduled module, so that no other order is left to try."""
+        machine = self._machine
+        return isinstance(machine, HloMachine) and all(
+            map(machine.setting.topology.is_scheduled, range(len(machine.lanes)))
+        )
 
     @property
     def results(self) -> list[Any]:

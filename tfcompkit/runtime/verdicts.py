@@ -112,6 +112,12 @@ def lines(machine: Machine) -> list[str]:
     return [*given, *state, *(f"? was not computed: it depends on {leaf.reason}" for leaf in skipped[:1])]
 
 
+def _success_words(machine: Machine) -> str:
+    if trusted := [Op(machine.program, op) for op in machine.taken_on_trust()]:
+        return f"All that was run reaches its end. Passed over, and not known to end: {listed(trusted)}."
+    return "Everything runs to its end."
+
+
 def explain(machine: Machine, remedy: str | None) -> Why:
     program, verdict, rule = machine.program, machine.verdict(), RULES[machine.program.dialect]
     if machine.troubles:
@@ -133,7 +139,7 @@ def explain(machine: Machine, remedy: str | None) -> Why:
     ]
     if verdict != "deadlocks":
         summary = (
-            "Everything runs to its end."
+            _success_words(machine)
             if verdict == "runs"
             else f"The run is paused, with {counted(len(machine.moves()), 'step')} to choose from."
         )

@@ -9,7 +9,7 @@ from tfcompkit.analysis.why import counted
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.runtime import verdicts
+from tfcompkit.runtime import gaps, verdicts
 from tfcompkit.runtime.run import Pick, Run, run
 from tfcompkit.runtime.search import Search, search
 from tfcompkit.runtime.values import shown
@@ -136,13 +136,7 @@ class Player:
                 {"text": line, "act": ["outcome", n], "place": "", "python": ""}
                 for n, line in enumerate(self.found._lines(12))
             ]
-            heading = (
-                repr(self.found)
-                .partition("\n")[0]
-                .removeprefix("Search: ")
-                .replace("it was interrupted", "its time here was up; tfcompkit.search goes on")
-            )
-            found.insert(0, section("Search", heading[0].upper() + heading[1:] + ".", outcomes))
+            found.insert(0, section("Search", _search_words(self.found), outcomes))
         return found
 
     def values(self) -> list[tuple[str, str]]:
@@ -161,6 +155,14 @@ class Player:
 
     def focus(self) -> list[Op]:
         return [event.op for event in self.now.events if event.step == len(self.now)][:1] if self.now else []
+
+
+def _search_words(found: Search) -> str:
+    summary = found.summary.replace("it was interrupted", "its time here was up; tfcompkit.search goes on")
+    sentences = [f"{summary[0].upper()}{summary[1:]}.", *gaps.advice(found.missing)]
+    if found.missing.keys() - {"unknown"}:
+        sentences.append("To use such options here, explore a run: tfcompkit.explore(tfcompkit.run(program, ...)).")
+    return " ".join(sentences)
 
 
 def _deadline() -> Any:

@@ -1,10 +1,15 @@
-"""HLO on simulated devices. A start only posts its transfer. A done blocks its device until the other end is posted."""
+"""HLO on simulated devices. A start only posts its transfer. A done blocks its device until the other end is posted.
+
+A compiler puts each computation in one order, which holds for every device that runs it and for every trip of a loop.
+A scheduled module has it in its text. For any other, the first device to get somewhere picks for all.
+"""
 
 from __future__ import annotations
 
 import copy
 from bisect import insort
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -24,6 +29,7 @@ from tfcompkit.runtime.hlo.topology import COLLECTIVE_STARTS
 from tfcompkit.runtime.machine import Machine, Move, Options, Stall, Stop, Trips, Trouble
 from tfcompkit.runtime.values import Skipped, digest, is_array, leaves, mapped
 
+Site = tuple[int, ...]
 ZERO = np.uint32(0)
 UNFINISHED = Skipped(-1, "a device that has not finished")
 
@@ -31,7 +37,7 @@ UNFINISHED = Skipped(-1, "a device that has not finished")
 @dataclass(slots=True)
 class Frame:
     """One execution of a computation. `caller` is the row that runs it, and `turn` counts a loop's conditions and
-    bodies."""
+    bodies. `site` has the rows of all calls that lead here, and its own first row: each site is compiled by itself."""
 
     code: Code
     values: list[Any]
@@ -40,7 +46,9 @@ class Frame:
     caller: int
     turn: int
     trips: Trips
+    site: Site
     ready: list[int] = field(default_factory=list)
+    talked: int = 0  # how many instructions that talk it has begun
 
     def copy(self) -> Frame:
         return replace(self, values=self.values.copy(), missing=self.missing.copy(), ready=self.ready.copy())
@@ -62,12 +70,18 @@ class HloMachine(Machine):
         self.lanes = [f"device {n}" for n in range(len(self.devices))]
         self.owned = {*range(len(self.devices))}  # the others are shared with a copy
         self.sent_to_host: dict[tuple[int, Any], tuple[Any, ...]] = {}
+        self.orders: dict[Site, tuple[int, ...]] = {}  # the instructions that talk, as far as they have been picked
+        self.posted: dict[tuple[int, Hashable], int] = {}  # per device and line: a hash of who posted there, in order
         self.troubles = tuple(self.setting.faults())
         self.setting.check_host()
         self.warnings = () if self.troubles else tuple(self.setting.cautions())
-        for n in range(len(self.devices) * (not self.troubles)):
-            entry = self.setting.topology.entry(n)
-            self._guarded(n, entry, self._start, self.setting.arguments(n))
+        self.gaps = set()
+        if self.troubles:
+            return
+        arguments = [self.setting.arguments(n) for n in range(len(self.devices))]
+        self.gaps.update(self.setting.gaps(arguments))
+        for n, given in enumerate(arguments):
+            self._guarded(n, self.setting.topology.entry(n), self._start, given)
 
     def copy(self) -> Self:
         other = copy.copy(self)
@@ -76,6 +90,8 @@ class HloMachine(Machine):
             self.network.copy(),
             self.sent_to_host.copy(),
         )
+        other.orders = self.orders.copy()
+        other.posted = self.posted.copy()
         other.happenings = None if self.happenings is None else list(self.happenings)
         self.owned, other.owned = set(), set()
         return other
@@ -98,7 +114,25 @@ class HloMachine(Machine):
             self.network.key(),
             digest(self.sent_to_host),
             frozenset(self.troubles),
+            frozenset(self._binding_orders()),
         )
+
+    def _binding_orders(self) -> Iterator[tuple[Site, tuple[int, ...]]]:
+        """What was picked, as far as some device may still have to follow it."""
+        running = [device.frames[0] for device in self.devices if device.frames]
+        to_come = {op for top in running for op in self._unfinished(top)} if self.orders else set()
+        for site, order in self.orders.items():
+            if len(site) == 1:
+                yield site, order[min((top.talked for top in running), default=len(order)) :]
+            elif site[0] in to_come:
+                yield site, order
+
+    def _unfinished(self, frame: Frame) -> list[int]:
+        return [op for op, count in enumerate(frame.missing, frame.code.first) if count >= 0]
+
+    def history(self) -> Hashable:
+        """Values depend on the order only through which send meets which recv."""
+        return frozenset(self.posted.items())
 
     # What can be done.
 
@@ -106,7 +140,17 @@ class HloMachine(Machine):
         device = self.devices[n]
         if device.blocked or not device.frames:
             return []
-        return [Move(n, device.frames[-1].code.first + place) for place in device.frames[-1].ready]
+        frame = device.frames[-1]
+        ready = [frame.code.first + place for place in frame.ready]
+        if self.setting.topology.is_scheduled(n):
+            ready = ready[:1]
+        elif frame.talked < len(order := self.orders.get(frame.site, ())):
+            ready = [op for op in ready if op == order[frame.talked] or not self.setting.talks[op]]
+        return [Move(n, op) for op in ready]
+
+    def _runs_once(self, frame: Frame) -> bool:
+        """Whether no other device or trip has to keep to the order that is picked here."""
+        return not frame.trips and (self.setting.topology.is_group or len(self.devices) == 1)
 
     def moves(self) -> list[Move]:
         return [move for n in range(len(self.devices)) for move in self._moves_of(n)]
@@ -119,8 +163,8 @@ class HloMachine(Machine):
         return None
 
     def enough(self) -> list[Move]:
-        """Moves of different devices commute, so one device's are enough. Of those, one that can neither block nor post
-        is enough by itself: whatever could be done without it can be done after it."""
+        """The orders alone decide the outcome, and not who picks them, so one device's moves are enough. Of those, one
+        that can neither block nor post is enough by itself: whatever could be done without it can be done after it."""
         fewest: list[Move] = []
         for n in range(len(self.devices)):
             moves = self._moves_of(n)
@@ -128,11 +172,23 @@ class HloMachine(Machine):
                 if len(moves) == 1 or self._is_harmless(move):
                     return [move]
             fewest = moves if moves and not 0 < len(fewest) <= len(moves) else fewest
-        return fewest
+        return fewest[:1] if fewest and self._is_in_step() else fewest
+
+    def _is_in_step(self) -> bool:
+        """Whether all devices go through the same collectives and no transfer, which they then do in any order."""
+        if self.setting.is_in_step is None:
+            trial = self.copy()
+            trial.happenings = None
+            while move := trial.written():
+                trial.do(move)
+            posts = Counter((line, order) for (_, line), order in trial.posted.items())
+            self.setting.is_in_step = trial.verdict() == "runs" and {*posts.values()} <= {len(self.devices)}
+        return self.setting.is_in_step
 
     def _is_harmless(self, move: Move) -> bool:
-        if self.setting.opcodes[move.op] in (*DONES, "async-done"):
-            return self._is_met(self._operands(self.devices[move.device].frames[-1], move.op)[0])
+        frame = self.devices[move.device].frames[-1]
+        if self.setting.opcodes[move.op] in (*DONES, "async-done") and self._runs_once(frame):
+            return self._is_met(self._operands(frame, move.op)[0])
         return not self.setting.talks[move.op]
 
     def _is_met(self, value: Any) -> bool:
@@ -154,7 +210,7 @@ class HloMachine(Machine):
             with np.errstate(all="ignore"):
                 act(n, op, argument)
         except Stop as stop:
-            self.troubles += (Trouble(stop.verdict, self._at, stop.message, n),)
+            self.troubles += (Trouble(stop.verdict, self._at, stop.message, n, stop.gap),)
             self.devices[n] = Device([])
 
     def _operands(self, frame: Frame, op: int) -> list[Any]:
@@ -167,7 +223,9 @@ class HloMachine(Machine):
         self, n: int, computation: int, arguments: Sequence[Any], caller: int, turn: int, trips: Trips
     ) -> list[int]:
         code = self.setting.code(computation)
-        frame = Frame(code, [None] * len(code.inputs), code.inputs.copy(), len(code.inputs), caller, turn, trips)
+        outer = self.devices[n].frames
+        site = (*outer[-1].site[:-1], caller, code.first) if outer else (code.first,)
+        frame = Frame(code, [None] * len(code.inputs), code.inputs.copy(), len(code.inputs), caller, turn, trips, site)
         for place, argument in zip(code.parameters, arguments):
             frame.values[place] = argument
         self._device(n).frames.append(frame)
@@ -220,7 +278,7 @@ class HloMachine(Machine):
 
     def _known(self, selector: Any) -> Any:
         if isinstance(selector, Skipped):
-            raise Stop("unknown", f"which way it goes depends on {selector.reason}")
+            raise Stop("unknown", f"which way it goes depends on {selector.reason}", selector)
         return selector
 
     def _complete(self, n: int, op: int, value: Any) -> None:
@@ -232,6 +290,8 @@ class HloMachine(Machine):
         frame, opcode = self._device(n).frames[-1], self.setting.opcodes[op]
         operands, trips = self._operands(frame, op), frame.trips
         frame.ready.remove(op - frame.code.first)
+        if self.setting.talks[op]:
+            self._keep_order(n, frame, op)
         if not self.setting.talks[op]:
             value = self.setting.evaluator.action(op)(*operands)
             self.note(n, op, "compute", trips, value)
@@ -254,6 +314,17 @@ class HloMachine(Machine):
         else:
             self._wait(n, op, self._post(n, op, operands, trips))
 
+    def _keep_order(self, n: int, frame: Frame, op: int) -> None:
+        if self._runs_once(frame) or self.setting.topology.is_scheduled(n):
+            return
+        if frame.talked == len(order := self.orders.get(frame.site, ())):
+            self.orders[frame.site] = (*order, op)
+        frame.talked += 1
+
+    def _record(self, n: int, line: Hashable, op: int) -> None:
+        frame = self.devices[n].frames[-1]
+        self.posted[n, line] = hash((self.posted.get((n, line), 0), op, frame.site, frame.trips))
+
     def _post_all(self, n: int, op: int, arguments: Sequence[Any], trips: Trips) -> Any:
         program, (callee,) = self.program, hlo.callees(self.program, op)
         values = dict(zip(hlo.parameters(program, callee), arguments))
@@ -271,6 +342,7 @@ class HloMachine(Machine):
         setting, opcode = self.setting, self.setting.opcodes[op]
         if opcode not in (*opcodes.STARTS, "infeed", "outfeed"):
             name = hlo.channel(self.program, op) if setting.topology.is_group else op
+            self._record(n, name, op)
             ticket = self.network.join(op, name, setting.group(op, n), n, tuple(operands))
             self._woken += ticket.peers if self.network.is_met(ticket) else ()
             self.note(n, op, "join", trips, operands[0], ticket.link)
@@ -282,6 +354,8 @@ class HloMachine(Machine):
         kind = "send" if opcode in ("send", "outfeed") else "recv"
         line, peers, is_elsewhere = setting.end(op, n) if opcode in opcodes.STARTS else (HOST, (), False)
         data = operands[0] if kind == "send" else arrays.zeros(hlo.payload(self.program, op)) if line is None else None
+        if line is not None:
+            self._record(n, (kind, line, setting.host_key(op) if line == HOST else None), op)
         if line == HOST:
             data, line = self._with_host(n, op, kind, data), None
         elif is_elsewhere and kind == "recv":
@@ -297,7 +371,9 @@ class HloMachine(Machine):
         key = self.setting.host_key(op)
         number = self.network.next_number(HOST, n, key)
         if kind == "recv":
-            return self.setting.from_host(op, n, number)
+            data = self.setting.from_host(op, n, number)
+            self.gaps.update([data] if isinstance(data, Skipped) else [])
+            return data
         self.sent_to_host[n, key] = (*self.sent_to_host.get((n, key), ()), data)
         if self.happenings is not None:
             self.setting.to_host(op, n, number, data)
@@ -378,9 +454,12 @@ class HloMachine(Machine):
         return [
             (at, op)
             for frame, at in reversed(list(zip(device.frames, places)))
-            for op, count in enumerate(frame.missing, frame.code.first)
-            if count >= 0 and op != at and self.setting.talks[op] and not self.setting.opcodes[op].endswith("-done")
+            for op in self._unfinished(frame)
+            if op != at and self.setting.talks[op] and not self.setting.opcodes[op].endswith("-done")
         ]
+
+    def taken_on_trust(self) -> list[int]:
+        return self.setting.skipped_loops()
 
     def results(self) -> list[Any]:
         return [mapped(lambda leaf: ZERO if type(leaf) is Ticket else leaf, device.result) for device in self.devices]

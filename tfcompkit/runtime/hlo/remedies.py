@@ -10,13 +10,21 @@ from tfcompkit.ir.views import Op
 from tfcompkit.runtime.hlo.machine import HloMachine
 
 MOST_PAIRS = 8
+Call = tuple[str, tuple[str | None, ...]]  # a method of the program, and its arguments
 
 
 class Change(NamedTuple):
-    """`calls` are methods of the program, each with its arguments."""
+    calls: tuple[Call, ...]
 
-    text: str
-    calls: tuple[tuple[str, tuple[str | None, ...]], ...]
+    @property
+    def text(self) -> str:
+        return ", and ".join(_words(method, *arguments) for method, arguments in self.calls)
+
+
+def _words(method: str, first: str | None, second: str | None) -> str:
+    if method == "with_control_edge":
+        return f"move the wait at {second} below {first}, with a control edge"
+    return f"give {first} a fresh token" if second is None else f"give {first} the token of {second}"
 
 
 def _token_of(program: Program, start: int) -> str | None:
@@ -35,19 +43,15 @@ def changes(machine: HloMachine) -> Iterator[Change]:
     for at, later in list(pairs)[:MOST_PAIRS]:
         wait, post = Op(program, at).name, Op(program, later).name
         start = hlo.halves(program, at)[0]
+        move_wait: Call = ("with_control_edge", (post, wait))
         if hlo.opcode(program, later) not in opcodes.STARTS or hlo.opcode(program, start) not in opcodes.STARTS:
-            yield Change(
-                f"move the wait at {wait} below {post}, with a control edge", (("with_control_edge", (post, wait)),)
-            )
+            yield Change((move_wait,))
             continue
         first, done = Op(program, start).name, Op(program, hlo.halves(program, later)[-1]).name
         # If the later transfer follows this one by a token, it must first be given this one's place in the chain.
-        takes_over = (("with_token", (post, _token_of(program, start))),) * bool(
-            _token_of(program, later) or _token_of(program, start)
-        )
-        freed = f"give {post} the token that {first} takes, and " * bool(takes_over)
-        yield Change(f"{freed}give {first} the token of {done}", (*takes_over, ("with_token", (first, done))))
-        moved = f"move the wait at {wait} below {post}, with a control edge"
-        yield Change(moved, (("with_control_edge", (post, wait)),))
-        if takes_over:
-            yield Change(freed + moved, (*takes_over, ("with_control_edge", (post, wait))))
+        token = _token_of(program, start)
+        take_over: list[Call] = [] if token == _token_of(program, later) else [("with_token", (post, token))]
+        yield Change((*take_over, ("with_token", (first, done))))
+        yield Change((move_wait,))
+        if take_over:
+            yield Change((*take_over, move_wait))

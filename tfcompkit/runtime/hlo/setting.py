@@ -1,6 +1,6 @@
 """All that is fixed for the runs of one module with one set of options."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.runtime.hlo import needs, topology
-from tfcompkit.runtime.hlo.arrays import Function
+from tfcompkit.runtime.hlo.arrays import SEMANTICS, Function
 from tfcompkit.runtime.hlo.evaluator import (
     ANNOTATIONS,
     FROM_SHARDS,
@@ -67,6 +67,9 @@ class Setting:
             for name in map(program._structure.lineage.op_types.__getitem__, program._structure.ops.type.tolist())
         ]
         self.talks: list[bool] = needs.talks(program).tolist()
+        # Whether all devices go through the same collectives and nothing else. None until a machine has tried it.
+        has_ends = hlo.having(program, *opcodes.STARTS, "infeed", "outfeed").any()
+        self.is_in_step: bool | None = False if has_ends or self.topology.is_group else None
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -114,13 +117,29 @@ class Setting:
                     "invalid", op, f"this {kind} has no route. Give it one, or give both ends a channel and a sharding"
                 )
 
+    def skipped_loops(self) -> list[int]:
+        if (needed := self.evaluator.needed) is None:
+            return []
+        return [op for op in hlo.rows_of(self.program, "while").tolist() if not needed[op] and not self.talks[op]]
+
     def cautions(self) -> Iterator[tuple[int, str]]:
         """Where the verdict rests on something that the user may not expect."""
-        program, needed = self.program, self.evaluator.needed
-        for op in hlo.rows_of(program, "while").tolist() if needed is not None else ():
-            if needed is not None and not needed[op] and not self.talks[op]:
-                yield op, "this loop is taken to end. It has no transfer and no branch needs it, so it was not run"
+        for op in self.skipped_loops():
+            yield op, "this loop is taken to end. It has no transfer and no branch needs it, so it was not run"
         yield from self.topology.misfits()
+
+    def gaps(self, arguments: Sequence[Sequence[Any]]) -> Iterator[Skipped]:
+        """What would have to be given, beside each device's arguments, for every value to be computed."""
+        program, options = self.program, self.options
+        inputs = [data for some in arguments for data in some if isinstance(data, Skipped)]
+        yield from inputs
+        if self.evaluator.needed is None:
+            return
+        if options.compute == "control" or not inputs:
+            yield Skipped(-1, "what no branch needs", "compute", "all")
+        for op in hlo.rows_of(program, "custom-call").tolist():
+            if (name := target(program, op)) not in (*options.ops, *SEMANTICS, *ANNOTATIONS, *TO_SHARD, *FROM_SHARDS):
+                yield Skipped(op, f"{Op(program, op)}, which tfcompkit cannot compute", "ops", name)
 
     def check_host(self) -> None:
         starts = hlo.rows_of(self.program, *opcodes.STARTS, "infeed", "outfeed").tolist()
@@ -221,7 +240,7 @@ class Setting:
             if name in named
             else None
             if hlo.shape(program, op).is_token
-            else Skipped(op, f"{Op(program, op)}, an input that was not given")
+            else Skipped(op, f"{Op(program, op)}, an input that was not given", "inputs", name)
             for name, op in taken.items()
         ]
 
@@ -238,14 +257,14 @@ class Setting:
         """A callback is asked once for each receipt, however often that is replayed."""
         key, shape = self.host_key(op), hlo.payload(self.program, op)
         if key not in self.options.host:
-            reason = f"{Op(self.program, op)}, for which the host was given no data"
+            gap = Skipped(op, f"{Op(self.program, op)}, for which the host was given no data", "host", key)
             if self.evaluator.needed is None:
-                raise Stop("unknown", f"it needs data from the host. Give that with host={{{key!r}: data}}")
-            return Skipped(op, reason)
+                raise Stop("unknown", f"it needs data from the host. Give that with host={{{key!r}: data}}", gap)
+            return gap
         if (key, device, number) not in self._from_host:
             data = self.options.host[key]() if callable(self.options.host[key]) else self.options.host[key]
             fitted = (
-                Skipped(op, f"{Op(self.program, op)}, whose data was left open")
+                Skipped(op, f"{Op(self.program, op)}, whose data was left open", "host", key)
                 if data is None
                 else self._fitted(data, op, shape, f"the host's data for {key}")
             )

@@ -92,6 +92,8 @@ class Topology:
     def __init__(self, program: Program, options: Options) -> None:
         self.program, self.entries = program, hlo.entries(program)
         header = hlo.texts(program, program._structure.parent[self.entries[0]])
+        modules = program._structure.parent[self.entries].tolist()
+        self._scheduled = [hlo.texts(program, module).get("is_scheduled") == "true" for module in modules]
         self.mesh = _axes(header.get("frontend_attributes", "").partition("#sdy.mesh<")[2].partition("]")[0])
         self.is_group, named = len(self.entries) > 1, self._named()
         replicas = max([*_numbers(header.get("replica_count", "")), named["replicas"]])
@@ -149,6 +151,10 @@ class Topology:
 
     def entry(self, device: int) -> int:
         return self.entries[device if self.is_group else 0]
+
+    def is_scheduled(self, device: int) -> bool:
+        """Whether the device's module has been compiled, so that its text is the one order that it runs in."""
+        return self._scheduled[device if self.is_group else 0]
 
     def _devices(self, op: int, device: int) -> tuple[int, list[list[int]]]:
         """This device's number as the instruction counts, and for each such number the devices that it stands for."""

@@ -7,7 +7,8 @@ simply is not ready until its tensor has been sent.
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ import numpy as np
 from tfcompkit.analysis import variables
 from tfcompkit.analysis.dependencies import BRANCHES, ENTER, EXIT, LOOPS, MERGE, SWITCHES
 from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.facts import facts_today, op_table
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import SINK
@@ -28,6 +30,7 @@ from tfcompkit.runtime.values import DEAD, Skipped, digest, is_array
 
 Inputs = Mapping[int, Any]
 ENDED = -(2**40)  # in place of a node's inputs: its block or loop is over
+SELF_CONTAINED = re.compile(r"Random(?!ShuffleQueue)|TruncatedNormal|Multinomial")  # stateful, but share nothing
 
 
 @dataclass(eq=False, repr=False)
@@ -64,6 +67,8 @@ class TfMachine(Machine):
         self.busy: dict[Context, int] = {}  # per scope: its nodes that are ready or running, and Enters still to come
         self.notes: dict[tuple[Context, Hashable], Any] = {}  # per scope: loop constants, exits, and what was returned
         self.returned: Sequence[Any] | None = None
+        self.gaps = set()
+        self._history = 0
         self._quiet: list[tuple[Context, int, Inputs]] = []
         with np.errstate(all="ignore"):
             self._open(Context(self.setting.plans.top), self.setting.arguments())
@@ -83,6 +88,21 @@ class TfMachine(Machine):
 
     def key(self) -> Hashable:
         return digest((self.inbox, self.busy, self.notes, self.store.cells, self.returned)), frozenset(self.troubles)
+
+    def history(self) -> Hashable:
+        """A hash of the moves made. A search makes them in two orders only if they contend."""
+        return self._history
+
+    def hides_state(self, gap: Skipped) -> bool:
+        if gap.option != "ops" or SELF_CONTAINED.search(str(gap.name)):
+            return False
+        op_type = self.program._structure.type_of(gap.op)
+        if op_type not in op_table():
+            return True
+        return facts_today(op_type).stateful and not variables.touched(self.program, gap.op)
+
+    def _meet(self, values: Iterable[Any]) -> None:
+        self.gaps.update(data for data in values if type(data) is Skipped)
 
     # What can be done.
 
@@ -121,6 +141,7 @@ class TfMachine(Machine):
     def do(self, move: Move) -> None:
         assert isinstance(move.context, tuple)
         self.steps += 1
+        self._history = hash((self._history, move))
         del self.ready[move.context]
         with np.errstate(all="ignore"):
             self._guarded(move.context[0], move.context[1], self.inbox[move.context], move.choice)
@@ -136,9 +157,8 @@ class TfMachine(Machine):
             self.spend()
             self._run(context, node, inputs, choice)
         except Stop as stop:
-            self.troubles += (
-                Trouble(stop.verdict, self.setting.nodes[node].op, stop.message, self.setting.nodes[node].device),
-            )
+            known = self.setting.nodes[node]
+            self.troubles += (Trouble(stop.verdict, known.op, stop.message, known.device, stop.gap),)
             if self.work > self.options.max_steps:
                 self._quiet, self.ready = [], {}
 
@@ -149,6 +169,7 @@ class TfMachine(Machine):
         self.busy[context] = 1
         for node in code.starters:
             self._arrive(context, node, {})
+        self._meet(given[value] for value in code.outer)
         for value in code.outer:
             self._deliver(context, value, given[value])
         self._release(context)
@@ -196,6 +217,7 @@ class TfMachine(Machine):
 
     def _give(self, context: Context, node: int, results: Sequence[Any], is_dead: bool = False) -> None:
         known = self.setting.nodes[node]
+        self._meet(results)
         for value, data in zip(known.results, [DEAD] * len(known.results) if is_dead else results):
             self._deliver(context, value, data)
         self._deliver(context, -node - 1, DEAD if is_dead else None)
@@ -273,6 +295,7 @@ class TfMachine(Machine):
             if isinstance(error, InputError):
                 raise
             raise Stop("fails", f"its operands do not fit its variable: {error}") from None
+        self._meet([*operands, value])
         self.note(known.device, known.op, kind, context.trips, value, link)
         typed = [
             self.setting.cast(data, v) if is_array(data) and kind == "received" else data
@@ -282,9 +305,9 @@ class TfMachine(Machine):
 
     def _with_variables(self, context: Context, known: Node, operands: Sequence[Any]) -> Sequence[Any]:
         """An op with no semantics of ours gets its variables' values. What it may have written is no longer known."""
-        results = self.setting.compute(
-            known, [self.store.read(data) if type(data) is Handle else data for data in operands]
-        )
+        values = [self.store.read(data) if type(data) is Handle else data for data in operands]
+        self._meet(values)
+        results = self.setting.compute(known, values)
         written = {value for value, writes in variables.touched(self.program, known.op) if writes}
         for value, data in zip(known.operands, operands):
             if type(data) is Handle:
@@ -306,7 +329,7 @@ class TfMachine(Machine):
         """An index out of range takes the last. By truth, a scalar that is not zero takes the first, as does any other
         tensor that is not empty."""
         if isinstance(selector, Skipped):
-            raise Stop("unknown", f"which way it goes depends on {selector.reason}")
+            raise Stop("unknown", f"which way it goes depends on {selector.reason}", selector)
         if by_truth:
             return int(not (selector.size if selector.ndim else bool(selector)))
         if selector.size != 1:
