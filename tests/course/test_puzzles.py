@@ -14,8 +14,8 @@ def counter(after):
 def solution(puzzle, old="", new=""):
     """The printed solution's answer, perhaps with one slip put in."""
     assert old in puzzle.solution
-    scope = {"tk": tk} | ({} if puzzle.kind == "write" else {"program": puzzle.program})
-    exec(puzzle.solution.replace(old, new), scope)
+    scope = {}
+    exec(puzzle.solution.replace(old, new).rpartition("\n")[0], scope)  # all but the check
     return scope["answer"]
 
 
@@ -27,7 +27,7 @@ EDITS = [
     (
         "no recompiling",
         lambda p: p.with_op("Const", value=[2], name="c").with_operands("wanted", ["c"]),
-        "from measured",
+        "one schedule fails: reshape",
     ),
     ("random length", lambda p: p.with_attr("positions", _XlaCompileTimeConstantInputs=[]), "XLA still has it"),
     ("random length", lambda p: p.with_operands("positions", ["Const_3", "Const_4", "Const_4"]), "count from 0"),

@@ -35,12 +35,19 @@ class Version(NamedTuple):
     edits: Sequence[Edit] = ()
 
 
+class Status(NamedTuple):
+    """What a puzzle says of the workbench."""
+
+    solved: str = ""
+    unjudged: str = ""
+
+
 class Exploration:
     def __init__(self, program: Program, lenses: list[Lens[Any]], other: Program | None) -> None:
         self.history, self.at = [Version(program)], 0
         self.lenses, self.view, self.other = lenses, "graph", other
         self.own = [lens for lens in lenses if lens not in lenses_for(program).values()]
-        self.judge: Callable[[Exploration], str] = lambda _: ""  # a puzzle's words of praise, once it is solved
+        self.judge: Callable[[Exploration], Status] = lambda _: Status()
         self.keys: list[str] = []  # the selection, kept by name so that it outlasts edits
         self.folds: dict[str, bool] = {}
         self.previous: Program | None = None  # the program before the last change, which the picture marks
@@ -403,7 +410,7 @@ class Exploration:
             "baselines": ({"other": "the other program"} if self.other else {}) | {"start": "the start"} | versions,
             "can": {"undo": self.at > 0, "redo": self.at < len(self.history) - 1},
             "passes": None,
-            "solved": self.judge(self),
+            **self.judge(self)._asdict(),
             **own_part,
         }
 

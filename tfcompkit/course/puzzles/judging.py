@@ -1,12 +1,17 @@
 """Demands that several puzzles make."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tfcompkit.analysis.effects import effects
 from tfcompkit.analysis.hlo.verifier import verify
 from tfcompkit.course.puzzles.puzzle import Fault
+from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.program import Program
+from tfcompkit.runtime.run import Run
+from tfcompkit.runtime.search import Search
+
+Judge = Callable[[Program], Iterator[Fault]]
 
 
 def must_wait(program: Program, first: str, second: str) -> Iterator[Fault]:
@@ -27,6 +32,13 @@ def with_tensorflows_facts(program: Program) -> Iterator[Fault]:
         yield "this must work in TensorFlow 2.22 as it is, so leave the version and what ops declare alone."
 
 
+def declarations_kept(program: Program, *free: str) -> Iterator[Fault]:
+    """Only the ops named as `free` may declare something else than TensorFlow has for them."""
+    for op in program.ops:
+        if op.name not in free and op.facts != facts_today(op.type):
+            yield f"leave what {op} declares alone."
+
+
 def valid(program: Program) -> Iterator[Fault]:
     result = verify(program)
     yield from (
@@ -34,10 +46,34 @@ def valid(program: Program) -> Iterator[Fault]:
     )
 
 
-def same_edges(start: Program, program: Program) -> Iterator[Fault]:
-    for op in start.ops:
-        if op.name in program and [*map(str, op.inputs)] != [*map(str, program[op.name].inputs)]:
-            yield f"leave the data edges alone: {op} has other operands now."
+def refusals_are_faults(faults: Judge) -> Judge:
+    """For a judge that runs or rewrites the answer, which an edit may have made impossible."""
+
+    def judge(program: Program) -> Iterator[Fault]:
+        try:
+            yield from faults(program)
+        except InputError as error:
+            yield f"{error.message.rstrip('.')}."
+
+    return judge
+
+
+def not_running(made: Run) -> Iterator[Fault]:
+    if made.verdict != "runs":
+        reasons = [wait.text for wait in made.waits] or [text.rstrip(".") for text, *_ in made.why().steps]
+        verb = "cannot be followed" if made.verdict in ("unknown", "invalid") else made.verdict
+        yield f"one schedule {verb}: {'; '.join(reasons)}.", made
+
+
+def always_runs(found: Search) -> Iterator[Fault]:
+    for made in found.outcomes:
+        yield from not_running(made)
+    if not found.complete:
+        yield f"that is not proved of every schedule: {found.summary}."
+
+
+def are_pairs(items: set[object]) -> bool:
+    return all(isinstance(item, tuple) and len(item) == 2 for item in items)
 
 
 def closure(pairs: set[tuple[str, str]]) -> set[tuple[str, str]]:

@@ -6,15 +6,16 @@ from random import Random
 from typing import Any
 
 from tfcompkit.course.puzzles import generated
+from tfcompkit.course.puzzles.judging import always_runs, refusals_are_faults
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
 from tfcompkit.ir.builder import Builder
-from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.passes.bridge.decision import bridge
 from tfcompkit.passes.bridge.trip import round_trip
 from tfcompkit.runtime.run import run
-from tfcompkit.runtime.values import shown
+from tfcompkit.runtime.search import search
+from tfcompkit.runtime.values import digest, shown
 
 
 def _counted_twice() -> Program:
@@ -32,23 +33,26 @@ def _counted_twice() -> Program:
     return g.build(first[0], second[0])
 
 
+@refusals_are_faults
 def _counted_twice_faults(program: Program) -> Iterator[Fault]:
     for name in ("loss", "scaled"):
         node = Op(program, program._structure.node(program[name]._index))
         if "^count" not in (value.name for value in node.operands):
             yield f"{name} must still wait for count."
-    try:
-        after = round_trip(program).program
-    except InputError as error:
-        yield f"{error.message}."
-        return
-    for warm, training in product((False, True), repeat=2):
-        inputs = {"x": 2.0, "warm": warm, "training": training}
-        old, new = run(_counted_twice(), inputs, variables=0), run(after, inputs, variables=0)
-        if (old.results, old.state) != (new.results, new.state):
-            steps = f"steps ends at {shown(new.state.get('steps', 0))}, not {shown(old.state.get('steps', 0))}"
-            fault = steps if old.state != new.state else "the results differ"
-            yield f"with warm={warm} and training={training}, {fault}."
+    after = round_trip(program).program
+    for version, when in ((after, "after the trip"), (program, "before the trip")):
+        for x, warm, training in product((2.0, -7.0), (False, True), (False, True)):
+            inputs = {"x": x, "warm": warm, "training": training}
+            first = 5 * (x < 0)
+            old = run(_counted_twice(), inputs, variables=first)
+            yield from always_runs(found := search(version, inputs, variables=first))
+            for new in found.outcomes:
+                case = f"{when}, with warm={warm} and training={training}"
+                steps, wanted = (shown(made.state.get("steps", first)) for made in (new, old))
+                if steps != wanted:
+                    yield f"{case}, steps ends at {steps}, not {wanted}."
+                if digest(new.results) != digest(old.results):
+                    yield f"{case}, the results are {shown(new.results)}, not {shown(old.results)}."
 
 
 def _situation(chance: Random, _: int) -> tuple[list[str] | None, bool, bool]:

@@ -2,16 +2,24 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from tfcompkit.analysis.consts import consts
 from tfcompkit.analysis.diagnosis import diagnose
 from tfcompkit.course.puzzles import generated
-from tfcompkit.course.puzzles.judging import with_tensorflows_facts
+from tfcompkit.course.puzzles.judging import (
+    not_running,
+    refusals_are_faults,
+    with_tensorflows_facts,
+)
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
+from tfcompkit.course.puzzles.same_work import same_op
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.passes.prune import prune
-from tfcompkit.runtime.run import run
+from tfcompkit.runtime.run import Run, run
+from tfcompkit.runtime.values import digest, shown
 
 
 def _recompiling() -> Program:
@@ -23,14 +31,25 @@ def _recompiling() -> Program:
     return g.build(g.call(helper, images, g.Identity(rows, name="wanted"), name="call"))
 
 
+@refusals_are_faults
 def _recompiling_faults(program: Program) -> Iterator[Fault]:
     yield from with_tensorflows_facts(program)
     result = consts(program)
     yield from (result.why(argument) for argument in result.arguments)
-    if "_XlaCompileTimeConstantInputs" in program["reshape"].attrs:
+    yield from _needs_not_hidden(program)
+    for shape in ((3, 2), (2, 1, 6)):
+        images = np.arange(np.prod(shape), dtype=np.float32)
+        made = run(program, {"images": images, "rows": shape, "template": np.full(shape, -1.0)})
+        yield from not_running(made)
+        if digest(made.results) != digest([images.reshape(shape)]):
+            yield f"with a template of shape {list(shape)} it returns {shown(made.results)}, not images in that shape."
+    if not prune(program).keeps("reshape") or not prune(program).keeps("call"):
+        yield "the result must still come from the call and its reshape."
+
+
+def _needs_not_hidden(program: Program) -> Iterator[Fault]:
+    if any("_XlaCompileTimeConstantInputs" in op.attrs for op in program.ops):
         yield "that hides the need from the analysis, but XLA still has it."
-    if not prune(program).keeps("reshape") or not prune(program).keeps("call") or not result.needs("measured"):
-        yield "the result must still be images reshaped, with the size taken from measured."
 
 
 def _random_length() -> Program:
@@ -40,17 +59,30 @@ def _random_length() -> Program:
     return g.build(g.Less(g.Range(0, length, 1, name="positions"), length, name="mask"))
 
 
+@refusals_are_faults
 def _random_length_faults(program: Program) -> Iterator[Fault]:
     yield from with_tensorflows_facts(program)
     yield from map(repr, diagnose(program).faults)
-    if "_XlaCompileTimeConstantInputs" in program["positions"].attrs:
-        yield "that hides the need from the analysis, but XLA still has it."
-    if not all(prune(program).keeps(name) for name in ("mask", "positions", "length")):
-        yield "the mask must still be returned, and be made from positions and the random length."
-    for longest in (2, 9):
-        mask = run(program, {"longest": longest}, fetches=["positions"]).results
-        if not mask or list(mask[0][: longest - 1]) != list(range(longest - 1)):
-            yield f"with longest={longest} the length may be {longest - 1}, so positions must count from 0 that far."
+    yield from _needs_not_hidden(program)
+    yield from same_op(_random_length()["length"], program["length"])
+    yield from _masks(program, 2)
+    yield from _masks(program, 9)
+    size = len(_drawn(program, 9, 1).results[0])
+    yield from _masks(program, size + 2)  # for which a fixed size is too small
+
+
+def _drawn(program: Program, longest: int, length: int) -> Run:
+    """The run in which the random length comes out so."""
+    return run(program, {"longest": longest}, ops={"RandomUniformInt": lambda *_, **__: np.int32(length)})
+
+
+def _masks(program: Program, longest: int) -> Iterator[Fault]:
+    for length in {1, longest // 2, longest - 1}:
+        yield from not_running(made := _drawn(program, longest, length))
+        size = max(np.size(made.results[0]), length) if made.results else length
+        if digest(made.results) != digest([np.arange(size) < length]):
+            given = f"with longest={longest} and length={length} it returns {shown(made.results)}"
+            yield f"{given}. The positions must count from 0, and the mask be true of the first {length}."
 
 
 def _at_run_time(op: object) -> bool:

@@ -4,21 +4,28 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfcompkit.analysis.hlo.ordering import ordering
-from tfcompkit.course.puzzles.judging import valid
+from tfcompkit.course.puzzles.judging import (
+    always_runs,
+    refusals_are_faults,
+    valid,
+)
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
+from tfcompkit.course.puzzles.same_work import same_work
 from tfcompkit.ir.hlo.builder import HloBuilder
 from tfcompkit.ir.program import Program
-from tfcompkit.runtime.run import Run
+from tfcompkit.runtime.run import Run, run
 from tfcompkit.runtime.search import search
+from tfcompkit.runtime.values import digest, shown
 
 
-def _always_gives(program: Program, result: float) -> Iterator[Fault]:
+def _never_hangs(start: Program, program: Program) -> Iterator[Fault]:
     yield from valid(program)
-    for run in search(program).outcomes:
-        if run.verdict != "runs":
-            yield f"one schedule {run.verdict}: {'; '.join(wait.text for wait in run.waits) or run.why().summary}.", run
-        elif run.results[0] != result:
-            yield f"device 0 must still get {result:g}, but one schedule gives it {run.results[0]}."
+    yield from same_work(start, program)
+    yield from always_runs(found := search(program))
+    wanted = run(start).results
+    for made in found.outcomes:
+        if digest(made.results) != digest(wanted):
+            yield f"the devices must still get {shown(wanted)}, but one schedule gives {shown(made.results)}.", made
 
 
 def _manners() -> Program:
@@ -37,8 +44,9 @@ def _manners() -> Program:
     return b.build_group(guest, host)
 
 
+@refusals_are_faults
 def _manners_faults(program: Program) -> Iterator[Fault]:
-    return _always_gives(program, 21)
+    return _never_hangs(_manners(), program)
 
 
 def _two_in_flight() -> Program:
@@ -62,8 +70,9 @@ def _two_in_flight() -> Program:
     return b.build_group(feeder, worker)
 
 
+@refusals_are_faults
 def _two_in_flight_faults(program: Program) -> Iterator[Fault]:
-    yield from _always_gives(program, 9 - 16)
+    yield from _never_hangs(_two_in_flight(), program)
     why = ordering(program).why("out_2", "back_1_done")
     if not ordering(program).ordered("out_2", "back_1_done") or why.path[0].name != "out_2":
         yield f"out_2 must be over before device 0 waits at back_1_done. {why.summary}"
@@ -108,8 +117,8 @@ def _jam() -> Program:
     return b.build_group(source, middle, sink)
 
 
-def _all_stuck(run: Run) -> bool:
-    return run.verdict == "deadlocks" and len({wait.device for wait in run.waits}) == len(run.devices)
+def _all_stuck(made: Run) -> bool:
+    return made.verdict == "deadlocks" and len({wait.device for wait in made.waits}) == len(made.devices)
 
 
 PUZZLES = {

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from tfcompkit.analysis.why import listed
 from tfcompkit.course.puzzles import generated
-from tfcompkit.course.puzzles.judging import same_edges
+from tfcompkit.course.puzzles.judging import refusals_are_faults
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
+from tfcompkit.course.puzzles.same_work import same_work
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
@@ -29,7 +30,17 @@ def _one_nudge() -> Program:
     return g.build(g.Exit(a[0], name="exit_a"), g.Exit(b[0], name="exit_b"))
 
 
+def _only_placed(start: Program, program: Program) -> Iterator[Fault]:
+    """Among Switches and Merges, even a control edge can change a result."""
+    yield from same_work(start, program)
+    for op in program.ops:
+        if op.control_inputs:
+            yield f"change only devices, but {op} has a control edge now."
+
+
+@refusals_are_faults
 def _one_nudge_faults(program: Program) -> Iterator[Fault]:
+    yield from _only_placed(_one_nudge(), program)
     if len(given := [op for op in program.ops if op.attrs.get("device")]) > 1:
         yield f"only one op may be given a device, but {listed(given)} have one."
     result = devices(program)
@@ -49,8 +60,9 @@ def _quarrel() -> Program:
     return g.build(g.Identity(second[0], name="out"))
 
 
+@refusals_are_faults
 def _quarrel_faults(program: Program) -> Iterator[Fault]:
-    yield from same_edges(start := _quarrel(), program)
+    yield from _only_placed(start := _quarrel(), program)
     result = devices(program)
     if any(result.device(name) != devices(start).device(name) for name in ("near", "far", "host")):
         yield "the arguments must stay where they are."

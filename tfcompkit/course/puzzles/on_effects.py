@@ -6,12 +6,23 @@ from itertools import product
 from tfcompkit.analysis.aliases import aliases
 from tfcompkit.analysis.effects import effects
 from tfcompkit.course.puzzles import generated
-from tfcompkit.course.puzzles.judging import closure, must_be_free, must_wait, with_tensorflows_facts
+from tfcompkit.course.puzzles.judging import (
+    always_runs,
+    are_pairs,
+    closure,
+    declarations_kept,
+    must_be_free,
+    must_wait,
+    refusals_are_faults,
+    with_tensorflows_facts,
+)
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
+from tfcompkit.course.puzzles.same_work import same_work
 from tfcompkit.ir.builder import Builder
-from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.program import Program
 from tfcompkit.passes.prune import prune
+from tfcompkit.runtime.search import search
+from tfcompkit.runtime.values import digest, is_array, shown
 
 
 def _two_cores() -> Program:
@@ -23,16 +34,19 @@ def _two_cores() -> Program:
     return g.build(form="flat")
 
 
+@refusals_are_faults
 def _two_cores_faults(program: Program) -> Iterator[Fault]:
     yield from with_tensorflows_facts(program)
     if any(op.attrs.get("device_ordinal", -1) < 0 for op in program.find("EnqueueTPUEmbeddingBatch")):
         yield "cores are numbered from 0, and a negative ordinal names none."
+    yield from same_work(_two_cores(), program, free=["device_ordinal"])
     for side in ("left", "right"):
         yield from must_wait(program, f"{side}_1", f"{side}_2")
     for left, right in product(("left_1", "left_2"), ("right_1", "right_2")):
         yield from must_be_free(program, left, right)
 
 
+@refusals_are_faults
 def _counter_faults(program: Program) -> Iterator[Fault]:
     yield from with_tensorflows_facts(program)
     updates, reads = program.find("AssignAddVariableOp"), program.find("ReadVariableOp")
@@ -51,6 +65,30 @@ def _counter_faults(program: Program) -> Iterator[Fault]:
     explicit = program.with_facts(update, effects=[]).with_facts(read, effects=[])
     if program.find("tf_executor.graph") and not effects(explicit).ordered(update, read):
         yield f"in a graph only data and control edges bind the executor, and none leads from {update} to {read}."
+    yield from _returns_the_sum(program)
+
+
+def _returns_the_sum(program: Program) -> Iterator[Fault]:
+    """An operand that is not connected is fed 3."""
+    arguments = program.functions[0].regions[0][0].arguments
+    fed = [*arguments, *(op.results[0] for op in program.find("Placeholder"))]
+    inputs = {(value.op or value).name: 3 for value in fed if "resource" not in value.type}
+    gains = set()
+    for first in (5, 50):
+        yield from always_runs(found := search(program, inputs, variables=first))
+        for made in found.outcomes:
+            ends = list(made.state.values())
+            if len(ends) != 1 or not is_array(ends[0]):
+                yield "expected one variable, to which something known is added.", made
+                return
+            if digest(ends[0]) not in map(digest, made.results):
+                yield (
+                    f"from {first} the variable ends at {shown(ends[0])}, but {shown(made.results)} is returned.",
+                    made,
+                )
+            gains.add(shown(ends[0] - first))
+    if len(gains) > 1:
+        yield "the variable must end at what it held, plus the same amount in every run."
 
 
 def _chatty() -> Program:
@@ -63,12 +101,13 @@ def _chatty() -> Program:
     return g.build(form="flat")
 
 
+@refusals_are_faults
 def _chatty_faults(program: Program) -> Iterator[Fault]:
-    if any(program[name].facts != facts_today(program[name].type) for name in ("count", "train")):
-        yield "count and train really write their variables, so leave what they declare alone."
+    yield from declarations_kept(program, "log_start", "log_end")
     yield from must_wait(program, "log_start", "log_end")
     for other in ("count", "log_start", "log_end"):
         yield from must_be_free(program, other, "train")
+    yield from same_work(_chatty(), program)
 
 
 def _longest_chain(program: Program) -> int:
@@ -126,7 +165,8 @@ PUZZLES = {
         "`tf.AssignVariableOp` of the variable `op.inputs[0]`. Edges that follow from others may be in or out.",
         generated.accesses,
         lambda program: [edge[:2] for edge in effects(program).edges],
-        lambda wanted, given: closure(wanted) == closure(given),
+        lambda wanted, given: are_pairs(given) and closure(wanted) == closure(given),
+        may_use=[aliases],
         hints=[
             "Go through `program.ops` in order, with two dicts by variable: its last writer, and its readers since.",
             "A write also starts the list of readers afresh. About ten lines will do.",
@@ -149,6 +189,7 @@ PUZZLES = {
         "Return how many ops lie on the longest chain of data edges and effect edges.",
         generated.flat,
         _longest_chain,
+        may_use=[aliases, effects],
         hints=[
             "An op's chain is one longer than the longest that leads to it. The order of `program.ops` suits that.",
             'Use `op.inputs` and `tk.effects(program).predecessors(op)`, or a rule with `edges=["data", "effects"]`.',

@@ -4,10 +4,15 @@ from collections.abc import Iterator
 
 from tfcompkit.analysis.effects import effects
 from tfcompkit.course.puzzles import generated
-from tfcompkit.course.puzzles.judging import must_be_free, must_wait
+from tfcompkit.course.puzzles.judging import (
+    declarations_kept,
+    must_be_free,
+    must_wait,
+    refusals_are_faults,
+)
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
+from tfcompkit.course.puzzles.same_work import same_work
 from tfcompkit.ir.builder import Builder
-from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.passes.prune import prune
@@ -21,6 +26,7 @@ def _lost_update() -> Program:
     return g.build(g.Relu(x, name="result"))
 
 
+@refusals_are_faults
 def _lost_update_faults(program: Program) -> Iterator[Fault]:
     pruning = prune(program, method="graph")
     if not pruning.keeps("count"):
@@ -29,6 +35,7 @@ def _lost_update_faults(program: Program) -> Iterator[Fault]:
         yield "a control edge works, but the goal is to do without one."
     if pruning.keeps("unused"):
         yield pruning.why("unused")
+    yield from same_work(_lost_update(), program)
 
 
 def _probe() -> Program:
@@ -40,9 +47,9 @@ def _probe() -> Program:
     return g.build(used, form="flat").with_facts("probe", effects=["write Variable operand 0"])
 
 
+@refusals_are_faults
 def _probe_faults(program: Program) -> Iterator[Fault]:
-    if any(program[name].facts != facts_today(program[name].type) for name in ("used", "update")):
-        yield "leave what used and update declare alone."
+    yield from declarations_kept(program, "probe")
     if program["probe"].fetched or program["probe"].users:
         yield "nothing may use the probe's result."
     if not prune(program).keeps("probe"):
@@ -51,6 +58,7 @@ def _probe_faults(program: Program) -> Iterator[Fault]:
         yield 'probe must say which variable it means. "read Variable operand 0" is the one that it is given.'
     yield from must_wait(program, "probe", "update")
     yield from must_be_free(program, "probe", "used")
+    yield from same_work(_probe(), program)
 
 
 PUZZLES = {

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tfcompkit.analysis.aliases import aliases
 from tfcompkit.analysis.effects import effects
 from tfcompkit.analysis.races import races
 from tfcompkit.course.puzzles import generated
+from tfcompkit.course.puzzles.judging import always_runs, are_pairs, refusals_are_faults
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
+from tfcompkit.passes.prune import prune
 from tfcompkit.runtime.search import search
 from tfcompkit.runtime.values import shown
 
@@ -23,12 +26,20 @@ def _lost_count() -> Program:
     return g.build(*writes, g.AssignAddVariableOp(g.variable("steps"), 1.0, name="tick"))
 
 
+@refusals_are_faults
 def _lost_count_faults(program: Program) -> Iterator[Fault]:
-    for run in search(program, variables=0).outcomes:
-        if run.state != {"total": 2, "steps": 1}:
-            order = ", ".join(pick.op for pick in run.schedule)
-            total, steps = (shown(run.state.get(name, 0)) for name in ("total", "steps"))
-            yield f"the order {order} leaves total at {total} and steps at {steps}.", run
+    for first in (0, 10):
+        yield from always_runs(found := search(program, variables=first))
+        for run in found.outcomes:
+            if shown(run.state.get("total")) != str(first + 2) or shown(run.state.get("steps")) != str(first + 1):
+                order = ", ".join(pick.op for pick in run.schedule)
+                total, steps = (shown(run.state.get(name, first)) for name in ("total", "steps"))
+                yield f"from {first}, the order {order} leaves total at {total} and steps at {steps}.", run
+            if run.results:
+                yield "the program must still return nothing."
+    for name in ("read_1", "write_1", "read_2", "write_2", "tick"):
+        if program[name].type != _lost_count()[name].type or not prune(program).keeps(name):
+            yield f"{name} must still do its work."
     for other in ("read_1", "write_1", "read_2", "write_2"):
         if effects(program).ordered("tick", other):
             yield f"tick must stay free. {effects(program).why('tick', other).summary}"
@@ -78,7 +89,8 @@ PUZZLES = {
         "`tf.AssignVariableOp` of the variable `op.inputs[0]`, and all of them run.",
         generated.racy,
         lambda program: [race[:2] for race in races(program).races],
-        lambda wanted, given: {*map(frozenset, wanted)} == {*map(frozenset, given)},
+        lambda wanted, given: are_pairs(given) and {*map(frozenset, wanted)} == {*map(frozenset, given)},
+        may_use=[aliases],
         level="hard",
         hints=[
             "For each op, collect all that lie behind it along `control_inputs`, at any distance.",

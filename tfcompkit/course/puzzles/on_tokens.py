@@ -7,8 +7,12 @@ from tfcompkit.analysis.hlo.dataflow import dataflow
 from tfcompkit.analysis.hlo.ordering import ordering
 from tfcompkit.analysis.why import counted
 from tfcompkit.course.puzzles import generated
-from tfcompkit.course.puzzles.judging import valid
+from tfcompkit.course.puzzles.judging import (
+    refusals_are_faults,
+    valid,
+)
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
+from tfcompkit.course.puzzles.same_work import same_work
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.builder import HloBuilder
 from tfcompkit.ir.program import Program
@@ -23,8 +27,10 @@ def _letter() -> Program:
     return b.build(b.recv("f32[]", channel=4, name="receipt"))
 
 
+@refusals_are_faults
 def _letter_faults(program: Program) -> Iterator[Fault]:
     yield from valid(program)
+    yield from same_work(_letter(), program)
     order = ordering(program)
     if any(hlo.predecessors(program, op._index) for op in program.ops):
         yield "do it with tokens alone, without a control edge."
@@ -44,13 +50,11 @@ def _relay() -> Program:
     return b.build(b.send(b.add(squared, negated, name="total"), channel=2, sharding=1, name="result"))
 
 
+@refusals_are_faults
 def _relay_faults(program: Program) -> Iterator[Fault]:
     yield from valid(program)
-    start = _relay()
-    for op in start.ops:
-        if [value.name for value in op.operands] != [value.name for value in program[op.name].operands]:
-            yield f"change only shardings, but {op} has other operands now."
-    for name, device in (("data_start", 0), ("data_done", 0), ("negated", 1), ("result_start", 1)):
+    yield from same_work(_relay(), program)
+    for name, device in (("data_start", 0), ("data_done", 0), ("negated", 1), ("result_start", 1), ("result", 1)):
         if hlo.device_in(hlo.sharding(program, program[name]._index)) != device:
             yield f"{name} must stay on device {device}."
     if (count := isolate_domains(program).count) > 1:

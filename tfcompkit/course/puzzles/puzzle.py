@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from textwrap import dedent
+from textwrap import dedent, indent
 from typing import TYPE_CHECKING, Any
 
 from tfcompkit.analysis.why import Why, listed
@@ -16,8 +16,9 @@ from tfcompkit.course.puzzles import trials
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.program import Program
 from tfcompkit.runtime.run import Run, run
-from tfcompkit.view.exploration import Exploration
+from tfcompkit.view.exploration import Exploration, Status
 from tfcompkit.view.picture import draw
+from tfcompkit.view.recipes import variable_of
 from tfcompkit.view.svg import escaped
 from tfcompkit.view.workbench import Workbench, exploration_of
 
@@ -59,7 +60,8 @@ class Puzzle:
 
     `faults(program)` yields what is still wrong: a sentence, a `why`, or a sentence and something to draw. No op of the
     first `program` may be deleted. `solution` is Python that leaves its answer in `answer`, and may use `tk` and
-    `program`. The `moral` is told after the win, and `workbench` has options for `explore`.
+    `program`. The `moral` is told after the win, and `workbench` has options for `explore`. An error in `faults` is no
+    verdict on the answer: `check` raises it.
 
     In a notebook a puzzle shows its goal, its folded hints and a workbench, and `check()` judges that workbench.
 
@@ -120,13 +122,15 @@ class Puzzle:
         programs: Callable[[random.Random, int], Any],
         expected: Callable[..., Any],
         same: Callable[[Any, Any], object] | None = None,
+        may_use: Iterable[Callable[..., Any]] = (),
         **about: Any,
     ) -> Puzzle:
         """The learner writes a function that must agree with `expected` on programs from `programs(chance, size)`.
 
         `chance` is a `random.Random`, and `size` runs from 1 to 8. A tuple in place of a program is several arguments.
         An answer is a plain value, or a collection of ops or of pairs of ops, or a dict by op; names may stand for ops.
-        `same(wanted, given)` can accept more than equality, and gets both with names for ops.
+        `same(wanted, given)` can accept more than equality, and gets both with names for ops. The function may call
+        none of tfcompkit's analyses but those in `may_use`, such as `[tk.effects]`.
 
         >>> import tfcompkit as tk
         >>> def chain(chance, size):
@@ -136,13 +140,21 @@ class Puzzle:
         >>> count.check(lambda program: 1)
         Not solved yet. On this program of 2 ops, the answer is 2, but yours is 1.
         """
-        return Writing(goal, programs, expected, same, about)
+        return Writing(goal, trials.Trial(programs, expected, same, list(may_use)), about)
 
     def _fresh(self, name: str) -> Self:
         """A copy with no workbench yet."""
         other = copy(self)
         other._name, other._bench = name, []
+        other.solution = self._solution_for(f"tk.puzzle({name!r})")
         return other
+
+    def _solution_for(self, puzzle: str) -> str:
+        """The solution as a cell that runs wherever `puzzle` gives this puzzle, and leaves `program` alone."""
+        code = self.solution
+        if self.kind != "write" and re.search(r"\bprogram\b", code):
+            code = f"def solve(program):\n{indent(code, '    ')}\n    return answer\n\nanswer = solve({puzzle}.program)"
+        return f"import tfcompkit as tk\n\n{code}\n\n{puzzle}.check(answer)"
 
     @cached_property
     def program(self) -> Program:
@@ -192,19 +204,24 @@ class Puzzle:
             return self._verdict(["start from this puzzle's own program."])
         if gone := [op.name for op in self.program.ops if op.name not in program and op.type not in INCIDENTAL]:
             return self._verdict([f"{listed(gone)} must stay in the program."])
-        try:
-            return self._verdict(self._faults(program))
-        except InputError as error:
-            return self._verdict([f"{error.message}."])
+        return self._verdict(self._faults(program))
 
-    def _praise(self, exploration: Exploration) -> str:
-        if (self, answer := self._answer_in(exploration)) not in (known := exploration.program._cache):
-            known[self, answer] = self.check(answer) if answer is not None else None
-        return known[self, answer].text if known[self, answer] else ""
+    def _status(self, exploration: Exploration) -> Status:
+        answer = self._answer_in(exploration)
+        known = exploration.program._cache
+        if (self, answer) not in known:
+            try:
+                verdict = self._untouched() if answer is None else self.check(answer)
+                known[self, answer] = Status(solved=verdict.text if verdict else "")
+            except Exception as error:  # the edit must go through, whatever is wrong with the judge
+                known[self, answer] = Status(unjudged=f"The puzzle's judge raised {type(error).__name__}: {error}")
+        return known[self, answer]
 
     def _card(self) -> str:
         folds = [(f"Hint {n}", f"<p>{_prose(hint)}</p>") for n, hint in enumerate(self.hints, 1)]
-        folds += [("Solution", f"<pre>{escaped(self.solution)}</pre>")] * bool(self.solution)
+        variable = None if self._name else variable_of(self)
+        solution = self._solution_for(variable) if variable else self.solution
+        folds += [("Solution", f"<pre>{escaped(solution)}</pre>")] * bool(self.solution)
         title = f"<b>{escaped(self._name.capitalize() or 'Puzzle')}</b> <small>({self.level})</small>"
         details = "".join(f"<details><summary>{label}</summary>{body}</details>" for label, body in folds)
         goal = f'<p style="margin:2px 0 4px">{_prose(self.goal)}</p>'
@@ -216,7 +233,7 @@ class Puzzle:
         display({"text/plain": repr(self), "text/html": self._card()}, raw=True)  # type: ignore[no-untyped-call]
         if self.kind != "write":
             exploration = self._exploration()
-            exploration.judge = self._praise
+            exploration.judge = self._status
             self._bench = [Workbench(exploration)]
             display(self._bench[-1])  # type: ignore[no-untyped-call]
 
@@ -252,17 +269,19 @@ class Scheduling(Puzzle):
             return self._verdict(["expected a schedule, such as a list of ops' names, for the program as it is."])
         if not (steps := answer.schedule if isinstance(answer, Run) else answer):
             return self._untouched()
+        run(self.program, schedule=[], **self._run_options)  # a wrong option is not the learner's fault
         try:
-            return self._verdict(self._shortfalls(run(self.program, schedule=steps, **self._run_options)))
+            made = run(self.program, schedule=steps, **self._run_options)
         except InputError as error:
             return self._verdict([f"{error.message}."])
+        return self._verdict(self._shortfalls(made))
 
 
 class Writing(Puzzle):
     kind = "write"
 
-    def __init__(self, goal: str, programs: Any, expected: Any, same: Any, about: dict[str, Any]) -> None:
-        self._trial = trials.Trial(programs, expected, same)
+    def __init__(self, goal: str, trial: trials.Trial, about: dict[str, Any]) -> None:
+        self._trial = trial
         super().__init__(goal, self._trial.sample, self._trial.faults, **about)
 
     def _judged(self, answer: Any) -> Verdict:

@@ -1,15 +1,16 @@
 """Trying a learner's function on generated programs, smallest first, and shrinking the first that it gets wrong."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from traceback import extract_tb
 from typing import Any
 
 from tfcompkit.analysis.own import Facts, rule
 from tfcompkit.analysis.why import counted, listed
+from tfcompkit.course.puzzles.own_work import borrowed_analyses
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
@@ -70,6 +71,7 @@ class Trial:
     programs: Callable[[random.Random, int], Any]
     expected: Callable[..., Any]
     same: Callable[[Any, Any], object] | None
+    may_use: Collection[Callable[..., Any]]
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -88,14 +90,19 @@ class Trial:
 
     def _fault(self, answer: Callable[..., Any], case: Case) -> tuple[str, dict[str, str]] | None:
         wanted = named(self.expected(*case))
+        fresh = [replace(item) if isinstance(item, Program) else item for item in case]  # with no result cached
         try:
-            given = named(answer(*case), wanted)
-            if given == wanted or (self.same and type(given) is type(wanted) and self.same(wanted, given)):
-                return None
+            with borrowed_analyses(self.may_use) as borrowed:
+                given = named(answer(*fresh), wanted)
+            is_equal = bool(given == wanted)
         except InputError as error:
             return error.message, {}
         except Exception as error:  # the learner's code may fail in any way
             return f"your function raised {type(error).__name__}: {error}{_place_of(error, answer)}", {}
+        if borrowed:
+            return f"your function calls `tk.{borrowed[0]}`, but the answer must be its own work", {}
+        if is_equal or (self.same and type(given) is type(wanted) and self.same(wanted, given)):
+            return None
         return _difference(wanted, given)
 
     def _smaller(self, answer: Callable[..., Any], case: Case) -> Case | None:

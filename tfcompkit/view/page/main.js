@@ -57,7 +57,8 @@ function render({ model, el }) {
     for (const pane of [toolbar, player, passes, canvas, source, panel]) pane.show(page);
     const sample = ([markup, words]) => h("span", {}, picture(markup, { width: 32, height: 20, "aria-hidden": true }), words);
     legend.replaceChildren(...page.picture.legend.map(sample));
-    solved.textContent = page.solved;
+    solved.textContent = page.solved || page.unjudged;
+    solved.classList.toggle("tfk-unjudged", Boolean(page.unjudged));
     news.replaceChildren(...page.news.map((line) => h("span", { title: line }, line)));
   }
 
