@@ -3,6 +3,7 @@
 import random
 from itertools import pairwise, permutations
 
+import numpy as np
 import pytest
 
 import tfcompkit as tk
@@ -34,6 +35,13 @@ def test_a_sum_that_only_some_devices_reach_still_hangs():
     assert tk.search(program, lambda _: [1]).deadlock_free
     found = tk.search(program)
     assert (found.deadlocks, found.deadlock_free, found.missing) == (False, False, {"inputs": ["param.3"]})
+
+
+def test_sums_on_one_channel_meet_across_branches():
+    """JAX gives these values on four CPUs."""
+    rows = np.arange(16).reshape(4, 4)
+    (outcome,) = tk.search(tk.load(MODULES / "reported/sum_in_both_branches.hlo"), [rows]).outcomes
+    assert [result.tolist() for result in outcome.results] == [[[24, 29, 34, 39]]] + [[[25, 30, 35, 40]]] * 3
 
 
 def test_a_scheduled_module_runs_in_the_order_of_its_text():

@@ -8,8 +8,10 @@ from tfcompkit.ir import queries
 from tfcompkit.ir.structure import SOURCE
 
 Guards = frozenset[tuple[int, int]]  # pairs of a Switch's selector, and the output that it must choose
+Loops = tuple[tuple[str, bool], ...]  # the loops of the old kind around a node: name, and whether trips can overlap
 NEVER: Guards = frozenset([(-1, 0), (-1, 1)])
 THROUGH_A_MERGE = "the only path between them passes a Merge, which may take another input"
+IN_OTHER_TRIPS = "only in different trips of their loop, which can run side by side"
 
 
 def conflicting(guards: Guards) -> bool:
@@ -25,11 +27,17 @@ class Paths:
         self.types = {node: self.structure.type_of(node) for node in self.plan.nodes}
         self.has_loops = SOURCE in self.types.values()
         self.guards: dict[int, Guards] = {}
-        self.depth: dict[int, int] = {}  # how many loops of the old kind are around it
+        self.loops: dict[int, Loops] = {}
         for node in self.plan.nodes:
             self.guards[node] = self._guards(node)
-            depth = max((self.depth.get(other, 0) for other in self._before(node)), default=0)
-            self.depth[node] = depth + (self.types[node] == ENTER) - (self.types[node] == EXIT)
+            self.loops[node] = self._loops(node)
+
+    def _loops(self, node: int) -> Loops:
+        around = max((self.loops.get(other, ()) for other in self._before(node)), key=len, default=())
+        if self.types[node] != ENTER:
+            return around[:-1] if self.types[node] == EXIT else around
+        name = queries.attribute(self.plans.program, node, "frame_name", "")
+        return (*around, (name, queries.attribute(self.plans.program, node, "parallel_iterations", 10) != 1))
 
     def _before(self, node: int) -> list[int]:
         return [*self.plans.sources(node, self.plan.inputs[node]), *self.plan.after[node]]
@@ -77,7 +85,7 @@ class Paths:
         return conflicting(self.guards[one] | self.guards[other])
 
     def repeats(self, node: int) -> bool:
-        return self.depth[node] > 0
+        return bool(self.loops[node])
 
     def has_one_live_input(self, merge: int) -> bool:
         given = [self.guards_of(value) for value in data_operands(self.plans.program, merge)]
@@ -110,10 +118,29 @@ class Paths:
                 above[node] |= above[other] | self.bit[other]
         return above
 
-    def doubt(self, one: int, other: int) -> str | None:
-        """None if two nodes cannot come in either order. Otherwise the empty text, or what speaks against it."""
+    def _may_overlap_trips(self, one: int, other: int) -> bool:
+        """Whether a loop can run one of two nodes for a later trip before it has run the other for this one."""
+        if not any(a == b and b[1] for a, b in zip(self.loops[one], self.loops[other])):
+            return False
+        return not (self._above[one] & self.bit[other] and self._above[other] & self.bit[one])
+
+    def doubt(self, one: int, other: int, since: int = -1) -> str | None:
+        """None if two nodes cannot come in either order. Otherwise the empty text, or what speaks against it.
+
+        `other` may do its part at any time after the node `since`, if that is one of this block.
+        """
+        doubt = None if one == other else self._doubt_in_one_trip(one, other, since)
+        return IN_OTHER_TRIPS if doubt is None and self._may_overlap_trips(one, other) else doubt
+
+    def _doubt_in_one_trip(self, one: int, other: int, since: int) -> str | None:
         if self.exclusive(one, other):
             return None
+        if (
+            since in self.bit
+            and one != since
+            and not (self._above[since] & self.bit[one] or self._above[one] & self.bit[other])
+        ):
+            return ""
         if not (self._above[one] & self.bit[other] or self._above[other] & self.bit[one]):
             return ""
         if MERGE not in self.types.values() or self.repeats(one) or self.repeats(other):

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
-from tfcompkit.analysis import nesting, variables
+from tfcompkit.analysis import nesting, sharing, variables
 from tfcompkit.analysis.dependencies import (
     BRANCHES,
     LOOPS,
@@ -32,6 +32,10 @@ from tfcompkit.ir.structure import SINK
 from tfcompkit.ir.views import Op
 
 ANY = "?"  # stands for a variable that cannot be told
+PERHAPS = "~"  # before the name of a variable whose buffer a tensor may or may not lie in
+TAKEN, REPLACED = "#buffer ", "the buffer of "  # before a variable's name, for which buffer it has
+MAY_BE_A_COPY = "the tensor shares the variable's buffer only if the op that made it found nothing to copy"
+MAY_RESIZE = "only if the Assign changes the variable's size, which gives it a new buffer"
 Names = frozenset[str]
 NONE = frozenset[str]()
 RULE = (
@@ -43,9 +47,17 @@ SHARED = re.compile(r"tf\.(?:\w*(TPUEmbedding)\w*|(Print)\w*|_?(?:Host)?(Send|Re
 
 
 class Touch(NamedTuple):
+    """An op on another device reads a copy, which is made at any time after the node `since`."""
+
     variable: str
     writes: bool
     op: int
+    doubt: str = ""
+    since: int = -1
+
+
+def _read(name: str, op: int, since: int = -1) -> Touch:
+    return Touch(name.removeprefix(PERHAPS), False, op, MAY_BE_A_COPY if name.startswith(PERHAPS) else "", since)
 
 
 class Race(NamedTuple):
@@ -108,17 +120,13 @@ class Finder:
 
     def node(self, node: int, given: Mapping[int, Names]) -> nesting.Nested[Summary]:
         program, op = self.program, self.plans.op_of(node)
-        op_type, operands = self.structure.type_of(op), [given.get(value, NONE) for value in data_operands(program, op)]
+        op_type = self.structure.type_of(op)
+        given, own = self.near(node, given)
+        own |= self.touches(op, given)
+        operands = [given.get(value, NONE) for value in data_operands(program, op)]
         outputs = [
             self.structure.is_resource[v] or variables.is_reference(program, v) for v in data_results(program, op)
         ]
-        own = {
-            Touch(name, writes, op) for value, writes in variables.touched(program, op) for name in given.get(value, ())
-        }
-        if shared := SHARED.fullmatch(op_type):
-            own.add(
-                Touch(f"#{shared[shared.lastindex or 0]} {queries.attribute(program, op, 'tensor_name', '')}", True, op)
-            )
         if blocks := blocks_run(program, op):
             results, touches = yield self.nested(op, blocks, operands, given)
             return Summary(results, touches | own)
@@ -137,7 +145,59 @@ class Finder:
                     * bool(re.search("TensorList|Optional|Iterator|Stack|Select", op_type) and op_type[-2:] != "V2")
                 )
             ] * len(outputs)
-        return Summary([some if is_handle else NONE for some, is_handle in zip(results, outputs)], frozenset(own))
+        shared = self.shared_results(op, given)
+        for number, (some, is_handle) in enumerate(zip(results, outputs)):
+            if is_handle:
+                shared[number] = some
+        return Summary(shared, frozenset(own))
+
+    def near(self, node: int, given: Mapping[int, Names]) -> tuple[dict[int, Names], set[Touch]]:
+        """The variables that a node reaches where they are, and its reads of those that are copied to its device."""
+        program, op, near, reads = self.program, self.plans.op_of(node), dict(given), set[Touch]()
+        for value, names in given.items():
+            if not self.structure.is_resource[value] and not self.stays_a_reference(op, value):
+                homes, device = sharing.homes(program), sharing.device_of(program, op)
+                far = {name for name in names if sharing.are_apart(homes.get(name.removeprefix(PERHAPS), ""), device)}
+                since = max(self.plans.sources(node, [value]), default=-1)
+                reads.update(_read(name, op, since) for name in far)
+                near[value] = names - far
+        return near, reads
+
+    def stays_a_reference(self, op: int, value: int) -> bool:
+        return variables.is_reference(self.program, value) and (value, False) not in variables.touched(self.program, op)
+
+    def touches(self, op: int, given: Mapping[int, Names]) -> set[Touch]:
+        program, op_type, found = self.program, self.structure.type_of(op), set[Touch]()
+        if shared := SHARED.fullmatch(op_type):
+            tensor = queries.attribute(program, op, "tensor_name", "")
+            found.add(Touch(f"#{shared[shared.lastindex or 0]} {tensor}", True, op))
+        if not given:
+            return found
+        for value, writes in variables.touched(program, op):
+            for name in given.get(value, ()):
+                if writes or self.structure.is_resource[value]:
+                    found.add(Touch(name, writes, op))
+                if variables.is_reference(program, value) and (op_type == "tf.Assign" or not writes):
+                    # Taking the buffer contends with an Assign, which may be the first or may replace it.
+                    found.add(Touch(TAKEN + name, writes, op))
+                    if not writes or sharing.may_replace_buffer(program, op):
+                        found.add(Touch(REPLACED + name, writes, op, MAY_RESIZE))
+        operands = data_operands(program, op)
+        for value in (operands[place] for place in sharing.looked_at(program, op)):
+            if not self.structure.is_resource[value] and not self.stays_a_reference(op, value):
+                found.update(_read(name, op) for name in given.get(value, ()))
+        return found
+
+    def shared_results(self, op: int, given: Mapping[int, Names]) -> list[Names]:
+        """For each result, the reference variables in whose buffer it lies."""
+        program, count = self.program, len(data_results(self.program, op))
+        operands = [NONE if self.structure.is_resource[v] else given.get(v, NONE) for v in data_operands(program, op)]
+        found = [NONE] * count
+        for number in range(count if any(operands) else 0):
+            places, is_sure = sharing.sources(program, op, number)
+            names = NONE.union(*(operands[place] for place in places))
+            found[number] = names if is_sure else frozenset(PERHAPS + name.removeprefix(PERHAPS) for name in names)
+        return found
 
     def nested(
         self, op: int, blocks: list[int], operands: list[Names], given: Mapping[int, Names]
@@ -169,8 +229,9 @@ class Finder:
             for (one, a), (other, b) in _with_a_write(found):
                 if paths.repeats(one) or paths.repeats(other):
                     self.contended.update((a.op, b.op))
-                if one != other and (doubt := paths.doubt(one, other)) is not None:
+                if (doubt := paths.doubt(one, other, b.since)) is not None:
                     self.contended.update((a.op, b.op))
+                    doubt = doubt or a.doubt or b.doubt
                     doubt = doubt or "the variable behind a handle cannot be told" * (ANY in (a.variable, b.variable))
                     self.pairs.setdefault((a, b) if (a.op, one) < (b.op, other) else (b, a), (doubt, one, other))
 
@@ -237,6 +298,10 @@ class Races(Shown):
         nodes, blocks = [op._structure.node(op._index) for op in views], self.program._structure.ops.block
         if not all(touches):
             reason = f"{views[bool(touches[0])]} touches no variable, or does not run"
+        elif takers := [
+            op for op, some in zip(views, touches) if all(t.variable.startswith((TAKEN, REPLACED)) for t in some)
+        ]:
+            reason = f"{takers[0]} only takes the variable's buffer, and does not look at what is in it"
         elif not any(shared):
             reason = "both only read" if shared else "they touch different variables"
         elif blocks[nodes[0]] == blocks[nodes[1]]:

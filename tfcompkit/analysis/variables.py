@@ -50,6 +50,13 @@ def passed_in(program: Program, function: int, arguments: list[int]) -> dict[int
     return names
 
 
+def written_references(op_type: str) -> list[int]:
+    """The places of the operands that an op takes as references, in order to write them."""
+    found = registry.signature(op_type)
+    inputs = found.inputs or [] if found and not ONLY_READING.match(op_type) else []
+    return [place for place, argument in enumerate(inputs) if argument.is_reference]
+
+
 def touched(program: Program, op: int) -> list[tuple[int, bool]]:
     """The operands through which an op reaches a variable, and whether it writes it."""
     structure, operands = program._structure, data_operands(program, op)
@@ -57,10 +64,8 @@ def touched(program: Program, op: int) -> list[tuple[int, bool]]:
     if op_type in HANDING_ON:
         stays_one = op_type == SINK or any(is_reference(program, value) for value in data_results(program, op))
         return [(value, False) for value in references if not stays_one]
-    inputs = found.inputs or [] if (found := registry.signature(op_type)) else []
-    written = {
-        value for value, argument in zip(operands, inputs) if argument.is_reference and not ONLY_READING.match(op_type)
-    }
+    written = written_references(op_type)
+    by_reference = [(value, place in written) for place, value in enumerate(operands) if value in references]
     handles = [(place, value) for place, value in enumerate(operands) if structure.is_resource[value]]
     effects = [
         effect
@@ -71,4 +76,4 @@ def touched(program: Program, op: int) -> list[tuple[int, bool]]:
         handles = []
     only_read = {e.group for e in effects if e.kind == "read"} - {e.group for e in effects if e.kind != "read"}
     writes = [(value, place not in only_read and not ONLY_READING.match(op_type)) for place, value in handles]
-    return [*((value, value in written) for value in references), *writes]
+    return [*by_reference, *writes]

@@ -341,7 +341,7 @@ class HloMachine(Machine):
         """What a start returns."""
         setting, opcode = self.setting, self.setting.opcodes[op]
         if opcode not in (*opcodes.STARTS, "infeed", "outfeed"):
-            name = hlo.channel(self.program, op) if setting.topology.is_group else op
+            name = setting.meeting(op, self.devices[n].frames[-1].site[:-1])
             self._record(n, name, op)
             ticket = self.network.join(op, name, setting.group(op, n), n, tuple(operands))
             self._woken += ticket.peers if self.network.is_met(ticket) else ()

@@ -188,6 +188,20 @@ class Setting:
             self._groups[op, device] = self.topology.group(op, device)
         return self._groups[op, device]
 
+    def meeting(self, op: int, callers: Sequence[int]) -> Hashable:
+        """Equal for collectives that meet. Each meets itself on the other devices, but those in the branches of one
+        conditional also meet one another, if they have the same channel and are alike."""
+        program, channel = self.program, hlo.channel(self.program, op)
+        if self.topology.is_group:
+            return channel
+        conditionals = [caller for caller in callers if self.opcodes[caller] == "conditional"]
+        if channel is None or not conditionals:
+            return op
+        texts = [hlo.texts(program, op).get(key) for key in ("source_target_pairs", "dimensions")]
+        reducers = [self.opcodes[hlo.root(program, callee)] for callee in hlo.callees(program, op)]
+        shapes = [(part.element, part.dimensions) for _, part in hlo.shape(program, op).walk()]
+        return conditionals[0], channel, self.opcodes[op], *texts, *reducers, *shapes
+
     def is_move(self, op: int) -> bool:
         is_heavy = self.opcodes[op] in HEAVY and target(self.program, op) not in (*ANNOTATIONS, *TO_SHARD, *FROM_SHARDS)
         return self.talks[op] or is_heavy

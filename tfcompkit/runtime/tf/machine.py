@@ -10,11 +10,11 @@ import copy
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tfcompkit.analysis import variables
+from tfcompkit.analysis import sharing, variables
 from tfcompkit.analysis.dependencies import BRANCHES, ENTER, EXIT, LOOPS, MERGE, SWITCHES
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.facts import facts_today, op_table
@@ -23,7 +23,8 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import SINK
 from tfcompkit.ir.views import Op
 from tfcompkit.runtime.machine import Machine, Move, Options, Stall, Stop, Trips, Trouble
-from tfcompkit.runtime.tf import state
+from tfcompkit.runtime.tf import buffers, state
+from tfcompkit.runtime.tf.buffers import Shared
 from tfcompkit.runtime.tf.setting import Node, Setting
 from tfcompkit.runtime.tf.state import Call, Handle, Store
 from tfcompkit.runtime.values import DEAD, Skipped, digest, is_array
@@ -50,6 +51,14 @@ class Context:
     def scope(self) -> Context:
         return self.outer.inner[self.frame, 0] if self.outer and self.frame is not None else self
 
+    def frames(self) -> Iterator[Context]:
+        """The trips of loops of the old kind that it lies in."""
+        context = self
+        while context.outer:
+            if context.frame is not None:
+                yield context
+            context = context.outer
+
     def place(self) -> list[int]:
         """Sorts contexts by the text."""
         context, place = self, list[int]()
@@ -58,12 +67,25 @@ class Context:
         return place
 
 
+class Copy(NamedTuple):
+    """A value on its way to the nodes that use it on one device."""
+
+    context: Context
+    value: int
+    users: tuple[int, ...]
+
+
+def _is_reference(data: Any) -> bool:
+    return type(data) is Handle and data.is_reference
+
+
 class TfMachine(Machine):
     def __init__(self, program: Program, options: Options) -> None:
         self.program, self.options, self.setting = program, options, Setting(program, options)
         self.lanes, self.store = [lane or "default device" for lane in self.setting.lanes], Store(self.setting.initial)
         self.inbox: dict[tuple[Context, int], Inputs] = {}  # for nodes that lack some input, or that are moves
         self.ready: dict[tuple[Context, int], None] = {}
+        self.copies: dict[Copy, Any] = {}  # variables' buffers that are yet to be copied to another device
         self.busy: dict[Context, int] = {}  # per scope: its nodes that are ready or running, and Enters still to come
         self.notes: dict[tuple[Context, Hashable], Any] = {}  # per scope: loop constants, exits, and what was returned
         self.returned: Sequence[Any] | None = None
@@ -82,12 +104,14 @@ class TfMachine(Machine):
             self.busy.copy(),
             self.notes.copy(),
         )
+        other.copies = self.copies.copy()
         other.store, other._quiet = self.store.copy(), []
         other.happenings = None if self.happenings is None else list(self.happenings)
         return other
 
     def key(self) -> Hashable:
-        return digest((self.inbox, self.busy, self.notes, self.store.cells, self.returned)), frozenset(self.troubles)
+        parts = self.inbox, self.copies, self.busy, self.notes, self.store.cells, self.returned
+        return digest(parts), frozenset(self.troubles)
 
     def history(self) -> Hashable:
         """A hash of the moves made. A search makes them in two orders only if they contend."""
@@ -115,11 +139,25 @@ class TfMachine(Machine):
         inputs = self.inbox[context, node]
         return [k for k, value in enumerate(self.setting.nodes[node].operands) if inputs.get(value, DEAD) is not DEAD]
 
+    def _admitted(self) -> list[tuple[Context, int]]:
+        """What is ready, in the order of the text. A loop runs at most `parallel_iterations` trips side by side."""
+        if len(self.ready) <= 1:
+            return list(self.ready)
+        oldest: dict[Context, int] = {}
+        admitted = []
+        for context, node in sorted(self.ready, key=lambda key: [*key[0].place(), key[1]]):
+            leads = {trip: trip.turn - oldest.setdefault(trip.scope, trip.turn) for trip in context.frames()}
+            if all(lead < self._parallel_trips(trip) for trip, lead in leads.items()):
+                admitted.append((context, node))
+        return admitted
+
+    def _parallel_trips(self, trip: Context) -> int:
+        return max(self.setting.nodes[trip.node].attributes.get("parallel_iterations", 10), 1)
+
     def moves(self) -> list[Move]:
-        found = []
-        for context, node in (
-            sorted(self.ready, key=lambda key: [*key[0].place(), key[1]]) if len(self.ready) > 1 else self.ready
-        ):
+        users = {pending: self.setting.nodes[pending.users[0]] for pending in self.copies}
+        found = [Move(user.device, user.op, pending) for pending, user in users.items()]
+        for context, node in self._admitted():
             known = self.setting.nodes[node]
             choices = (
                 self._live_inputs(context, node)
@@ -136,15 +174,18 @@ class TfMachine(Machine):
         """A move that nothing contends with commutes with all that could come before it."""
         moves, contended = self.moves(), self.setting.contended
         alone = [m for m in moves if m.op not in contended and self.program._structure.type_of(m.op) != MERGE]
-        return alone[:1] or moves
+        return moves if self.copies else alone[:1] or moves
 
     def do(self, move: Move) -> None:
         assert isinstance(move.context, tuple)
         self.steps += 1
         self._history = hash((self._history, move))
-        del self.ready[move.context]
         with np.errstate(all="ignore"):
-            self._guarded(move.context[0], move.context[1], self.inbox[move.context], move.choice)
+            if isinstance(move.context, Copy):
+                self._copy_over(move.context)
+            else:
+                del self.ready[move.context]
+                self._guarded(move.context[0], move.context[1], self.inbox[move.context], move.choice)
             self._settle()
 
     def _settle(self) -> None:
@@ -157,10 +198,12 @@ class TfMachine(Machine):
             self.spend()
             self._run(context, node, inputs, choice)
         except Stop as stop:
-            known = self.setting.nodes[node]
-            self.troubles += (Trouble(stop.verdict, known.op, stop.message, known.device, stop.gap),)
-            if self.work > self.options.max_steps:
-                self._quiet, self.ready = [], {}
+            self._fail(self.setting.nodes[node], stop)
+
+    def _fail(self, known: Node, stop: Stop) -> None:
+        self.troubles += (Trouble(stop.verdict, known.op, stop.message, known.device, stop.gap),)
+        if self.work > self.options.max_steps:
+            self._quiet, self.ready, self.copies = [], {}, {}
 
     # Passing values on.
 
@@ -175,8 +218,38 @@ class TfMachine(Machine):
         self._release(context)
 
     def _deliver(self, context: Context, wait: int, data: Any) -> None:
-        for node in self.setting.code(context.block).users.get(wait, ()):
+        users = self.setting.code(context.block).users.get(wait, [])
+        if type(data) is Shared or _is_reference(data):
+            users = self._send_afar(context, wait, data, users)
+        self._hand(context, wait, data, users)
+
+    def _hand(self, context: Context, wait: int, data: Any, users: Sequence[int]) -> None:
+        for node in users:
             self._arrive(context, node, {**self.inbox.get((context, node), {}), wait: data})
+
+    def _send_afar(self, context: Context, value: int, data: Any, users: list[int]) -> list[int]:
+        """Each device that cannot reach a variable's buffer gets one copy, made at any time. Gives the other users."""
+        home = sharing.homes(self.program).get((data.variable if type(data) is Shared else data).name, "")
+        by_device: dict[str, list[int]] = {}
+        for node in users:
+            known = self.setting.nodes[node]
+            device = sharing.device_of(self.program, known.op)
+            is_far = sharing.are_apart(home, device) and (type(data) is Shared or value in self._read_by(known))
+            by_device.setdefault(device if is_far else "", []).append(node)
+        near = by_device.pop("", [])
+        for far in by_device.values():
+            self.copies[Copy(context, value, tuple(far))] = data
+            self.busy[context.scope] += 1
+        return near
+
+    def _copy_over(self, pending: Copy) -> None:
+        data, known = self.copies.pop(pending), self.setting.nodes[pending.users[0]]
+        try:
+            shared = data if type(data) is Shared else buffers.share(self.store, data)
+        except Stop as stop:
+            return self._fail(known, stop)
+        self._hand(pending.context, pending.value, self._read(pending.context, known, shared), pending.users)
+        return self._release(pending.context)
 
     def _arrive(self, context: Context, node: int, inputs: Inputs) -> None:
         known, key = self.setting.nodes[node], (context, node)
@@ -185,15 +258,21 @@ class TfMachine(Machine):
             return self._arrive_at_merge(context, node, inputs)
         if len(inputs) == known.waits:
             self.busy[context.scope] += 1
-            reads = any(type(data) is Handle and data.is_reference for data in inputs.values()) and variables.touched(
-                self.program, known.op
-            )
+            reads = self._reaches_a_buffer(known, inputs)
             is_live = all(data is not DEAD for data in inputs.values()) or state.SEND.fullmatch(known.name)
             if is_live and (known.is_stateful or (reads and node != self.setting.code(context.block).plan.end)):
                 self.ready[key] = None
             else:
                 self._quiet.append((context, node, self.inbox.pop(key)))
         return None
+
+    def _reaches_a_buffer(self, known: Node, inputs: Inputs) -> bool:
+        if not any(type(data) is Shared or _is_reference(data) for data in inputs.values()):
+            return False
+        operands = [inputs.get(value) for value in known.operands]
+        if any(map(_is_reference, operands)) and variables.touched(self.program, known.op):
+            return True
+        return any(type(operands[place]) is Shared for place in sharing.looked_at(self.program, known.op))
 
     def _arrive_at_merge(self, context: Context, node: int, inputs: Inputs) -> None:
         """A Merge runs once, with the first live input. Where two may be live, which is first is a move."""
@@ -249,8 +328,10 @@ class TfMachine(Machine):
         elif known.type == MERGE:
             live = [k for k, data in enumerate(operands) if data is not DEAD] if choice is None else [choice]
             self.notes[context, ("merged", node)] = True
+            operands = self._looked_up(context, known, operands)
             if choice is not None:
-                self.note(known.device, known.op, "read", context.trips, operands[choice], f"input {choice}")
+                taken = buffers.contents(self.store, operands[choice])
+                self.note(known.device, known.op, "read", context.trips, taken, f"input {choice}")
             self._give(context, node, [operands[live[0]], np.int32(live[0])] if live else [], not live)
         elif known.type in (ENTER, EXIT, SINK):
             data = DEAD if is_dead else self._looked_up(context, known, operands)[-1]
@@ -264,30 +345,45 @@ class TfMachine(Machine):
         return self._release(context)
 
     def _looked_up(self, context: Context, known: Node, operands: list[Any]) -> list[Any]:
-        """An op that is given a reference where it wants a tensor reads the variable now."""
-        if not any(type(data) is Handle and data.is_reference for data in operands):
+        """An op that is given a reference where it wants a tensor gets the variable's buffer. Those whose elements it
+        looks at are read now."""
+        if not any(type(data) is Shared or _is_reference(data) for data in operands):
             return operands
-        reads = [value for value, writes in variables.touched(self.program, known.op) if not writes]
-        found = [
-            self.store.read(data) if value in reads and data.is_reference else data
-            for value, data in zip(known.operands, operands)
-        ]
-        for before, after in zip(operands, found):
-            if before is not after:
-                self.note(known.device, known.op, "read", context.trips, after, before.name)
+        found, read = list(operands), self._read_by(known)
+        for place, (value, data) in enumerate(zip(known.operands, operands)):
+            if value in read and _is_reference(data) and place not in variables.written_references(known.type):
+                found[place] = buffers.share(self.store, data)
+        for place in sharing.looked_at(self.program, known.op):
+            if type(found[place]) is Shared:
+                self._read(context, known, found[place])
         return found
+
+    def _read_by(self, known: Node) -> list[int]:
+        return [value for value, writes in variables.touched(self.program, known.op) if not writes]
+
+    def _read(self, context: Context, known: Node, shared: Shared) -> Any:
+        value = buffers.contents(self.store, shared)
+        self._meet([value])
+        self.note(known.device, known.op, "read", context.trips, value, shared.variable.name)
+        return value
 
     def _compute(self, context: Context, node: int, operands: list[Any]) -> None:
         known = self.setting.nodes[node]
         if known.type in SWITCHES:
             taken = self._chosen(operands[1], len(known.results), by_truth=False)
             return self._give(context, node, [operands[0] if k == taken else DEAD for k in range(len(known.results))])
-        if not known.is_stateful:
-            return self._give(context, node, self.setting.compute(known, operands))
+        given, operands = operands, [buffers.contents(self.store, data) for data in operands]
+        updates = any(map(_is_reference, operands)) and variables.touched(self.program, known.op)
+        if not known.is_stateful and not updates:
+            results = self.setting.compute(known, operands)
+            if any(type(data) is Shared for data in given) and known.name not in self.options.ops:
+                results = buffers.forwarded(self.program, known, given, operands, results)
+            return self._give(context, node, results)
         if known.name in self.options.ops or not state.is_stateful(known.name):
             return self._give(context, node, self._with_variables(context, known, operands))
         call = Call(known.op, known.name, known.attributes, operands, tuple(trip for _, trip in context.trips))
         try:
+            old = self.store.peek(operands[0]) if known.name == "Assign" else None
             results, kind, value, link = self.store.do(call, len(known.results))
         except IndexError:  # a GraphDef's main graph may leave inputs out
             raise Stop("fails", "it has too few operands") from None
@@ -295,6 +391,8 @@ class TfMachine(Machine):
             if isinstance(error, InputError):
                 raise
             raise Stop("fails", f"its operands do not fit its variable: {error}") from None
+        if known.name == "Assign":
+            buffers.note_assign(self.store, operands[0], old, sharing.may_replace_buffer(self.program, known.op))
         self._meet([*operands, value])
         self.note(known.device, known.op, kind, context.trips, value, link)
         typed = [
@@ -306,8 +404,8 @@ class TfMachine(Machine):
     def _with_variables(self, context: Context, known: Node, operands: Sequence[Any]) -> Sequence[Any]:
         """An op with no semantics of ours gets its variables' values. What it may have written is no longer known."""
         values = [self.store.read(data) if type(data) is Handle else data for data in operands]
-        self._meet(values)
         results = self.setting.compute(known, values)
+        self._meet([*values, *results])
         written = {value for value, writes in variables.touched(self.program, known.op) if writes}
         for value, data in zip(known.operands, operands):
             if type(data) is Handle:
@@ -323,11 +421,15 @@ class TfMachine(Machine):
                     self.store.peek(data),
                     data.name,
                 )
+        updated = [data for value, data in zip(known.operands, operands) if value in written and _is_reference(data)]
+        if updated and known.results and variables.is_reference(self.program, known.results[0]):
+            return [updated[0], *results[1:]]
         return results
 
     def _chosen(self, selector: Any, count: int, by_truth: bool) -> int:
         """An index out of range takes the last. By truth, a scalar that is not zero takes the first, as does any other
         tensor that is not empty."""
+        selector = buffers.contents(self.store, selector)
         if isinstance(selector, Skipped):
             raise Stop("unknown", f"which way it goes depends on {selector.reason}", selector)
         if by_truth:
@@ -483,7 +585,8 @@ class TfMachine(Machine):
             self.setting.code(self.setting.plans.top).plan.returned
         )
         found = unfinished if self.returned is None else self.returned
-        return [self.store.peek(data) if type(data) is Handle and data.is_reference else data for data in found]
+        # A fetch shares the buffer too, so it shows what the variable holds when all has run.
+        return [self.store.peek(data) if _is_reference(data) else buffers.contents(self.store, data) for data in found]
 
     def state(self) -> dict[str, Any]:
         return self.store.visible()
