@@ -29,6 +29,14 @@ class Shared:
     shape: tuple[int, ...] | None
 
 
+def is_reference(data: Any) -> bool:
+    return type(data) is Handle and data.is_reference
+
+
+def in_a_buffer(data: Any) -> bool:
+    return type(data) is Shared or is_reference(data)
+
+
 def share(store: Store, variable: Handle) -> Shared:
     value = store.read(variable)
     return Shared(variable, len(_replaced(store, variable)), 0, value.shape if is_array(value) else None)

@@ -1,7 +1,6 @@
 """TensorFlow's executor: a node runs once in each context, when all its inputs for that context have come.
 
-A context is one execution of a function or region, or one trip of a loop of the old kind. No op blocks another: a Recv
-simply is not ready until its tensor has been sent.
+No op blocks another: a Recv simply is not ready until its tensor has been sent.
 """
 
 from __future__ import annotations
@@ -9,8 +8,7 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,9 +20,10 @@ from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import SINK
 from tfcompkit.ir.views import Op
-from tfcompkit.runtime.machine import Machine, Move, Options, Stall, Stop, Trips, Trouble
+from tfcompkit.runtime.machine import Machine, Move, Options, Stall, Stop, Trouble
 from tfcompkit.runtime.tf import buffers, state
-from tfcompkit.runtime.tf.buffers import Shared
+from tfcompkit.runtime.tf.buffers import Shared, in_a_buffer, is_reference
+from tfcompkit.runtime.tf.context import Context, Copy
 from tfcompkit.runtime.tf.setting import Node, Setting
 from tfcompkit.runtime.tf.state import Call, Handle, Store
 from tfcompkit.runtime.values import DEAD, Skipped, digest, is_array
@@ -32,51 +31,6 @@ from tfcompkit.runtime.values import DEAD, Skipped, digest, is_array
 Inputs = Mapping[int, Any]
 ENDED = -(2**40)  # in place of a node's inputs: its block or loop is over
 SELF_CONTAINED = re.compile(r"Random(?!ShuffleQueue)|TruncatedNormal|Multinomial")  # stateful, but share nothing
-
-
-@dataclass(eq=False, repr=False)
-class Context:
-    """Each is made once, and shared by all copies of a machine. `scope` stands for its block, or for all trips of its
-    loop."""
-
-    block: int
-    outer: Context | None = None
-    node: int = -1  # the one that runs the block; for a loop of the old kind, its first Enter
-    turn: int = 0
-    frame: str | None = None
-    trips: Trips = ()
-    inner: dict[Hashable, Context] = field(default_factory=dict)
-
-    @property
-    def scope(self) -> Context:
-        return self.outer.inner[self.frame, 0] if self.outer and self.frame is not None else self
-
-    def frames(self) -> Iterator[Context]:
-        """The trips of loops of the old kind that it lies in."""
-        context = self
-        while context.outer:
-            if context.frame is not None:
-                yield context
-            context = context.outer
-
-    def place(self) -> list[int]:
-        """Sorts contexts by the text."""
-        context, place = self, list[int]()
-        while context.outer:
-            place, context = [context.node, context.turn, *place], context.outer
-        return place
-
-
-class Copy(NamedTuple):
-    """A value on its way to the nodes that use it on one device."""
-
-    context: Context
-    value: int
-    users: tuple[int, ...]
-
-
-def _is_reference(data: Any) -> bool:
-    return type(data) is Handle and data.is_reference
 
 
 class TfMachine(Machine):
@@ -219,7 +173,7 @@ class TfMachine(Machine):
 
     def _deliver(self, context: Context, wait: int, data: Any) -> None:
         users = self.setting.code(context.block).users.get(wait, [])
-        if type(data) is Shared or _is_reference(data):
+        if in_a_buffer(data):
             users = self._send_afar(context, wait, data, users)
         self._hand(context, wait, data, users)
 
@@ -267,10 +221,10 @@ class TfMachine(Machine):
         return None
 
     def _reaches_a_buffer(self, known: Node, inputs: Inputs) -> bool:
-        if not any(type(data) is Shared or _is_reference(data) for data in inputs.values()):
+        if not any(in_a_buffer(data) for data in inputs.values()):
             return False
         operands = [inputs.get(value) for value in known.operands]
-        if any(map(_is_reference, operands)) and variables.touched(self.program, known.op):
+        if any(map(is_reference, operands)) and variables.touched(self.program, known.op):
             return True
         return any(type(operands[place]) is Shared for place in sharing.looked_at(self.program, known.op))
 
@@ -347,11 +301,11 @@ class TfMachine(Machine):
     def _looked_up(self, context: Context, known: Node, operands: list[Any]) -> list[Any]:
         """An op that is given a reference where it wants a tensor gets the variable's buffer. Those whose elements it
         looks at are read now."""
-        if not any(type(data) is Shared or _is_reference(data) for data in operands):
+        if not any(in_a_buffer(data) for data in operands):
             return operands
         found, read = list(operands), self._read_by(known)
         for place, (value, data) in enumerate(zip(known.operands, operands)):
-            if value in read and _is_reference(data) and place not in variables.written_references(known.type):
+            if value in read and is_reference(data) and place not in variables.written_references(known.type):
                 found[place] = buffers.share(self.store, data)
         for place in sharing.looked_at(self.program, known.op):
             if type(found[place]) is Shared:
@@ -373,7 +327,7 @@ class TfMachine(Machine):
             taken = self._chosen(operands[1], len(known.results), by_truth=False)
             return self._give(context, node, [operands[0] if k == taken else DEAD for k in range(len(known.results))])
         given, operands = operands, [buffers.contents(self.store, data) for data in operands]
-        updates = any(map(_is_reference, operands)) and variables.touched(self.program, known.op)
+        updates = any(map(is_reference, operands)) and variables.touched(self.program, known.op)
         if not known.is_stateful and not updates:
             results = self.setting.compute(known, operands)
             if any(type(data) is Shared for data in given) and known.name not in self.options.ops:
@@ -421,7 +375,7 @@ class TfMachine(Machine):
                     self.store.peek(data),
                     data.name,
                 )
-        updated = [data for value, data in zip(known.operands, operands) if value in written and _is_reference(data)]
+        updated = [data for value, data in zip(known.operands, operands) if value in written and is_reference(data)]
         if updated and known.results and variables.is_reference(self.program, known.results[0]):
             return [updated[0], *results[1:]]
         return results
@@ -586,7 +540,7 @@ class TfMachine(Machine):
         )
         found = unfinished if self.returned is None else self.returned
         # A fetch shares the buffer too, so it shows what the variable holds when all has run.
-        return [self.store.peek(data) if _is_reference(data) else buffers.contents(self.store, data) for data in found]
+        return [self.store.peek(data) if is_reference(data) else buffers.contents(self.store, data) for data in found]
 
     def state(self) -> dict[str, Any]:
         return self.store.visible()
