@@ -50,3 +50,12 @@ def test_scrubbing_buffers_and_the_remedy(lab):
     bench.control("run:capacity").click(click_count=3)
     bench.page.keyboard.type("1\n")
     expect(bench(".tfk-canvas .stuck")).to_have_count(0)
+
+
+def test_try_all_orders_proves_nothing_of_variables_with_no_value(lab):
+    bench = lab.explore('tk.explore(tk.puzzle("free money").program, view="run")')
+    bench.press("run:search")
+    found = bench('.tfk-section[data-title="Search"]')
+    expect(found).to_contain_text("It is not known whether the order changes the results")
+    expect(found).to_contain_text("give the variables left and right a first value")
+    expect(found).not_to_contain_text("1 outcome")

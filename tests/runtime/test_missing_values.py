@@ -129,3 +129,8 @@ def test_the_report_says_that_it_tried_one_order():
     program = tk.puzzle("ring of three").program.with_control_edge("take_start", "give")
     assert "Only the order as written was tried" in repr(tk.report(program))
     assert "Only the order" not in repr(tk.report(tk.example("jax_ring_sum_compiled.hlo")))
+
+
+def test_a_comparison_says_which_analysis_had_no_answer():
+    program = tk.load("func.func @main() {\n  func.call @f() : () -> ()\n  return\n}\nfunc.func private @f()")
+    assert "Not compared: races" in repr(tk.compare(program, program, show=["races"]))

@@ -126,3 +126,11 @@ def test_a_wait_before_a_sum_hangs_in_one_order_of_all_devices():
     found = tk.search(program)
     assert found.deadlocks
     assert {*map(ending, found.outcomes)} == {*map(ending, in_every_order(program))}
+
+
+def test_a_comparison_sees_a_schedule():
+    assert "is_scheduled: false -> true" in repr(tk.compare(tk.load(tk.to_hlo(swap())), scheduled(swap())))
+    lines = SUM_AND_PERMUTE.read_text().splitlines()
+    first = next(n for n, line in enumerate(lines) if " all-reduce(" in line)
+    lines[first : first + 2] = lines[first + 1], lines[first]
+    assert not tk.compare(tk.load(SUM_AND_PERMUTE), tk.load("\n".join(lines))).same

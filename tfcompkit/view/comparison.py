@@ -8,6 +8,7 @@ import numpy as np
 
 from tfcompkit.analysis.why import counted, listed, report
 from tfcompkit.ir import queries
+from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, paired, row, where
 from tfcompkit.ir.matching import matching
 from tfcompkit.ir.program import Program
@@ -15,10 +16,12 @@ from tfcompkit.ir.progress import working
 from tfcompkit.ir.shown import Shown
 from tfcompkit.ir.structure import SCAFFOLDING
 from tfcompkit.ir.views import thing_at
+from tfcompkit.runtime.hlo.needs import talks
 from tfcompkit.view.lens import Lens
 from tfcompkit.view.lenses import Show, chosen
 from tfcompkit.view.scene import edge_kinds
 
+HEADER = {"is_scheduled": "false", "replica_count": "1", "num_partitions": "1"}  # with the defaults
 # What it is called when an op gains a mark, and when it loses it.
 WORDS = {
     "op": ("added", "removed"),
@@ -73,7 +76,8 @@ class Comparison(Shown):
 
     def __init__(self, before: Program, after: Program, lenses: Sequence[Lens[Any]]) -> None:
         self.before, self.after = before, after
-        self._lenses = [lens for lens in lenses if not lens.refusal(before) and not lens.refusal(after)]
+        self._refused = [lens for lens in lenses if lens.refusal(before) or lens.refusal(after)]
+        self._lenses = [lens for lens in lenses if lens not in self._refused]
         self._forward = _with_arguments(before, after, matching(before, after))
         self._backward = filled(len(after._structure) + len(after._structure.value_type))
         self._backward[self._forward[self._forward >= 0]] = where(self._forward >= 0)
@@ -163,17 +167,30 @@ class Comparison(Shown):
             lines.append(f"{word}: {listed(subjects + [f'{rest:,} more'] * (rest > 0), most + 1)}")
         return lines
 
+    def _figures(self, program: Program) -> dict[str, str]:
+        figures = {name: text for lens in self._lenses for name, text in lens.figures(lens.result(program)).items()}
+        figures |= {lens.name: "no answer" if lens.refusal(program) else "answered" for lens in self._refused}
+        return figures | (_how_it_runs(program) if program.dialect == "hlo" else {})
+
     def _recounts(self, arrow: str) -> list[str]:
-        old, new = (
-            {name: text for lens in self._lenses for name, text in lens.figures(lens.result(program)).items()}
-            for program in (self.before, self.after)
-        )
+        old, new = map(self._figures, (self.before, self.after))
         return [f"{name}: {old[name]} {arrow} {text}" for name, text in new.items() if old.get(name, text) != text]
 
     def __repr__(self) -> str:
         total = sum(len(change.ops) for change in self._changes) + len(self._recounts(""))
         lines = self._lines(6, self._changes) + self._recounts("->")
-        return report(f"Comparison: {counted(total, 'difference')}", lines, len(lines))
+        notes = [f"Not compared: {lens.name}, which cannot judge both programs." for lens in self._refused]
+        return report(f"Comparison: {counted(total, 'difference')}", lines, len(lines), notes)
+
+
+def _how_it_runs(module: Program) -> dict[str, str]:
+    """What decides a run of HLO, beside its instructions and edges."""
+    header = hlo.texts(module, module._structure.parent[hlo.entries(module)[0]])
+    found = {key: header.get(key, default) for key, default in HEADER.items()}
+    if found["is_scheduled"] == "true":
+        talking = where(talks(module) & hlo.is_instruction(module)).tolist()
+        found["schedule"] = ", ".join(hlo.opcode(module, op) for op in talking)
+    return found
 
 
 def _with_arguments(before: Program, after: Program, rows: Ints) -> Ints:
