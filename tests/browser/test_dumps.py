@@ -34,4 +34,7 @@ def test_the_tour_in_notebook_7(lab):
     expect(bench(".tfk-canvas .link.effect").first).to_be_attached(timeout=60_000)
     bench.press("attr:device_ordinal:more")
     expect(bench(".tfk-canvas .link.effect.lost")).to_have_count(1)
+    page.locator(".jp-CodeCell .cm-content").first.click()
+    page.keyboard.press("Control+Enter")
+    expect(bench(".tfk-kept")).to_contain_text("1 edit came back")
     page.close()

@@ -93,6 +93,15 @@ def test_edits_that_no_longer_fit_are_named_and_stay_stored_until_discarded():
     assert not notebook.run(training_step()).program["write"].facts.must_execute
 
 
+def test_stored_edits_do_not_override_facts_that_the_cell_now_sets():
+    notebook = Notebook()
+    notebook.run(training_step())
+    notebook.ask("landmark", "effects", "after")
+    bench = notebook.run(training_step().with_landmark("effects", "before"))
+    assert bench.program.landmark("effects") == "before"
+    assert bench._kept["offer"] == "This cell holds 1 edit of an earlier program."
+
+
 def test_each_module_of_a_dump_gets_its_own_edits_back(tmp_path):
     for form in ("flat", "graph"):
         tk.save(training_step(form), tmp_path / f"{form}.mlir")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfcompkit.formats import overlay
 from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
@@ -47,13 +48,13 @@ class Record(NamedTuple):
 
 @queries.per_program
 def fingerprint(program: Program) -> str:
-    """Of the ops, their attributes and their wiring. It is far quicker to make than the program's text."""
+    """Of the ops, their attributes, wiring and facts. It is far quicker to make than the program's text."""
     structure, lineage = program._structure, program._structure.lineage
     digest = hashlib.sha256(structure.uses.tobytes() + structure.ops.type.tobytes() + program._attributes.tobytes())
     names = [lineage.names[op_id] for op_id in structure.ops.id.tolist()]
     types = [lineage.op_types[number] for number in np.unique(structure.ops.type).tolist()]
     attributes = [lineage.attributes[number].texts for number in np.unique(program._attributes).tolist()]
-    digest.update(ascii([names, types, attributes]).encode())
+    digest.update(ascii([names, types, attributes, overlay.of_ops(program), overlay.of_module(program)]).encode())
     return digest.hexdigest()[:16]
 
 

@@ -63,7 +63,7 @@ async function replay(el, packed) {
   }
 
   const model = {
-    get: (name) => (name === "_source" ? history[at].source : { ...history[at].page, can: { undo: at > 0, redo: at < history.length - 1 } }),
+    get: (name) => ({ _source: history[at].source, _page: { ...history[at].page, can: { undo: at > 0, redo: at < history.length - 1 } } })[name],
     on: (event, handler) => (handlers[event] = handler),
     send: ({ id, name, arguments: args }) => queueMicrotask(() => handlers["msg:custom"]({ id, ...answer(name, args) })),
   };
