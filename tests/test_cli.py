@@ -49,7 +49,7 @@ def test_consts(run):
     assert json.loads(run("consts", GRAPHS / "two_calls", "--json", "--landmark", "before")[1])["arguments"] == []
     status, out, _ = run("consts", "example:range_of_counter.graphdef", "--json")
     assert (status, json.loads(out)["faults"][0]["node"]) == (1, "while/range")
-    assert "cache loses" in run("consts", GRAPHS / "rules/cache_forgets.pbtxt")[2]
+    assert "will miss that" in run("consts", GRAPHS / "rules/cache_forgets.pbtxt")[2]
 
 
 def test_an_argument_can_be_asked_about(run):
@@ -181,7 +181,7 @@ def test_races(run):
 def test_devices(run):
     tk.save(tk.puzzle("one nudge").program.with_device("new_b", "/device:TPU:1"), "loop.mlir")
     status, out, _ = run("devices", "loop.mlir", "-o", "placed.mlir")
-    assert (status, out.splitlines()[0]) == (0, "Devices: 13 of 16 ops placed, in 3 sweeps")
+    assert (status, out.splitlines()[0]) == (0, "Devices: the pass gave 13 ops a TPU, in 3 sweeps; 3 left with none")
     assert tk.load("placed.mlir")["exit_a"].attrs["device"] == "/device:TPU:1"
     assert json.loads(run("devices", "loop.mlir", "--json")[1])["results"] == {"@step": ["/device:TPU:1"] * 2}
     assert "it is a Less" in run("devices", "loop.mlir", "--why", "less")[1]

@@ -95,7 +95,12 @@ def parser() -> argparse.ArgumentParser:
         "consts", "say what must be constant, and whether jit_compile will fail", "explain an argument or op", "consts"
     )
     consts.add_argument("--function", metavar="NAME", help="analyse this function, not the main one")
-    consts.add_argument("--intended", action="store_true", help="answer without the defect of TensorFlow's cache")
+    consts.add_argument(
+        "--intended",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="give the true need; with --no-intended, what TensorFlow's defective cache concludes",
+    )
     verify = command("verify", "check an HLO module, and list every fault", "explain an op's faults", "tokens")
     verify.add_argument("--order", action="store_true", help="add XLA's own check for deadlocks")
     flow = command(
@@ -158,6 +163,10 @@ def parser() -> argparse.ArgumentParser:
     convert.add_argument("-o", "--output", metavar="OUT", required=True, help="a name in .mlir, .pb or .pbtxt, or '-'")
     convert.add_argument("--functionalize", action="store_true", help="first turn v1 control flow into If and While")
     convert.add_argument("--to", choices=("mlir", "graphdef"), help="what to write, where OUT's name does not tell")
+    for rewriter in (bridge, convert):
+        rewriter.add_argument(
+            "--as-tensorflow", action="store_true", help="functionalize as TensorFlow does, even if results may change"
+        )
     for writer in (prune, draw, devices, bridge, convert):
         writer.add_argument("--force", action="store_true", help="replace the output file if it exists")
     return top

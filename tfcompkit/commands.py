@@ -22,6 +22,7 @@ AS_OPTIONS = {
     r"host=\{'?(\w+)'?: data[^}]*\}": r"--host \1=DATA",
     r"host=\{(\S+): None\}": r"--host \1",
     r"use to_graphdef\(program\)\.save\(path\)": "write MLIR and then use tfcompkit convert",
+    r"as_tensorflow=True": "--as-tensorflow",
     r"module=N": "--module N",
     r"tfcompkit\.modules\(FILE\)": "tfcompkit modules FILE",
     r"with it, as a group": "with --peer FILE",
@@ -137,15 +138,17 @@ def effects(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict
 def prune(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     result = tk.prune(program, preserve=options.preserve, method=options.method)
     whys = [result.why(op) for op in options.why]
+    warnings = {"warnings": warned(result.warnings, options)}
     if options.output == "-":
         return to_text(result.program).rstrip("\n"), {language(program).lower(): to_text(result.program)}
     if options.output:
         tk.save(result.program, options.output)
     if whys:
-        return explained(whys)
+        text, data = explained(whys)
+        return text, data | warnings
     lines = [f"  {op} ({op.type})" + f", line {op.line}" * bool(op.line) for op in result.pruned]
     heading = f"{len(lines):,} of {counted(len(program.ops), 'op')} pruned"
-    return "\n".join([heading, *lines]), {"ops": result.rows()} if options.json else {}
+    return "\n".join([heading, *lines]), {"ops": result.rows(), **warnings} if options.json else {}
 
 
 def draw(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
@@ -181,7 +184,8 @@ def modules(found: Any, _: argparse.Namespace) -> tuple[str, dict[str, Any]]:
 
 def races(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     result = tk.races(program, options.fetch)
-    data = {"races": result.rows(), "status": 1 if result.races else 2 if result.doubtful else 0}
+    data = {"races": result.rows(), "warnings": warned(result.warnings, options)}
+    data |= {"status": 1 if result.races else 2 if result.doubtful else 0}
     if data["status"] == 2:
         print("tfcompkit: it cannot be told whether this program races", file=sys.stderr)
     if one_or_two(options):
@@ -300,6 +304,7 @@ def _program(graph: Any) -> tk.Program:
 def devices(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     result = tk.devices(program)
     whys = [result.why(name) for name in options.why]
+    warnings = warned(result.warnings, options)
     if options.output and (text := _written(result.program, options)) and options.output == "-":
         return text, {"mlir": text}
     if whys:
@@ -317,6 +322,7 @@ def devices(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict
         "ops": rows,
         "results": results,
         "sweeps": result.sweeps,
+        "warnings": warnings,
     }
 
 
@@ -337,7 +343,7 @@ def bridge(graph: Any, options: argparse.Namespace) -> tuple[str, dict[str, Any]
         name: {"on": True, "off": False}.get(value, value) for name in SETTINGS if (value := getattr(options, name))
     }
     devices = None if options.devices == "none" else options.devices
-    result = tk.bridge(graph, devices, session=options.session, landmark=options.landmark, **config)
+    result = tk.bridge(graph, devices, session=options.session, landmark=options.landmark, as_tensorflow=options.as_tensorflow, **config)
     whys, trip = [result.why(name) for name in options.why] or [result.why()], result._trip
     failure = next((step.error for step in result.steps if step.error), None) if result._failure else None
     data = {"takes_trip": result.takes_trip, "passes": result.rows(), "why": [why.to_dict() for why in whys]}
@@ -360,7 +366,7 @@ def convert(graph: Any, options: argparse.Namespace) -> tuple[str, dict[str, Any
     if options.output == "-" and not options.to:
         options.to = "graphdef" if isinstance(graph, tk.Program) else "mlir"
     if options.functionalize:
-        graph, notices = (result := tk.functionalize(graph)).graph, result.warnings
+        graph, notices = (result := tk.functionalize(graph, as_tensorflow=options.as_tensorflow)).graph, result.warnings
         renamed = result.renamed
     text = _written(graph, options)
     text += "".join(f"\n  for {old}, fetch {new}" for old, new in renamed.items() if options.output != "-")

@@ -109,16 +109,18 @@ def test_the_diamond_is_exponential_without_a_cache_and_linear_with_one():
 
 
 @pytest.mark.parametrize("name", ["cache_forgets", "cache_invents"])
-def test_todays_cache_has_a_defect_that_is_warned_of(name):
+def test_the_true_need_is_given_with_tensorflows_beside_it(name):
     program = tk.load(GRAPHS / f"rules/{name}.pbtxt")
-    result, meant = tk.consts(program), tk.consts(program, intended=True)
-    assert [warning.kind for warning in result.warnings] == [name]
-    assert result.arguments != meant.arguments == tk.consts(program.with_landmark("consts", "naive")).arguments
-    assert meant.warnings == []
+    true, concluded = tk.consts(program), tk.consts(program, intended=False)
+    assert concluded.arguments != true.arguments == tk.consts(program.with_landmark("consts", "naive")).arguments
+    assert [warning.kind for warning in true.warnings] == [warning.kind for warning in concluded.warnings] == [name]
+    for argument in {*true.arguments} ^ {*concluded.arguments}:
+        assert true.needs(argument) == (name == "cache_forgets")
+        assert "but TensorFlow 2.22 will" in true.why(argument).summary
     for function in program.functions:  # no answer depends on an earlier one
-        tk.consts(program, function)
-    assert tk.consts(program).arguments == result.arguments
-    assert ("cache mixes in" in repr(result)) == (name == "cache_invents")
+        tk.consts(program, function, intended=False)
+    assert true.as_tensorflow.arguments == concluded.arguments == tk.diagnose(program).recompiles_for
+    assert ("cache mixes in" in repr(concluded)) == (name == "cache_invents")
 
 
 def test_a_kept_result_does_not_leak_into_another_query():
@@ -175,7 +177,7 @@ def test_why_follows_a_signature_input_through_two_calls():
     ],
 )
 def test_why_not(file, words):
-    result = tk.consts(tk.load(GRAPHS / f"rules/{file}.pbtxt"))
+    result = tk.consts(tk.load(GRAPHS / f"rules/{file}.pbtxt")).as_tensorflow
     assert any(words in repr(result.why(value)) for value in result.function.regions[0][0].arguments)
 
 
@@ -295,11 +297,8 @@ def test_what_a_static_tool_cannot_know_may_fail():
     size, then, otherwise = g.Size(g.Where(g.arg("mask", "bool"))), g.function("then"), g.function("otherwise")
     then.returns(then.Fill(then.RandomUniformInt([1], 1, 5), 0.0, name="in_branch"))
     otherwise.returns(otherwise.Fill([1], 0.0))
-    found = tk.diagnose(
-        g.build(
-            g.OneHot([0], size, 1.0, 0.0, name="bounded"), g.If(g.arg("flag"), then_branch=then, else_branch=otherwise)
-        )
-    )
+    padded = g.Pad([0], g.Fill([1, 2], size), name="bounded")
+    found = tk.diagnose(g.build(padded, g.If(g.arg("flag"), then_branch=then, else_branch=otherwise)))
     assert (found.verdict, sorted(fault.node for fault in found.faults)) == ("may fail", ["bounded", "in_branch"])
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.analysis.declared import ALLOC, declared
+from tfcompkit.analysis.unknown_ops import unknown_op_warnings
 from tfcompkit.analysis.why import counted, report
 from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.errors import InputError
@@ -263,7 +264,8 @@ class Aliases:
     def __repr__(self) -> str:
         handles = self._distinct_handles()
         lines = [f"{entry['handle']} is {entry['resources']}" for entry in map(self._row, handles[:20])]
-        return report(f"Aliases: {counted(len(handles), 'handle')}", lines, len(handles))
+        warnings = unknown_op_warnings(self.program, "a handle that it gives may be any resource")
+        return report(f"Aliases: {counted(len(handles), 'handle')}", lines, len(handles), warnings[:5])
 
 
 def aliases(program: Program) -> Aliases:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfcompkit.analysis.aliases import WRAPPERS
 from tfcompkit.analysis.reach import reach, uses
-from tfcompkit.ir import inference, queries, registry
+from tfcompkit.ir import inference, queries, registry, tensors
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.kernel import (
     Flags,
@@ -128,6 +128,22 @@ def data_inputs(program: Program) -> Ragged:
         structure.operands, yields[structure.is_a("tf.IfRegion", "tf.CaseRegion")[structure.parent[yields]]]
     )
     return grouped(np.concatenate([users, structure.parent[yields]]), len(structure), np.concatenate([values, yielded]))
+
+
+def source_op(op: Op, place: int) -> Op | None:
+    """The op that computes a data input, looking through identities. None for an argument."""
+    values = row(data_inputs(op.program), op._index).tolist()
+    if not -len(values) <= place < len(values):
+        return None
+    definer = int(op.program._structure.definer[origins(op.program).certain[values[place]]])
+    return Op(op.program, definer) if definer >= 0 else None
+
+
+def constant(op: Op | None) -> tensors.Array | None:
+    """The numbers of a Const."""
+    if op is None or op.type != "tf.Const":
+        return None
+    return tensors.constant(queries.attribute_texts(op.program, op._index).get("value", ""), op._structure.lineage)
 
 
 def input_names(program: Program, op: int) -> list[str]:

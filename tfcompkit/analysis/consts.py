@@ -1,5 +1,6 @@
 """The result of const analysis, in the user's terms."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,7 @@ from tfcompkit.analysis import const_graph, consts_why
 from tfcompkit.analysis.accesses import unseen_callees
 from tfcompkit.analysis.const_walk import Walk, shares_a_branch
 from tfcompkit.analysis.stages import Stages
+from tfcompkit.analysis.unknown_ops import qualified, unknown_op_warnings
 from tfcompkit.analysis.why import Hazard, Why, counted, listed, report
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError
@@ -20,6 +22,10 @@ from tfcompkit.ir.structure import SIGNATURE
 from tfcompkit.ir.views import Op, Value, thing_at
 
 BUDGET = 20_000
+CACHE_ERRORS = {
+    "cache_forgets": "{} must be constant, but TensorFlow 2.22 will miss that, as a branch function is shared.",
+    "cache_invents": "{} need not be constant, but TensorFlow 2.22 will demand it, as a branch function is shared.",
+}
 
 
 @per_program
@@ -63,11 +69,14 @@ class Consts(Shown):
         return len(self.functions) if self._walk is _kept_walk(self.program) else self._walk.bodies
 
     @cached_property
+    def _is_opened(self) -> Flags:
+        """Per op: whether it is in one of `functions`."""
+        return np.isin(self.program._structure.function, [function._index for function in self.functions])
+
+    @cached_property
     def _marked(self) -> Flags:
-        structure, by = self.program._structure, self._walk.marks.by
-        is_open = np.zeros(len(structure), bool)
-        is_open[[function._index for function in self.functions]] = True
-        return (by >= 0) & is_open[structure.function[by]]
+        by = self._walk.marks.by
+        return (by >= 0) & self._is_opened[by]
 
     @property
     def arguments(self) -> list[Value]:
@@ -101,7 +110,12 @@ class Consts(Shown):
 
     def why(self, thing: object) -> Why:
         """The chain from an argument or op to the input that needs it, through every call; or why there is none."""
-        return consts_why.explain(self, self._node(thing))
+        node = self._node(thing)
+        why = consts_why.explain(self, node)
+        for kind, differs in self._cache_errors.items():
+            if differs[node]:
+                why = replace(why, summary=f"{why.summary} {CACHE_ERRORS[kind].format(why.path[0])}")
+        return qualified(why)
 
     def stages(self) -> Stages:
         """The walk node by node, in TensorFlow's order, with the marks that wait for their turn."""
@@ -110,19 +124,28 @@ class Consts(Shown):
         return consts_why.stages(walk)
 
     @cached_property
+    def as_tensorflow(self) -> "Consts":
+        """What TensorFlow 2.22 concludes. It differs only if its cache goes wrong over a shared branch function."""
+        return Consts(self.program, self.function._index, False, self._budget)
+
+    @cached_property
+    def _cache_errors(self) -> dict[str, Flags]:
+        """The nodes on which TensorFlow's cache errs, by the kind of error."""
+        if self._walk.caching == "none" or not shares_a_branch(self.program):
+            return {}
+        true = Consts(self.program, self.function._index, True, self._budget)._marked
+        concluded = self.as_tensorflow._marked
+        return {"cache_forgets": true & ~concluded, "cache_invents": concluded & ~true}
+
+    @cached_property
     def warnings(self) -> list[Hazard]:
-        found = []
-        if self._walk.caching == "tensorflow":
-            meant = Consts(self.program, self.function._index, True, self._budget)._marked
-            for kind, differs, words in (
-                ("cache_forgets", meant & ~self._marked, "must be constant, but TensorFlow's cache loses that"),
-                ("cache_invents", self._marked & ~meant, "need not be constant, but TensorFlow's cache says so"),
-            ):
-                if things := [thing_at(self.program, node) for node in where(differs)[::-1].tolist()]:
-                    advice = "a branch function is shared. Pass intended=True for the answer without that defect."
-                    found.append(
-                        Hazard(kind, things[0].function or self.function, f"{listed(things)} {words}: {advice}")
-                    )
+        """Where TensorFlow's answer is not the true one, and where either rests on an assumption."""
+        found = unknown_op_warnings(self.program, "it is taken to need no constant", self._is_opened)
+        for kind, differs in self._cache_errors.items():
+            if things := [thing_at(self.program, node) for node in where(differs)[::-1].tolist()]:
+                found.append(
+                    Hazard(kind, things[0].function or self.function, CACHE_ERRORS[kind].format(listed(things)))
+                )
         for function in self.functions:
             if function._index in self._walk.assumed:
                 message = f"{function} is recursive, which crashes TensorFlow. Here it gets all it could need."
@@ -153,11 +176,12 @@ class Consts(Shown):
 
 
 @working("Finding constants")
-def consts(program: Program, function: object = None, *, intended: bool = False, budget: int = BUDGET) -> Consts:
+def consts(program: Program, function: object = None, *, intended: bool = True, budget: int = BUDGET) -> Consts:
     """Find what XLA must know at compile time, by TensorFlow's analysis of one function (by default the main one).
 
-    TensorFlow's cache can give wrong answers when a branch function is shared. That is the answer here too, with a
-    warning, unless `intended` is set. Under the landmarks that have no cache, `budget` limits the bodies walked.
+    TensorFlow's cache can go wrong when a branch function is shared. The answer here is the true need, and `warnings`
+    says where TensorFlow 2.22 will conclude otherwise. For its answer, take `as_tensorflow` or pass `intended=False`.
+    Under the landmarks that have no cache, `budget` limits the bodies walked.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from tfcompkit.analysis import const_graph
 from tfcompkit.analysis.consts import consts, titled
 from tfcompkit.analysis.consts_why import input_words
 from tfcompkit.analysis.knowledge import Finding, Forward
 from tfcompkit.analysis.reach import reach
+from tfcompkit.analysis.unknown_ops import qualified, unknown_op_warnings
 from tfcompkit.analysis.why import Step, Why, listed, report
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import printable
@@ -33,6 +36,10 @@ CAUSES = {
         "is a loop that changes this value in each turn",
         "Use a size that is the same in each turn and mask, or unroll the loop with a Python range.",
     ),
+    "unevaluated": (
+        "is an op that XLA does not evaluate at compile time",
+        "Compute the value outside the compiled function and pass it in.",
+    ),
     "size": (
         "is computed only at run time, since its size depends on the data",
         "Keep the full size and mask with a three-argument tf.where, or pass a fixed maximum.",
@@ -45,8 +52,8 @@ RULE = "XLA computes a needed input at compile time from constants, shapes and a
 class Fault:
     """An input that must be constant and is not. `node` and `input` are as in TensorFlow's error message.
 
-    `cause` is "random", "stateful", "variable", "loop" or "size", and `culprit` is where it arises. If the fault is not
-    certain, `doubt` says what a static tool cannot know.
+    `cause` is "random", "stateful", "variable", "loop", "size" or "unevaluated", and `culprit` is where it arises. If
+    the fault is not certain, `doubt` says what a static tool cannot know.
     """
 
     op: Op
@@ -120,25 +127,40 @@ def _jit_functions(program: Program, entry: int) -> list[int]:
 
 
 class Diagnosis(Shown):
-    """`verdict` is "will fail", "may fail" or "no fault found", for `functions`. Certain `faults` come first."""
+    """`verdict` is "will fail", "may fail" or "no fault found", for `functions`. Certain `faults` come first.
+
+    `warnings` has the ops of which nothing is known. With one of those, the best verdict is "may fail".
+    """
 
     def __init__(self, program: Program, functions: list[int]) -> None:
         self.program, self.functions = program, [Op(program, function) for function in functions]
-        findings = [finding for function in functions for finding in Forward(program).run(function)]
+        findings: list[Finding] = []
+        visited: set[int] = set()
+        for function in functions:
+            walk = Forward(program)
+            findings += walk.run(function)
+            visited |= walk.visited
+        is_compiled = np.isin(program._structure.function, list(visited))
+        self.warnings = unknown_op_warnings(program, "it cannot be told whether XLA compiles it", is_compiled)
         self.faults = [_fault(program, finding) for finding in sorted(findings, key=lambda found: bool(found.doubt))]
-        self.verdict = "no fault found" if not findings else "may fail" if self.faults[0].doubt else "will fail"
+        if self.faults and not self.faults[0].doubt:
+            self.verdict = "will fail"
+        else:
+            self.verdict = "may fail" if self.faults or self.warnings else "no fault found"
 
     @cached_property
     def recompiles_for(self) -> list[Value]:
         """The arguments for which each new value, and not only each new shape, means compiling again."""
         today = self.program.with_landmark("consts", "today")
-        return [argument for function in self.functions for argument in consts(today, function).arguments]
+        return [
+            argument for function in self.functions for argument in consts(today, function, intended=False).arguments
+        ]
 
     def why(self, op: object) -> Why:
         """The chain of the first fault that an op has a part in."""
         thing = thing_at(self.program, lookup.node_number(self.program, op))
         clear = Why(f"{thing} has no part in a fault.", [], RULE, [thing], None, "consts")
-        return next((fault.why() for fault in self.faults if thing in fault._path), clear)
+        return qualified(next((fault.why() for fault in self.faults if thing in fault._path), clear))
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per fault, as `pandas.DataFrame` takes them."""
@@ -162,9 +184,8 @@ class Diagnosis(Shown):
         lines += [f"It compiles again for each new value of {listed(self.recompiles_for, 8)}."] * bool(
             self.recompiles_for
         )
-        return report(
-            f"Diagnosis: {self.verdict}, for jit_compile of {listed(map(titled, self.functions))}", lines, len(lines)
-        )
+        heading = f"Diagnosis: {self.verdict}, for jit_compile of {listed(map(titled, self.functions))}"
+        return report(heading, lines, len(lines), self.warnings[:5])
 
 
 @working("Diagnosing")

@@ -10,6 +10,7 @@ from tfcompkit.analysis.accesses import accesses
 from tfcompkit.analysis.ordering import access_log, effect_edges
 from tfcompkit.analysis.resources import Access, accesses_of, resource_name
 from tfcompkit.analysis.stages import Stages, effect_stages
+from tfcompkit.analysis.unknown_ops import qualified, unknown_op_warnings
 from tfcompkit.analysis.why import Hazard, Why, counted, report
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import printable
@@ -102,9 +103,9 @@ class Effects(Shown):
                 self.program, lookup.node_number(self.program, first, queries.entry_function(self.program))
             )
             if isinstance(thing, Value):
-                return effects_why.about_handle(self.program, thing)
-            return effects_why.about_op(self.program, self._node(thing))
-        return effects_why.about_pair(self.program, self._node(first), self._node(second))
+                return qualified(effects_why.about_handle(self.program, thing))
+            return qualified(effects_why.about_op(self.program, self._node(thing)))
+        return qualified(effects_why.about_pair(self.program, self._node(first), self._node(second)))
 
     def stages(self) -> Stages:
         """The analysis op by op, with its table of each resource's last writer and the readers since."""
@@ -113,7 +114,7 @@ class Effects(Shown):
     @cached_property
     def warnings(self) -> list[Hazard]:
         """The places where TensorFlow's answer, which this is, leaves out an order or rests on an oddity."""
-        return hazards.find(self.program)
+        return unknown_op_warnings(self.program, "it is taken to write every resource") + hazards.find(self.program)
 
     def unabridged(self) -> dict[Op, list[Op]]:
         """Each op's predecessors exactly as TensorFlow lists them, with islands and yields as ops of their own."""

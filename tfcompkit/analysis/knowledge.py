@@ -1,89 +1,44 @@
 """A forward walk that classes each value by when XLA can know it, and notes each needed input that it cannot know."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfcompkit.analysis import const_graph
-from tfcompkit.analysis.const_graph import BRANCHES, CALLS
+from tfcompkit.analysis import const_graph, xla_kernels
+from tfcompkit.analysis.const_graph import BRANCHES
 from tfcompkit.analysis.const_walk import functions_of, is_invariant
+from tfcompkit.analysis.lateness import (
+    BOUNDED,
+    KNOWN,
+    OTHER_DIMENSION,
+    RUN_TIME,
+    SIMPLIFIED,
+    State,
+    arising,
+    constant_input,
+    handed_on,
+    lateness,
+    op_types,
+    worst,
+)
 from tfcompkit.analysis.nesting import Nested, finish
-from tfcompkit.ir import queries
+from tfcompkit.analysis.used_ops import INLINED, Places, UsedOps
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import SOURCE
 from tfcompkit.ir.views import Op
 
-KNOWN, BOUNDED, RUN_TIME = range(3)
 RANDOM = re.compile(
     r"Random(?!GetKeyCounter|GetAlg|Dataset)|TruncatedNormal|Multinomial|Shuffle$|RngBitGenerator|RngRead"
 )
-SIZED_BY_DATA = ("tf.Where", "tf.Unique", "tf.UniqueV2", "tf.DynamicPartition")
-REDUCTIONS = (
-    "tf.Sum",
-    "tf.Mean",
-    "tf.Max",
-    "tf.Min",
-    "tf.Prod",
-    "tf.All",
-    "tf.Any",
-    "tf.ArgMax",
-    "tf.ArgMin",
-    "tf.MatMul",
-)
-ONLY_NOMINALLY_STATEFUL = re.compile(r"tf\.(CheckNumerics|Print|TensorArray|Stack)")
-# Some kernels ask for less than they declare. These were tried on TensorFlow 2.22.
-TAKE_ANY_VALUE = ("tf.Slice", "tf.StridedSlice", "tf.TopKV2")
-TAKE_A_BOUND = (
-    "tf.Range",
-    "tf.Fill",
-    "tf.Reshape",
-    "tf.BroadcastTo",
-    "tf.BroadcastArgs",
-    "tf.StatelessRandomUniformV2",
-)
-REFUSE_A_BOUND = ("tf.Transpose",)
+DRAWS_NUMBERS = re.compile(r"tf\.(Stateless)?(Random(Uniform|(Standard)?Normal)|TruncatedNormal)")
+SIZED_BY_DATA = op_types("Where Unique UniqueV2 DynamicPartition")
+WHOLE_ACCESSES = op_types("ReadVariableOp AssignVariableOp AssignAddVariableOp AssignSubVariableOp")
 DROPPED_BRANCH = "XLA drops a branch if it can work out the selector"
-OTHER_DIMENSION = "XLA may find that the size which is used is fixed"
-SIMPLIFIED = "XLA may see that the late value is not the one that is used"
-JOINING, CHOOSING = ("tf.Pack", "tf.ConcatV2"), ("tf.Select", "tf.SelectV2")
-PICKING = ("tf.Slice", "tf.GatherV2", "tf.Unpack", "tf.Split", "tf.SplitV")
-
-
-class Trail(NamedTuple):
-    node: int
-    earlier: Trail | None
-
-
-class State(NamedTuple):
-    """When a value is known. If not at compile time, `trail` leads back to the `cause`."""
-
-    level: int = KNOWN
-    doubt: str = ""
-    cause: str = ""
-    trail: Trail | None = None
-    size: State | None = None  # the state of its size, if that varies
-    mixed: bool = False  # some of its elements are known
-    variable: int = -1  # for a handle, the node that introduced it
-
-    def at(self, node: int) -> State:
-        if not self.trail and not self.size:
-            return self
-        return self._replace(trail=self.trail and Trail(node, self.trail), size=self.size and self.size.at(node))
-
-
-def arising(node: int, cause: str, level: int = RUN_TIME, doubt: str = "") -> State:
-    return State(level, doubt, cause, Trail(node, None))
-
-
-def worst(states: Iterable[State]) -> State:
-    """The latest known of some values, with a size that varies if any of theirs does."""
-    states = list(states)
-    latest = max(states, key=lambda state: (state.level, not state.doubt), default=State())
-    sizes = [state.size for state in states if state.size]
-    return latest._replace(size=worst(sizes) if sizes else None, variable=-1)
+UNUSED = "TensorFlow may drop this op, as no result is seen to need it"
+FOLDED = "TensorFlow may compute it beforehand, as it depends on no argument"
+SEEN_THROUGH = "XLA may see through this op"
+RETRACED = "TensorFlow does not keep this value in a list when it traces a loop's gradient for XLA"
 
 
 class Context(NamedTuple):
@@ -91,6 +46,7 @@ class Context(NamedTuple):
     in_loop: bool = False
     doubt: str = ""  # why this code may not be compiled at all
     selector: State = State()
+    results: Places = None  # those of the function's that are used
 
 
 class Finding(NamedTuple):
@@ -106,15 +62,18 @@ class Forward:
         self.program, self.structure, self.nodes = program, program._structure, const_graph.nodes(program)
         self.inputs, self.origins = const_graph.data_inputs(program), const_graph.origins(program)
         self.order, self.compiled = const_graph.tensorflows_order(program), const_graph.compiled(program)
+        self.used = UsedOps(program)
         self.written: dict[int, State] = {}
         self.known_results: dict[object, list[State]] = {}
         self.findings: dict[tuple[int, int], Finding] = {}
         self.active: set[int] = set()
+        self.visited: set[int] = set()
 
     def run(self, function: int) -> list[Finding]:
         body = self.structure.body(function)
-        arguments = row(self.structure.arguments, body).tolist() if body >= 0 else []
-        finish(self.function(function, [State(variable=len(self.structure) + value) for value in arguments], Context()))
+        values = row(self.structure.arguments, body).tolist() if body >= 0 else []
+        arguments = [State(from_argument=True, variable=len(self.structure) + value) for value in values]
+        finish(self.function(function, arguments, Context()))
         return list(self.findings.values())
 
     def function(self, function: int, arguments: Sequence[State], context: Context) -> Nested[list[State]]:
@@ -122,11 +81,9 @@ class Forward:
         structure, body = self.structure, self.structure.body(function) if function >= 0 else -1
         if body < 0 or function in self.active:
             return []
-        shapes = [
-            (s.level, s.doubt, s.size and s.size.doubt, s.variable, self.written.get(s.variable, State()).level)
-            for s in arguments
-        ]
-        key = function, context.in_loop, context.doubt, context.selector.level, *shapes
+        held = [self.written.get(state.variable, State()) for state in arguments]
+        states_given = tuple(state.without_trails() for state in [*arguments, *held, context.selector])
+        key = function, context.in_loop, context.doubt, context.results, states_given
         if key in self.known_results:
             late = worst(arguments)  # what was found for another call's arguments is to be blamed on this one's
             return [
@@ -134,6 +91,8 @@ class Forward:
                 for s in self.known_results[key]
             ]
         self.active.add(function)
+        self.visited.add(function)
+        used = self.used.of(function, context.results)
         states = {
             value: s.at(len(structure) + value) for value, s in zip(row(structure.arguments, body).tolist(), arguments)
         }
@@ -148,14 +107,22 @@ class Forward:
             return states.get(origin, State())
 
         for op in row(self.order, function)[::-1].tolist():
-            if self.compiled[op]:
-                inputs, inner = [*map(state_of, row(self.inputs, op).tolist())], self.context_at(op, context)
-                self.check(op, inputs, inner)
-                runs_functions = structure.type_of(op) in (*CALLS, *BRANCHES, "tf.While", "tf.LegacyCall")
-                results = (yield self.through_functions(op, inputs, inner)) if runs_functions else []
-                values = row(structure.results, op).tolist()
-                rest = worst(inputs).at(op) if runs_functions else self.result(op, inputs, inner)
-                states.update(zip(values, [*results, *[rest] * len(values)]))
+            if not self.compiled[op]:
+                continue
+            inputs = [*map(state_of, row(self.inputs, op).tolist())]
+            inner = self.context_at(op, context)._replace(results=self.used.results_of(op, used))
+            if op not in used.ops:
+                inner = inner._replace(doubt=inner.doubt or UNUSED)
+            self.check(op, inputs, inner)
+            values = row(structure.results, op).tolist()
+            if structure.type_of(op) in (*INLINED, *BRANCHES, "tf.While"):
+                results = yield self.through_functions(op, inputs, inner)
+                results = results + [worst(inputs).at(op).doubted(SEEN_THROUGH)] * len(values)
+            elif structure.type_of(op) in SIZED_BY_DATA:
+                results = [_sized_by_data(Op(self.program, op), place, worst(inputs)) for place in range(len(values))]
+            else:
+                results = [self.result(op, inputs, inner)] * len(values)
+            states.update(zip(values, results))
         self.active.remove(function)
         self.known_results[key] = [*map(state_of, row(structure.operands, function - 1).tolist())]
         return self.known_results[key]
@@ -173,13 +140,7 @@ class Forward:
         op_type, functions = self.structure.type_of(op), functions_of(self.program, op)
         passed = [state.at(op) for state in inputs]
         if op_type == "tf.While":
-            changing = arising(op, "loop")
-            turns = [
-                s
-                if is_invariant(self.program, op, k) or (s.variable >= 0 and self.is_handle(op, k))
-                else changing._replace(size=s.size)
-                for k, s in enumerate(passed)
-            ]
+            turns = [self.in_each_turn(op, place, state) for place, state in enumerate(passed)]
             for function in functions:
                 yield self.function(function, turns, Context((), True, context.doubt, context.selector))
             return turns
@@ -187,34 +148,65 @@ class Forward:
             results = yield self.function(functions[0], passed, context._replace(calls=(*context.calls, op)))
             return [state.at(op) for state in results]
         selector, branches = worst(passed[:1])._replace(size=None), []
-        doubt = context.doubt or DROPPED_BRANCH * (selector.level == KNOWN and len(functions) > 1)
+        may_be_known = selector.level == KNOWN or selector.doubt
+        doubt = context.doubt or (DROPPED_BRANCH if may_be_known and len(functions) > 1 else "")
+        inner = Context((), context.in_loop, doubt, worst([selector, context.selector]))
         for function in functions:
-            branches.append(
-                (
-                    yield self.function(
-                        function, passed[1:], Context((), context.in_loop, doubt, worst([selector, context.selector]))
-                    )
-                )
-            )
-        results = []
-        for place, options in enumerate(zip(*branches)):
-            alike = len({self.returned(function, place) for function in functions}) == 1
-            result = worst([selector._replace(doubt=SIMPLIFIED) if alike and selector.level else selector, *options])
-            depends_on_branch = selector.level == KNOWN and min(option.level for option in options) < result.level
-            results.append(result._replace(doubt=DROPPED_BRANCH if depends_on_branch else result.doubt).at(op))
-        return results
+            branches.append((yield self.function(function, passed[1:], inner)))
+        return [
+            self.chosen(selector, options, self.all_differ(functions, place)).at(op)
+            for place, options in enumerate(zip(*branches))
+        ]
 
-    def returned(self, function: int, place: int) -> object:
-        """Something that is equal for two functions if they return the same argument, or equal constants."""
-        structure = self.structure
-        value = self.origins.certain[row(structure.operands, function - 1)[place]]
-        if (definer := structure.definer[value]) < 0:
-            return "argument", value - structure.arguments.lo[structure.body(function)]
-        return (
-            str(queries.attribute(self.program, definer, "value"))
-            if structure.type_of(definer) == "tf.Const"
-            else value
-        )
+    def in_each_turn(self, loop: int, place: int, start: State) -> State:
+        if is_invariant(self.program, loop, place) or (start.variable >= 0 and self.is_handle(loop, place)):
+            return start
+        doubt = RETRACED if start.doubt == RETRACED or self.gathers_constants(loop, place) else ""
+        size = start.size and start.size.doubted(OTHER_DIMENSION)
+        return arising(loop, "loop", doubt=doubt)._replace(size=size, from_argument=True)
+
+    def gathers_constants(self, loop: int, place: int) -> bool:
+        """Whether a loop variable is a list of shapes or constants, such as a gradient traced without XLA keeps."""
+        push = self.returned(functions_of(self.program, loop)[-1], place)
+        item = const_graph.source_op(push, 1) if push and push.type == "tf.TensorListPushBack" else None
+        return item is not None and (item.type == "tf.Const" or item.facts.metadata)
+
+    def chosen(self, selector: State, options: Sequence[State], all_differ: bool) -> State:
+        """XLA knows an element of a branch's result if it knows the selector, or if each branch gives the same."""
+        latest, earliest = worst(options), min(options, key=lateness)
+        by_selector = selector if all_differ else selector.doubted(SIMPLIFIED)
+        if selector.level == KNOWN or selector.doubt:
+            latest = latest._replace(size=latest.size and latest.size.doubted(DROPPED_BRANCH))
+            if lateness(earliest) < (latest.level, True, True):
+                latest = latest.doubted(DROPPED_BRANCH)
+        return worst([by_selector, latest])
+
+    def returned(self, function: int, place: int) -> Op | None:
+        """The op that computes a function's result."""
+        if function < 0 or self.structure.body(function) < 0:
+            return None
+        values = row(self.structure.operands, function - 1)[place : place + 1]
+        definers = self.structure.definer[self.origins.certain[values]].tolist()
+        return Op(self.program, definers[0]) if definers and definers[0] >= 0 else None
+
+    def all_differ(self, functions: Sequence[int], place: int) -> bool:
+        """Whether two branches are sure to give different numbers: each is one value plus a constant of its own."""
+        sums = [self.as_sum(function, place) for function in functions]
+        return any(a and b and a[0] == b[0] and a[1] != b[1] for a in sums for b in sums)
+
+    def as_sum(self, function: int, place: int) -> tuple[int | None, float] | None:
+        """A result as the place of an argument, if there is one, and the scalar that is added to it."""
+        arguments = row(self.structure.arguments, self.structure.body(function)).tolist()
+        op, value = self.returned(function, place), row(self.structure.operands, function - 1)[place]
+        if (number := const_graph.constant(op)) is not None:
+            return (None, number.item()) if number.size == 1 else None
+        added = 0
+        if op and op.type in ("tf.Add", "tf.AddV2") and (number := constant_input(op, 1)) is not None:
+            if number.size != 1 or number.dtype.kind != "i":
+                return None
+            value, added = row(self.inputs, op._index)[0], number.item()
+        origin = int(self.origins.certain[value])
+        return (arguments.index(origin), added) if origin in arguments else None
 
     def is_handle(self, op: int, place: int) -> bool:
         return bool(self.structure.is_resource[row(self.inputs, op)[place]])
@@ -225,72 +217,66 @@ class Forward:
         op_type, facts = view.type, view.facts
         if facts.metadata:
             size = state.size if op_type != "tf.Rank" else None
-            return size or State()
+            if size and op_type not in ("tf.Shape", "tf.Size"):
+                return size.doubted(OTHER_DIMENSION)
+            return size._replace(mixed=op_type == "tf.Shape") if size else State()
         if op_type in ("tf.ZerosLike", "tf.OnesLike"):
             return State(size=state.size)
         if RANDOM.search(op_type):
-            return arising(op, "random")._replace(size=state.size)
-        if op_type in SIZED_BY_DATA:
-            return arising(op, "size")._replace(size=arising(op, "size", BOUNDED))
+            doubt = _doubt_of_randomness(view, state)
+            return arising(op, "random", doubt=doubt)._replace(size=state.size, from_argument=True)
         if op_type in (SOURCE, "tf.WhileRegion"):
             return arising(op, "loop")
         if facts.handle:
-            return State(variable=op)
+            return State(from_argument=True, variable=op)
         if variables := [s.variable for k, s in enumerate(inputs) if self.is_handle(op, k) and s.variable >= 0]:
             if facts.effects and all(effect.resource == "Variable" for effect in facts.effects):
                 return self.variable_access(op, variables, state, context)
             if not facts.stateful:
                 return state._replace(variable=variables[0])
         if facts.stateful and state.level < RUN_TIME:
-            doubt = "XLA may see through this op" * bool(ONLY_NOMINALLY_STATEFUL.match(op_type))
-            return arising(op, "stateful", doubt=doubt)._replace(size=state.size)
-        parts = inputs[:-1] if op_type == "tf.ConcatV2" else inputs
-        if state.level > KNOWN and op_type in JOINING and any(part.level == KNOWN for part in parts):
-            return state._replace(mixed=True)
-        picks_one = op_type in PICKING or (
-            op_type == "tf.StridedSlice" and queries.attribute(self.program, op, "shrink_axis_mask")
-        )
-        picks_known = state.mixed and picks_one
-        if picks_known or (
-            state.level > KNOWN
-            and op_type in CHOOSING
-            and inputs[0].level == KNOWN
-            and KNOWN in (s.level for s in inputs[1:])
-        ):
-            state = state._replace(doubt=SIMPLIFIED)
-        if state.level == BOUNDED and op_type in ("tf.StridedSlice", "tf.GatherV2") and not self.takes_first(op):
-            state = state._replace(doubt=OTHER_DIMENSION)
-        if state.size and op_type in REDUCTIONS:
-            return state._replace(size=state.size._replace(doubt=OTHER_DIMENSION))
+            return arising(op, "stateful", doubt=SEEN_THROUGH)._replace(size=state.size)
+        state = handed_on(view, inputs)
         late = [inputs[place] for place in row(self.nodes.needs, op) if inputs[place].level > KNOWN]
         if late and not state.size:  # the kernel took a value in place of a constant, and that may give a size
             return state._replace(size=worst(late)._replace(level=BOUNDED, doubt=OTHER_DIMENSION, size=None).at(op))
         return state
 
-    def takes_first(self, op: int) -> bool:
-        """Whether a slice of a shape starts at dimension 0, which is the one that Where and Unique make vary."""
-        start = self.structure.definer[self.origins.certain[row(self.inputs, op)[1]]]
-        return start >= 0 and bool(re.match(r"dense<\[?0\]?>", str(queries.attribute(self.program, start, "value"))))
-
     def variable_access(self, op: int, variables: list[int], operands: State, context: Context) -> State:
+        view = Op(self.program, op)
         held = worst([operands, *(self.written.get(variable, State()).at(op) for variable in variables)])
-        if self.structure.type_of(op) == "tf.AssignVariableOp" and operands.level == KNOWN < held.level:
-            held = held._replace(doubt=SIMPLIFIED)
+        is_overwritten = view.type == "tf.AssignVariableOp" and lateness(operands) < lateness(held)
+        if is_overwritten or view.type not in WHOLE_ACCESSES:
+            held = held.doubted(SIMPLIFIED)
         if context.in_loop:
             held = worst([held, arising(op, "variable")])
-        if any(effect.kind == "write" for effect in Op(self.program, op).facts.effects or ()):
-            self.written.update(dict.fromkeys(variables, worst([held, context.selector.at(op)])))
+        if any(effect.kind == "write" for effect in view.facts.effects or ()):
+            after = worst([held.doubted(context.doubt), context.selector.at(op).doubted(SIMPLIFIED)])
+            self.written.update(dict.fromkeys(variables, after))
         return held
 
     def check(self, op: int, inputs: list[State], context: Context) -> None:
-        op_type = self.structure.type_of(op)
+        view = Op(self.program, op)
         for place in row(self.nodes.needs, op).tolist():
-            state, doubt = inputs[place], context.doubt or inputs[place].doubt
-            if state.level == KNOWN or (state.level == BOUNDED and op_type in TAKE_A_BOUND):
+            state = inputs[place]
+            if state.level == KNOWN or state.level <= xla_kernels.latest_taken(view, place):
                 continue
-            if op_type in TAKE_ANY_VALUE and (op_type, place) != ("tf.StridedSlice", 3):
-                continue
-            if state.level == BOUNDED and op_type not in REFUSE_A_BOUND:
-                doubt = doubt or "the value has an upper bound, which is enough for some kernels"
+            doubt = context.doubt or state.doubt or xla_kernels.doubt_of_refusal(view, place, state.level)
             if (op, place) not in self.findings or (self.findings[op, place].doubt and not doubt):
                 self.findings[op, place] = Finding(op, place, state, context.calls, doubt)
+
+
+def _doubt_of_randomness(op: Op, inputs: State) -> str:
+    if not DRAWS_NUMBERS.match(op.type):
+        return SEEN_THROUGH
+    if (shape := constant_input(op, 0)) is not None and not shape.all():
+        return "it draws no numbers"
+    return "" if op.facts.stateful or inputs.from_argument else FOLDED
+
+
+def _sized_by_data(op: Op, place: int, inputs: State) -> State:
+    """XLA can work out some of the values, such as a bound on them. The second result of Unique has a fixed size."""
+    state = arising(op._index, "size", doubt=SEEN_THROUGH)._replace(from_argument=inputs.from_argument)
+    if op.type in ("tf.Unique", "tf.UniqueV2") and place == 1:
+        return state._replace(size=inputs.size)
+    return state._replace(size=arising(op._index, "size", BOUNDED, "" if inputs.from_argument else FOLDED))

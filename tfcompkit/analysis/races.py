@@ -21,6 +21,7 @@ from tfcompkit.analysis.dependencies import (
     data_results,
 )
 from tfcompkit.analysis.paths import Paths
+from tfcompkit.analysis.unknown_ops import qualified, unknown_op_warnings
 from tfcompkit.analysis.why import Step, Why, counted, report
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import printable
@@ -259,6 +260,7 @@ class Races(Shown):
                 found.setdefault((a.op, b.op), Race(Op(program, a.op), Op(program, b.op), variable, conflict, doubt))
                 self._nodes.setdefault((a.op, b.op), (nodes[0], nodes[1]))
         self._found = found
+        self.warnings = unknown_op_warnings(program, "a race that it has a part in may be missed")
         self.races, self.doubtful = (
             [race for race in found.values() if bool(race.doubt) == doubted] for doubted in (False, True)
         )
@@ -273,7 +275,7 @@ class Races(Shown):
             race for key, race in self._found.items() if (key == tuple(rows) if len(rows) == 2 else rows[0] in key)
         ]
         if not found:
-            return Why(self._why_not(views), [], RULE, views, None, "races")
+            return qualified(Why(self._why_not(views), [], RULE, views, None, "races"))
         race, nodes = found[0], self._nodes[found[0].first._index, found[0].second._index]
         steps = [Step(f"{op} {kind}s {race.variable}", op) for op, kind in zip(race[:2], race.conflict.split(" and "))]
         outer = [Op(self.program, self._finder.plans.op_of(node)) for node in sorted(nodes)]
@@ -331,7 +333,8 @@ class Races(Shown):
         heading = f"Races: {counted(len(self.races), 'pair')}" + f", and {len(self.doubtful):,} doubtful" * bool(
             self.doubtful
         )
-        return report(heading, [*map(repr, list(self._found.values())[:20])], len(self._found), self._notes())
+        notes = [*self._notes(), *self.warnings[:5]]
+        return report(heading, [*map(repr, list(self._found.values())[:20])], len(self._found), notes)
 
 
 @working("Looking for races")

@@ -38,6 +38,10 @@ def _pruned(result: Any) -> list[str]:
     return [*(result.why(op).summary for op in ops[:SHOWN]), *map(str, ops[SHOWN:])]
 
 
+def _warnings(result: Any) -> list[str]:
+    return [hazard.message for hazard in result.warnings]
+
+
 def _ending(*verdicts: str) -> Callable[[Any], list[str]]:
     return lambda made: [made.why().summary] if made.verdict in verdicts else []
 
@@ -54,29 +58,34 @@ def _untried(made: Run) -> list[str]:
 
 CHECKS = {
     "tf": {
-        "effects": Check(effects, warnings=lambda result: [hazard.message for hazard in result.warnings]),
-        "prune": Check(prune, notes=_pruned),
+        "effects": Check(effects, warnings=_warnings),
+        "prune": Check(prune, warnings=_warnings, notes=_pruned),
         "consts": Check(
             consts,
-            warnings=lambda result: [hazard.message for hazard in result.warnings],
+            warnings=_warnings,
             notes=lambda result: [result.why(argument).summary for argument in result.arguments],
         ),
         "diagnose": Check(
             diagnose,
             lambda result: [fault for fault in result.faults if not fault.doubt],
-            lambda result: [fault for fault in result.faults if fault.doubt],
+            lambda result: [*(fault for fault in result.faults if fault.doubt), *_warnings(result)],
         ),
         "races": Check(
             races,
             lambda result: () if result._notes() else result.races,
-            lambda result: [*result._notes(), *result.races * len(result._notes()), *result.doubtful],
+            lambda result: [
+                *result._notes(),
+                *result.races * len(result._notes()),
+                *result.doubtful,
+                *_warnings(result),
+            ],
         ),
-        "devices": Check(devices),
+        "devices": Check(devices, warnings=_warnings),
     },
     "hlo": {
         "verify": Check(verify, lambda result: result.faults, lambda result: result.warnings),
         "ordering": Check(ordering, notes=lambda result: result.edges),
-        "dataflow": Check(dataflow, warnings=lambda result: [hazard.message for hazard in result.warnings]),
+        "dataflow": Check(dataflow, warnings=_warnings),
         "prune": Check(prune, notes=_pruned),
         "run": Check(lambda module: run(module, compute="control"), _ending("deadlocks", "fails"), _doubts, _untried),
     },

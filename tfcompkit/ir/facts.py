@@ -94,6 +94,10 @@ def op_table() -> dict[str, list[Any]]:
     return json.loads(Path(__file__).with_name("op_table.json").read_bytes())
 
 
+def is_built_in(op_type: str) -> bool:
+    return op_type in op_table() or op_type in FOREIGN or op_type in RETIRED or op_type.startswith("arith.")
+
+
 @cache
 def facts_today(op_type: str) -> OpFacts:
     if op_type not in op_table():

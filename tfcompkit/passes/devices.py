@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from tfcompkit.analysis.stages import Stages
-from tfcompkit.analysis.why import Why, counted, report
+from tfcompkit.analysis.unknown_ops import qualified, unknown_op_warnings
+from tfcompkit.analysis.why import Hazard, Why, counted, report
 from tfcompkit.ir import edits, lookup, queries, syntax
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, grouped, ints, kernel, paired, row, where
 from tfcompkit.ir.placement import argument_devices, device_parts, with_notes
@@ -225,7 +226,12 @@ class Devices(Shown):
 
     def why(self, thing: object) -> Why:
         """Where the device of an op or an argument came from, or what keeps it from having one."""
-        return devices_why.explain(self, self._number(thing))
+        return qualified(devices_why.explain(self, self._number(thing)))
+
+    @cached_property
+    def warnings(self) -> list[Hazard]:
+        """The unplaced ops of unknown type."""
+        return unknown_op_warnings(self.original, "it is taken to hand no device on", self._own < 0)
 
     def stages(self) -> Stages:
         """Each op that has or gets a TPU, sweep by sweep."""
@@ -240,11 +246,17 @@ class Devices(Shown):
         ]
 
     def __repr__(self) -> str:
-        placed, total = where(self._placed >= 0), int((~self.original._structure.is_a(*SCAFFOLDING)).sum())
+        placed = where(self._placed >= 0)
+        is_op = ~self.original._structure.is_a(*SCAFFOLDING)
         lines = [f"{Op(self.original, op)} on {self._name(self._placed[op])}" for op in placed[:20].tolist()]
-        heading = f"Devices: {len(placed):,} of {counted(total, 'op')} placed, in {counted(self.sweeps, 'sweep')}"
-        heading += ". The pass works only on a program in graph form, and this has no graph" * (not len(self._graphs))
-        return report(heading, lines, len(placed))
+        heading = f"Devices: the pass gave {counted(len(placed), 'op')} a TPU, in {counted(self.sweeps, 'sweep')}"
+        if had := np.count_nonzero(is_op & (self._own >= 0)):
+            heading += f"; {had:,} had a device already"
+        if left := np.count_nonzero(is_op & (self._final < 0)):
+            heading += f"; {left:,} left with none"
+        if not len(self._graphs):
+            heading += ". The pass works only on a program in graph form, and this has no graph"
+        return report(heading, lines, len(placed), self.warnings[:5])
 
 
 def devices(program: Program) -> Devices:

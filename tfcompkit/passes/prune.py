@@ -11,7 +11,8 @@ import numpy as np
 from tfcompkit.analysis.declared import ALLOC, READ, declared
 from tfcompkit.analysis.reach import reach, uses
 from tfcompkit.analysis.stages import Stages, worklist_stages
-from tfcompkit.analysis.why import Why, counted, report
+from tfcompkit.analysis.unknown_ops import qualified, unknown_op_warnings, unknown_ops
+from tfcompkit.analysis.why import Hazard, Why, counted, report
 from tfcompkit.ir import edits, lookup, queries
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.hlo import instructions as hlo
@@ -102,7 +103,26 @@ class Pruning(Shown):
 
     def why(self, op: object) -> Why:
         """Why an op was kept or pruned, and by which of the two methods."""
-        return prune_why.explain(self, lookup.op_row(self.original, op))
+        row = lookup.op_row(self.original, op)
+        return qualified(prune_why.explain(self, row), self._unknown_users(row))
+
+    def _unknown_users(self, row: int) -> list[Op]:
+        """The pruned ops of unknown type that need this one, and so would keep it if they had MustExecute."""
+        structure = self.original._structure
+        suspects = unknown_ops(self.original) & (self._needed_by < 0)
+        if self._needed_by[row] >= 0 or not suspects.any():
+            return []
+        definers, _, users = uses(structure)
+        downstream = reach(structure.node(row), grouped(definers, len(structure), structure.nodes[users]))[1]
+        return [Op(self.original, op) for op in structure.wrapped[downstream].tolist() if suspects[op]]
+
+    @cached_property
+    def warnings(self) -> list[Hazard]:
+        """The ops of unknown type whose facts could change the answer."""
+        program = self.original
+        dropped = unknown_op_warnings(program, "it is taken to lack MustExecute, and is pruned", self._needed_by < 0)
+        kept = unknown_op_warnings(program, "it is taken to have effects, and is kept", ~self._by_graph)
+        return dropped + kept
 
     def stages(self) -> Stages:
         """The walk op by op, with its worklist."""
@@ -127,7 +147,8 @@ class Pruning(Shown):
     def __repr__(self) -> str:
         pruned, total = self._rows(False), len(self._rows(False)) + len(self._rows(True))
         lines = [f"{op} ({op.type})" for op in (Op(self.original, op) for op in pruned[:20].tolist())]
-        return report(f"Pruning: {len(pruned):,} of {counted(total, 'op')} pruned", lines, len(pruned))
+        heading = f"Pruning: {len(pruned):,} of {counted(total, 'op')} pruned"
+        return report(heading, lines, len(pruned), self.warnings[:5])
 
 
 class HloPruning(Pruning):

@@ -82,4 +82,5 @@ DEVICES = Lens(
     stages=Devices.stages,
     regions=_regions,
     figures=_figures,
+    warnings=lambda result: result.warnings,
 )

@@ -84,6 +84,7 @@ PRUNING = Lens(
     prune,
     why=lambda result, things: result.why(things[0]) if len(things) == 1 and are_ops(things) else None,
     landmark="effects",
+    warnings=lambda result: result.warnings,
     marks=lambda result: {
         "pruned": result._needed_by < 0,
         "must-execute": queries.facts_mask(result.original, lambda facts: facts.must_execute),

@@ -193,6 +193,7 @@ DIAGNOSIS = Lens(
         (f.why() for f in result.faults if len(things) == 1 and things[0] in f._path), None
     ),
     marks=_fault_marks,
+    warnings=lambda result: result.warnings,
     leads=lambda result: [(repr(fault), [fault.op]) for fault in result.faults[:LEADS]],
 )
 
@@ -209,6 +210,7 @@ RACES = Lens(
     races,
     why=lambda result, things: result.why(*things) if are_ops(things) else None,
     edges=_race_edges,
+    warnings=lambda result: result.warnings,
     leads=lambda result: [(repr(race), [*race[:2]]) for race in [*result.races, *result.doubtful][:LEADS]],
     may_refuse=True,
 )
