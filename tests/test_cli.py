@@ -181,7 +181,8 @@ def test_races(run):
 def test_devices(run):
     tk.save(tk.puzzle("one nudge").program.with_device("new_b", "/device:TPU:1"), "loop.mlir")
     status, out, _ = run("devices", "loop.mlir", "-o", "placed.mlir")
-    assert (status, out.splitlines()[0]) == (0, "Devices: the pass gave 13 ops a TPU, in 3 sweeps; 3 left with none")
+    heading = "Devices: the pass gave 13 ops a TPU, in 3 sweeps; 1 had a device already; 2 left with none"
+    assert (status, out.splitlines()[0]) == (0, heading)
     assert tk.load("placed.mlir")["exit_a"].attrs["device"] == "/device:TPU:1"
     assert json.loads(run("devices", "loop.mlir", "--json")[1])["results"] == {"@step": ["/device:TPU:1"] * 2}
     assert "it is a Less" in run("devices", "loop.mlir", "--why", "less")[1]
@@ -192,7 +193,9 @@ def test_bridge(run):
     status, out, _ = run("bridge", file, "--enable")
     assert (status, out.splitlines()[0]) == (0, "The graph is left untouched: every pass is disabled.")
     assert "add --optimize" in out
-    status, out, err = run("bridge", file, "--enable", "--devices", "CPU,TPU", "-o", "after.pb")
+    status, out, _ = run("bridge", file, "--enable", "--devices", "CPU,TPU", "-o", "after.pb")
+    assert (status, "--as-tensorflow" in out, os.path.exists("after.pb")) == (1, True, False)
+    status, out, err = run("bridge", file, "--enable", "--devices", "CPU,TPU", "-o", "after.pb", "--as-tensorflow")
     assert "more than once" in err
     assert tk.load("after.pb").find("If")
     assert run("bridge", GRAPHS / "random/flow_1_013.pbtxt", "--optimize", "-o", "never.pb")[0] == 1

@@ -184,9 +184,9 @@ def modules(found: Any, _: argparse.Namespace) -> tuple[str, dict[str, Any]]:
 
 def races(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     result = tk.races(program, options.fetch)
-    data = {"races": result.rows(), "warnings": warned(result.warnings, options)}
-    data |= {"status": 1 if result.races else 2 if result.doubtful else 0}
-    if data["status"] == 2:
+    status = 1 if result.races else 2 if result.doubtful else 0
+    data = {"races": result.rows(), "warnings": warned(result.warnings, options), "status": status}
+    if status == 2:
         print("tfcompkit: it cannot be told whether this program races", file=sys.stderr)
     if one_or_two(options):
         text, whys = explained([result.why(*options.why)])
@@ -343,7 +343,14 @@ def bridge(graph: Any, options: argparse.Namespace) -> tuple[str, dict[str, Any]
         name: {"on": True, "off": False}.get(value, value) for name in SETTINGS if (value := getattr(options, name))
     }
     devices = None if options.devices == "none" else options.devices
-    result = tk.bridge(graph, devices, session=options.session, landmark=options.landmark, as_tensorflow=options.as_tensorflow, **config)
+    result = tk.bridge(
+        graph,
+        devices,
+        session=options.session,
+        landmark=options.landmark,
+        as_tensorflow=options.as_tensorflow,
+        **config,
+    )
     whys, trip = [result.why(name) for name in options.why] or [result.why()], result._trip
     failure = next((step.error for step in result.steps if step.error), None) if result._failure else None
     data = {"takes_trip": result.takes_trip, "passes": result.rows(), "why": [why.to_dict() for why in whys]}
@@ -356,7 +363,7 @@ def bridge(graph: Any, options: argparse.Namespace) -> tuple[str, dict[str, Any]
     data["warnings"] = _notices(trip.warnings, options)
     if options.output and not failure and (text := _written(result.graph, options)) and options.output == "-":
         return text, data | {"mlir": text}
-    return "\n".join(lines), data
+    return in_options("\n".join(lines)), data
 
 
 def convert(graph: Any, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:

@@ -435,7 +435,11 @@ COMMANDS = {
     ("graphdef", "outcomes"): (every_outcome, lambda _, found: found, imported),
     ("graphdef", "races"): (lambda loaded: tk.races(loaded[1], every_node(loaded[1])), races, imported),
     ("graphdef", "parse"): (lambda found: None, lambda found, _: per_graph(found, listing), tk.read_graphdef),
-    ("graphdef", "functionalize"): (partial(tk.functionalize, functions=False), nesting, tk.read_graphdef),
+    ("graphdef", "functionalize"): (
+        partial(tk.functionalize, functions=False, as_tensorflow=True),
+        nesting,
+        tk.read_graphdef,
+    ),
     ("graphdef", "bridge"): (pass_states, lambda _, found: found, tk.read_graphdef),
     ("graphdef", "consts"): consts_command(intended=False),
     ("graphdef", "consts-unshared"): consts_command(intended=True),

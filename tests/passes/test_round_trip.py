@@ -16,18 +16,20 @@ def wiring(graph):
 
 
 @pytest.mark.parametrize("case", recorded("graphdef", "run"), ids=lambda case: case["file"])
-def test_a_trip_keeps_tensorflows_results_unless_it_refuses_or_warns(case, tmp_path):
+def test_a_trip_keeps_tensorflows_results_or_refuses(case, tmp_path):
     original = tk.read_graphdef(GRAPHS / case["file"])
     assert wiring(tk.to_graphdef(original.program())) == wiring(original)
     if case["file"] in REFUSED:
         with pytest.raises(tk.InputError, match=r"node '.+' \(\w+\): it cannot be functionalized"):
             tk.round_trip(original)
         return
+    if tk.round_trip(original, as_tensorflow=True).warnings:
+        with pytest.raises(tk.InputError, match="that would change what it does"):
+            tk.round_trip(original)
+        return
     trip = tk.round_trip(original)
     trip.graph.save(tmp_path / "trip.pbtxt")
-    assert trip.warnings or answer.reply("graphdef", "run", tmp_path / "trip.pbtxt")["answer"] == roughly(
-        case["answer"]
-    )
+    assert answer.reply("graphdef", "run", tmp_path / "trip.pbtxt")["answer"] == roughly(case["answer"])
     assert not (trip.again.lost or trip.again.new or trip.again.rewired)
 
 
@@ -40,15 +42,15 @@ def test_each_trip_copies_the_called_functions():
     assert not tk.round_trip(stale_read()).changed
 
 
-def test_what_changes_results_is_warned_of():
+def test_what_tensorflows_rewrite_changes_is_warned_of():
     g = tk.Builder()
     switch = g.Switch(g.arg("x"), g.arg("p", "bool"))
     g.Neg(switch[1], name="maybe")
     g.op("_Send", switch[0], tensor_name="t", name="send")
     g.AssignVariableOp(g.variable("v"), switch[1], name="write")
-    found = {(w.kind, w.node) for w in tk.functionalize(g.build()).warnings}
+    found = {(w.kind, w.node) for w in tk.functionalize(g.build(), as_tensorflow=True).warnings}
     assert found == {("output", "maybe"), ("send", "send"), ("deleted", "write")}
-    twice = tk.functionalize(tk.puzzle("counted twice").program)
+    twice = tk.functionalize(tk.puzzle("counted twice").program, as_tensorflow=True)
     assert [(w.kind, w.node) for w in twice.warnings] == [("duplicated", "count")]
     assert not tk.functionalize(branching()).warnings
 

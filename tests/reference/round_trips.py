@@ -24,7 +24,7 @@ def main(python, *files):
     counts, trips = Counter(), {}
     for file in files:
         try:
-            trips[file] = tk.round_trip(file)
+            trips[file] = tk.round_trip(file, as_tensorflow=True)
         except tk.InputError:
             counts["refused"] += 1
     with tempfile.TemporaryDirectory() as folder:

@@ -64,7 +64,7 @@ class Passes:
     def __init__(self, given: Bridge | Pipeline | None = None, program: Program | None = None) -> None:
         self.result, self.program, self.number, self.refusal = given, program, -1, ""
         self.functions = given._passes if isinstance(given, Pipeline) else None
-        usual = Situation(["CPU", "TPU"], Config(enable_mlir_bridge=True), False, "today", PassRegistry())
+        usual = Situation(["CPU", "TPU"], Config(enable_mlir_bridge=True), False, "today", PassRegistry(), True)
         self.situation = given._situation if isinstance(given, Bridge) else usual
 
     def follow(self, program: Program, anew: bool = False) -> None:

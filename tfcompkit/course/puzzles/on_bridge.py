@@ -39,7 +39,7 @@ def _counted_twice_faults(program: Program) -> Iterator[Fault]:
         node = Op(program, program._structure.node(program[name]._index))
         if "^count" not in (value.name for value in node.operands):
             yield f"{name} must still wait for count."
-    after = round_trip(program).program
+    after = round_trip(program, as_tensorflow=True).program
     for version, when in ((after, "after the trip"), (program, "before the trip")):
         for x, warm, training in product((2.0, -7.0), (False, True), (False, True)):
             inputs = {"x": x, "warm": warm, "training": training}

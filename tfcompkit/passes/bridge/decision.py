@@ -34,6 +34,7 @@ class Situation(NamedTuple):
     session: bool
     when: str
     passes: PassRegistry
+    as_tensorflow: bool = False
 
     def answers(self, graph: GraphDef) -> dict[str, tuple[Registered, Answer]]:
         asked = self.passes._asked(self.session, self.when)
@@ -149,7 +150,7 @@ class Bridge(Shown):
 
     @cached_property
     def _trip(self) -> Trip:
-        trip = Trip(self.original, self._run_passes if self.takes_trip else None)
+        trip = Trip(self.original, self._run_passes if self.takes_trip else None, self._situation.as_tensorflow)
         self._failure = self._failure or (trip._error if ENABLED in self.states.values() else None)
         return trip
 
@@ -233,13 +234,15 @@ def bridge(
     session: bool = False,
     landmark: str | None = None,
     passes: PassRegistry | None = None,
+    as_tensorflow: bool = False,
     **config: bool | None,
 ) -> Bridge:
     """Decide, as TensorFlow does, whether a graph takes the round trip through MLIR.
 
     `graph` is a program, or anything that `read_graphdef` takes. `devices` lists types or names, and None is no device
     set at all. The graph is a function's, or with `session` that of a v1 Session. `landmark` is "before" or "after" the
-    January 2021 change; by default the program's, or "today".
+    January 2021 change; by default the program's, or "today". A trip that could change results fails, unless
+    `as_tensorflow` is set: see `round_trip`.
 
     The config: `enable_mlir_bridge`, `mlir_bridge_rollout`, `enable_mlir_graph_optimization`, the process-wide `flag`,
     `graph_analysis` (the rollout policy finds the graph fit) and `tfr_library` (TF_MLIR_TFR_LIB_DIR is set).
@@ -255,5 +258,6 @@ def bridge(
     one_of(when, LANDMARKS["bridge"], "a setting of the bridge landmark")
     if not isinstance(passes, PassRegistry | None):
         raise InputError(f"passes is a {type(passes).__name__}: expected a PassRegistry")
-    situation = Situation(device_types(devices), checked_config(config), bool(session), when, passes or PassRegistry())
+    registry = passes or PassRegistry()
+    situation = Situation(device_types(devices), checked_config(config), bool(session), when, registry, as_tensorflow)
     return Bridge(graph_def, situation, given)

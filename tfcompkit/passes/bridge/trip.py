@@ -15,6 +15,8 @@ from tfcompkit.passes.functionalize.rewrite import Functionalized, as_graphdef
 from tfcompkit.passes.functionalize.sheet import Notice
 from tfcompkit.passes.pipeline import Step, step_rows
 
+Passes = Callable[[Program], tuple[Sequence[Step], bool]]
+
 
 def imported(graph: GraphDef) -> Program:
     """With no signature's feeds and fetches, which are no part of the graph, and only the functions in reach."""
@@ -46,7 +48,7 @@ class Trip(Shown):
     `renamed` has the tensor to fetch in place of each Exit that went.
     """
 
-    def __init__(self, original: GraphDef, passes: Callable[[Program], tuple[Sequence[Step], bool]] | None) -> None:
+    def __init__(self, original: GraphDef, passes: Passes | None, as_tensorflow: bool) -> None:
         """`passes` gives their steps, and whether to export. With None there is no trip."""
         self.original, self.graph, self._middle = original, original, list[Step]()
         self._passes, self._functional, self._error = passes, original, None
@@ -55,7 +57,7 @@ class Trip(Shown):
         self._is_exported = False
         if passes:
             try:
-                functional = Functionalized(original, functions=True)
+                functional = Functionalized(original, functions=True, as_tensorflow=as_tensorflow)
                 self._functional, self._made = functional.graph, repr(functional).partition("\n")[0]
                 program = imported(functional.graph)
             except InputError as error:
@@ -122,7 +124,7 @@ class Trip(Shown):
     @cached_property
     def again(self) -> "Trip":
         """A second trip, with no pass."""
-        return round_trip(self.graph)
+        return round_trip(self.graph, as_tensorflow=True)
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per step, as `pandas.DataFrame` takes them."""
@@ -161,10 +163,11 @@ class Trip(Shown):
 
 
 @working("Taking the round trip")
-def round_trip(graph: object) -> Trip:
+def round_trip(graph: object, *, as_tensorflow: bool = False) -> Trip:
     """Take a graph into MLIR and back, with no pass in between, and say what that alone changes.
 
-    `graph` is a program, or anything that `read_graphdef` takes.
+    `graph` is a program, or anything that `read_graphdef` takes. A trip that could change results is refused. With
+    `as_tensorflow=True` it is taken, as TensorFlow would, and `warnings` says what may change.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()
@@ -173,7 +176,7 @@ def round_trip(graph: object) -> Trip:
     >>> trip.lost, trip.new, trip.again.changed
     (['negated', 'switch'], ['y_if'], True)
     """
-    trip = Trip(as_graphdef(graph), lambda _: ([], True))
+    trip = Trip(as_graphdef(graph), lambda _: ([], True), as_tensorflow)
     if trip._error:
         raise trip._error
     return trip

@@ -3,7 +3,7 @@
 A node's state says on which side of each predicate it runs. A branch is a copy of the nodes that have one state.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from tfcompkit.analysis.why import listed
@@ -88,7 +88,8 @@ class States:
     def _bypass_switch(self, node: Node) -> None:
         sides = dict(self.of[node.name])
         if (side := sides.get(self.predicates[node.name], CONTROL)) == CONTROL:
-            if (side := sides.get(self.sheet.through_identities(node.inputs[0]), CONTROL)) == CONTROL:
+            side = sides.get(self.sheet.through_identities(node.inputs[0]), CONTROL)
+            if side == CONTROL or not self.shop.as_tensorflow:
                 return
             what = (
                 f"{node.name} is taken always to go the way of its data, which is the predicate of a branch around it"
@@ -136,7 +137,8 @@ class Conditional:
         if len(self.switched) > 1:
             names = listed(node.name for node in self.switched.values())
             self.shop.refuse(self.merges[0], f"its branches begin at {names}, which have different predicates")
-        self.shop.drop_controls(self.sheet, switch)
+        if not self.shop.as_tensorflow:  # which drops them
+            self.waits += switch.control_inputs
         return self.argument(switch.inputs[0], switch)
 
     def branch(self, side: int) -> list[Node]:
@@ -181,13 +183,13 @@ class Conditional:
     def convert(self, replaced: dict[Tensor, Tensor]) -> None:
         sheet, shop, states = self.sheet, self.shop, self.states
         for merge in self.merges:
-            shop.drop_controls(sheet, merge)
             if users := [user.name for user, number in sheet.uses(merge.name) if number > 0]:
                 shop.refuse(merge, f"{listed(users)} takes its output 1, and an If does not say which branch ran")
             if merge.op == "RefMerge":
                 shop.refuse(merge, "it gives a reference: expected a value or a resource")
         branches = {key: self.branch(side) for side, key in enumerate(("else_branch", "then_branch"))}
         arguments = [writer.end_node(name, n, self._dtype(t)) for n, (t, name) in enumerate(self.inputs.items())]
+        parts = {key: Sheet([*arguments, *body]).in_order(shop) for key, body in branches.items()}
         node = writer.new_node(
             writer.unused(f"{self.merges[0].name}_if", sheet.nodes),
             "If",
@@ -195,14 +197,11 @@ class Conditional:
             Tcond=writer.dtype_value("bool"),
             Tin=writer.dtype_value([*map(self._dtype, self.inputs)]),
             Tout=writer.dtype_value([merge._kind.outputs[0] for merge in self.merges]),
-            **{
-                key: shop.function(f"if_{key}", Sheet([*arguments, *body]).in_order(shop))
-                for key, body in branches.items()
-            },
+            **{key: shop.function(f"if_{key}", nodes) for key, nodes in parts.items()},
             **handed_down(sheet.nodes[self.predicate[0]]),
         )
         node.control_inputs, node._offset = list(dict.fromkeys(self.waits)), self.merges[0]._offset
-        shop.effects[node.name] = [effect for inner in self.copied for effect in shop.effects_in(inner)]
+        shop.parts[node.name] = [*parts.values()]
         before = states.of[self.merges[0].name]
         states.of[sheet.add(node).name] = _without(before, self.predicate)
         for n, merge in enumerate(self.merges):
@@ -232,20 +231,22 @@ def _is_pivot(sheet: Sheet, node: Node) -> bool:
     return role(source) == "Switch" and len({*map(sheet.through_identities, source.inputs)}) == 1
 
 
-def _delete_the_rest(sheet: Sheet, shop: Workshop, dead: Sequence[str], copies: Counter[str], merges: set[str]) -> None:
+def _may_be_fetched(sheet: Sheet, shop: Workshop, node: Node) -> bool:
+    if shop.has_results:
+        return node.op == "_Retval"
+    return not (sheet.uses(node.name) or role(node) == "Switch" or _is_pivot(sheet, node) or shop.effects_in(node))
+
+
+def _delete_the_rest(sheet: Sheet, shop: Workshop, dead: Sequence[str], copies: set[str], merges: set[str]) -> None:
     switches = {name for name, node in sheet.nodes.items() if role(node) == "Switch"}
     users = [user.name for name in switches for user, number in sheet.uses(name) if number != CONTROL]
     never_run = {*sheet.downstream(dead)}
     doomed = {*sheet.downstream([*users, *dead], switches), *switches}
     for name, node in sheet.nodes.items():
-        if copies[name] + (name not in doomed) > 1:
-            for effect in shop.effects_in(node):
-                what = f"{effect.name} ({effect.op}) is copied for each If that needs it"
-                shop.warn("duplicated", effect, f"{what}, so it can run more than once")
-        if name in doomed and not copies[name] and name not in merges:
+        if name in doomed and name not in copies and name not in merges:
             if name not in never_run:
                 shop.delete_uncopied(node)
-            if not (sheet.uses(name) or role(node) == "Switch" or _is_pivot(sheet, node) or shop.effects_in(node)):
+            if _may_be_fetched(sheet, shop, node):
                 shop.warn("output", node, f"{name} is deleted, since it may be dead and no Merge takes it")
     for name in doomed:
         del sheet.nodes[name]
@@ -255,7 +256,7 @@ def _delete_the_rest(sheet: Sheet, shop: Workshop, dead: Sequence[str], copies: 
 
 def convert_conditionals(sheet: Sheet, shop: Workshop) -> None:
     merges = {name for name, node in sheet.nodes.items() if role(node) == "Merge"}
-    dead, copies, replaced = list[str](), Counter[str](), dict[Tensor, Tensor]()
+    dead, copies, replaced = list[str](), set[str](), dict[Tensor, Tensor]()
     if merges:
         states = States(sheet, shop)
         for group in _groups(states):

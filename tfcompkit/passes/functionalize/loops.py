@@ -130,6 +130,16 @@ class Loop:
         convert_conditionals(sheet, self.shop)
         return sheet.in_order(self.shop)
 
+    def check_trips(self, body: Sequence[Node]) -> None:
+        """What follows no Switch also runs when the condition has turned false. In a While's body it will not."""
+        switches = [variable.switch.name for variable in self.variables if variable.switch]
+        ends = [variable.next.name for variable in self.variables if variable.next]
+        guarded = {*self.sheet.downstream(switches, ends)}
+        for effect in (effect for node in body for effect in self.shop.effects_in(node)):
+            if effect.name in self.frame.members and effect.name not in guarded:
+                what = f"{effect.name} ({effect.op}) follows no Switch of its loop"
+                self.shop.warn("trips", effect, f"{what}, so it ran once more than the body does")
+
     def convert(self) -> Node:
         sheet, shop, variables = self.sheet, self.shop, self.variables
         for node in [self.condition, *(node for variable in variables for node in variable if node)]:
@@ -146,10 +156,12 @@ class Loop:
             body=shop.function("body", body),
             **handed_down(self.condition),
         )
-        effects = [effect for node in (*condition, *body) for effect in shop.effects_in(node)]
+        if not shop.as_tensorflow:  # which drops them
+            loop.control_inputs = list(dict.fromkeys(name for v in variables for name in v.enter.control_inputs))
+        self.check_trips(body)
+        ends, exits = [v.next.name for v in variables if v.next], [v.exit.name for v in variables if v.exit]
+        shop.loop_ends.append((ends, exits))
         for n, variable in enumerate(variables):
-            for node in filter(None, (variable.enter, variable.merge, variable.switch, variable.exit)):
-                shop.drop_controls(sheet, node)
             if variable.exit:
                 sheet.reroute(variable.exit.name, {0: (loop.name, n), CONTROL: (loop.name, CONTROL)})
                 shop.moved[variable.exit.name] = loop.name, n
@@ -157,7 +169,7 @@ class Loop:
             if node.name not in self.copied:
                 shop.delete_uncopied(node)
             del sheet.nodes[node.name]
-        shop.effects[loop.name], loop._offset = effects, self.condition._offset
+        shop.parts[loop.name], loop._offset = [condition, body], self.condition._offset
         return sheet.add(loop)
 
 

@@ -10,6 +10,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
 from tfcompkit.ir.shown import Shown
 from tfcompkit.passes.export import to_graphdef
+from tfcompkit.passes.functionalize.changes import report_changes
 from tfcompkit.passes.functionalize.conditionals import convert_conditionals
 from tfcompkit.passes.functionalize.loops import convert_loops
 from tfcompkit.passes.functionalize.sheet import Notice, Sheet, Workshop, copy_of
@@ -23,24 +24,28 @@ def as_graphdef(graph: object) -> GraphDef:
 
 
 def _rewritten(graph: Graph, shop: Workshop) -> list[Node]:
-    sheet, shop.graph = Sheet(map(copy_of, graph.nodes)), graph.name
+    sheet = Sheet(map(copy_of, graph.nodes))
+    shop.begin(graph)
     outputs = [node for node in graph.nodes if node.op in ("Exit", "RefExit") and not sheet.uses(node.name)]
     convert_loops(sheet, shop)
     convert_conditionals(sheet, shop)
     for node in outputs:
         if (moved := shop.moved.get(node.name)) and moved[0] in sheet.nodes and not graph.name:
             shop.renamed[node.name] = f"{moved[0]}:{moved[1]}"
-    return sheet.in_order(shop)
+    nodes = sheet.in_order(shop)
+    report_changes(graph.nodes, nodes, shop)
+    return nodes
 
 
 class Functionalized(Shown):
-    """`graph` is the new GraphDef. `warnings` says where it may not do what `original` did.
+    """`graph` is the new GraphDef. With `as_tensorflow`, `warnings` says where it may not do what `original` did.
 
     `renamed` has the tensor that stands for each Exit that nothing used, and that may have been meant for a fetch.
     """
 
-    def __init__(self, original: GraphDef, functions: bool) -> None:
-        self.original, library, shop = original, original._library, Workshop(original._library)
+    def __init__(self, original: GraphDef, functions: bool, as_tensorflow: bool) -> None:
+        self.original, library = original, original._library
+        shop = Workshop(library, as_tensorflow)
         old = original._meta.graph_def
         inner = [name for name in original._in_reach if any(n.op in V1_OPS for n in library.functions[name].node_def)]
         inner *= functions
@@ -70,11 +75,12 @@ class Functionalized(Shown):
 
 
 @working("Functionalizing")
-def functionalize(graph: object, *, functions: bool = True) -> Functionalized:
+def functionalize(graph: object, *, functions: bool = True, as_tensorflow: bool = False) -> Functionalized:
     """Turn the loops and conditionals of TensorFlow 1 into While and If nodes, as TensorFlow does before an import.
 
     `graph` is a program, or anything that `read_graphdef` takes. With `functions=False` only the main graph is
-    rewritten. What TensorFlow refuses is refused, with the node.
+    rewritten. What TensorFlow refuses is refused, with the node, and so is a rewrite that could change results.
+    TensorFlow makes those all the same, and with `as_tensorflow=True` so does this, with a warning for each.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()
@@ -83,4 +89,4 @@ def functionalize(graph: object, *, functions: bool = True) -> Functionalized:
     >>> [node.op for node in result.graph.main.nodes]
     ['Placeholder', 'Placeholder', 'If', 'Identity', '_Retval']
     """
-    return Functionalized(as_graphdef(graph), functions)
+    return Functionalized(as_graphdef(graph), functions, as_tensorflow)

@@ -7,18 +7,20 @@ from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
 from tfcompkit.formats.graphdef import writer
-from tfcompkit.formats.graphdef.graphs import Node, checked
+from tfcompkit.formats.graphdef.graphs import Graph, Node, checked
 from tfcompkit.formats.graphdef.importer import Tensor
 from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.ir.errors import printable
 
 CONTROL = -1  # stands for an output's number on a control edge
 HANDED_DOWN = ("_tpu_replicate", "_xla_outside_compilation")
-READS = ("ReadVariableOp", "ResourceGather", "VarIsInitializedOp", "VariableShape", "VarHandleOp")
+READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VarIsInitializedOp", "VariableShape")
+HANDLES = ("VarHandleOp", "Variable", "VariableV2")
+BY_NAME = "To have it done all the same, as TensorFlow does, pass as_tensorflow=True"
 
 
 class Notice(NamedTuple):
-    """A place where TensorFlow's rewrite, which is the one made, may change what the graph does."""
+    """A place where TensorFlow's rewrite may change what the graph does."""
 
     kind: str
     node: str
@@ -33,6 +35,12 @@ def role(node: Node) -> str:
     return node.op.removeprefix("Ref")
 
 
+def has_effect(node: Node) -> bool:
+    """An update of a reference variable has one too, though the op registry does not call it stateful."""
+    is_update = role(node) == node.op and any(dtype.endswith("_ref") for dtype in node._kind.inputs)
+    return is_update or (writer.is_stateful(node) and node.op not in READS + HANDLES)
+
+
 def edges_into(node: Node) -> list[Tensor]:
     return [*node.inputs, *((name, CONTROL) for name in node.control_inputs)]
 
@@ -42,26 +50,38 @@ def copy_of(node: Node) -> Node:
 
 
 class Workshop:
-    """The functions that have been made, and the warnings so far."""
+    """The functions that have been made, and the warnings so far. Unless `as_tensorflow`, a warning is a refusal."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, as_tensorflow: bool) -> None:
+        self.as_tensorflow = as_tensorflow
         self.library, self.writer, self.graph = library, writer.Writer(), ""
         self.functions: dict[str, Any] = {}
         self.notices: dict[tuple[str, str], Notice] = {}
-        self.effects: dict[str, list[Node]] = {}  # by new If or While: the ops inside it that change something
+        self.parts: dict[str, list[list[Node]]] = {}  # by new If or While: the nodes of each of its functions
+        self.loop_ends: list[tuple[list[str], list[str]]] = []  # each loop's NextIterations, and its Exits
+        self.has_results = False  # so no other node is fetched
         self.moved: dict[str, Tensor] = {}  # by Exit
         self.renamed: dict[str, str] = {}
         self._serials: defaultdict[str, Iterator[int]] = defaultdict(count)
+
+    def begin(self, graph: Graph) -> None:
+        self.graph, self.parts, self.loop_ends, self.moved = graph.name, {}, [], {}
+        self.has_results = bool(graph.name) or any(node.op == "_Retval" for node in graph.nodes)
 
     def refuse(self, node: Node, problem: str) -> NoReturn:
         self.library.refuse(node, self.graph, f"it cannot be functionalized: {problem}")
 
     def warn(self, kind: str, node: Node, message: str) -> None:
+        if not self.as_tensorflow:
+            hint = " If only some nodes are fetched, load the graph with those as fetches."
+            hint = hint if kind in ("output", "forced") and not self.has_results else ""
+            self.refuse(node, f"that would change what it does. {message}.{hint} {BY_NAME}")
         self.notices.setdefault((kind, node.name), Notice(kind, node.name, message))
 
     def effects_in(self, node: Node) -> list[Node]:
-        has_effect = writer.is_stateful(node) and node.op not in READS
-        return self.effects.get(node.name, [node] * has_effect) if node.op in ("If", "While") else [node] * has_effect
+        if node.name in self.parts and node.op in ("If", "While"):
+            return [effect for part in self.parts[node.name] for inner in part for effect in self.effects_in(inner)]
+        return [node] if has_effect(node) else []
 
     def function(self, stem: str, nodes: Sequence[Node]) -> Any:
         """Add a function, and return the attribute that names it."""
@@ -69,12 +89,6 @@ class Workshop:
         name = next(name for name in names if name not in self.library.functions)
         self.functions[name] = self.writer.function_def(name, nodes)
         return writer.value(func={"name": name})
-
-    def drop_controls(self, sheet: "Sheet", node: Node) -> None:
-        for source in map(sheet.nodes.__getitem__, node.control_inputs):
-            if source.op == "NoOp" or writer.is_stateful(source):
-                what = f"{node.name} no longer waits for {source.name}"
-                self.warn("control", node, f"{what}: the control inputs of a {role(node)} are dropped")
 
     def delete_uncopied(self, node: Node) -> None:
         for lost in self.effects_in(node):
