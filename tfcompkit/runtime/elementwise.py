@@ -8,6 +8,54 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir.tensors import Array, is_float, widened
+from tfcompkit.runtime.values import Unknown
+
+# Of float64, float32 and bfloat16. A CPU works on the smaller floats as float32, where none of them is subnormal.
+SMALLEST_NORMAL = {"d": 2.0**-1022, "f": 2.0**-126, "E": 2.0**-126}
+
+
+def _has_subnormal(array: Array) -> bool:
+    if (least := SMALLEST_NORMAL.get(array.dtype.char)) is None:
+        return False
+    return ((abs(array) < least) & (array != 0)).any() if array.ndim else 0 < abs(float(array)) < least
+
+
+def flushed(array: Array) -> Array:
+    """TensorFlow and XLA have the CPU take a subnormal number for zero."""
+    if not _has_subnormal(array):
+        return array
+    return np.where(abs(array) < SMALLEST_NORMAL[array.dtype.char], array * np.zeros_like(array), array)
+
+
+def check_normal(*arrays: Array) -> None:
+    if any(map(_has_subnormal, arrays)):
+        raise Unknown("which meets a subnormal number. Some libraries take that for zero, and some do not")
+
+
+def check_complex(*arrays: Array) -> None:
+    for array in arrays:
+        if array.dtype.kind == "c" and not np.isfinite(array).all():
+            raise Unknown("which meets a complex number that is not finite. Each library treats those in its own way")
+
+
+def _maximum(a: Array, b: Array) -> Array:
+    """0 is above -0, which numpy leaves open."""
+    return np.where((a == 0) & (b == 0), a + b, np.maximum(a, b)) if a.dtype.kind == "f" else np.maximum(a, b)
+
+
+def _minimum(a: Array, b: Array) -> Array:
+    return -_maximum(-a, -b) if a.dtype.kind == "f" else np.minimum(a, b)
+
+
+def _log_plus_one(a: Array) -> Array:
+    """Near 0, numpy loses the digits of a complex number's real part."""
+    if a.dtype.kind != "c":
+        return np.log1p(a)
+    return np.where(abs(a) < 0.5, 2 * np.arctanh(a / (2 + a)), np.log1p(a))
+
+
+def _complex(real: Array, imaginary: Array) -> Array:
+    return np.stack(np.broadcast_arrays(real, imaginary), -1).view(f"c{2 * real.itemsize}")[..., 0]
 
 
 def _unsigned(array: Array) -> Array:
@@ -55,49 +103,41 @@ def in_total_order(a: Array) -> Array:
 
 def converted(a: Array, dtype: np.dtype[Any]) -> Array:
     """A float that an integer cannot hold saturates, and NaN becomes 0."""
-    a = widened(a.real if a.dtype.kind == "c" and dtype.kind not in "cb" else a)
-    if not is_float(a.dtype) or dtype.kind not in "iu":
+    a = widened(a.real if a.dtype.kind == "c" and dtype.kind != "c" else a)
+    if dtype.name == "bfloat16":  # XLA rounds twice
+        a = a.astype(np.float32)
+    if not is_float(a.dtype) or "int" not in dtype.name:
         return a.astype(dtype)
-    limits, wide = np.iinfo(dtype), np.nan_to_num(a.astype(np.float64))
+    import ml_dtypes
+
+    limits, wide = ml_dtypes.iinfo(dtype), np.nan_to_num(a.astype(np.float64))
     return np.where(wide >= limits.max, dtype.type(limits.max), np.maximum(wide, limits.min).astype(dtype))
 
 
 COMPARISONS = {name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 ELEMENTWISE: dict[str, Callable[..., Array]] = {
-    **{
-        name: getattr(np, name)
-        for name in [
-            "abs",
-            "add",
-            "subtract",
-            "multiply",
-            "maximum",
-            "minimum",
-            "sign",
-            "floor",
-            "ceil",
-            "sqrt",
-            "cbrt",
-        ]
-    },
+    **{name: getattr(np, name) for name in ["abs", "add", "subtract", "multiply", "floor", "ceil", "sqrt", "cbrt"]},
     **{name: getattr(np, name) for name in ["log", "tan", "tanh", "sinh", "cosh", "real", "imag"]},
     **{name: getattr(np, f"arc{name[1:]}") for name in ["asin", "acos", "asinh", "acosh", "atanh", "atan2"]},
+    "maximum": _maximum,
+    "minimum": _minimum,
+    "sign": lambda a: np.where(a == 0, a, np.sign(a)),
     "negate": np.negative,
     "exponential": np.exp,
     "exponential-minus-one": np.expm1,
-    "log-plus-one": np.log1p,
+    "log-plus-one": _log_plus_one,
     "sine": np.sin,
     "cosine": np.cos,
     "is-finite": np.isfinite,
     "round-nearest-even": np.rint,
-    "round-nearest-afz": lambda a: np.trunc(a) + np.where(abs(a - np.trunc(a)) >= 0.5, np.sign(a), 0),
+    "round-nearest-afz": lambda a: np.trunc(a) + np.copysign(abs(a - np.trunc(a)) >= 0.5, a),
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "logistic": lambda a: 1 / (1 + np.exp(-a)),
     "erf": np.vectorize(math.erf, otypes=[float]),
     "divide": _divide,
     "remainder": lambda a, b: np.where(b == 0, a, np.fmod(a, b)) if a.dtype.kind in "iu" else np.fmod(a, b),
     "power": _power,
-    "complex": lambda a, b: a + 1j * b,
+    "complex": _complex,
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
@@ -108,5 +148,5 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "shift-right-logical": _shift(np.right_shift),
     "shift-right-arithmetic": _shift(np.right_shift, signed=True),
     "select": np.where,
-    "clamp": lambda low, a, high: np.minimum(np.maximum(a, low), high),
+    "clamp": lambda low, a, high: _minimum(_maximum(a, low), high),
 }

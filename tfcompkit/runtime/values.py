@@ -26,6 +26,10 @@ class Skipped:
         return "?"
 
 
+class Unknown(Exception):
+    """Raised by an op whose result cannot be told, which is then `Skipped`. Its text follows the op's name."""
+
+
 @dataclass(frozen=True, repr=False)
 class Dead:
     """What comes out of the branch of a Switch that was not taken."""

@@ -15,11 +15,21 @@ from tfcompkit.ir.hlo.inference import Site, Window
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.tensors import Array, dtype_of, is_float, widened
-from tfcompkit.runtime.elementwise import COMPARISONS, ELEMENTWISE, converted, in_total_order
+from tfcompkit.runtime.elementwise import (
+    COMPARISONS,
+    ELEMENTWISE,
+    check_complex,
+    check_normal,
+    converted,
+    flushed,
+    in_total_order,
+)
+from tfcompkit.runtime.values import Unknown
 
 Function = Callable[..., Any]
 Call = Callable[[int, Sequence[Array]], list[Array]]  # a callee's place, and its arguments
 IN_TURN_UP_TO = 256  # XLA may reduce in any order. A short reduction goes element by element, as in its evaluator.
+ON_SUBNORMALS_DIFFER = ("atan2", "cbrt", "log", "power", "remainder")
 SEMANTICS: dict[str, Callable[[Site, Call], Function]] = {}
 
 
@@ -63,19 +73,42 @@ def _results(arrays: Sequence[Array]) -> Any:
     return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
 
+def _check_whole_bytes(*shapes: Shape) -> None:
+    if any(re.match(r"[suf][1246](?!\d)", shape.element) for shape in shapes):
+        raise Unknown("which looks at the bits of a type smaller than a byte. tfcompkit does not implement that")
+
+
 @semantics(*ELEMENTWISE)
 def _elementwise(site: Site, _: Call) -> Function:
-    function, kind = ELEMENTWISE[site.opcode], dtype(site.written)
-    if site.opcode in opcodes.ON_FLOATS and is_float(kind):  # numpy's float32 versions differ from machine to machine
-        return lambda array: function(array.astype(np.float64)).astype(kind)
-    return lambda *arrays: function(*map(widened, arrays)).astype(kind, copy=False)
+    opcode, kind = site.opcode, dtype(site.written)
+    function = ELEMENTWISE[opcode]
+    if opcode in ("popcnt", "count-leading-zeros", "shift-right-arithmetic", "shift-right-logical"):
+        _check_whole_bytes(site.written)
+    if opcode == "atan2" and kind.kind == "c":
+        raise Unknown("which tfcompkit does not implement for complex numbers")
+    if opcode in ("select", "negate", "real", "imag", "complex") or site.operands[0].element[0] in "psu":
+        return lambda *arrays: function(*map(widened, arrays)).astype(kind, copy=False)
+    is_in_double = opcode in opcodes.ON_FLOATS and is_float(kind)  # numpy's float32 versions differ between machines
+
+    def on_floats(*arrays: Array) -> Array:
+        if opcode in ON_SUBNORMALS_DIFFER:
+            check_normal(*arrays)
+        operands = [flushed(array).astype(np.float64) if is_in_double else widened(flushed(array)) for array in arrays]
+        result = function(*operands).astype(kind, copy=False)
+        check_complex(result, *arrays)
+        return flushed(result)
+
+    return on_floats
 
 
 @semantics("compare")
 def _compare(site: Site, _: Call) -> Function:
-    is_total = site.texts.get("type") == "TOTALORDER" and is_float(dtype(site.operands[0]))
-    compare, key = COMPARISONS[site.texts["direction"]], in_total_order if is_total else widened
-    return lambda a, b: compare(key(a), key(b))
+    compare = COMPARISONS[site.texts["direction"]]
+    is_total = site.texts.get("type") == "TOTALORDER" or site.texts.get("order") == "TOTAL"
+    if is_total and is_float(dtype(site.operands[0])):
+        _check_whole_bytes(site.operands[0])
+        return lambda a, b: compare(in_total_order(a), in_total_order(b))
+    return lambda a, b: compare(widened(flushed(a)), widened(flushed(b)))
 
 
 SEMANTICS["convert"] = lambda site, _: lambda a: converted(a, dtype(site.written))
@@ -106,6 +139,8 @@ def _iota(site: Site, _: Call) -> Function:
 def _bitcast(site: Site, _: Call) -> Function:
     """The same memory, read in another layout or as another type."""
     result = site.written
+    if result.element != site.operands[0].element:
+        _check_whole_bytes(result, site.operands[0])
     given, wanted = (
         [*(s.minor_to_major[::-1] if site.opcode == "bitcast" else range(s.rank))] for s in (site.operands[0], result)
     )
@@ -181,6 +216,7 @@ def _dot(site: Site, _: Call) -> Function:
             product = np.cumsum((left[:, :, None] * right[:, None]).astype(kind), -1)[..., -1]
         else:
             product = left @ right.swapaxes(1, 2)
+        check_complex(product)
         return product.reshape(site.written.dimensions).astype(kind)
 
     return dot
@@ -211,13 +247,12 @@ def _convolution(site: Site, _: Call) -> Function:
         array = np.transpose(_for_products(array, site.written), [*map(given.index, spatial + "bf")])
         kernel = np.transpose(_for_products(kernel, site.written), [*map(kernel_labels.index, spatial + "io")])
         kernel = np.flip(kernel, tuple(axis for axis, window in enumerate(windows) if window.reversed))
+        inside = _under_windows(np.ones((*array.shape[:-2], 1, 1), bool), False, windows)
         outputs = []
         for group, weights in enumerate(np.split(kernel, features * batches, -1)):
             part = np.split(np.split(array, features, -1)[group % features], batches, -2)[group % batches]
-            covered = _under_windows(part, 0, windows)
-            outputs.append(
-                sum(elements @ weights[offset] for elements, offset in zip(covered, np.ndindex(*kernel.shape[:-2])))
-            )
+            terms = zip(_under_windows(part, 0, windows), inside, np.ndindex(*kernel.shape[:-2]))
+            outputs.append(sum(np.where(real, elements @ weights[offset], 0) for elements, real, offset in terms))
         return np.transpose(np.concatenate(outputs, -1), [*map((spatial + "bf").index, wanted)]).astype(
             dtype(site.written)
         )
@@ -355,6 +390,18 @@ def _scatter(site: Site, call: Call) -> Function:
     return scatter
 
 
+def _check_sorted(call: Call, arrays: Sequence[Array]) -> None:
+    """Under a plain `<`, a NaN ties with every number. Then numbers that do not tie are joined by ties."""
+
+    def is_before(left: Array, right: Array) -> Array:
+        return call(0, [np.take_along_axis(array, places, -1) for array in arrays for places in (left, right)])[0]
+
+    own = np.indices(arrays[0].shape)[-1]
+    first_tied = np.maximum.accumulate(np.where(is_before(np.maximum(own - 1, 0), own), own, 0), -1)
+    if (is_before(first_tied, own) != is_before(own, first_tied)).any():
+        raise Unknown("whose comparison gives NaN no place in the order. The result depends on how XLA sorts")
+
+
 @semantics("sort")
 def _sort(site: Site, call: Call) -> Function:
     axis = site.numbers("dimensions")[0]
@@ -377,6 +424,8 @@ def _sort(site: Site, call: Call) -> Function:
                 passed += step * ((call(0, pairs)[0] != is_right) & (passed + step <= length))
             order = np.argsort(own // (2 * width) * 2 * width + own % width + passed, axis=-1, kind="stable")
             arrays, width = [np.take_along_axis(array, order, -1) for array in arrays], 2 * width
+        if any(is_float(array.dtype) and np.isnan(array).any() for array in arrays):
+            _check_sorted(call, arrays)
         return _results([np.moveaxis(array, -1, axis) for array in arrays])
 
     return sort

@@ -8,10 +8,10 @@ import numpy as np
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.tensors import Array
-from tfcompkit.runtime.hlo import arrays
+from tfcompkit.runtime.hlo import arrays, support
 from tfcompkit.runtime.hlo.evaluator import Evaluator
 from tfcompkit.runtime.machine import Stop
-from tfcompkit.runtime.values import first_skipped, leaves
+from tfcompkit.runtime.values import Unknown, first_skipped, leaves
 
 
 def result_shape(evaluator: Evaluator, op: int) -> Shape:
@@ -25,10 +25,19 @@ def result_shape(evaluator: Evaluator, op: int) -> Shape:
 
 def outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Sequence[Any]]) -> Any:
     """`shares` holds each member's operands, in the order of the group."""
+    try:
+        return _outcome(evaluator, op, device, shares)
+    except Unknown as reason:
+        return evaluator.skipped(op, str(reason))()
+
+
+def _outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Sequence[Any]]) -> Any:
     program, shape, place = evaluator.program, result_shape(evaluator, op), list(shares).index(device)
     opcode, site = hlo.opcode(program, op).removesuffix("-start"), hlo.site(program, op)
-    if opcode in ("collective-permute", "collective-broadcast") and "slice_sizes" not in site.texts:
-        sources = evaluator.topology.partners(op, device, 0) if opcode == "collective-permute" else list(shares)
+    if opcode in support.IMPLEMENTED:
+        support.check_attributes(site)
+    if opcode in ("collective-permute", "collective-broadcast"):
+        sources = _sources(evaluator, op, device, list(shares))
         given = shares[sources[0]] if sources else None
         return arrays.zeros(shape) if given is None else tuple(given) if len(given) > 1 else given[0]
     if skipped := first_skipped(leaf for share in shares.values() for leaf in leaves(tuple(share))):
@@ -55,6 +64,14 @@ def outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Sequen
         if isinstance(result, np.ndarray) and result.shape != tuple(part.dimensions):
             raise Stop("fails", f"a group of {len(shares)} gives the sizes {list(result.shape)}: expected {part}")
     return tuple(results) if shape.is_tuple else results[0]
+
+
+def _sources(evaluator: Evaluator, op: int, device: int, group: list[int]) -> list[int]:
+    """Whose data a permute or a broadcast brings. One that its route or its groups leave out gets nobody's."""
+    topology = evaluator.topology
+    if hlo.opcode(evaluator.program, op) != "collective-broadcast":
+        return topology.partners(op, device, 0)
+    return group[:1] if topology.is_in_a_group(op, device) else []
 
 
 def _assembled(evaluator: Evaluator, op: int, operand: int, shape: Shape, shards: dict[int, Array]) -> Any:

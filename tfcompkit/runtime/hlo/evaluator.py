@@ -16,11 +16,11 @@ from tfcompkit.ir.kernel import Flags
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.tensors import Array, is_float
 from tfcompkit.ir.views import Op
-from tfcompkit.runtime.hlo import arrays
+from tfcompkit.runtime.hlo import arrays, support
 from tfcompkit.runtime.hlo.arrays import SEMANTICS, Function
 from tfcompkit.runtime.hlo.topology import Topology
 from tfcompkit.runtime.machine import Options
-from tfcompkit.runtime.values import Skipped, first_skipped, given_array, leaves
+from tfcompkit.runtime.values import Skipped, Unknown, first_skipped, given_array, leaves
 
 # These move values about without looking at them, so they work on skipped data too.
 PLUMBING: dict[str, Any] = {
@@ -93,6 +93,8 @@ class Evaluator:
         if op not in self._actions:
             try:
                 self._actions[op] = self._action(op, hlo.site(self.program, op))
+            except Unknown as reason:
+                self._actions[op] = self.skipped(op, str(reason))
             except Misfit as fault:
                 if self.needed is None:
                     raise Op(self.program, op)._error(
@@ -119,6 +121,8 @@ class Evaluator:
         def act(*operands: Any) -> Any:
             try:
                 return first_skipped(operands) or function(*operands)
+            except Unknown as reason:
+                return self.skipped(op, str(reason))()
             except (ValueError, IndexError, TypeError, Misfit) as error:
                 if isinstance(error, InputError) or name in self.options.ops:
                     raise
@@ -147,16 +151,21 @@ class Evaluator:
                 f"tfcompkit does not know what {name} computes. Say so with ops={{{name!r}: function}}, "
                 "or skip it with compute='control'"
             )
+        support.check_types(site)
+        support.check_attributes(site)
         callees = hlo.callees(self.program, op)
         if name == "reduce" and self._is_sum(callees[0]) and is_float(kind := arrays.dtype(site.written)):
             axes = tuple(site.numbers("dimensions"))  # XLA's evaluator sums floats in double precision too
-            return lambda array, start: (array.astype(np.float64).sum(axes) + float(start)).astype(kind)
+            return lambda array, start: (array.astype(np.float64).sum(axes, initial=float(start))).astype(kind)
         return SEMANTICS[name](site, lambda place, operands: self.by_element(callees[place], operands))
 
     def _is_sum(self, computation: int) -> bool:
         program, root = self.program, hlo.root(self.program, computation)
-        return hlo.opcode(program, root) == "add" and sorted(hlo.operands(program, root)) == sorted(
-            hlo.parameters(program, computation)
+        is_plain = hlo.texts(program, root).keys() <= support.HARMLESS
+        return (
+            is_plain
+            and hlo.opcode(program, root) == "add"
+            and sorted(hlo.operands(program, root)) == sorted(hlo.parameters(program, computation))
         )
 
     def _shards(self, op: int, wholes: Sequence[Array], shape: Shape) -> Any:
@@ -204,6 +213,12 @@ class Evaluator:
         result = yield self._run(callees[0], operands)
         return (tuple(operands), result, np.uint32(0)) if opcode == "async-start" else result
 
+    def _known_results(self, computation: int, operands: Sequence[Array]) -> list[Array]:
+        results = [*leaves(finish(self._run(computation, operands)))]
+        if skipped := first_skipped(results):
+            raise Unknown(f"which calls {skipped.reason}")
+        return results
+
     def by_element(self, computation: int, operands: Sequence[Array]) -> list[Array]:
         """Apply a computation of scalars at each place of some arrays: all at once, if it is only arithmetic."""
         program, sizes = self.program, np.broadcast_shapes(*(operand.shape for operand in operands))
@@ -211,11 +226,9 @@ class Evaluator:
         if all(
             opcode in BY_ELEMENT and not hlo.shape(program, op).rank for op, opcode, _, _ in self._body(computation)
         ):
-            results = [*leaves(finish(self._run(computation, operands)))]
+            results = self._known_results(computation, operands)
         else:
             spread = [np.broadcast_to(operand, sizes) for operand in operands]
-            rows = [
-                [*leaves(finish(self._run(computation, [a[place] for a in spread])))] for place in np.ndindex(*sizes)
-            ]
+            rows = [self._known_results(computation, [a[place] for a in spread]) for place in np.ndindex(*sizes)]
             results = [np.array([row[k] for row in rows], kind).reshape(sizes) for k, kind in enumerate(kinds)]
         return [np.broadcast_to(result.astype(kind, copy=False), sizes) for result, kind in zip(results, kinds)]

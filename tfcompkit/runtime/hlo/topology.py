@@ -176,6 +176,10 @@ class Topology:
             if pair[1 - side] == own and 0 <= pair[side] < len(devices)
         ]
 
+    def is_in_a_group(self, op: int, device: int) -> bool:
+        groups = replica_groups(self.program, op)
+        return not groups or any(self._devices(op, device)[0] in group for group in groups)
+
     def group(self, op: int, device: int) -> tuple[int, ...]:
         if hlo.opcode(self.program, op).startswith(("collective-permute", "custom-call")):
             return tuple(range(self.count))
@@ -189,7 +193,7 @@ class Topology:
                 f"{numbering(self.program, op)}"
             )
             raise Op(self.program, op)._error(message)
-        return tuple(other for column in zip(*(devices[n] for n in chosen)) for other in column)
+        return tuple(other for n in chosen for other in devices[n])
 
     def tile(
         self, op: int, operand: int, whole: Sequence[int], part: Sequence[int], device: int

@@ -113,7 +113,7 @@ def _start(program: Program, node: Node, operands: Sequence[Any], place: int, nu
         return None
     # Doing the same to the elements' numbers shows which of them it takes.
     numbers = np.arange(whole.size).reshape(whole.shape)
-    moved = ops.SEMANTICS[node.name](node.attributes, *operands[:place], numbers, *operands[place + 1 :])
+    moved = ops.compute(node.name, node.attributes, [*operands[:place], numbers, *operands[place + 1 :]])
     taken = np.ravel(moved[number] if isinstance(moved, tuple) else moved)
     is_shared = (np.diff(taken) == 1).all() and _is_aligned(node, whole, int(taken[0]), taken.size)
     return int(taken[0]) if is_shared else None

@@ -21,7 +21,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import SINK
 from tfcompkit.ir.views import Op
 from tfcompkit.runtime.machine import Machine, Move, Options, Stall, Stop, Trouble
-from tfcompkit.runtime.tf import buffers, state
+from tfcompkit.runtime.tf import buffers, kernels, state
 from tfcompkit.runtime.tf.buffers import Shared, in_a_buffer, is_reference
 from tfcompkit.runtime.tf.context import Context, Copy
 from tfcompkit.runtime.tf.setting import Node, Setting
@@ -387,9 +387,9 @@ class TfMachine(Machine):
         if isinstance(selector, Skipped):
             raise Stop("unknown", f"which way it goes depends on {selector.reason}", selector)
         if by_truth:
-            return int(not (selector.size if selector.ndim else bool(selector)))
-        if selector.size != 1:
-            raise Stop("fails", f"its selector has {selector.size} elements: expected one")
+            return int(not kernels.is_true(selector))
+        if selector.ndim:
+            raise Stop("fails", f"its selector has the shape {list(selector.shape)}: expected a scalar")
         index = int(selector.item())
         return index if 0 <= index < count else count - 1
 

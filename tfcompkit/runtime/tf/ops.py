@@ -1,6 +1,10 @@
-"""What TensorFlow's pure ops compute. Each entry takes the op's attributes and then its operands."""
+"""What TensorFlow's pure ops compute, as its CPU kernels do.
 
-import functools
+Each entry is a function of the operands. Its keyword-only parameters are the attributes that it implements; it may also
+ask for `results`, their number, and for `result_dtype`.
+"""
+
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,132 +12,63 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir.tensors import Array
-from tfcompkit.runtime.elementwise import COMPARISONS, ELEMENTWISE
+from tfcompkit.runtime.elementwise import check_normal
 from tfcompkit.runtime.machine import Stop
-
-Attributes = Mapping[str, Any]
-SAME_AS_IN_HLO = {
-    **{name: name.lower() for name in ("Abs", "Add", "Ceil", "Erf", "Floor", "Log", "Maximum", "Minimum")},
-    **{name: name.lower() for name in ("Rsqrt", "Sign", "Sqrt", "Tan", "Tanh")},
-    **{"AddV2": "add", "Sub": "subtract", "Mul": "multiply", "Neg": "negate", "Exp": "exponential", "Pow": "power"},
-    **{"Sin": "sine", "Cos": "cosine", "Sigmoid": "logistic", "Log1p": "log-plus-one", "IsFinite": "is-finite"},
-    **{
-        "LogicalAnd": "and",
-        "LogicalOr": "or",
-        "LogicalNot": "not",
-        "Round": "round-nearest-even",
-        "SelectV2": "select",
-    },
-}
-COMPARING = {"Equal": "EQ", "NotEqual": "NE", "Less": "LT", "LessEqual": "LE", "Greater": "GT", "GreaterEqual": "GE"}
-BROADCASTING = {*SAME_AS_IN_HLO, *COMPARING, "Div", "RealDiv", "FloorDiv", "FloorMod", "SquaredDifference"}
+from tfcompkit.runtime.tf import kernels
+from tfcompkit.runtime.tf.arithmetic import ARITHMETIC, BY_ELEMENT, calculated, cast, range_length
+from tfcompkit.runtime.tf.arrays import ARRAYS, require, scalar
+from tfcompkit.runtime.tf.printing import string_format
 
 
-def _dividing(divide: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
-    def checked(a: Array, b: Array) -> Array:
-        if b.dtype.kind in "iu" and (b == 0).any():
-            raise Stop("fails", "it divides an integer by zero")
-        return divide(a, b)
-
-    return checked
-
-
-PLAIN: dict[str, Callable[..., Any]] = {
-    **{name: ELEMENTWISE[opcode] for name, opcode in SAME_AS_IN_HLO.items()},
-    **{name: COMPARISONS[direction] for name, direction in COMPARING.items()},
-    **dict.fromkeys(("Div", "RealDiv", "TruncateDiv"), _dividing(ELEMENTWISE["divide"])),
-    "FloorDiv": _dividing(np.floor_divide),
-    "FloorMod": _dividing(np.mod),
-    "DivNoNan": lambda a, b: np.where(b == 0, 0, a / b),
-    "AddN": lambda *arrays: functools.reduce(np.add, arrays),
-    "Square": np.square,
-    "SquaredDifference": lambda a, b: np.square(a - b),
-    "Relu": lambda a: np.maximum(a, 0),
-    "ReluGrad": lambda gradient, a: gradient * (a > 0),
-    "TanhGrad": lambda y, gradient: gradient * (1 - y * y),
-    "Softmax": lambda a: (e := np.exp(a - a.max(-1, keepdims=True))) / e.sum(-1, keepdims=True),
-    "BiasAdd": np.add,
-    "BiasAddGrad": lambda a: a.sum(tuple(range(a.ndim - 1))),
-    "Select": lambda which, a, b: np.where(np.reshape(which, which.shape + (1,) * (a.ndim - which.ndim)), a, b),
-    "Cast": lambda a: a,
-    "ZerosLike": np.zeros_like,
-    "OnesLike": np.ones_like,
-    "Shape": lambda a: np.array(a.shape),
-    "Size": lambda a: np.array(a.size),
-    "Rank": lambda a: np.array(a.ndim),
-    "Fill": lambda sizes, a: np.broadcast_to(a, sizes.tolist()),
-    "BroadcastTo": lambda a, sizes: np.broadcast_to(a, sizes.tolist()),
-    "Reshape": lambda a, sizes: a.reshape(np.ravel(sizes).tolist()),
-    "ExpandDims": lambda a, axis: np.expand_dims(a, axis.item()),
-    "Transpose": lambda a, order: np.transpose(a, order.tolist()),
-    "Tile": lambda a, counts: np.tile(a, counts.tolist()),
-    "Range": np.arange,
-    "ConcatV2": lambda *arrays: np.concatenate(arrays[:-1], arrays[-1].item()),
-    "Slice": lambda a, starts, sizes: a[tuple(slice(s, None if n < 0 else s + n) for s, n in zip(starts, sizes))],
-    "NoOp": lambda: (),
-}
-
-
-def _reduction(reduce: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda given, a, axes: reduce(a, axis=tuple(np.ravel(axes).tolist()), keepdims=given.get("keep_dims", False))
-
-
-def _strided_slice(given: Attributes, array: Array, starts: Array, stops: Array, steps: Array) -> Array:
-    def part(k: int, start: int, stop: int, step: int) -> Any:
-        has = {
-            name
-            for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-            if given.get(f"{name}_mask", 0) >> k & 1
-        }
-        ranged = slice(None if "begin" in has else start, None if "end" in has else stop, step)
-        return ... if "ellipsis" in has else None if "new_axis" in has else start if "shrink_axis" in has else ranged
-
-    return array[tuple(map(part, range(len(starts)), starts.tolist(), stops.tolist(), steps.tolist()))]
-
-
-def _check_numerics(given: Attributes, array: Array) -> Array:
-    if not np.isfinite(array).all():
-        raise Stop("fails", f"it found a value that is not finite: {given.get('message', '')}")
-    return array
-
-
-def _assert(_: Attributes, holds: Array, *__: Array) -> tuple[()]:
-    if not holds.all():
+def _assert(holds: Array, *_: Array) -> tuple[()]:
+    if not scalar(holds):
         raise Stop("fails", "its condition is false")
     return ()
 
 
-def _format(given: Attributes, *arrays: Array) -> Array:
-    parts = str(given.get("template", given.get("strtemplate", "%s"))).split(given.get("placeholder", "%s"))
-    return np.array(parts[0] + "".join(f"{array}{part}" for array, part in zip(arrays, parts[1:])), object)
-
-
 SEMANTICS: dict[str, Callable[..., Any]] = {
-    **{name: lambda _, *arrays, function=function: function(*arrays) for name, function in PLAIN.items()},
-    **{name: _reduction(getattr(np, name.lower())) for name in ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any")},
-    "MatMul": lambda given, a, b: (a.T if given.get("transpose_a") else a) @ (b.T if given.get("transpose_b") else b),
-    "Pack": lambda given, *arrays: np.stack(arrays, given.get("axis", 0)),
-    "Unpack": lambda given, a: tuple(np.moveaxis(a, given.get("axis", 0), 0)),
-    "Split": lambda given, axis, a: tuple(np.split(a, given["results"], axis.item())),
-    "Squeeze": lambda given, a: np.squeeze(a, tuple(given.get("squeeze_dims", ())) or None),
-    "StridedSlice": _strided_slice,
-    "CheckNumerics": _check_numerics,
+    **ARITHMETIC,
+    **ARRAYS,
+    "Cast": cast,
+    "StringFormat": string_format,
     "Assert": _assert,
-    "StringFormat": _format,
+    "NoOp": lambda: (),
 }
 
 
-def least_bytes(name: str, given: Attributes, arrays: Sequence[Array]) -> float:
+def _aligned(arrays: Sequence[Array]) -> list[tuple[int, ...]]:
+    """For each dimension, from the last, the operands' sizes."""
+    return [*itertools.zip_longest(*(array.shape[::-1] for array in arrays), fillvalue=1)]
+
+
+def _check_broadcast(arrays: Sequence[Array]) -> None:
+    """A kernel joins neighbouring dimensions that are broadcast alike, and has code for up to five."""
+    patterns = [[size == 1 for size in sizes] for sizes in _aligned(arrays) if max(sizes) > 1]
+    require(len([*itertools.groupby(patterns)]) <= 5, "a broadcast in five dimensions at most")
+
+
+def compute(name: str, attributes: Mapping[str, Any], arrays: Sequence[Array]) -> Any:
+    """Raises ValueError or IndexError where the kernel refuses its operands, and `Unknown` where we cannot tell."""
+    function = SEMANTICS[name]
+    keywords = kernels.keywords(name, function, attributes)
+    if name in ("Log", "Pow"):
+        check_normal(*arrays)
+    if name in BY_ELEMENT:
+        _check_broadcast(arrays)
+    return calculated(function, arrays, **keywords) if name in ARITHMETIC else function(*arrays, **keywords)
+
+
+def least_bytes(name: str, attributes: Mapping[str, Any], arrays: Sequence[Array]) -> float:
     """The size of a result that can be far larger than its operands, so that it is refused before it is made."""
     if name == "Range":
-        count = abs((float(arrays[1]) - float(arrays[0])) / float(arrays[2]))
+        count = range_length(*arrays)
     elif name == "Tile":
-        count = arrays[0].size * math.prod(arrays[1].tolist())
+        count = arrays[0].size * math.prod(np.ravel(arrays[1]).tolist())
     elif name == "MatMul":
-        count = arrays[0].shape[-1 if given.get("transpose_a") else -2]
-        count *= arrays[1].shape[-2 if given.get("transpose_b") else -1]
-    elif name in BROADCASTING:
-        count = np.broadcast(*arrays).size
+        count = arrays[0].shape[-1 if attributes.get("transpose_a") else -2]
+        count *= arrays[1].shape[-2 if attributes.get("transpose_b") else -1]
+    elif name in BY_ELEMENT or name == "SelectV2":
+        count = math.prod(map(max, _aligned(arrays)))
     else:
         return 0
     return count * arrays[0].dtype.itemsize

@@ -15,16 +15,15 @@ from tfcompkit.analysis.dependencies import ENTER, MAKERS, MERGE, Plan, Plans, b
 from tfcompkit.analysis.paths import Paths
 from tfcompkit.analysis.races import Finder
 from tfcompkit.analysis.why import counted, listed
-from tfcompkit.ir import queries, registry, tensors
+from tfcompkit.ir import queries, tensors
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import SOURCE
-from tfcompkit.ir.tensors import widened
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.runtime.machine import Options, Stop
-from tfcompkit.runtime.tf import ops, state
+from tfcompkit.runtime.tf import arrays, kernels, ops, state
 from tfcompkit.runtime.tf.state import Handle
-from tfcompkit.runtime.values import Skipped, first_skipped, given_array, is_array
+from tfcompkit.runtime.values import Skipped, Unknown, first_skipped, given_array, is_array
 
 HANDING_ON = (
     "Identity",
@@ -37,6 +36,7 @@ HANDING_ON = (
     "EnsureShape",
 )
 DOING_NOTHING = ("ControlTrigger", "DisableCopyOnRead")
+Held = tuple[np.dtype[Any] | None, tuple[Any, ...] | None]  # the dtype and the shape of a variable, if they are stated
 
 
 class Node(NamedTuple):
@@ -52,6 +52,7 @@ class Node(NamedTuple):
     blocks: Sequence[int]
     device: int
     is_stateful: bool
+    dtypes: tuple[np.dtype[Any] | None, ...]  # of its operands
 
 
 class Code(NamedTuple):
@@ -71,12 +72,11 @@ class Setting:
         self.nodes: dict[int, Node] = {}
         self._codes: dict[int, Code] = {}
         self._paths: dict[int, Paths] = {}
-        self._well_typed: set[int] = set()
         self._constants: dict[int, Any] = {}
         self._passed = variables.passed_in(program, self.plans.main, self.plans.arguments)
-        self._types = {name: Value(program, value).type for value, name in self._passed.items()}
+        self._types = {name: _held(Value(program, value).type) for value, name in self._passed.items()}
         self._types |= {
-            variables.made_by(program, op): Op(program, op).results[0].type
+            variables.made_by(program, op): _declared(Op(program, op))
             for op in structure.rows[structure.is_a(*MAKERS)].tolist()
         }
         self._inputs = self._named_inputs()
@@ -124,11 +124,14 @@ class Setting:
     def arguments(self) -> dict[int, Any]:
         program, passed = self.program, self._passed
         return {
-            value: Handle(passed[value], variables.is_reference(program, value))
+            value: self._handle(passed[value], variables.is_reference(program, value))
             if value in passed
             else self.input(Value(program, value).name, value)
             for value in self.plans.arguments
         }
+
+    def _handle(self, name: str, is_reference: bool) -> Handle:
+        return Handle(name, is_reference, *self._types[name])
 
     def initial(self, handle: Handle) -> Any:
         given = self.options.variables
@@ -136,9 +139,7 @@ class Setting:
         if given is None:
             is_outside = handle.name in self._passed.values() or self.options.compute == "control"
             return handle.without_value() if is_outside else None
-        held = self._types[handle.name].partition("resource<")[2][:-2] or self._types[handle.name]
-        kind, sizes = tensors.described(held)
-        kind = kind or np.dtype(np.float32 if np.asarray(given).dtype.kind == "f" else np.int32)
+        kind, sizes = self._types[handle.name]
         return given_array(given, kind, sizes if np.ndim(given) == 0 else None, f"the variable {handle.name}")
 
     def code(self, block: int) -> Code:
@@ -168,16 +169,15 @@ class Setting:
         op_type, results = program._structure.type_of(op), data_results(program, node)
         name, device = _short(op_type), str(self._devices[op])
         texts = queries.attribute_texts(program, op) if name != "Const" else {}
-        attributes = {key: program._structure.lineage.decode(text) for key, text in texts.items()} | {
-            "results": len(results)
-        }
+        attributes = {key: program._structure.lineage.decode(text) for key, text in texts.items()}
+        attributes |= {"results": len(results), "result_dtype": self._dtype(results[0]) if results else None}
         blocks = [] if is_end or name in self.options.ops else blocks_run(program, op)
         handles = [value for value, _ in variables.touched(program, op) if program._structure.is_resource[value]]
         is_stateful = state.is_stateful(name) or bool(handles and not blocks)
         lane = self.lanes.index(device) if device in self.lanes else 0
-        return Node(
-            op, op_type, name, data_operands(program, op), results, waits, attributes, blocks, lane, is_stateful
-        )
+        operands = data_operands(program, op)
+        dtypes = tuple(map(self._dtype, operands))
+        return Node(op, op_type, name, operands, results, waits, attributes, blocks, lane, is_stateful, dtypes)
 
     def is_racy_merge(self, node: int) -> bool:
         block = int(self.program._structure.ops.block[node])
@@ -193,9 +193,10 @@ class Setting:
         if name in self.options.ops:
             return self._typed(node, self.options.ops[name], operands)
         if name in HANDING_ON or name in DOING_NOTHING:
-            return operands
+            is_checked = name in ops.SEMANTICS and all(map(is_array, operands))
+            return self._built_in(node, operands) if is_checked else operands
         if node.type in MAKERS:
-            return [Handle(variables.made_by(program, node.op), name != "VarHandleOp")]
+            return [self._handle(variables.made_by(program, node.op), name != "VarHandleOp")]
         if name in ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault"):
             is_defaulted = operands and Op(program, node.op).name not in self._inputs
             return operands if is_defaulted else [self.input(Op(program, node.op).name, node.results[0])]
@@ -223,21 +224,24 @@ class Setting:
         )
 
     def _built_in(self, node: Node, operands: Sequence[Any]) -> Sequence[Any]:
-        if node.op not in self._well_typed and _takes_one_dtype(node.name):
-            kinds = {tensors.described(Value(self.program, value).type)[0] for value in node.operands} - {None}
-            if len(kinds) > 1:
-                raise Stop("fails", f"its operands are {listed(sorted(map(str, kinds)))}: expected one dtype")
-        self._well_typed.add(node.op)
+        kernels.check_dtypes(node.name, node.dtypes)
+        operands = operands[:1] if node.name == "Assert" else operands  # the others are only for its message
 
-        def compute(*arrays: Any) -> Any:
-            self._afford(ops.least_bytes(node.name, node.attributes, arrays))
-            return ops.SEMANTICS[node.name](node.attributes, *map(widened, arrays))
+        def compute(*given: Any) -> Any:
+            is_untyped = node.results and node.attributes["result_dtype"] is None
+            if is_untyped or any(type(data) is Handle for data in given):
+                raise Unknown("which works on a dtype that tfcompkit does not implement")
+            typed = [*map(self.cast, given, node.operands)]
+            self._afford(ops.least_bytes(node.name, node.attributes, typed))
+            return ops.compute(node.name, node.attributes, typed)
 
         try:
             return self._typed(node, compute, operands)
+        except Unknown as reason:
+            return [Skipped(node.op, f"{Op(self.program, node.op)}, {reason}")] * max(len(node.results), 1)
         except MemoryError:
             raise Stop("unknown", "its result does not fit into the memory that this process has") from None
-        except (ValueError, IndexError, TypeError, AttributeError, ZeroDivisionError) as error:
+        except (ValueError, IndexError, TypeError, OverflowError) as error:
             shapes = listed((list(operand.shape) if is_array(operand) else operand for operand in operands), 6)
             raise Stop("fails", f"it cannot work on operands of the shapes {shapes}: {error}") from None
 
@@ -257,16 +261,29 @@ class Setting:
                 "unknown", f"its result takes more than {self.options.max_bytes:,} bytes. To go on, raise max_bytes"
             )
 
+    def _dtype(self, value: int) -> np.dtype[Any] | None:
+        return _dtype_in(Value(self.program, value).type)
+
     def cast(self, data: Any, value: int) -> Any:
-        kind = tensors.described(Value(self.program, value).type)[0]
+        kind = self._dtype(value)
         return np.asarray(data).astype(kind, copy=False) if kind is not None and not isinstance(data, Handle) else data
 
 
 @cache
-def _takes_one_dtype(name: str) -> bool:
-    found = registry.signature(f"tf.{name}")
-    types = {argument.type for argument in found.inputs or ()} if found else set()
-    return bool(found and types == {"T"} and found.attributes["T"].type == "type")
+def _dtype_in(value_type: str) -> np.dtype[Any] | None:
+    return tensors.described(value_type)[0]
+
+
+def _held(value_type: str) -> Held:
+    _, resource, inside = value_type.partition("!tf_type.resource")
+    return tensors.described(inside[1:-2] if resource else value_type)
+
+
+def _declared(maker: Op) -> Held:
+    """A reference variable's shape is in its attribute, and need not be in its type."""
+    dtype, sizes = _held(maker.results[0].type)
+    written = arrays.declared_sizes(maker.attrs.get("shape", "<*>"))
+    return dtype, written if sizes is None and written is not None and None not in written else sizes
 
 
 def _short(op_type: str) -> str:

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfcompkit.ir.tensors import Array
 from tfcompkit.runtime.machine import Stop
-from tfcompkit.runtime.values import Skipped, first_skipped, shown
+from tfcompkit.runtime.tf import kernels
+from tfcompkit.runtime.tf.arithmetic import calculated
+from tfcompkit.runtime.tf.arrays import one_shape, require, scalar
+from tfcompkit.runtime.values import Skipped, Unknown, first_skipped, is_array, shown
 
 SEND, RECV = re.compile(r"_?(Host)?Send"), re.compile(r"_?(Host)?Recv")
 ENQUEUE, DEQUEUE = re.compile(r"(Dynamic)?EnqueueTPUEmbedding\w+"), re.compile(r"(Xla|_)?RecvTPUEmbeddingActivations")
@@ -16,10 +20,14 @@ ENQUEUE, DEQUEUE = re.compile(r"(Dynamic)?EnqueueTPUEmbedding\w+"), re.compile(r
 
 @dataclass(frozen=True, repr=False)
 class Handle:
-    """Stands for a variable. A reference is TensorFlow 1's kind, which any op that is given it reads."""
+    """Stands for a variable. A reference is TensorFlow 1's kind, which any op that is given it reads.
+
+    `dtype` and `shape` are None if the program does not state them."""
 
     name: str
     is_reference: bool = False
+    dtype: np.dtype[Any] | None = field(default=None, compare=False)
+    shape: tuple[int, ...] | None = field(default=None, compare=False)
 
     def without_value(self) -> Skipped:
         return Skipped(-1, f"{self.name}, a variable whose value was not given", "variables", self.name)
@@ -74,14 +82,58 @@ class Store:
             )
         return value
 
-    def _update(self, call: Call, change: Callable[..., Any] | None) -> Effect:
+    def _read_as(self, handle: Any, dtype: np.dtype[Any] | None, shape: tuple[int, ...] = ()) -> Any:
+        """Where the program does not state a variable's type, the user's number takes the one that the op expects."""
+        value = self.read(handle)
+        if isinstance(value, Skipped) or dtype is None:
+            return value
+        if ("variable", handle.name) not in self.cells:
+            value = value.astype(dtype) if handle.dtype is None else value
+            value = np.broadcast_to(value, shape) if handle.shape is None and not value.ndim else value
+        require(value.dtype == dtype, f"{value.dtype}, which {handle.name} holds, and not {dtype}")
+        return value
+
+    def _assigned(self, handle: Handle, value: Array, *, validate_shape: bool | None = None) -> Array:
+        """By default a reference variable keeps its shape, and a resource variable takes any."""
+        old: Any = self.cells.get(("variable", handle.name))
+        held = old if is_array(old) else handle
+        require(held.dtype is None or held.dtype == value.dtype, f"{held.dtype}, which {handle.name} holds")
+        is_validated = handle.is_reference if validate_shape is None else validate_shape
+        has_shape = held.shape is not None and (handle.is_reference or self.peek(handle) is not None)
+        if is_validated and has_shape:
+            require(held.shape == value.shape, f"the shape {list(held.shape or ())}, not {list(value.shape)}")
+        return value
+
+    def _updated(self, call: Call) -> Any:
         handle, *operands = call.operands
-        old = [self.read(handle)] if change else [self.peek(handle)][:0]
-        value = first_skipped([*old, *operands]) or (
-            change(*old, *operands).astype(old[0].dtype) if change else operands[0]
-        )
+        kernels.check_dtypes(call.name, (None, *(data.dtype if is_array(data) else None for data in operands)))
+        old = self.read(handle) if call.name in CHANGES else self.peek(handle)
+        keywords = kernels.keywords(call.name, CHANGES.get(call.name, self._assigned), call.attributes)
+        if call.name in ASSIGNS:
+            return self._assigned(handle, operands[0], **keywords) if is_array(operands[0]) else operands[0]
+        if skipped := first_skipped([old, *operands]):
+            return skipped
+        old = self._read_as(handle, operands[-1].dtype, operands[-1].shape)
+        one_shape(old, operands[-1])
+        return calculated(CHANGES[call.name], [old, *operands]).astype(old.dtype)
+
+    def _update(self, call: Call) -> Effect:
+        handle = call.operands[0]
+        try:
+            value = self._updated(call)
+        except Unknown as reason:
+            value = Skipped(call.op, f"the {call.name} of {handle.name}, {reason}")
         self.cells["variable", handle.name] = value
         return Effect((handle,) * handle.is_reference, "write", value, handle.name)
+
+    def _look(self, call: Call) -> Any:
+        handle, dtype = call.operands[0], call.attributes["result_dtype"]
+        if call.name == "VarIsInitializedOp":
+            return np.array(self.peek(handle) is not None)
+        if call.name == "ReadVariableOp":
+            return self._read_as(handle, dtype)
+        value = self.read(handle)
+        return value if isinstance(value, Skipped) else np.array(value.shape, dtype)
 
     def _push(self, queue: tuple[Any, ...], value: Any) -> Hashable:
         self.cells[queue] = (*self.cells.get(queue, ()), value)
@@ -113,12 +165,9 @@ class Store:
         if ENQUEUE.fullmatch(name):
             return Effect((), "send", operands[0], self._push(("embedding", _ordinal(call)), operands[0]))
         if name in UPDATES:
-            return self._update(call, UPDATES[name])
+            return self._update(call)
         if name in READS:
-            value = (
-                self.read(operands[0]) if name != "VarIsInitializedOp" else np.array(self.peek(operands[0]) is not None)
-            )
-            value = np.array(value.shape) if name == "VariableShape" and not isinstance(value, Skipped) else value
+            value = self._look(call)
             return Effect((value,), "read", value, operands[0].name)
         table = "table", call.attributes.get("table_id", 0)
         if name.startswith("RetrieveTPUEmbedding"):
@@ -128,6 +177,8 @@ class Store:
         if name.startswith("LoadTPUEmbedding"):
             self.cells[table] = tuple(operands)
             return Effect((), "write", tuple(operands), f"table {table[1]}")
+        if name == "PrintV2" and is_array(operands[0]) and operands[0].ndim:
+            raise Stop("fails", f"its operand has the shape {list(operands[0].shape)}: expected a scalar")
         self._push(("log",) if name == "PrintV2" else ("gradients", _ordinal(call)), operands[0])
         return Effect((), "output", operands[0])
 
@@ -152,14 +203,15 @@ def _ordinal(call: Call) -> int:
     return ordinal if isinstance(ordinal, int) and ordinal >= 0 else int(placed[1]) if placed else 0
 
 
-UPDATES: dict[str, Callable[..., Any] | None] = {
-    **dict.fromkeys(("AssignVariableOp", "Assign")),
+ASSIGNS = ("AssignVariableOp", "Assign")
+CHANGES: dict[str, Callable[..., Array]] = {
     **dict.fromkeys(("AssignAddVariableOp", "AssignAdd"), np.add),
     **dict.fromkeys(("AssignSubVariableOp", "AssignSub"), np.subtract),
     **dict.fromkeys(
-        ("ResourceApplyGradientDescent", "ApplyGradientDescent"), lambda old, rate, delta: old - rate * delta
+        ("ResourceApplyGradientDescent", "ApplyGradientDescent"), lambda old, rate, delta: old - scalar(rate) * delta
     ),
 }
+UPDATES = (*ASSIGNS, *CHANGES)
 READS = ("ReadVariableOp", "VarIsInitializedOp", "VariableShape")
 OTHERS = re.compile(r"PrintV2|(Load|Retrieve)TPUEmbedding\w+|(Xla|_)?SendTPUEmbeddingGradients")
 
