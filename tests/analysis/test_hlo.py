@@ -162,3 +162,16 @@ def test_a_long_chain_of_calls_overflows_nothing():
     program = entry("c = call(p), to_apply=f2000", NEGATE.replace("f {", "f0 {") + "\n" + chain)
     assert tk.verify(program, order=True).valid
     assert names(tk.dataflow(program).live_out) == ["y@f0{}"]
+
+
+def test_both_operands_reach_a_computation_that_is_two_branches():
+    module = entry(
+        """c = pred[] parameter(1)
+        a = f32[] parameter(2)
+        b = f32[] parameter(3)
+        ROOT r = f32[] conditional(c, a, b), true_computation=same, false_computation=same""",
+        before="same { ROOT q = f32[] parameter(0) }",
+    )
+    assert names(tk.dataflow(module).sources("r")) == ["a{}", "b{}"]
+    assert names(tk.dataflow(module, as_tensorflow=True).sources("r")) == ["a{}"]
+    assert [warning.kind for warning in tk.dataflow(module).warnings] == ["shared branch"]

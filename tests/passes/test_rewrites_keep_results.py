@@ -65,3 +65,50 @@ def test_tensorflows_own_rewrite_changes_some_and_only_with_a_warning():
 def test_a_refusal_names_the_op_and_the_cause(name):
     with pytest.raises(tk.InputError, match=r"node 'count' .* can run more than once.* as_tensorflow=True"):
         REWRITES[name](tk.puzzle("counted twice").program)
+
+
+HANDLE = "tensor<!tf_type.resource<tensor<f32>>>"
+OVERLOOKED = """
+func.func @step(%x: tensor<f32>) -> tensor<f32> {{
+  {opening}
+  %v = "tf.VarHandleOp"() {{container = "", shared_name = "v"}} : () -> {handle}
+  {hidden} loc("hidden")
+  %seen = "tf.ReadVariableOp"(%v) : ({handle}) -> tensor<f32> loc("seen")
+  {closing}
+}}
+func.func private @writes(%x: tensor<f32>) -> tensor<i1> {{
+  %v = "tf.VarHandleOp"() {{container = "", shared_name = "v"}} : () -> {handle}
+  "tf.AssignVariableOp"(%v, %x) : ({handle}, tensor<f32>) -> ()
+  %other_effect = "tf.RandomShuffle"(%x) : (tensor<f32>) -> tensor<f32>
+  %no = "tf.Less"(%x, %x) : (tensor<f32>, tensor<f32>) -> tensor<i1>
+  return %no : tensor<i1>
+}}
+func.func private @idle(%x: tensor<f32>) -> tensor<f32> {{
+  %other_effect = "tf.RandomShuffle"(%x) : (tensor<f32>) -> tensor<f32>
+  return %x : tensor<f32>
+}}"""
+HIDDEN = {
+    "call": '%h = "tf.StatefulPartitionedCall"(%x) {f = @writes} : (tensor<f32>) -> tensor<i1>',
+    "loop": '%h = "tf.While"(%x) {cond = @writes, body = @idle, is_stateless = false} : (tensor<f32>) -> tensor<f32>',
+}
+
+
+@pytest.mark.parametrize("how", HIDDEN)
+@pytest.mark.parametrize("name", ["export", "round trip"])
+def test_an_implied_order_is_kept_where_tensorflows_analysis_overlooks_it(name, how):
+    closing = "return %seen : tensor<f32>"
+    program = tk.load(OVERLOOKED.format(opening="", closing=closing, handle=HANDLE, hidden=HIDDEN[how]))
+    assert not tk.effects(program).ordered("hidden", "seen")
+    found = tk.search(REWRITES[name](program), [5.0], variables=1, ops={"RandomShuffle": lambda x: x})
+    assert [run.results for run in found.outcomes] == [[5]]
+
+
+def test_and_when_an_island_is_broken_up():
+    opening = "%graph = tf_executor.graph { %island, %done = tf_executor.island {"
+    closing = "tf_executor.yield %seen : tensor<f32> } tf_executor.fetch %island : tensor<f32> }"
+    closing += " return %graph : tensor<f32>"
+    text = OVERLOOKED.format(opening=opening, closing=closing, handle=HANDLE, hidden=HIDDEN["call"])
+    text = text.partition("func.func private @writes")[0] + "func.func private @writes(tensor<f32>) -> tensor<i1>"
+    for as_tensorflow in (False, True):
+        program = tk.break_up_islands(tk.load(text), as_tensorflow=as_tensorflow).program
+        assert ("^hidden" in map(str, program["seen"].parent.operands)) != as_tensorflow

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from tfcompkit.analysis.effects import effects
-from tfcompkit.analysis.ordering import effect_edges
 from tfcompkit.formats.graphdef import overlay, schema, values, writer
 from tfcompkit.formats.graphdef.graphs import Kind, Node
 from tfcompkit.formats.graphdef.importer import CONTROL_FLOW, GRADIENT, IS_ARG, Ends, Tensor
@@ -15,11 +14,12 @@ from tfcompkit.formats.graphdef.model import GraphDef
 from tfcompkit.formats.graphdef.signatures import Fault, kind_of
 from tfcompkit.ir import inference, queries, registry, syntax
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import grouped, row
+from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
 from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, ISLAND, SIGNATURE, SINK, SOURCE, UNBUILT
 from tfcompkit.ir.views import Op, Value
+from tfcompkit.passes.implied_order import implied_order
 from tfcompkit.passes.islands import break_up_islands
 from tfcompkit.passes.prune import is_exempt
 
@@ -160,13 +160,14 @@ class Exporter:
         tensors = {value: (node.name, 0) for value, node in arguments.items()}
         for member, name in names.items():
             tensors.update((value, (name, k)) for k, value in enumerate(row(structure.results, member).tolist()))
-        edges = effect_edges(program) if graph < 0 else None
-        earlier = grouped(edges.after, len(structure), edges.before) if edges else None
+        order = implied_order(program) if graph < 0 else None
 
         def waits(member: int) -> list[str]:
             used = row(structure.operands, member).tolist()
             found = [tensors[value][0] for value in used if structure.value_type[value] == CONTROL_NUMBER]
-            return found + [names[op] for op in (row(earlier, member).tolist() if earlier else ()) if op in names]
+            return found + [
+                names[op] for op in (row(order.predecessors, member).tolist() if order else ()) if op in names
+            ]
 
         for member, op in zip(members, ops):
             if op.type == SOURCE:
@@ -178,7 +179,10 @@ class Exporter:
             node.control_inputs = waits(member) + [n.name for k, n in enumerate(arguments.values()) if k in places]
         returned = row(structure.operands, function - 1).tolist()
         fetched = dict(zip(row(structure.results, graph).tolist(), row(structure.operands, end).tolist()))
-        targets = waits(end) + ([op.node for op in effects(program).sinks(Op(program, function))] if edges else [])
+        targets = waits(end)
+        if order:
+            targets += [names[op._index] for op in effects(program).sinks(Op(program, function)) if op._index in names]
+            targets += [name for member, name in names.items() if order.overlooked[member] and name not in targets]
         results = [tensors[fetched.get(value, value) if graph >= 0 else value] for value in returned]
         return [*nodes.values()], results, [name for name in targets if name in nodes]
 

@@ -3,24 +3,23 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from tfcompkit.analysis.ordering import effect_edges
 from tfcompkit.ir import edits, lookup, queries
-from tfcompkit.ir.kernel import grouped, row, where
+from tfcompkit.ir.kernel import row, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
 from tfcompkit.ir.shown import Shown
 from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, YIELD
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op
+from tfcompkit.passes.implied_order import implied_order, tensorflows_order
 
 
 class Splitter:
     """Rewrites graphs node by node. A node is referred to by its control result."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, as_tensorflow: bool) -> None:
         self.program, self.structure, self.draft = program, program._structure, edits.draft_of(program)
-        edges = effect_edges(program)
-        self.predecessors = grouped(edges.after, len(self.structure), edges.before)
+        self.predecessors = (tensorflows_order if as_tensorflow else implied_order)(program).predecessors
         is_branch = self.structure.is_a("tf.If", "tf.Case", "tf.While")
         self.stateful_branch = is_branch & queries.attribute_is(program, "is_stateless", False)
         self.order: list[int] = []  # the rows of the new program
@@ -148,8 +147,8 @@ class Splitter:
 class Islands(Shown):
     """`program` is `original` with one op in each island."""
 
-    def __init__(self, program: Program) -> None:
-        splitter = Splitter(program)
+    def __init__(self, program: Program, as_tensorflow: bool) -> None:
+        splitter = Splitter(program, as_tensorflow)
         self.original, self.program = program, splitter.run()
         self._origins = [splitter.origins.get(op, op) for op in splitter.order]
 
@@ -164,11 +163,12 @@ class Islands(Shown):
 
 
 @working("Breaking up islands")
-def break_up_islands(program: Program) -> Islands:
+def break_up_islands(program: Program, *, as_tensorflow: bool = False) -> Islands:
     """Give each op an island of its own, with control edges for the order that its effects need.
 
     This is how an order that was implied by the text becomes one that TensorFlow's executor can see. Every function
-    must be one graph and a return.
+    must be one graph and a return. An op whose effects TensorFlow's analysis overlooks keeps its place among the
+    others, unless `as_tensorflow` is set.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()
@@ -178,4 +178,4 @@ def break_up_islands(program: Program) -> Islands:
     >>> tk.break_up_islands(g.build(read, form="island")).program[read].parent.operands
     [^write]
     """
-    return Islands(queries.checked(program))
+    return Islands(queries.checked(program), as_tensorflow)

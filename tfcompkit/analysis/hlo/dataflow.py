@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.analysis.hlo import dataflow_why
-from tfcompkit.analysis.hlo.flows import DATAFLOW, POINTS_TO, Flows, Rules, is_first_naming, numbered
+from tfcompkit.analysis.hlo.flows import DATAFLOW, POINTS_TO, XLAS_DATAFLOW, Flows, Rules, is_first_naming, numbered
 from tfcompkit.analysis.hlo.spread import Holdings, drop_idle_phis, spread
 from tfcompkit.analysis.why import Hazard, Why, counted, listed, report
 from tfcompkit.ir import queries
@@ -109,8 +109,8 @@ class Contents(Shown):
 class Dataflow(Contents):
     """The values of a module, followed through calls, loops and conditionals."""
 
-    def __init__(self, program: HloProgram, ssa: bool) -> None:
-        super().__init__(program, DATAFLOW)
+    def __init__(self, program: HloProgram, ssa: bool, as_tensorflow: bool) -> None:
+        super().__init__(program, XLAS_DATAFLOW if as_tensorflow else DATAFLOW)
         self._is_phi = needed_phis(self._flows, self._held) if ssa else np.zeros(len(self._defines), bool)
         if self._is_phi.any():
             self._defines = self._defines | self._is_phi
@@ -138,7 +138,9 @@ class Dataflow(Contents):
         program = self.program
         branches, callers, _ = numbered(queries.callees(program), hlo.rows_of(program, "conditional"))
         again = ~is_first_naming(callers, branches)
-        message = "{} names {} for two branches. XLA feeds it from the first operand only, so it may miss a value"
+        message = (
+            "{} names {} for two branches. XLA's own analysis will follow only the first operand, and may miss a value"
+        )
         pairs = dict.fromkeys(
             (Op(program, op), Op(program, branch)) for op, branch in zip(callers[again], branches[again])
         )
@@ -163,10 +165,11 @@ class PointsTo(Contents):
 
 
 @working("Following values")
-def dataflow(program: Program, *, ssa: bool = False) -> Dataflow:
+def dataflow(program: Program, *, ssa: bool = False, as_tensorflow: bool = False) -> Dataflow:
     """Find the values of an HLO module, and which of them each position can hold.
 
-    With `ssa`, where a loop or conditional merges several values they become one new value, a phi.
+    With `ssa`, where a loop or conditional merges several values they become one new value, a phi. Where a
+    conditional names one computation twice, XLA follows only the first operand; with `as_tensorflow`, so does this.
 
     >>> import tfcompkit as tk
     >>> b = tk.HloBuilder()
@@ -178,7 +181,7 @@ def dataflow(program: Program, *, ssa: bool = False) -> Dataflow:
     >>> flow.aliases("data")
     [data_start{0}, data_done{0}]
     """
-    return Dataflow(checked_hlo(program), ssa)
+    return Dataflow(checked_hlo(program), ssa, as_tensorflow)
 
 
 def points_to(program: Program) -> PointsTo:

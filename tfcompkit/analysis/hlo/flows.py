@@ -213,11 +213,11 @@ def is_first_naming(callers: Ints, branches: Ints) -> Flags:
     return first
 
 
-def _conditional(f: Flows, ops: Ints) -> None:
+def _conditional(f: Flows, ops: Ints, as_tensorflow: bool = False) -> None:
     branches, callers, places = numbered(queries.callees(f.program), ops)
     f.add(f.own(callers), f.root(branches), merging=True)
-    first = is_first_naming(callers, branches)
-    _feed(f, callers[first], branches[first], 0, f.operand(callers[first], places[first] + 1), merging=True)
+    fed = is_first_naming(callers, branches) if as_tensorflow else slice(None)
+    _feed(f, callers[fed], branches[fed], 0, f.operand(callers[fed], places[fed] + 1), merging=True)
 
 
 def _async_start(f: Flows, ops: Ints) -> None:
@@ -249,3 +249,4 @@ DATAFLOW: Rules = SHARED | {
     "conditional": _conditional,
     "while": _while,
 }
+XLAS_DATAFLOW: Rules = DATAFLOW | {"conditional": lambda f, ops: _conditional(f, ops, as_tensorflow=True)}
