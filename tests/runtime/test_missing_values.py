@@ -64,6 +64,13 @@ def test_a_difference_beside_a_missing_value_is_proved():
     assert found.order_matters
 
 
+def test_whether_a_variable_has_a_value_is_not_guessed():
+    g = tk.Builder()
+    program = g.build(g.VarIsInitializedOp(g.variable("v")))
+    assert tk.search(program, compute="control").missing == {"variables": ["v"]}
+    assert tk.run(program, compute="control", variables=1).results == [True]
+
+
 def test_with_no_race_the_order_cannot_matter_whatever_the_values():
     found = tk.search(stale_read("flat"), compute="control")
     assert (found.complete, found.order_matters) == (True, False)

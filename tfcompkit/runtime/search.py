@@ -153,8 +153,8 @@ class Search(Shown):
         met = {gap for machine in (*self._endings, *self._survey._endings) for gap in _gaps_in(machine)}
         if not met and not self._hidden:
             return {}
-        can_be_given = {gap for gap in (*met, *self._survey._first.gaps) if gap.option}
-        return gaps.by_option(can_be_given or met)
+        causes = self._survey._first.gaps | {gap for gap in met if gap.option}
+        return gaps.by_option(causes or met)
 
     # What was found.
 

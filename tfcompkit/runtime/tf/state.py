@@ -129,7 +129,9 @@ class Store:
     def _look(self, call: Call) -> Any:
         handle, dtype = call.operands[0], call.attributes["result_dtype"]
         if call.name == "VarIsInitializedOp":
-            return np.array(self.peek(handle) is not None)
+            value = self.peek(handle)
+            is_untold = isinstance(value, Skipped) and ("variable", handle.name) not in self.cells
+            return value if is_untold else np.array(value is not None)
         if call.name == "ReadVariableOp":
             return self._read_as(handle, dtype)
         value = self.read(handle)
