@@ -70,6 +70,8 @@ def _divide(a: Array, b: Array) -> Array:
 
 
 def _power(a: Array, b: Array) -> Array:
+    if is_float(a.dtype):  # for one exponent of 0.5 numpy takes the root, which differs at -0 and -inf
+        return np.where((b == 0.5) & ((a == 0) | np.isinf(a)), abs(a), a**b)
     if a.dtype.kind != "i":
         return a**b
     return np.where((b < 0) & (abs(a) != 1), 0, a ** np.where(b < 0, b & 1, b))

@@ -147,6 +147,8 @@ def elementwise():
         yield case(op, floats(3), floats(size), incompatible_shape_error=False)
     for name in FLOATS:
         yield case("FloorDiv", *(np.array(x, dtype(name)) for x in ([1, 6, -1, 0.3], [0.1, 0.2, 0.1, 0.1])))
+        for exponent in (2, 0.5, -1, 0, -0.5):
+            yield case("Pow", edges(name), np.array(exponent, dtype(name)))
         yield case("Round", np.array([0.5, 1.5, -0.5, -2.5, 0.49999997, 2047], dtype(name)), by_element=True)
         yield case("SquaredDifference", *(np.array([x], dtype(name)) for x in (100.5, 0.01)))
     yield case("Erf", np.float64([1e100, -1e153]))
@@ -188,8 +190,16 @@ def reductions():
     yield case("Mean", np.int64([2**62 + 1, 2**53 + 1, 5]), 0)
     yield case("Mean", np.int64([-(2**60) - 1, -2]), 0)
     for op, name in itertools.product(("Sum", "Mean"), FLOATS):
-        yield case(op, np.ones(5000, dtype(name)), 0, is_open=True)
-        yield case(op, np.ones((5000, 2), dtype(name)), 0, is_open=True)
+        yield case(op, np.ones(5000, dtype(name)), 0, is_open=name == "float16")
+        yield case(op, np.ones((5000, 2), dtype(name)), 0, is_open=name == "float16")
+    for name in FLOATS:
+        is_short, ones = name.endswith("16"), np.ones((5000, 2), dtype(name))
+        yield case("Prod", np.full(300, 1 + 2**-6 if is_short else -1, dtype(name)), 0, is_open=is_short)
+        yield case("AddN", *ones[:300], is_open=is_short)
+        yield case("BiasAddGrad", ones, is_open=name == "bfloat16")
+        yield case("MatMul", ones, ones, transpose_a=True)
+    for name in INTEGERS:
+        yield case("Mean", np.full((300, 2), np.iinfo(name).max, name), 0)
 
 
 def networks():

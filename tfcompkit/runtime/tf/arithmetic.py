@@ -14,7 +14,7 @@ from tfcompkit.runtime.tf.arrays import one_shape, require
 from tfcompkit.runtime.values import Unknown
 
 Function = Callable[..., Any]
-MOST_HALVES = 64  # in a longer sum, the order can change more than the last digits
+MOST_STEPS = 64  # in a longer sum or product of 16-bit floats, the order can change more than the last digits
 SAME_AS_IN_HLO = {
     **{name: name.lower() for name in ("Abs", "Add", "Ceil", "Floor", "Log", "Rsqrt", "Sqrt", "Tan", "Tanh")},
     **{"AddV2": "add", "Sub": "subtract", "Mul": "multiply", "Neg": "negate", "Exp": "exponential"},
@@ -48,7 +48,7 @@ def _dividing(on_integers: Function, on_floats: Function) -> Function:
 def _power(a: Array, b: Array) -> Array:
     if b.dtype.kind == "i" and a.size and (b < 0).any():
         raise Stop("fails", "it raises an integer to a negative power")
-    return a**b
+    return ELEMENTWISE["power"](a, b)
 
 
 def _floor_mod(a: Array, b: Array) -> Array:
@@ -110,10 +110,19 @@ def _reduction(reduce: Callable[[Array, tuple[int, ...]], Array]) -> Function:
     return reduction
 
 
+def _in_few_steps(a: Array, axes: tuple[int, ...]) -> Array:
+    if is_float(a.dtype) and a.itemsize == 2 and math.prod(a.shape[axis] for axis in axes) > MOST_STEPS:
+        raise Unknown(f"which combines many numbers in {a.dtype}. TensorFlow rounds after each, in an order of its own")
+    return a
+
+
 def _sum(a: Array, axes: tuple[int, ...]) -> Array:
-    if a.dtype == np.float16 and math.prod(a.shape[axis] for axis in axes) > MOST_HALVES:
-        raise Unknown("which adds up many halves. TensorFlow rounds after each, in an order of its own")
-    return widened(a).sum(axes)
+    """TensorFlow sums bfloat16 in float32, but half in half."""
+    return widened(_in_few_steps(a, axes) if a.dtype == np.float16 else a).sum(axes)
+
+
+def _add_n(*arrays: Array) -> Array:
+    return functools.reduce(np.add, _in_few_steps(np.stack(one_shape(*arrays)), (0,)))
 
 
 def _mean(a: Array, axes: tuple[int, ...]) -> Array:
@@ -147,6 +156,12 @@ def _bias_add(a: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
     channels, others = _by_channel(a, data_format)
     require(bias.shape == (a.shape[channels],), "a bias for each channel")
     return a + np.expand_dims(bias, others)
+
+
+def _bias_add_grad(a: Array, *, data_format: str = "NHWC") -> Array:
+    """Here it is half that is summed in float32, and not bfloat16."""
+    _, others = _by_channel(a, data_format)
+    return _in_few_steps(widened(a) if a.dtype == np.float16 else a, others).sum(others)
 
 
 def _softmax(a: Array) -> Array:
@@ -196,11 +211,11 @@ BY_ELEMENT: dict[str, Function] = {
 }
 ARITHMETIC: dict[str, Function] = {
     **BY_ELEMENT,
-    "AddN": lambda *arrays: functools.reduce(np.add, one_shape(*arrays)),
+    "AddN": _add_n,
     "ReluGrad": lambda gradient, a: one_shape(gradient, a)[0] * (a > 0),
     "TanhGrad": lambda y, gradient: gradient.reshape(y.shape) * (np.ones_like(y) - y * y),
     "Sum": _reduction(_sum),
-    "Prod": _reduction(np.prod),
+    "Prod": _reduction(lambda a, axes: _in_few_steps(a, axes).prod(axes)),
     "All": _reduction(np.all),
     "Any": _reduction(np.any),
     "Max": _reduction(lambda a, axes: widened(a).max(axes, initial=_limits(a)[0])),
@@ -208,7 +223,7 @@ ARITHMETIC: dict[str, Function] = {
     "Mean": _reduction(_mean),
     "MatMul": _matmul,
     "BiasAdd": _bias_add,
-    "BiasAddGrad": lambda a, *, data_format="NHWC": widened(a).sum(_by_channel(a, data_format)[1]),
+    "BiasAddGrad": _bias_add_grad,
     "Softmax": _rounded_once(_softmax),
     "Range": _range,
     "CheckNumerics": _check_numerics,
