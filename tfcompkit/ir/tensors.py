@@ -13,6 +13,7 @@ from tfcompkit.ir.structure import Lineage
 Array = Any  # an ndarray, or one of numpy's scalars
 NUMPY_NAMES = {"pred": "bool", "i1": "bool", "bf16": "bfloat16", "c64": "complex64", "c128": "complex128"}
 NUMPY_KINDS = {"s": "int", "i": "int", "u": "uint", "ui": "uint", "f": "float"}
+TRUTHS = {"false": 0, "true": 1}
 
 
 @cache
@@ -78,16 +79,15 @@ def constant(written: str, lineage: Lineage) -> Array | None:
         )
     else:
         words = re.findall(r"0x\w+|true|false|[-+]?\d[\d.]*(?:[eE][-+]?\d+)?", inside)
-        items = np.array([_element(word, kind) for word in words])
-        items = (items.astype(float).view(complex) if kind.kind == "c" else items).astype(kind)
+        items = _numbers(words, np.zeros(0, kind).real.dtype).view(kind) if kind.kind == "c" else _numbers(words, kind)
     return np.broadcast_to(items[0], sizes) if len(items) == 1 and kind.kind != "O" else np.resize(items, sizes)
 
 
-def _element(word: str, kind: np.dtype[Any]) -> Any:
-    if word in ("true", "false"):
-        return word == "true"
-    if word.startswith("0x") and is_float(kind):
-        return float(widened(np.array(int(word, 16), f"u{kind.itemsize}").view(kind)))
-    return (
-        float(word) if is_float(kind) or kind.kind == "c" else np.uint64(int(word, 16 if "x" in word else 10) % 2**64)
-    )
+def _numbers(words: list[str], kind: np.dtype[Any]) -> Array:
+    if not is_float(kind):
+        whole = [TRUTHS[word] if word in TRUTHS else int(word, 16 if "x" in word else 10) % 2**64 for word in words]
+        return np.array(whole, np.uint64).astype(kind)
+    items = np.array([0.0 if word.startswith("0x") else float(word) for word in words]).astype(kind)
+    bits = {place: int(word, 16) for place, word in enumerate(words) if word.startswith("0x")}
+    items.view(f"u{kind.itemsize}")[list(bits)] = list(bits.values())
+    return items

@@ -13,7 +13,7 @@ from tfcompkit.formats.graphdef.library import NODE_NAME
 from tfcompkit.formats.graphdef.model import GraphDef
 from tfcompkit.formats.graphdef.signatures import Fault, kind_of
 from tfcompkit.ir import inference, queries, registry, syntax
-from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
@@ -26,6 +26,13 @@ from tfcompkit.passes.prune import is_exempt
 CALLS = {"tf.LegacyCall": "f", "func.call": "callee"}
 RENAMED = {"arith.constant": "Const", SOURCE: "NextIteration", SINK: "NextIteration"}
 OURS = ("tf.entry_function", SIGNATURE, UNBUILT, GRADIENT, ARGUMENT_CONTROLS, "_disable_call_shape_inference")
+NOT_AN_ARG_ATTR = ("tf.device", "tf._resource_arg_unique_id", "tf._device_arg", IS_ARG)
+
+
+def _goes_with_function(key: str, text: str) -> bool:
+    """Whether a FunctionDef has this attribute of a function or of its argument. It can hold no dictionary."""
+    is_nested = text.startswith(("{", "[{", "[["))
+    return key.startswith("tf.") and key not in OURS and key != "tf._input_shapes" and not is_nested
 
 
 def _base(dtype: str) -> str:
@@ -112,9 +119,11 @@ class Exporter:
         known = {key: a.type for key, a in found.attributes.items() if a.type != "any"} if found else {}
         is_free = op_type not in CALLS and (found is None or found.inputs is None)
         given = {
-            key: self.reader.value(text, known.get(key, ""))
-            for key, text in texts.items()
-            if (key in known or key[:1] == "_" or is_free) and key not in (*OURS, "device")
+            key: self.reader.attribute(key, texts, known.get(key, ""))
+            for key in texts
+            if (key in known or key[:1] == "_" or is_free)
+            and key not in (*OURS, "device")
+            and ("." not in key or key.partition(".")[0] not in texts)
         }
         given |= _derived(op, inputs, outputs, texts, given)
         if op == "VarHandleOp" and (held := results[0].partition("resource<")[2][:-2]):
@@ -217,17 +226,36 @@ class Exporter:
         return nodes, targets
 
     def function_def(self, function: int, gradients: list[dict[str, str]]) -> Any:
+        try:
+            return self._function_def(function, gradients)
+        except Fault as fault:
+            raise Op(self.program, function)._error(f"this function cannot go into a GraphDef: {fault}") from None
+
+    def _function_def(self, function: int, gradients: list[dict[str, str]]) -> Any:
         texts = queries.attribute_texts(self.program, function)
         name = self.function_name(queries.attribute(self.program, function, "sym_name"))
         found = self.writer.function_def(name, *self.closed(function))
+        arguments = found.signature.input_arg
         for key, text in texts.items():
             if key == GRADIENT:
                 gradients.append({"function_name": name, "gradient_func": self.reader.value(text).func.name})
-            elif key.startswith("tf.") and key not in OURS and not text.startswith(("{", "[")):
+            elif _goes_with_function(key, text):
                 found.attr.add(key=key[3:], value=self.reader.value(text))
         for place, entry in enumerate(queries.argument_attributes(self.program, function)):
             if type(number := entry.get("tf._resource_arg_unique_id")) is int and 0 <= number < 2**32:
                 found.resource_arg_unique_id.add(key=place, value=number)
+        aliases = self.structure.lineage.aliases
+        for place, written in enumerate(syntax.item_texts(texts.get("arg_attrs", ""), aliases)[: len(arguments)]):
+            notes = syntax.Cursor(Source("arg_attrs", aliases.get(written, written)), aliases).entries()
+            if notes.get("tf._user_specified_name") == syntax.quote(arguments[place].name):
+                del notes["tf._user_specified_name"]
+            kept = {
+                key[3:]: self.reader.value(text)
+                for key, text in notes.items()
+                if _goes_with_function(key, text) and key not in NOT_AN_ARG_ATTR
+            }
+            if kept:
+                found.arg_attr.add(key=place, value={"attr": writer.entries(kept)})
         return found
 
     def message(self, every_function: bool) -> Any:

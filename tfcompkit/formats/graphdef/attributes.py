@@ -1,28 +1,17 @@
 """A GraphDef's attribute values, as the MLIR text that a program keeps."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from tfcompkit.formats.graphdef import constants
 from tfcompkit.formats.graphdef.schema import DTYPES
 from tfcompkit.ir import syntax
 
 INLINE_UP_TO = 64  # elements; a larger tensor stays undecoded until the program is written as text
-# For each dtype: the field that holds its values if they are not raw bytes, and numpy's name for an element.
-STORAGE = {
-    "float": ("float_val", "<f4"),
-    "double": ("double_val", "<f8"),
-    "bool": ("bool_val", "?"),
-    "int64": ("int64_val", "<i8"),
-    "uint32": ("uint32_val", "<u4"),
-    "uint64": ("uint64_val", "<u8"),
-    "half": ("half_val", "<u2"),
-    "bfloat16": ("half_val", "<u2"),
-    **{name: ("int_val", name) for name in ("int8", "int16", "int32", "uint8", "uint16")},
-}
 
 
 @cache
@@ -42,7 +31,7 @@ def dimensions(shape: Any) -> str:
 
 
 def tensor_type(tensor: Any) -> str:
-    sizes = "".join(f"{max(size.size, 0)}x" for size in tensor.tensor_shape.dim)
+    sizes = "".join(f"{size if size >= 0 else '?'}x" for size in constants.sizes_of(tensor))
     return f"tensor<{sizes}{element(DTYPES[tensor.dtype])}>"
 
 
@@ -85,36 +74,49 @@ class Speller:
         items = [(field.name, item) for field, items in value.list.ListFields() for item in items]
         return f"[{', '.join(str(item) if kind == 'i' else self.spell[kind](item) for kind, item in items)}]"
 
+    def given_attributes(self, key: str, value: Any, declared: Callable[[str], Container[str]]) -> dict[str, str]:
+        """What a reference to a function gives it beyond the attributes that it declares, as `key.name`."""
+        listed = {f"{key}.{place}": function for place, function in enumerate(value.list.func)}
+        texts = {}
+        for path, function in ({key: value.func} if value.HasField("func") else listed).items():
+            for entry in function.attr:
+                if entry.key not in declared(function.name):
+                    texts[f"{path}.{entry.key}"] = self.text(entry.value)
+                    texts |= self.given_attributes(f"{path}.{entry.key}", entry.value, declared)
+        return texts
+
     def tensor(self, tensor: Any) -> str:
-        dtype, sizes = DTYPES[tensor.dtype], [max(size.size, 0) for size in tensor.tensor_shape.dim]
-        count, (field, storage) = math.prod(sizes), STORAGE.get(dtype, ("string_val", ""))
-        listed, is_raw = getattr(tensor, field), tensor.HasField("tensor_content") and not len(getattr(tensor, field))
-
-        def array() -> np.ndarray:
-            """As in TensorFlow, the last value that is given stands for the rest."""
-            given = np.frombuffer(tensor.tensor_content, storage) if is_raw else np.array(listed).astype(storage)
-            given = given[:count] if len(given) else np.zeros(1, storage)
-            return given if len(given) == 1 else np.pad(given, (0, count - len(given)), "edge")
-
-        # Tools that shorten a graph for display put words such as "<stripped 396 bytes>" there.
-        is_elided = is_raw and storage and len(tensor.tensor_content) not in (0, count * np.dtype(storage).itemsize)
-        if not count:
-            body = "dense<>"
-        elif dtype == "string" and (len(listed) <= 1 or len(listed) == count):
-            body = f"dense<{_nested([*map(_string, listed or [b''])], sizes)}>"
-        elif not storage or is_elided or count > 2**31:  # there is no use for the value, so it is carried as it came
-            body = f'#tf_type<tensor_proto : "0x{tensor.SerializeToString().hex().upper()}">'
-        elif count > INLINE_UP_TO and (is_raw or len(listed) > 1):
-            self.blobs[name := f"blob{len(self.blobs)}"] = lambda: np.broadcast_to(array(), count).tobytes()
-            body = f"dense_resource<{name}>"
-        else:
-            body = f"dense<{_nested([_literal(item, dtype) for item in array().tolist()], sizes)}>"
+        # One whose values cannot be had is carried as it came.
+        body = self._elements(tensor) or f'#tf_type<tensor_proto : "0x{tensor.SerializeToString().hex().upper()}">'
         return f"{body} : {tensor_type(tensor)}"
+
+    def _elements(self, tensor: Any) -> str | None:
+        dtype, sizes = DTYPES[tensor.dtype], constants.sizes_of(tensor)
+        count = math.prod(sizes)
+        if min(sizes, default=0) < 0 or dtype not in (*constants.STORAGE, "string"):
+            return None
+        if not count:
+            return "dense<>"
+        if dtype == "string":
+            strings = constants.strings(tensor)
+            return f"dense<{_nested([*map(_string, strings)], sizes)}>" if strings else None
+        if not constants.has_numbers(tensor):
+            return None
+        if count > INLINE_UP_TO and not constants.is_splat(tensor):
+            name = f"blob{len(self.blobs)}"
+            self.blobs[name] = lambda: constants.numbers(tensor).tobytes()
+            return f"dense_resource<{name}>"
+        return f"dense<{_nested([_literal(item, dtype) for item in constants.numbers(tensor).tolist()], sizes)}>"
 
 
 def _literal(item: Any, dtype: str) -> str:
+    if dtype.startswith("complex"):
+        part = "float" if dtype == "complex64" else "double"
+        return f"({_literal(item.real, part)},{_literal(item.imag, part)})"
     if dtype == "double":
         return syntax.float_text(item) if math.isfinite(item) else f"0x{np.float64(item).view(np.uint64):016X}"
     if dtype in ("half", "bfloat16"):
         return f"0x{item:04X}"
+    if dtype.startswith("float8"):
+        return f"0x{item:02X}"
     return _float(item) if dtype == "float" else str(item).lower()

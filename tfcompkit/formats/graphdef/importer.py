@@ -33,6 +33,8 @@ from tfcompkit.ir.structure import (
 Tensor = tuple[str, int]
 Place = tuple[int, int]  # a tensor whose node is given by its place in the graph
 NOT_RUN = (*ARGUMENTS, "Placeholder")  # if they are fed
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+LAST_WITHOUT_SCALARS = 21  # up to this version of GraphDef, a Placeholder with a scalar's shape may have any
 SPECIAL = frozenset((*NOT_RUN, *RESULTS, *NEXT_ITERATIONS))
 EXECUTOR_OPS = {
     **{prefix + name: name for name in ("Switch", "Merge", "Enter", "Exit") for prefix in ("", "Ref")},
@@ -71,9 +73,10 @@ class Form(NamedTuple):
 NO_FORM = Form(0, 0, [], BARE)
 
 
-def _argument_type(kind: Kind, number: int) -> str:
-    shape = kind.attributes.get("shape") if kind.op == "Placeholder" else None
-    known = shape is not None and shape.shape.dim  # old graphs give a scalar's shape where they mean any
+def _argument_type(version: int, kind: Kind, number: int) -> str:
+    shape = kind.attributes.get("shape") if kind.op in PLACEHOLDERS else None
+    is_old = kind.op == "Placeholder" and version <= LAST_WITHOUT_SCALARS
+    known = shape is not None and shape.HasField("shape") and (shape.shape.dim or not is_old)
     return f"tensor<{dimensions(shape.shape) if known and shape else '*x'}{element(kind.outputs[number])}>"
 
 
@@ -89,17 +92,31 @@ class Importer:
         self.pending: list[tuple[str, str, dict[str, Any]]] = [(name, name, {}) for name in library.functions]
         self.symbols = {(name, ()): name for name in library.functions}
         self.taken = {*library.functions}
+        self.spoken_for = set[str]()
         self.forms = Memo(self.form)
-        self.argument_types = Memo(lambda tensor: _argument_type(*tensor))
+        self.argument_types = Memo(lambda tensor: _argument_type(library.graph_def.versions.producer, *tensor))
 
     def symbol(self, reference: Any) -> str:
         """A function is one of its own for each set of attributes that it is given, as in TensorFlow's cache."""
         name, given = str(reference.name), schema.as_dict(reference.attr)
         key: Any = name, tuple(sorted((key, value.SerializeToString()) for key, value in given.items()))
-        if key not in self.symbols:
+        if key not in self.symbols and self.takes_plain_name(name, given):
+            self.symbols[key] = name
+            self.spoken_for.add(name)
+        elif key not in self.symbols:
             self.symbols[key] = self.fresh(name)
             self.pending.append((self.symbols[key], name, given))
         return self.symbols[key]
+
+    def takes_plain_name(self, name: str, given: Mapping[str, Any]) -> bool:
+        """Attributes that start with `_` change no body, so they call for no copy unless another caller differs."""
+        is_alike = name in self.library.functions and all(key[:1] == "_" for key in given)
+        return is_alike and name not in self.spoken_for and name not in self.library.plainly_named
+
+    def declared(self, name: str) -> list[str]:
+        """A function's own attributes. Their values go into the body that each of its callers gets."""
+        function = self.library.functions.get(name)
+        return [attribute.name for attribute in function.signature.attr] if function else []
 
     def fresh(self, name: str) -> str:
         symbol = next(
@@ -113,6 +130,8 @@ class Importer:
         op, values = kind.op.removeprefix("Stateless") if kind.op[9:] in CONTROL_FLOW else kind.op, kind.attributes
         op_type = f"tf_executor.{EXECUTOR_OPS[op]}" if op in EXECUTOR_OPS else f"tf.{op}"
         texts = {key: self.speller.text(value) for key, value in values.items() if key not in LEFT_OUT}
+        for key, value in values.items():
+            texts |= self.speller.given_attributes(key, value, self.declared)
         if kind.op in self.library.functions:
             entries = [{"key": key, "value": value} for key, value in values.items() if key[:1] != "_"]
             callee = self.symbol(schema.message_class("NameAttrList")(name=kind.op, attr=entries))
@@ -165,9 +184,12 @@ class Importer:
         notes, types = [], []
         for place, ((node, number), name) in enumerate(names.items()):
             kind, device = columns.kinds[node], columns.devices[node]
-            known = schema.as_dict(given[place].attr).get("_user_specified_name") if place in given else None
+            others = schema.as_dict(given[place].attr) if place in given else {}
+            known = others.pop("_user_specified_name", None)
+            kept = {f"tf.{key}": self.speller.text(value) for key, value in others.items() if key not in LEFT_OUT}
             notes.append(
                 f"{{tf._user_specified_name = {self.speller.text(known) if known else syntax.quote(name)}"
+                + (f", {syntax.dictionary(kept)[1:-1]}" if kept else "")
                 + (f", tf.device = {syntax.quote(device)}" if device else "")
                 + (f", tf._resource_arg_unique_id = {ids[place]} : i64" if place in ids else "")
                 + (f", {IS_ARG} = true" if kind.op in ARGUMENTS and not graph.name else "")

@@ -169,6 +169,15 @@ class Library:
         outer = [offset for offset, in_function in zip(self.offsets, starts) if not in_function]
         return {**found, "": outer} if len(outer) == len(self.graph_def.node) else {}
 
+    @cached_property
+    def plainly_named(self) -> set[str]:
+        """What is named, as an op or by an attribute, without being given attributes."""
+        nodes = [*chain(self.graph_def.node, *(function.node_def for function in self.functions.values()))]
+        distinct = {data for node in nodes for data in node.attr}
+        entries = filter(None, (schema.decoded("NodeDef_AttrEntry", data) for data in distinct))
+        references = [function for entry in entries for function in (entry.value.func, *entry.value.list.func)]
+        return {node.op for node in nodes} | {function.name for function in references if not function.attr}
+
     def in_reach(self) -> dict[str, Any]:
         """The functions that the main graph can come to: by any op or attribute, as a gradient, or as another
         implementation of one interface."""

@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tfcompkit.formats.graphdef import schema
-from tfcompkit.formats.graphdef.attributes import STORAGE, element
+from tfcompkit.formats.graphdef.attributes import element
+from tfcompkit.formats.graphdef.constants import STORAGE
 from tfcompkit.formats.graphdef.signatures import Fault
 from tfcompkit.formats.graphdef.writer import DTYPE_NUMBERS, value
 from tfcompkit.ir import syntax, tensors
@@ -57,7 +58,10 @@ def tensor(text: str, lineage: Lineage) -> Any:
     if dtype == "string":
         return fields | {"string_val": [item.encode(errors="surrogateescape") for item in array.flat]}
     if dtype in STORAGE and array.size and not any(array.strides):  # one value stands for all
-        return fields | {STORAGE[dtype][0]: np.array([array.flat[0]]).view(STORAGE[dtype][1]).tolist()}
+        field, storage = STORAGE[dtype]
+        one = np.array([array.flat[0]]).view(storage)
+        parts: list[Any] = [float(one[0].real), float(one[0].imag)] if one.dtype.kind == "c" else one.tolist()
+        return fields | {field: bytes(parts) if field == "float8_val" else parts}
     return fields | {"tensor_content": np.ascontiguousarray(array).tobytes()}
 
 
@@ -91,6 +95,16 @@ class Reader:
         if bits := re.fullmatch(r"0x(\w{8}) : f32|0x(\w{16}) : f64", text):
             return "f", np.frombuffer(bytes.fromhex(bits[1] or bits[2]), ">f4" if bits[1] else ">f8").item()
         return "type", DTYPE_NUMBERS[dtype_in(text)]
+
+    def attribute(self, key: str, texts: Mapping[str, str], wanted: str = "") -> Any:
+        """A reference to a function gets back the attributes that stand beside it, as `key.name`."""
+        found = self.value(texts[key], wanted)
+        listed = {f"{key}.{place}.": function for place, function in enumerate(found.list.func)}
+        for prefix, function in ({f"{key}.": found.func} if found.HasField("func") else listed).items():
+            for name in (other.removeprefix(prefix) for other in texts if other.startswith(prefix)):
+                if "." not in name:
+                    function.attr.add(key=name, value=self.attribute(prefix + name, texts))
+        return found
 
     def value(self, text: str, wanted: str = "") -> Any:
         """`wanted` is the attribute's type in the op registry, if it has one."""
