@@ -21,7 +21,7 @@ from tfcompkit.commands import COMMANDS, SETTINGS, in_options
 from tfcompkit.course.examples import example_file
 from tfcompkit.course.lab import copy_notebooks, notebooks
 from tfcompkit.formats import disk
-from tfcompkit.formats.content import chosen
+from tfcompkit.formats.content import chosen, modules_of, parts_of
 from tfcompkit.formats.files import content_of, group_of, note_recipe
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.facts import LANDMARKS
@@ -208,18 +208,15 @@ def _source(file: str) -> tuple[bytes | Path, str | None]:
 def read(options: argparse.Namespace) -> Any:
     """A program; or for a command that works on nodes, the GraphDef itself, unless its ends are to be chosen."""
     source, name = _source(options.file)
-    parts = (listed := tk.modules(source, name=name))._parts
-    only = parts[0].read() if len(parts) == 1 else None
-    if only and not only.data.strip():
-        raise InputError(NO_FUNCTION, name or options.file, 1, 1)
     if options.command == "modules":
-        return listed
+        return tk.modules(source, name=name)
+    parts = parts_of(source, name) if options.module is None else modules_of(source, name)
     # XLA's names have numbers such as 0002, so with a leading zero it is a part of a name.
     module = int(options.module) if re.fullmatch(r"0|-?[1-9][0-9]{0,8}", options.module or "") else options.module
     place = chosen(parts, module, name or options.file)
     if len(parts) > 1:
         print(printable(f"Module {place}: {parts[place].title}"), file=sys.stderr)
-    content, has_ends = only or parts[place].read(), options.feed or options.fetch or options.signature
+    content, has_ends = parts[place].read(), options.feed or options.fetch or options.signature
     check_output(options, content.name)
     if options.command in ("bridge", "convert") and not has_ends and content.format == "graphdef":
         return tk.read_graphdef(content, tags=options.tags)

@@ -146,7 +146,7 @@ def test_a_damaged_part_is_never_taken_for_a_banner(text):
 
 def test_hlo_that_is_cut_off_before_its_entry():
     text = tk.to_hlo(tk.example("jax_while_cond.hlo"))
-    with pytest.warns(UserWarning, match="no ENTRY"):
+    with pytest.raises(tk.InputError, match="expected an ENTRY too"):
         tk.load(text[: text.index("ENTRY")])
 
 

@@ -1,67 +1,83 @@
-"""Finding the programs in a text that holds more: a log, a bug report, the output of print-after-all."""
+"""Finding the programs in a text that holds more: a log, a bug report, the output of print-after-all.
+
+One rule serves every format. All that is inside a program's brackets is the program's. Outside them, a line that looks
+like code is the program's too, and any other is chatter. So damage is never left out: the reader comes to it.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-HEADER = r"HloModule\s++[^\s,]++[^\S\n]*+(?:[,/\n]|$|.*\{)"
-START = re.compile(
-    rf"\s*+(?:{HEADER}|ENTRY\s|(?:builtin\.)?module\s*+(?:[{{@]|attributes\b)|func(?:\.func)?\s++(?:\w++\s++)?@"
-    r'|"(?:builtin\.module|func\.func|module|func)"\(|[#!][\w$-]++\s*+=|saved_model_schema_version\s*+:'
-    r"|(?:node|library|versions|debug_info|meta_info_def|graph_def|meta_graphs)\s*+:?\s*+[{<\[])"
-)
-CODE = re.compile(
-    rf'{START.pattern}|\s*+(?:[}})]|\{{-#|%\S+ |"\w++\.[\w.]++"\(|return\b|HloM\w++ [^\s,]++ *+(?:,|$)|ROOT '
-    r'|\d++ ["{]|(?:File|Function)Names$|FileLocations$|StackFrames$|[\w.-]++ = \w++\['
-    r"|[\w.-]++ *+(?:\([^{]*+)?\{.*=)|.*\{\s*+(?://.*+)?$"
-)
-AN_OP = re.compile(r'"\w++\.[\w.]++"\(|%\S++ = | = \S++ [\w-]++\(|\b(?:name|op|input): "')
-START_IN_A_MESSAGE = re.compile(
-    r"HloModule [^\s,]++(?:,| *$)|\bmodule (?:@\S++ )?(?:attributes )?\{|\bnode \{$"
-    r"|\bfunc\.func (?:\w++ )?@|\bENTRY .*\{$"
-)
-PYTHON_SAYS = re.compile(r"Traceback \(most recent call last\):|\S+\.py:\d++: \w*Warning: ")
+from tfcompkit.formats.lines import AN_OP, CODE, LOG_PREFIX, START, STATEMENT, Lines
+
 COMMENTS = re.compile(r"(?:\s++|//.*+|#(?![\w$-]++\s*+=).*+)*+")
-# What Abseil, older TensorFlow and Python's logging put before a message. It is the same for all lines of one message.
-LOG_PREFIX = re.compile(
-    r"\s*+(?:[IWEF]\d{4} \d\d:\d\d:[\d.]++ ++(\d++ \S+?:\d++)\] ?"
-    r"|\d{4}-\d\d-\d\d[ T][\d:.,]+: [IWEF] ((?:\d++ )?\S+?:\d++)\] ?"
-    r"|\[?\d{4}-\d\d-\d\d[ T]\d\d:.{0,60}?\b(DEBUG|INFO|WARNING|ERROR)\b\]?(?::| -)? ?"
-    r"|((?:DEBUG|INFO|WARNING|ERROR):(?:[\w.]++:)?))"
-)
-DECORATION = re.compile(r"\x1b\[[\d;]*+[mK]|(?m:^)\d{4}-\d\d-\d\dT[\d:.]++Z ")  # colours, and a CI's time stamps
-NO_BREAK_SPACE = re.compile(r'("(?:[^"\\\n]++|\\.)*+")|\xa0')
 FENCE = re.compile(r"\s*+(?:```|~~~)[^`]*+$")
 SEPARATOR = re.compile(r"\s*+(?:// -----\s*+$|(?:// -----// |(?:// )?\*\*\* )IR Dump (.*?) (?://----- //|\*\*\*))")
-MARKS = re.compile(
-    r"\n(?:[IWEF]\d{4} \d|\d{4}-\d\d-\d\d|```|~~~|INFO:|WARNING:| *+// -----|(?:// )?\*\*\* IR|Traceback "
-    r"|[/\w]\S*+ \w*Warning: )"
+# A separator, or a line that is not indented and is not one of the usual ones.
+UNUSUAL_LINE = re.compile(r"\n(?: *+// -----|// \*\*\* IR|(?!node \{|#loc|ENTRY |//|# |\}\r?\n|%)\S)")
+# Strings and comments, whose brackets do not count, and then brackets that open and that close.
+BRACKET = re.compile(
+    r"""(?:"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'|//.*+|/\*.*?\*/|(?<!\S)#(?:\s.*+|$))"""
+    r"|([{(\[]|(?<=[\w :])<\s*+$)|([})\]]|^\s*+>)"
 )
-BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|//.*+|([{(\[])|([})\]])')
 NAME = re.compile(r'(?:HloModule |module @|func(?:\.func)? (?:\w++ )?@)"?([^\s,("]++)')
 FUNCTION = re.compile(r'\s*+func(?:\.func)? (?:\w++ )?@("[^"]*+"|[^\s(]++)')
+# What a format's printer starts a program with, and the outermost part that it prints last.
+FIRST_PART = re.compile(r'\s*+(?:HloModule|"?(?:builtin\.)?module|meta_info_def|saved_model_schema_version)\b')
+LAST_PART = re.compile(r'\s*+(?:ENTRY|"?(?:builtin\.)?module|versions)\b')
+AFTER_THE_LAST = ("#", "{-#", "//", "}", "debug_info", "HloModule")  # the next module of a group, for one
+OUTERMOST_WORDS = ("node ", "library ", "versions ", "func.func private ", "module ", "ENTRY ", "HloModule ", "#loc")
+MANGLED_HEADER = re.compile(r"\b(?:entry_computation_layout|replica_count|num_partitions|is_scheduled)=")
+BODY_ENDS = re.compile(r"\s*+(?:(?:func\.)?return\b|ROOT )")
+BANNER = re.compile(r"[=*#~-]{2}")
 MINGLED = "this log message is inside a program and looks like a part of it: expected one or the other on a line"
+HEADLESS = "this module is damaged: expected its first line above this. Is that lost?"
 
 
 @dataclass
 class Piece:
-    """`rows` are line numbers from 0. `speaker` is the log's prefix on the latest of them, if it had one."""
+    """A run of code. `rows` are line numbers from 0. `speaker` is the log's prefix on the latest, if it had one."""
 
     rows: list[int]
     title: str = ""
     speaker: str = ""
     borrowed: list[int] = field(default_factory=list)
     fault: tuple[int, str] | None = None  # a row, and why the piece cannot be trusted because of it
+    depth: int = 0  # of brackets, at its end
+    closes_too_much: bool = False
+    is_program: bool = False  # as opposed to a lone op or attribute, of which logs have many
+    has_last_part: bool = False
+
+    def add(self, row: int, line: str, speaker: str) -> None:
+        self.rows.append(row)
+        self.speaker = speaker
+        self.is_program = self.is_program or bool(START.match(line) and line.lstrip()[0] not in "#!")
+        self.has_last_part |= self.depth == 0 and bool(LAST_PART.match(line) and START.match(line))
+        depth = self.depth + _depth_change(line)
+        self.closes_too_much |= depth < 0
+        self.depth = max(depth, 0)
+
+    @property
+    def is_damaged(self) -> bool:
+        return bool(self.fault or self.depth or self.closes_too_much)
 
 
 def starts_a_program(text: str) -> bool:
     return bool(START.match(text, len((COMMENTS.match(text) or [""])[0])))
 
 
-def has_marks(text: str) -> bool:
-    """Whether it has a log's line, a fence, a separator, colours or no-break spaces."""
-    return "\x1b" in text or "\xa0" in text or bool(MARKS.match("\n" + text[:80]) or MARKS.search(text))
+def is_all_code(text: str) -> bool:
+    """A shortcut for a text that starts with a program: whether carving would have nothing to take away."""
+    if any(mark in text for mark in "\x1b\xa0\b\a") or SEPARATOR.match(text[:400].partition("\n")[0]):
+        return False
+    last = text.rfind("\n", 0, len(text.rstrip()))
+    for at in (last, *(found.start() for found in UNUSUAL_LINE.finditer(text))):
+        end = text.find("\n", at + 1)
+        line = text[at + 1 : end if end >= 0 else None]
+        if SEPARATOR.match(line) or LOG_PREFIX.match(line) or not CODE.match(line):
+            return False
+    return True
 
 
 def _depth_change(line: str) -> int:
@@ -75,42 +91,15 @@ def _title(said: str) -> str:
     return said[:-1] if said.endswith(":") and len(said) < 100 else ""
 
 
-class Carving:
-    """`lines` are the text's without their log prefixes, and `pieces` say which of them make up each program."""
+class Carving(Lines):
+    """`pieces` say which of the lines make up each program."""
 
     def __init__(self, text: str) -> None:
-        text = NO_BREAK_SPACE.sub(lambda found: found[1] or " ", text) if "\xa0" in text else text
-        self.lines = DECORATION.sub("", text).replace("\r\n", "\n").split("\n")
-        self.speakers: dict[int, str] = {}
-        for row, line in enumerate(self.lines):
-            if prefix := LOG_PREFIX.match(line):
-                self.speakers[row], rest = prefix[prefix.lastindex or 0], line[prefix.end() :]
-                inner = START_IN_A_MESSAGE.search(rest)
-                self.lines[row] = rest[inner.start() :] if inner else rest
-        self._drop_what_python_says()
-        self._drop_unknown_prefix()
+        super().__init__(text)
         self.fences = [row for row, line in enumerate(self.lines) if FENCE.match(line)]
         self.pieces = [piece for title, rows in self._sections() for piece in self._pieces(title, rows)]
+        self._mark_lost_headers()
         self._complete_functions()
-
-    def _drop_what_python_says(self) -> None:
-        """A traceback or a warning, with the lines of source that it quotes."""
-        for row in [row for row, line in enumerate(self.lines) if PYTHON_SAYS.match(line)]:
-            self.speakers[row], is_traceback = "python", self.lines[row].startswith("Traceback")
-            for later in range(row + 1, len(self.lines) if is_traceback else min(row + 2, len(self.lines))):
-                line = self.lines[later]
-                if not line.startswith("  ") or not (is_traceback or re.match(r"  [\w.]++\(|  return .*\)$", line)):
-                    break
-                self.lines[later] = ""
-
-    def _drop_unknown_prefix(self) -> None:
-        """Of a mail, a test runner or a container: whatever stands before the start, wherever it stands again."""
-        if any(map(START.match, self.lines)):
-            return
-        start = next(filter(None, map(START_IN_A_MESSAGE.search, self.lines)), None)
-        if start and '"' not in (before := start.string[: start.start()].rstrip()) and len(before) < 200:
-            prefix = re.compile(r"\d+".join(map(re.escape, re.split(r"\d+", before))))
-            self.lines = [line[found.end() :] if (found := prefix.match(line)) else line for line in self.lines]
 
     def text(self, piece: Piece) -> str:
         """All other lines are left blank, so that a line keeps its number."""
@@ -119,7 +108,7 @@ class Carving:
 
     def name(self, piece: Piece) -> str:
         named = next(filter(None, (NAME.search(self.lines[row]) for row in piece.rows[:40])), None)
-        return piece.title or (named[1] if named else "a GraphDef" * ("node" in self.lines[piece.rows[0]]))
+        return piece.title or (named[1] if named else "a GraphDef" if "node" in self.lines[piece.rows[0]] else "")
 
     def _sections(self) -> Iterator[tuple[str, range]]:
         """Between separators, and if there are Markdown fences, inside those."""
@@ -137,55 +126,127 @@ class Carving:
 
     def _pieces(self, title: str, rows: range) -> list[Piece]:
         found = self._runs_of_code(rows)
-        whole = [piece for piece in found if self._is_whole(piece)]
-        if len(whole) < len(found) and not self.speakers and (whole or title or not self.fences):
-            whole = [Piece([*range(found[0].rows[0], found[-1].rows[-1] + 1)])]  # for the reader to find the fault in
-        if title and not whole:
-            whole = [Piece([rows.start - 1], fault=(rows.start - 1, "expected a module after this. Is it cut off?"))]
-        for piece in whole[:1]:
+        kept = [piece for piece in found if piece.is_program or self._is_remnant(piece)]
+        if found and not any(piece.is_program for piece in kept) and not self.speakers and (title or not self.fences):
+            whole = Piece([])  # it may be a program without the usual start, so let the reader judge
+            for row in range(found[0].rows[0], found[-1].rows[-1] + 1):
+                whole.add(row, self.lines[row], "")
+            kept = [whole]
+        else:
+            for piece in kept:
+                if not piece.is_program:
+                    piece.fault = piece.rows[0], HEADLESS
+        if title and not kept:
+            kept = [Piece([rows.start - 1], fault=(rows.start - 1, "expected a module after this. Is it cut off?"))]
+        for piece in kept[:1]:
             piece.title = title or piece.title
-        return whole
+        return kept
 
-    def _is_whole(self, piece: Piece) -> bool:
-        """As opposed to a lone node or op, of which logs have many."""
-        lines = map(self.lines.__getitem__, piece.rows)
-        return any(START.match(line) and line.lstrip()[0] not in "#!" for line in lines)
+    def _is_remnant(self, piece: Piece) -> bool:
+        """Whether it is what is left of a program. A log also quotes single ops, but those are whole in themselves."""
+        lines = [self.lines[row] for row in piece.rows]
+        if not any(STATEMENT.match(line) or AN_OP.search(line) for line in lines):
+            return False
+        has_body = len(lines) > 1 and any(map(BODY_ENDS.match, lines))
+        return not self.speakers or piece.closes_too_much or has_body
 
     def _runs_of_code(self, rows: range) -> list[Piece]:
-        """`awaited` is the word that ends the open piece, where its format has one, and "." once that has come."""
-        pieces, depth, is_open, awaited, goes_on, said = list[Piece](), 0, False, "", False, ""
+        pieces = list[Piece]()
+        chatter = list[int]()  # since the latest line of code
         for row in rows:
             line, speaker = self.lines[row], self.speakers.get(row, "")
-            if not (words := line.strip()):
+            if not line.strip():
                 continue
-            is_start = bool(START.match(line))
-            is_header = is_start and words.startswith("HloModule")
-            interrupts = bool(speaker) and (not pieces or speaker != pieces[-1].speaker or is_header)
-            is_chatter = is_open and self._is_chatter(pieces[-1])
-            if interrupts and is_open and depth > 0 and not is_start:
-                if not is_chatter:  # another thread's message, in the middle of a program
-                    pieces[-1].fault = pieces[-1].fault or ((row, MINGLED) if AN_OP.search(line) else None)
-                    continue
-                depth = 0
-            if is_start and depth <= 0 and self.speakers and not words.startswith("ENTRY"):
-                interrupts |= is_chatter or (awaited == "." and words.startswith("node"))
-            if is_open and not interrupts and (depth > 0 or goes_on or words.startswith("//") or CODE.match(line)):
-                pieces[-1].rows.append(row)
-            elif not CODE.match(line) or words.startswith(("//", "# ")):
-                is_aside = awaited == "ENTRY" or (awaited == "versions" and bool(speaker) and not _title(words))
-                is_open, said = is_open and is_aside and depth == 0, words
-                continue
+            piece = pieces[-1] if pieces else None
+            if piece and self._interrupts(piece, row):
+                piece.fault = piece.fault or ((row, MINGLED) if AN_OP.search(line) else None)
+            elif piece and not chatter and self._is_inside(piece, row):
+                piece.add(row, line, speaker)
+            elif not self._is_code(row):
+                chatter.append(row)
+            elif piece and self._resumes(piece, chatter, row):
+                for other in (*(other for other in chatter if other not in self.speakers), row):
+                    piece.add(other, self.lines[other], speaker)
+                chatter.clear()
             else:
-                pieces.append(Piece([row], _title(said)))
-                depth, is_open, awaited = 0, True, "versions" if words.startswith("node") else ""
-            depth, goes_on, said = depth + _depth_change(line), words.endswith(","), ""
-            awaited = "ENTRY" if is_header else "." if awaited and words.startswith(awaited) else awaited
-            pieces[-1].speaker = speaker
+                pieces.append(Piece([], _title(self.lines[chatter[-1]].strip()) if chatter else ""))
+                pieces[-1].add(row, line, speaker)
+                chatter.clear()
         return pieces
 
-    def _is_chatter(self, piece: Piece) -> bool:
+    def _is_code(self, row: int) -> bool:
+        """The last line may be the first letters of a start, where a file is cut off."""
+        line = self.lines[row]
+        if line.lstrip().startswith(("//", "# ")):
+            return False
+        is_stump = row == len(self.lines) - 1 and any(word.startswith(line.strip()) for word in OUTERMOST_WORDS)
+        return is_stump or bool(CODE.match(line))
+
+    def _is_message(self, piece: Piece) -> bool:
         """Whether it began with a log message that only looks like code."""
-        return piece.rows[0] in self.speakers and not START.match(self.lines[piece.rows[0]])
+        first = self.lines[piece.rows[0]]
+        is_remnant = piece.closes_too_much and STATEMENT.match(first)
+        return piece.rows[0] in self.speakers and not START.match(first) and not is_remnant
+
+    def _has_other_speaker(self, piece: Piece, row: int) -> bool:
+        return row in self.speakers and self.speakers[row] != piece.speaker
+
+    def _is_new_message(self, piece: Piece, row: int) -> bool:
+        is_header = row in self.speakers and self.lines[row].lstrip().startswith("HloModule")
+        return is_header or self._has_other_speaker(piece, row)
+
+    def _interrupts(self, piece: Piece, row: int) -> bool:
+        """Whether this is another thread's message, in the middle of a program."""
+        is_open = piece.depth > 0 and not self._is_message(piece)
+        return is_open and self._has_other_speaker(piece, row) and not START.match(self.lines[row])
+
+    def _is_inside(self, piece: Piece, row: int) -> bool:
+        """Whether the line is the piece's whatever it looks like."""
+        line = self.lines[row]
+        if self._is_new_message(piece, row):
+            return False
+        if self._is_message(piece) and FIRST_PART.match(line):
+            return False
+        is_lost_body = line[0].isspace() and not piece.is_program and not START.match(line)
+        goes_on = self.lines[piece.rows[-1]].rstrip().endswith((",", "->"))
+        return piece.depth > 0 or goes_on or is_lost_body or line.lstrip().startswith(("//", "# "))
+
+    def _resumes(self, piece: Piece, chatter: list[int], row: int) -> bool:
+        """Whether a line of code, outside all brackets, is more of the piece above it."""
+        line = self.lines[row]
+        is_start = bool(START.match(line))
+        if self._is_new_message(piece, row):
+            return False
+        if is_start and self._is_message(piece) and not line.lstrip().startswith("ENTRY"):
+            return False
+        if not chatter:
+            is_new = bool(FIRST_PART.match(line)) and piece.closes_too_much
+            is_over = piece.has_last_part and not line.lstrip().startswith(AFTER_THE_LAST)
+            return not (self.speakers and (is_over or is_new))
+        if piece.has_last_part or not piece.is_program or piece.is_damaged or FIRST_PART.match(line):
+            return False
+        # The chatter is between two parts of a program, unless it announces another program.
+        said = [self.lines[other].strip() for other in chatter]
+        if self.lines[piece.rows[0]].lstrip().startswith("HloModule"):
+            return True
+        if _title(said[-1]) or BANNER.match(said[-1]):
+            return False
+        if any(other in self.speakers for other in chatter):
+            return self.lines[piece.rows[0]].lstrip().startswith("node") and all(map(self.speakers.get, chatter))
+        return is_start
+
+    def _mark_lost_headers(self) -> None:
+        """HLO may go without its header, but a dump that prints one prints them all."""
+
+        def has(piece: Piece, word: str) -> bool:
+            return any(self.lines[row].lstrip().startswith(word) for row in piece.rows)
+
+        modules = [piece for piece in self.pieces if has(piece, "ENTRY ")]
+        headless = [piece for piece in modules if not has(piece, "HloModule")]
+        for piece in headless:
+            above = "".join(self.lines[max(piece.rows[0] - 3, 0) : piece.rows[0]])
+            if len(headless) < len(modules) or has(piece, "FileNames") or MANGLED_HEADER.search(above):
+                piece.fault = piece.fault or (piece.rows[0], HEADLESS)
 
     def _functions(self, rows: Sequence[int]) -> dict[str, list[int]]:
         found, name, depth = dict[str, list[int]](), "", 0

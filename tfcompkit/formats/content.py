@@ -12,8 +12,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
-from tfcompkit.formats import carving, disk, foreign
-from tfcompkit.formats.graphdef.model import FIRST_FIELDS
+from tfcompkit.formats import carving, disk, foreign, lines
+from tfcompkit.formats.graphdef.model import FIRST_FIELDS, holds_a_graph, tag_sets_of
 from tfcompkit.ir.errors import InputError, Source, did_you_mean
 from tfcompkit.ir.hlo.text import SPACE
 
@@ -26,6 +26,8 @@ HLO_TEXT = re.compile(
 )
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.pb.gz", "saved_model.pbtxt.gz")
 BINARY_GRAPH = re.compile(rb"\n" + foreign.VARINT + rb"\n" + foreign.VARINT + rb"[\w./>-]++\x12.[A-Z_]", re.DOTALL)
+FIRST_TAGS = b"\x08\x0a\x12\x18\x22\x2a"  # of the fields that a GraphDef, MetaGraphDef or SavedModel may start with
+SOME_PROGRAM = re.compile(r'HloModule|ENTRY|func|module|node|library|"tf\.|op: "')  # spares carving many other files
 # By a byte-order mark, or else by where four ASCII characters have their zeros.
 WIDE_ENCODINGS = {
     codecs.BOM_UTF32_LE + b"|" + codecs.BOM_UTF32_BE: "utf-32",
@@ -37,6 +39,8 @@ WIDE_ENCODINGS = {
 }
 PYTHON_STRING = re.compile(r"""\s*+(?:Out ?\[\d*\]:\s*+)?(b?(['"])(?:(?!\2)[^\\\n]|\\.)*+\2)\s*+""")
 NO_PROGRAM = "there is no program here: expected a line that starts with module, func.func, HloModule or 'node {'"
+EMPTY = "there is no program here. Is it empty?"
+DUMP_SUFFIXES = (".mlir", ".pbtxt", ".pb", ".hlo", ".txt")
 MOST_LISTED = 12
 
 
@@ -44,6 +48,7 @@ class Content(NamedTuple):
     data: str | bytes  # bytes only if it is not text
     name: str
     debug_info: bytes = b""
+    meta_graph: int | None = None  # which one of a SavedModel's, if that has been picked
 
     @property
     def format(self) -> str:
@@ -85,6 +90,20 @@ def parts_of(source: Stored, name: str | None = None) -> list[Part]:
     return _carved(_of_file(path, name or given))
 
 
+def modules_of(source: Stored, name: str | None = None) -> list[Part]:
+    """As `parts_of`, but a SavedModel with several meta graphs has a part for each."""
+    parts = parts_of(source, name)
+    try:
+        only = parts[0].read() if len(parts) == 1 else None
+    except InputError:  # it is listed all the same, and refused when it is picked
+        return parts
+    if only is None or only.format != "graphdef" or len(tag_sets := tag_sets_of(only.data, only.name)) < 2:
+        return parts
+    return [
+        Part(f"tags {','.join(tags)}", partial(only._replace, meta_graph=place)) for place, tags in enumerate(tag_sets)
+    ]
+
+
 def chosen(parts: Sequence[Part], module: int | str | None, name: str | None) -> int:
     """The place of the part that is asked for: by its number, its title, or words that only its title has."""
     places = range(len(parts))
@@ -101,9 +120,9 @@ def chosen(parts: Sequence[Part], module: int | str | None, name: str | None) ->
     if len(found) == 1:
         return found[0]
     hint = did_you_mean(module, (part.title for part in parts)) if isinstance(module, str) and not found else ""
-    lines = [f"\n{n:5}  {parts[n].title}" for n in (found or places)[:MOST_LISTED]]
+    listed = [f"\n{n:5}  {parts[n].title}" for n in (found or places)[:MOST_LISTED]]
     more = "\n  ... tfcompkit.modules(FILE) lists them all" * (len(found or places) > MOST_LISTED)
-    raise InputError(f"{problem}: expected module=N to pick one of these.{hint}{''.join(lines)}{more}", name)
+    raise InputError(f"{problem}: expected module=N to pick one of these.{hint}{''.join(listed)}{more}", name)
 
 
 def _decoded(data: bytes, name: str) -> str | bytes:
@@ -113,8 +132,8 @@ def _decoded(data: bytes, name: str) -> str | bytes:
 
 def _as_text(data: bytes) -> str | bytes:
     encoding = next((encoding for start, encoding in WIDE_ENCODINGS.items() if re.match(start, data)), None)
-    has_controls = not encoding and re.search(rb"[\x00-\x08\x0e-\x1a]", data[:4096])
-    if has_controls and not carving.START.match(data[:4096].decode("latin-1").lstrip("\xef\xbb\xbf")):
+    has_controls = not encoding and foreign.BINARY.search(data[:4096])
+    if has_controls and not lines.START.match(data[:4096].decode("latin-1").lstrip("\xef\xbb\xbf")):
         return data
     # A string may hold bytes that are not UTF-8.
     text = data.decode(encoding, "replace") if encoding else data.decode("utf-8-sig", "surrogateescape")
@@ -131,7 +150,7 @@ def _of_file(path: Path, name: str) -> Content:
 def _is_plain(text: str) -> bool:
     """Whether it is one program and nothing else. This must be quick, since every file is asked."""
     has_no_header = HLO_TEXT.match(text) and not text.lstrip().startswith("HloModule")
-    return bool(carving.starts_a_program(text) or has_no_header) and not carving.has_marks(text)
+    return bool(carving.starts_a_program(text) or has_no_header) and carving.is_all_code(text)
 
 
 def _unquoted(text: str) -> str:
@@ -147,9 +166,10 @@ def _carved(whole: Content) -> list[Part]:
     alone = [Part(os.path.basename(whole.name), lambda: whole)]
     if isinstance(whole.data, bytes) or _is_plain(whole.data):
         return alone
+    if carving.COMMENTS.fullmatch(whole.data):
+        raise InputError(EMPTY, whole.name, 1, 1)
     if not (found := carving.Carving(_unquoted(whole.data))).pieces:
-        is_blank = carving.COMMENTS.fullmatch(whole.data)
-        if is_blank or whole.format != "mlir" or (not found.speakers and any(map(carving.CODE.match, found.lines))):
+        if whole.format != "mlir" or (not found.speakers and any(map(lines.CODE.match, found.lines))):
             return alone
         raise Source(whole.name, whole.data).error(0, NO_PROGRAM)
 
@@ -161,7 +181,7 @@ def _carved(whole: Content) -> list[Part]:
     def part(piece: carving.Piece) -> Part:
         title = f"{found.name(piece)}, line {piece.rows[0] + 1}".removeprefix(", ")
         return Part(
-            title,
+            f"{title} (damaged)" if piece.is_damaged else title,
             partial(read, piece),
             lambda: hash((*sorted(found.lines[row].strip() for row in (*piece.rows, *piece.borrowed)),)),
         )
@@ -170,11 +190,25 @@ def _carved(whole: Content) -> list[Part]:
 
 
 def _holds_a_program(path: Path) -> bool:
+    """Whether the file would load on its own, or is a dump that is damaged. Most tell by their first bytes."""
+    is_dump = disk.is_named(path, *DUMP_SUFFIXES)
     if not (head := _as_text(disk.head(path, foreign.HEAD))):  # as a compiler that crashed leaves its last dump
-        return path.suffix in (".mlir", ".pbtxt", ".pb", ".hlo", ".txt")
-    if isinstance(head, bytes):
-        return ".meta" in path.suffixes or bool(BINARY_GRAPH.match(head))
-    return carving.starts_a_program(head)
+        return is_dump
+    if BINARY_GRAPH.match(head) if isinstance(head, bytes) else carving.starts_a_program(head) or HLO_TEXT.match(head):
+        return True
+    if isinstance(head, bytes) and head[:1] not in FIRST_TAGS:
+        return False
+    try:
+        data = _of_file(path, str(path)).data
+    except InputError:
+        return False
+    if isinstance(data, bytes):
+        return ".meta" in path.suffixes or holds_a_graph(data)
+    if not SOME_PROGRAM.search(data):
+        return False
+    return any(
+        piece.is_program or (is_dump and piece.closes_too_much) for piece in carving.Carving(_unquoted(data)).pieces
+    )
 
 
 def _dump_order(path: Path) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfcompkit.formats import disk, overlay
-from tfcompkit.formats.content import HLO_TEXT, Content, Stored, chosen, parts_of, path_of
+from tfcompkit.formats.content import HLO_TEXT, Content, Stored, chosen, modules_of, parts_of, path_of
 from tfcompkit.formats.foreign import refuse_stablehlo
 from tfcompkit.formats.graphdef.live import from_object
 from tfcompkit.formats.graphdef.model import GraphDef, Names
@@ -138,7 +138,7 @@ def read_graphdef(
 
 
 def content_of(source: Stored, name: str | None = None, module: int | str | None = None) -> Content:
-    parts = parts_of(source, name)
+    parts = parts_of(source, name) if module is None else modules_of(source, name)
     return parts[chosen(parts, module, name or path_of(source))].read()
 
 
@@ -163,11 +163,11 @@ def _read(
         raise InputError(
             "example inputs are for a tf.function or a Keras model: expected options by name, such as fetches="
         )
-    data, name, debug_info = source
+    data, name, debug_info, meta_graph = source
     if format in ("mlir", "hlo") and isinstance(data, bytes):
         raise InputError(f"expected {format.upper()} as text, but this is binary data", name)
     if isinstance(data, bytes) or (format or source.format) == "graphdef":
-        return GraphDef(data or " ", name, tags, debug_info)
+        return GraphDef(data or " ", name, tags, debug_info, meta_graph)
     return Source(name, data)
 
 

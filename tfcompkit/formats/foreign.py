@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tfcompkit.ir.errors import InputError, Source
 
 HEAD = 2**16  # bytes that are looked at
+BINARY = re.compile(rb"[\x00-\x06\x0e\x10-\x1a]")  # control characters, but for those that a terminal's log has
 FROM_STABLEHLO = (
     "In JAX, load the lowered object itself, or its as_text('hlo'). To convert this file: "
     "jaxlib._jax.mlir.mlir_module_to_xla_computation(open(FILE, 'rb').read()).as_hlo_text()"
@@ -45,7 +46,11 @@ FORMATS = [
         "Nothing converts that back. Save what it was made from: tf.saved_model.save(model, 'saved_model')",
     ),
     # A SavedModel also starts with a version, but that is 1.
-    Format(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a]", "an ONNX model", "Convert it: onnx2tf -i FILE -osd"),
+    Format(
+        rb"(?=.{0,4096}?" + BINARY.pattern + rb")\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a]",
+        "an ONNX model",
+        "Convert it: onnx2tf -i FILE -osd",
+    ),
     Format(HLO_MODULE, "an HloModuleProto", FROM_HLO_PROTO.format("open(FILE, 'rb').read()")),
     Format(
         rb"\n" + VARINT + HLO_MODULE,

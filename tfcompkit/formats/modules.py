@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from tfcompkit.formats.content import Stored, chosen, parts_of, path_of
+from tfcompkit.formats.content import Stored, chosen, modules_of, path_of
 from tfcompkit.formats.files import load, note_recipe
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.program import Program
@@ -14,7 +14,7 @@ class Modules:
     """`names` has a name for each. Index it with a number from 0, or with a part of a name, to read that module."""
 
     def __init__(self, source: Stored, name: str | None) -> None:
-        self._parts, self._programs = parts_of(source, name), dict[int, Program]()
+        self._parts, self._programs = modules_of(source, name), dict[int, Program]()
         self._path = path_of(source)
         self._name, self.names = name or self._path, [part.title for part in self._parts]
 
@@ -42,7 +42,7 @@ class Modules:
 
 @working("Loading")
 def modules(source: Stored, *, name: str | None = None) -> Modules:
-    r"""List the modules in a dump folder, a print-after-all log, or a file that `// -----` divides.
+    r"""List the modules in a dump folder, a log or a file that `// -----` divides, or a SavedModel's meta graphs.
 
     `explore` shows them one after another. `load(source, module=...)` reads one, with all of its options.
 

@@ -54,6 +54,28 @@ def _meta_graphs(data: bytes, kinds: Iterable[str], trusted: bool) -> Sequence[A
     return []
 
 
+def holds_a_graph(data: bytes) -> bool:
+    return bool(_meta_graphs(data, FIRST_FIELDS, trusted=False))
+
+
+def _tag_sets(meta_graphs: Sequence[Any]) -> list[list[str]]:
+    return [sorted(map(str, option.meta_info_def.tags)) for option in meta_graphs]
+
+
+def tag_sets_of(content: bytes | str, name: str) -> list[list[str]]:
+    """Those of a SavedModel's meta graphs. Of anything else, none."""
+    if isinstance(content, bytes):
+        return _tag_sets(_meta_graphs(content, ["SavedModel"], trusted=False))
+    if _kind_of_text(content) != "SavedModel":
+        return []
+    return _tag_sets(_meta_graphs(to_wire(Source(name, content), "SavedModel")[0], ["SavedModel"], trusted=True))
+
+
+def _kind_of_text(text: str) -> str:
+    first = re.match(r"(?:\s++|#.*+)*+(\w*)", text)
+    return next((kind for kind, fields in FIRST_FIELDS.items() if first and first[1] in fields), "GraphDef")
+
+
 class _Bare:
     """Stands in for the MetaGraphDef of a GraphDef that came alone, without copying it into one."""
 
@@ -73,24 +95,30 @@ class GraphDef:
     """A graph as TensorFlow builds it from a GraphDef: its `main` graph, its `functions` and its `signatures`."""
 
     @without_collection()
-    def __init__(self, content: bytes | str, name: str, tags: Names | None = None, debug_info: bytes = b"") -> None:
+    def __init__(
+        self,
+        content: bytes | str,
+        name: str,
+        tags: Names | None = None,
+        debug_info: bytes = b"",
+        place: int | None = None,
+    ) -> None:
+        """`place` picks a meta graph by its number, as `tags` does by its tags."""
         source, offsets, kinds = Source(name, content if isinstance(content, str) else ""), list[int](), [*FIRST_FIELDS]
         if isinstance(content, str):
-            first = re.match(r"(?:\s++|#.*+)*+(\w*)", content)
-            kinds = [kind for kind in kinds if first and first[1] in FIRST_FIELDS[kind]] or ["GraphDef"]
+            kinds = [_kind_of_text(content)]
             content, offsets = to_wire(source, kinds[0])
         options = _meta_graphs(content, kinds, trusted=bool(source.text))
         if not options:
             raise InputError(
                 "expected a GraphDef, MetaGraphDef or SavedModel, but this is other binary data, or is cut off", name
             )
-        self.tag_sets = [sorted(map(str, option.meta_info_def.tags)) for option in options]
-        wanted = (
-            self.tag_sets[0] if tags is None else sorted(_names(tags.split(",") if isinstance(tags, str) else tags))
-        )
-        if wanted not in self.tag_sets:
-            raise InputError(f"no meta graph has the tags {wanted}: expected one of {self.tag_sets}", name)
-        place = self.tag_sets.index(wanted)
+        self.tag_sets = _tag_sets(options)
+        offered = self.tag_sets if place is None else [self.tag_sets[place]]
+        wanted = offered[0] if tags is None else sorted(_names(tags.split(",") if isinstance(tags, str) else tags))
+        if wanted not in offered:
+            raise InputError(f"no meta graph has the tags {wanted}: expected one of {offered}", name)
+        place = self.tag_sets.index(wanted) if place is None else place
         sizes = [
             len(o.graph_def.node) + sum(len(f.node_def) for f in o.graph_def.library.function)
             for o in options[: place + 1]

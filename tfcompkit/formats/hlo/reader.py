@@ -1,7 +1,6 @@
 """The reader of HLO text. Line breaks mean nothing, so it goes by patterns: one for each part of an instruction."""
 
 import re
-import warnings
 from collections.abc import Container
 from functools import cached_property, partial
 from itertools import accumulate, count
@@ -11,7 +10,7 @@ from typing import NoReturn
 from tfcompkit.formats.hlo import overlay
 from tfcompkit.formats.overlay import OVERLAY, damaged
 from tfcompkit.ir.draft import without_collection
-from tfcompkit.ir.errors import InputError, Source, did_you_mean, printable
+from tfcompkit.ir.errors import InputError, Source, did_you_mean
 from tfcompkit.ir.hlo import opcodes, text, wellformed
 from tfcompkit.ir.hlo.assembly import Assembler, Computation, Form
 from tfcompkit.ir.hlo.lineage import NAME, TABLE_NAMES, TABLES, HloLineage
@@ -198,8 +197,7 @@ class Reader:
             last = self.computation(self.name("a computation, such as 'ENTRY main {'"), offset)
             entry = last if is_entry else entry
         if not entry and "entry_computation_layout" in texts:  # XLA writes that, and then always an ENTRY
-            problem = f"this module has no ENTRY, so its last computation, {last}, is taken for it. Is it cut off?"
-            warnings.warn(printable(f"{self.source.name}: {problem}"), stacklevel=8)
+            self.refuse(start, "this module has an entry_computation_layout: expected an ENTRY too. Is it cut off?")
         self.assembler.end_module(entry or last, {NAME: text.quote(f"module_{entry or last}")} | texts, start)
 
     def computation(self, name: str, offset: int = -1) -> str:
