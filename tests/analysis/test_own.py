@@ -28,7 +28,8 @@ def depth_in_arrays(offsets, neighbours, facts, because):
 @pytest.mark.parametrize("example", ["mlp_adam.graph", "cnn_sgd.graph", "prints_and_random.graph"])
 def test_a_rule_of_one_line_finds_what_pruning_keeps(example):
     program = tk.example(example)
-    program = program.without(program.ops[-1]) if not program.ops[-1].users else program
+    last = program.ops[-1]
+    program = program.with_fetch(last, False).without(last) if not last.users else program
     in_graphs = [op for op in program.ops if op.function == program.ops[0].function]
     assert names(op for op in in_graphs if not needed(program)[op]) == names(
         op for op in tk.prune(program).pruned if op in in_graphs

@@ -18,6 +18,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import tfcompkit as tk
+from tfcompkit.formats import content
 
 PRESERVED = [
     *("tf.TPUReplicateMetadata", "tf.TPUCompilationResult", "tf.TPUReplicatedInput", "tf.TPUReplicatedOutput"),
@@ -452,8 +453,18 @@ def peak_mb():
     return round(int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10)
 
 
+def load(file, format):
+    """`tk.load` refuses an empty file, which for TensorFlow is an empty module, so that goes straight to the reader."""
+    try:
+        return tk.load(file, format=format)
+    except tk.InputError as error:
+        if error.message != content.EMPTY:
+            raise
+        return tk.load(content.Content(file.read_text(), str(file)), format=format)
+
+
 def reply(area, command, file, timed=False, answered=True):
-    analyse, translate, read = [*COMMANDS[area, command], partial(tk.load, format=area)][:3]
+    analyse, translate, read = [*COMMANDS[area, command], partial(load, format=area)][:3]
     parsing, analysing = [], []
     try:
         for _ in range(3 if timed else 1):

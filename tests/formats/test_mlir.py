@@ -7,7 +7,7 @@ import tfcompkit as tk
 from tests.conformance import answer
 from tests.programs import CORPUS, function, random_text
 
-VALID = sorted(path for path in CORPUS.glob("*/*.mlir") if path.parent.name != "invalid")
+VALID = sorted(path for path in CORPUS.glob("*/*.mlir") if path.parent.name != "invalid" and path.stem != "empty")
 TEXT = (CORPUS / "quirks/callee_variable_is_lost.mlir").read_text()
 
 

@@ -12,7 +12,6 @@ def test_the_table_has_every_op():
 
 def test_any_registered_op_can_be_built_without_types():
     g, count = tk.Builder(), 0
-    x = g.arg("x", "float32")
     for op_type in op_table():
         found = registry.signature(op_type)
         if (
@@ -20,7 +19,7 @@ def test_any_registered_op_can_be_built_without_types():
             and op_type.startswith("tf.")
             and not any("func" in a.type for a in found.attributes.values())
         ):
-            g.op(op_type, *[x] * len(found.inputs))
+            g.op(op_type, *[g.arg(f"x{count}_{n}") for n in range(len(found.inputs))])
             count += 1
     assert len(tk.load(tk.to_mlir(g.build())).ops) == count > 1700
 

@@ -78,7 +78,7 @@ def test_control_edges_and_fetches_decide_what_is_kept():
 @pytest.mark.parametrize("form", ["graph", "flat"])
 def test_operands_and_results_can_change(form):
     program = training_step(form).with_op("Const", value=2.0, name="two").with_operands("write", ["v", "two"])
-    program = program.without("one", "read").with_fetch("two")
+    program = program.with_fetch("read", False).without("one", "read").with_fetch("two")
     again = tk.load(tk.to_mlir(program))
     assert names(again["write"].operands) == ["v", "two"]
     assert again["@step"].attrs["function_type"].endswith("-> tensor<f32>")

@@ -70,6 +70,14 @@ def attribute(definition):
     return definition.type
 
 
+def with_allowed(spec, definition, op):
+    """[type, value, dtypes] for an attribute that limits the dtypes of an input."""
+    allowed = " ".join(dtype(number) for number in definition.allowed_values.list.type)
+    if not allowed or not any(definition.name in (a.type_attr, a.type_list_attr) for a in op.input_arg):
+        return spec
+    return [*spec, allowed] if isinstance(spec, list) else [spec, None, allowed]
+
+
 def main():
     reply = subprocess.run([sys.executable, HERE / "mlir/ref", "facts"], check=True, stdout=subprocess.PIPE).stdout
     xla = json.loads(subprocess.check_output([sys.executable, HERE / "graphdef/ref", "facts"]))
@@ -84,7 +92,7 @@ def main():
         )
         op, op_class = registry.get(name), classes.get(name)
         attributes = dict.fromkeys(op_class["attributes"] if op_class else [], "any?")
-        attributes |= {a.name: attribute(a) for a in op.attr} if op else {}
+        attributes |= {a.name: with_allowed(attribute(a), a, op) for a in op.attr} if op else {}
         signature = [arguments(op.input_arg), arguments(op.output_arg)] if op else [None, None]
         row = json.dumps(
             [effects, traits(facts, op_class, xla.get(name[3:], {})), *signature, attributes], separators=(",", ":")

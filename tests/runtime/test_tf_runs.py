@@ -169,8 +169,11 @@ def test_a_long_chain_of_calls_overflows_nothing():
 
 
 def test_operands_of_two_dtypes_fail():
-    g = tk.Builder()
-    assert "float32 and int32: expected one dtype" in repr(tk.run(g.build(g.Mul(3, 0.5))))
+    text = """func.func @f(%n: tensor<i32>, %x: tensor<f32>) -> tensor<i32> {
+      %0 = "tf.Mul"(%n, %x) : (tensor<i32>, tensor<f32>) -> tensor<i32>
+      return %0 : tensor<i32>
+    }"""
+    assert "float32 and int32: expected one dtype" in repr(tk.run(tk.load(text), [3, 0.5]))
 
 
 def test_a_list_of_inputs_may_leave_out_those_that_are_not_used():

@@ -233,7 +233,7 @@ class Carving(Lines):
             return False
         if any(other in self.speakers for other in chatter):
             return self.lines[piece.rows[0]].lstrip().startswith("node") and all(map(self.speakers.get, chatter))
-        return is_start
+        return is_start or bool(STATEMENT.match(line))
 
     def _mark_lost_headers(self) -> None:
         """HLO may go without its header, but a dump that prints one prints them all."""

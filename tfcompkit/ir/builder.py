@@ -87,7 +87,7 @@ class Builder:
 
         `after` gives control edges, `types` the result types if the inferred ones will not do, and `regions` the
         bodies made with `region`. An attribute that names a function takes a builder from `function`. Attributes that
-        TensorFlow requires get a neutral value if left out. Operand types are not checked.
+        TensorFlow requires get a neutral value if left out. An operand of the wrong dtype is refused.
         """
         op_type = registry.full_type(op_type, self._module.facts.by_type)
         if op_type == "tf.Const" and not isinstance(attributes.get("value"), Raw):
@@ -116,11 +116,9 @@ class Builder:
     ) -> list[Output]:
         inputs = [operand[0] if isinstance(operand, Node) else operand for operand in operands]
         dtypes = inference.input_dtypes(op_type, arguments, [o.type if isinstance(o, Output) else None for o in inputs])
+        typed = [_named_type(op_type, operand, dtype) for operand, dtype in zip(inputs, dtypes)]
+        inference.check_operands(op_type, arguments, typed)
         for place, (operand, dtype) in enumerate(zip(inputs, dtypes)):
-            if not isinstance(operand, Output) and dtype == "!tf_type.resource":
-                raise InputError(
-                    f"{op_type} was given {operand!r}: expected a handle, such as variable({str(operand)!r}) gives"
-                )
             if not isinstance(operand, Output):
                 inputs[place] = self.constant(operand, dtype)[0]
             elif operand.type is None and dtype:
@@ -192,6 +190,17 @@ class Builder:
 
     def __repr__(self) -> str:
         return f"Builder: {len(self._scope.nodes)} ops so far" + f" in @{self._scope.name}" * bool(self._scope.name)
+
+
+def _named_type(op_type: str, operand: Any, dtype: str | None) -> tuple[str, str | None]:
+    """What to call an operand, and the type that it has or will get where this dtype is wanted."""
+    if isinstance(operand, Output):
+        return operand.name, operand.type
+    if dtype == "!tf_type.resource":
+        raise InputError(
+            f"{op_type} was given {operand!r}: expected a handle, such as variable({str(operand)!r}) gives"
+        )
+    return repr(operand)[:40], inference.constant(operand, dtype)[1]
 
 
 def _is_list_of_values(operand: object) -> bool:

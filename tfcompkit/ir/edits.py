@@ -121,8 +121,6 @@ def without(program: Program, ops: list[int]) -> Program:
     for op in ops:
         if program._structure.type_of(op) in set(SCAFFOLDING) - {FUNCTION, ISLAND}:
             raise InputError(f"{Op(program, op).name} cannot be removed: the op around it needs it")
-    for op in returned_ops(program).intersection(ops):
-        program = with_fetch(program, op, False)  # this moves no row
     structure, draft = program._structure, draft_of(program)
     kept = np.ones(len(structure), bool)
     for node in map(structure.node, ops):
@@ -130,6 +128,12 @@ def without(program: Program, ops: list[int]) -> Program:
     values, users = flattened(structure.operands, where(kept))
     dangling = ~np.append(kept, True)[structure.definer[values]]
     for user, value in zip(users[dangling].tolist(), values[dangling].tolist()):
+        if not _is_control(structure, value) and structure.type_of(user) in (FETCH, RETURN):
+            name = op_at(program, structure.definer[value]).name
+            raise InputError(
+                f"{name} is fetched, so {Op(program, user).function} would lose a result: "
+                f"stop fetching it first, with with_fetch({name!r}, False)"
+            )
         if not _is_control(structure, value):
             raise InputError(
                 f"{Value(program, value).name} is an operand of {Op(program, user).name}: "
@@ -150,6 +154,7 @@ def with_op(
     end = int(structure.terminator[block])
     values = [seen_from(structure, lookup.value_number(program, operand, end), end) for operand in operands]
     types, arguments = given.pop("types", None), inference.input_arguments(op_type, len(values))
+    inference.check_operands(op_type, arguments, [(Value(program, v).name, draft.type_of(v)) for v in values])
     if op_type == "tf.Const" and not isinstance(given.get("value"), syntax.Raw):
         given["value"], tensor = inference.constant(given.get("value", 0.0), given.pop("dtype", None))
         types = types or [tensor]
@@ -192,7 +197,10 @@ def with_operands(program: Program, op: int, operands: Sequence[object]) -> Prog
     structure, draft = program._structure, draft_of(program)
     values = [seen_from(structure, lookup.value_number(program, operand, op), op) for operand in operands]
     controls = [value for value in row(structure.operands, op).tolist() if _is_control(structure, value)]
-    inference.input_arguments(structure.type_of(op), len(values))
+    arguments = inference.input_arguments(structure.type_of(op), len(values))
+    inference.check_operands(
+        structure.type_of(op), arguments, [(Value(program, v).name, draft.type_of(v)) for v in values]
+    )
     draft.set_operands(op, values + controls)
     return verify(in_order(finished(program, draft), op))
 

@@ -12,6 +12,8 @@ from tfcompkit.ir.syntax import TOKEN, Raw
 
 FLOAT = "tensor<*xf32>"
 FORWARDING = ("tf.Identity", "tf.IdentityN", "tf.While", "tf.WhileRegion", "tf.CheckNumerics")
+VARIABLE_OPS = ("tf.Assign", "tf.ResourceScatter")  # their `dtype` is that of the variable
+COMPLEX_NAMES = {"complex<f32>": "complex64", "complex<f64>": "complex128"}
 EXECUTOR_RESULTS = {
     "Switch": ["T", "T"],
     "Merge": ["T", "tensor<i32>"],
@@ -49,7 +51,7 @@ def constant(value: Any, dtype: str | None = None) -> tuple[Raw, str]:
     fits = (
         dtype
         and natural in ("i32", "f32")
-        and dtype.startswith(("f", "bf") if natural == "f32" else ("f", "bf", "i3", "i6"))
+        and dtype.startswith(("f", "bf") if natural == "f32" else ("f", "bf", "i8", "i16", "i3", "i6", "ui"))
     )
     element = dtype if dtype and (fits or not array.size) else natural
 
@@ -87,11 +89,16 @@ def input_dtypes(op_type: str, arguments: Sequence[Argument | None], types: Sequ
     bound = {
         a.type: syntax.element_of(t) for a, t in zip(arguments, types) if a and t and (a.number or not found.is_list(a))
     }
+    for value_type in types if op_type.startswith(VARIABLE_OPS) else ():
+        if held := _held_dtype(value_type or ""):
+            bound.setdefault("dtype", held)
 
     def dtype(argument: Argument) -> str | None:
         if argument.type not in found.attributes:
             return syntax.element_type(argument.type)
-        example = found.attributes[argument.type].example
+        attribute = found.attributes[argument.type]
+        only_floats = "f32" in attribute.allowed.split() and "i32" not in attribute.allowed.split()
+        example = attribute.example or ("f32" if only_floats else None)
         return (
             bound.get(argument.type)
             or usual.get(argument.name)
@@ -99,6 +106,51 @@ def input_dtypes(op_type: str, arguments: Sequence[Argument | None], types: Sequ
         )
 
     return [argument and dtype(argument) for argument in arguments]
+
+
+def _held_dtype(value_type: str) -> str | None:
+    """That of a variable, if this is its handle's type and tells."""
+    held = value_type.partition("resource<")[2][:-2]
+    return syntax.element_of(held) if held.startswith("tensor") and "," not in held else None
+
+
+def _plain_dtype(value_type: str) -> str:
+    """As the op table spells it. A reference counts as what it refers to."""
+    element = syntax.element_of(value_type)
+    if not element.startswith("!tf_type."):
+        return COMPLEX_NAMES.get(element, element.replace("si", "i"))
+    name = element.removeprefix("!tf_type.").partition("<")[0]
+    return _plain_dtype(syntax.element_type(name[:-3])) if name.endswith("ref") else name
+
+
+def check_operands(
+    op_type: str, arguments: Sequence[Argument | None], operands: Sequence[tuple[str, str | None]]
+) -> None:
+    """Refuse an operand whose dtype TensorFlow would. Each is a name, and a type unless that is still open."""
+    found = registry.signature(op_type.replace("tf_executor.", "tf."))
+    bound: dict[str, tuple[str, str]] = {}  # for an attribute such as T: its dtype, and the operand that gave it
+    if found and found.inputs and op_type in ("tf_executor.Switch", "tf_executor.LoopCond"):
+        arguments = found.inputs  # those of the GraphDef's op
+    for argument, (name, value_type) in zip(arguments, operands):
+        if found is None or argument is None or value_type is None:
+            continue
+        dtype, attribute = _plain_dtype(value_type), found.attributes.get(argument.type)
+        allowed = attribute.allowed.split() if attribute else [argument.type]
+        problem = f"{op_type} was given {name}, of the type {dtype}, for its input '{argument.name}'"
+        if allowed and _spelled_alike(dtype) not in map(_spelled_alike, allowed):
+            hint = " Read the variable first, with ReadVariableOp." if dtype == "resource" else ""
+            raise InputError(f"{problem}: expected {' or '.join(allowed)}.{hint}")
+        if attribute and attribute.type == "type":
+            wanted, source = bound.setdefault(argument.type, (dtype, name))
+            if dtype != wanted:
+                raise InputError(f"{problem}: expected {wanted}, like {source}")
+        if op_type.startswith(VARIABLE_OPS) and (held := _held_dtype(value_type)):
+            bound["dtype"] = _plain_dtype(held), f"the value of {name}"
+
+
+def _spelled_alike(dtype: str) -> str:
+    """The table has float8_e5m2 where MLIR has f8E5M2."""
+    return dtype.lower().replace("float", "f").replace("_", "")
 
 
 def result_types(

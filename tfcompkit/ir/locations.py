@@ -7,7 +7,10 @@ from tfcompkit.ir.syntax import STRING, SUFFIX, unquote
 
 PART = re.compile(rf"fused<{STRING}>|({STRING})(?::(\d+))?|(#{SUFFIX})")
 PLAIN_NAME = re.compile(r'"([^"\\]*+)(?<!:)"(?!:)')
-LIBRARY_FRAME = re.compile(r"^<string>|\b(tensorflow[/\\]python|keras[/\\]src)\b")
+FRAMEWORK = r"\b(?:tensorflow/(?:dtensor/)?python|(?:tf_)?keras/src|jax/_src)\b|-packages/(?:tensorflow|keras|absl)/"
+PYTHON_ITSELF = r"^<(?:string>|frozen )|/lib(?:64)?/python3\.\d+t?/(?!\w+-packages)|/Lib/(?!site-packages)"
+LIBRARY_FRAME = re.compile(f"{FRAMEWORK}|{PYTHON_ITSELF}".replace("/", r"[/\\]"))
+MAKES_OPS = re.compile(r"tensorflow[/\\]python[/\\]framework[/\\](?:ops|op_def_library)\.py")
 
 
 def _parts(location: str, aliases: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
@@ -36,6 +39,8 @@ def node_name(location: str, aliases: Mapping[str, str], in_full: bool = False) 
 
 
 def python_line(location: str, aliases: Mapping[str, str]) -> str | None:
-    """The innermost frame of the stack trace that is not in TensorFlow or Keras themselves, as `file:line`."""
+    """The innermost frame of the stack trace that is not in TensorFlow, Keras or Python itself, as `file:line`."""
     frames = [f"{text}:{line}" for text, line in _parts(location, aliases) if line is not None]
+    if frames and MAKES_OPS.search(frames[-1]):  # MLIR has the innermost first, but TensorFlow 2.22 writes it last
+        frames.reverse()
     return next((frame for frame in frames if not LIBRARY_FRAME.search(frame)), frames[0] if frames else None)

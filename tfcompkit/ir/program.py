@@ -188,12 +188,12 @@ class Program(Shown):
         return placement.with_device(queries.checked(self), target, device)
 
     def without(self, *ops: object) -> Program:
-        """Remove ops, with their control edges and fetches. Their results must have no other use.
+        """Remove ops, with their control edges. No other op may use their results, and no function return them.
 
         >>> import tfcompkit as tk
         >>> g = tk.Builder()
         >>> program = g.build(g.Neg(g.arg("x"), name="a"), g.Abs(g.arg("y"), name="b"))
-        >>> program.without("a").ops
+        >>> program.with_fetch("a", False).without("a").ops
         [b]
         """
         return edits.without(self, [lookup.op_row(self, op) for op in ops])

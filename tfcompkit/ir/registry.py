@@ -24,7 +24,8 @@ class Argument(NamedTuple):
 class Attribute(NamedTuple):
     type: str  # "int", "list(shape)", ...; "any" if only the MLIR dialect has it
     optional: bool
-    example: Any  # a default dtype, or a value that TensorFlow accepts; often None
+    example: Any = None  # a default dtype, or a value that TensorFlow accepts
+    allowed: str = ""  # the dtypes that an input of this type may have, with spaces between; "" for any
 
 
 class Signature(NamedTuple):
@@ -49,8 +50,8 @@ def signature(op_type: str) -> Signature | None:
     entry = op_table().get(RETIRED.get(op_type, op_type))
     if entry is None:
         return None
-    specs: dict[str, Any] = {name: spec if isinstance(spec, list) else [spec, None] for name, spec in entry[4].items()}
-    attributes = {name: Attribute(kind.rstrip("?"), "?" in kind, example) for name, (kind, example) in specs.items()}
+    specs: dict[str, Any] = {name: spec if isinstance(spec, list) else [spec] for name, spec in entry[4].items()}
+    attributes = {name: Attribute(kind.rstrip("?"), "?" in kind, *rest) for name, (kind, *rest) in specs.items()}
     return Signature(arguments(entry[2]), arguments(entry[3]), attributes)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from tfcompkit.ir import literals
 from tfcompkit.ir.errors import InputError, Source
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ A_USUAL_TYPE = token(r"tensor<(?:(?:\d++|[?*])x)*+(?:f32|i32|i64|i1)>|!tf_execut
 SCALAR_TYPE = re.compile(r"[su]?i\d+|b?f16|t?f32|f64|f80|f128|f\dE\dM\d\w*|index|none")
 BRACKET = re.compile(rf'(?:[^<>()\[\]{{}}"/-]++|{STRING}|->|-|//[^\n]*+|/|>=(?= ))*+(.?)', re.DOTALL)
 CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
-BRACKETED_ATTRIBUTES = {"dense", "sparse", "dense_resource", "opaque", "array", "affine_map", "affine_set", "strided"}
+BRACKETED_ATTRIBUTES = {"opaque", "affine_map", "affine_set", "strided"}
 TF_ELEMENTS = re.compile(
     r"(resource|variant|string|qu?int(8|16|32))(ref)?|(u?int(4|8|16|32|64)|bool|half|bfloat16|f32|f64|complex(64|128)|float\w+)ref"
 )
@@ -338,6 +339,8 @@ class Cursor:
                 self.need(A_SYMBOL, "a symbol")
         elif name := self.take(AN_ATTRIBUTE_NAME):
             if self.text.startswith("<", self.at):
+                if name in ("#tf_type.shape", "#tf.shape"):
+                    literals.check_shape(self)
                 self.bracketed("<")
                 self.trailing_type()
             elif "." not in name:
@@ -348,19 +351,31 @@ class Cursor:
             return word != "false"
         elif word == "loc":
             self.bracketed("(")
+        elif word == "array":
+            literals.check_array(self)
+        elif word in ("dense", "dense_resource", "sparse"):
+            self.constant(word)
         elif word in BRACKETED_ATTRIBUTES:
             self.bracketed("<")
-            if word.startswith(("dense", "sparse")):
-                self.expect(":", "and the constant's type")
-                self.type()
-            else:
-                self.trailing_type()
+            self.trailing_type()
         elif word or mark in ("!", "("):
             self.at = start
             self.type()
         else:
             self.fail("an attribute's value")
         return Raw(self.text[start : self.at])
+
+    def constant(self, form: str) -> None:
+        """Its type comes last, so its values are checked on a second look."""
+        start = self.at
+        self.bracketed("<")
+        self.expect(":", "and the constant's type")
+        value_type = self.type()
+        if form != "dense_resource":
+            end = self.at
+            self.at = start
+            literals.check_tensor(self, form, value_type)
+            self.at = end
 
     def trailing_type(self) -> str | None:
         end = self.at
@@ -370,6 +385,8 @@ class Cursor:
         return None
 
     def number(self, digits: str, kind: str | None, start: int) -> Any:
+        if "." in digits and kind and re.fullmatch(r"[su]?i\d+|index", kind):
+            self.refuse(start, f"expected a whole number for the type {kind}, found '{digits[:40]}'")
         if "." in digits:
             return float(digits)
         if len(digits) > 80 or (kind and "f" in kind):  # the bits of a float, or wider than any dtype

@@ -77,8 +77,11 @@ def noisy(chance: Random, size: int) -> Program:
     g = Builder()
     values: list[Any] = [g.arg("x", "int32")]
     for name in NAMES[:size]:
-        kind = chance.choice(["Neg", "AddV2", "Shape", "RandomUniform"])
-        values.append(g.op(kind, *chance.choices(values[-3:], k=1 + (kind == "AddV2")), name=name))
+        first = chance.choice(values[-3:])
+        kind = chance.choice(["Neg", "AddV2", "Shape", "RandomUniform" if "i32" in first.type else "Shape"])
+        alike = [value for value in values[-3:] if value.type == first.type]
+        others = [chance.choice(alike)] if kind == "AddV2" else []
+        values.append(g.op(kind, first, *others, name=name)[0])
     return g.build(values[-1])
 
 

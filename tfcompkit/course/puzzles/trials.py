@@ -108,7 +108,8 @@ class Trial:
     def _smaller(self, answer: Callable[..., Any], case: Case) -> Case | None:
         for op in case[0].ops[::-1] if isinstance(case[0], Program) else ():
             with suppress(InputError):
-                if (less := case[0].without(op)).ops and self._fault(answer, (less, *case[1:])):
+                program = case[0].with_fetch(op, False) if op.fetched and case[0].dialect == "tf" else case[0]
+                if (less := program.without(op)).ops and self._fault(answer, (less, *case[1:])):
                     return less, *case[1:]
         return None
 
