@@ -16,7 +16,10 @@ from tfcompkit.cli import main
 RELEASE = json.loads(Path(__file__).with_name("0.1.0.json").read_text(encoding="utf-8"))
 CHANGELOG = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
 # Code that has to change: what it becomes, and the words of its upgrade step.
-UPGRADES = {"tk.round_trip(twice)": ("tk.round_trip(twice, as_tensorflow=True)", "pass `as_tensorflow=True`")}
+UPGRADES = {
+    'program.without("a")': ('program.with_fetch("a", False).without("a")', "`with_fetch(op, False)`"),
+    "tk.round_trip(twice)": ("tk.round_trip(twice, as_tensorflow=True)", "pass `as_tensorflow=True`"),
+}
 
 
 @pytest.fixture(autouse=True)
