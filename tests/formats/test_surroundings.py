@@ -20,6 +20,9 @@ TEXTS = CLEAN | {
     "a function": lambda: 'func.func @f() {\n  "tf.NoOp"() : () -> ()\n  "tf.NoOp"() : () -> ()\n  return\n}\n',
     "replicas": lambda: "HloModule m, replica_count=2\n\nENTRY e {\n  ROOT x = u32[] replica-id()\n}\n",
     "a long header": lambda: "HloModule m\n  , replica_count=2\nENTRY e {\n  ROOT x = u32[] replica-id()\n}\n",
+    "wrapped": lambda: (
+        'node { name: "a" op: "NoOp" attr { key: "_n" value {\ni: 3 } } } node { name: "b" op: "NoOp" }\n'
+    ),
     "nodes": lambda: "node { name: 'a' op: 'NoOp' device: '{' } # :-(\nnode <\nname: 'b'\nop: 'NoOp'\n>\n",
 }
 KERAS_2 = "Epoch 1/2\n\r 1/10 [==>...] - ETA: 0s - loss: 1.5" + "\b" * 40 + "\r10/10 [======] - 0s 1ms/step\n"

@@ -100,9 +100,10 @@ def test_a_python_number_takes_the_type_that_its_op_needs():
     g.AssignVariableOp(g.variable("weight"), 1)
     g.AddV2(g.arg("small", "uint8"), 1)
     g.Sqrt(4)
+    g.Neg(2**40)
     g.Reshape(1.0, [1])
     types = [op.results[0].type for op in g.build().find("Const")]
-    assert types == [f"tensor<{kind}>" for kind in ("i64", "f32", "ui8", "f32", "f32", "1xi32")]
+    assert types == [f"tensor<{kind}>" for kind in ("i64", "f32", "ui8", "f32", "i64", "f32", "1xi32")]
 
 
 def test_an_edit_checks_its_operands_too():

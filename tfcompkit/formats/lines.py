@@ -93,7 +93,8 @@ class Lines:
             if not START.match(line) and (start := START_IN_A_MESSAGE.search(line)):
                 before = line[: start.start()]
                 is_quoted = before.count('"') % 2 or before.lstrip().startswith(("//", "# "))
-                if not is_quoted and not CODE.match(before) and self._starts_here(row, line[start.start() :]):
+                is_code = CODE.match(before) or before.count("}") > before.count("{")
+                if not is_quoted and not is_code and self._starts_here(row, line[start.start() :]):
                     self.lines[row] = " " * len(before) + line[start.start() :]
 
     def _starts_here(self, row: int, rest: str) -> bool:

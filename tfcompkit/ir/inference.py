@@ -53,6 +53,8 @@ def constant(value: Any, dtype: str | None = None) -> tuple[Raw, str]:
         and natural in ("i32", "f32")
         and dtype.startswith(("f", "bf") if natural == "f32" else ("f", "bf", "i8", "i16", "i3", "i6", "ui"))
     )
+    if natural == "i32" and (array != array.astype(np.int32)).any():
+        natural = "i64"
     element = dtype if dtype and (fits or not array.size) else natural
 
     def literal(item: Any) -> str:

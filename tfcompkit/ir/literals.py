@@ -15,6 +15,15 @@ FLOAT = re.compile(r"0x[0-9a-fA-F]{1,32}|-?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?", r
 RAW_BYTES = re.compile(r'("0x[0-9a-fA-F]*+")')
 SHAPE = re.compile(r"<\s*+(?:\*|(?:\d++|\?)(?:\s*+x\s*+(?:\d++|\?))*+)?\s*+>", re.ASCII)
 SHAPED_TYPE = re.compile(r"\w+<((?:[\d?*]++x)*)(complex<\w+>|[^,<>]+).*>")
+# Nearly every constant of a dump is a scalar or a vector of plain numbers, which one pattern can vouch for.
+USUAL_NUMBERS = {"f(?:32|64)": r"-?\d++\.\d*+(?:[eE][-+]?\d++)?+", "i(?:32|64)": r"-?\d{1,9}+"}
+USUAL = re.compile(
+    "|".join(
+        rf"<{number}> : tensor<(?:\d++x)*+{kind}>|<\[({number}(?:, {number})*+)\]> : tensor<(\d{{1,9}})x{kind}>"
+        for kind, number in USUAL_NUMBERS.items()
+    ),
+    re.ASCII,
+)
 NUMBER_TYPE = re.compile(r"(ui|si|i|b?f|tf)(\d{1,4})(?:E\w+)?")
 
 
@@ -67,6 +76,17 @@ def _check_raw_bytes(cursor: Cursor, element: str, count: int) -> None:
         packed = math.ceil(count / 8) if element == "i1" else size
         if digits / 2 not in (size, size * count, packed):
             cursor.refuse(start, f"this has {digits / 2:g} bytes: expected {size * count}, or {size} for one value")
+
+
+def skip_usual(cursor: Cursor) -> bool:
+    """A shortcut through a dense constant and its type. Any that is odd or faulty is left to `check_tensor`."""
+    found = USUAL.match(cursor.text, cursor.at)
+    if found is None:
+        return False
+    if found.lastindex and found[found.lastindex - 1].count(",") + 1 != int(found[found.lastindex]):
+        return False
+    cursor.at = found.end()
+    return True
 
 
 def check_tensor(cursor: Cursor, form: str, value_type: str) -> None:

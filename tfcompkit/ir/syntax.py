@@ -367,6 +367,8 @@ class Cursor:
 
     def constant(self, form: str) -> None:
         """Its type comes last, so its values are checked on a second look."""
+        if form == "dense" and literals.skip_usual(self):
+            return
         start = self.at
         self.bracketed("<")
         self.expect(":", "and the constant's type")
