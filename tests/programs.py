@@ -1,13 +1,16 @@
 """Programs that several tests use."""
 
 import random
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import tfcompkit as tk
 from tests.reference.hlo import generate as generate_hlo
 from tests.reference.mlir import generate
+from tfcompkit.formats.text import to_text
 from tfcompkit.ir import syntax
+from tfcompkit.ir.facts import Facts
 from tfcompkit.ir.hlo import text as hlo_text
 
 CORPUS = Path(__file__).with_name("corpus") / "mlir"
@@ -74,6 +77,11 @@ def exchange(landmark="today"):
     x = b.parameter("f32[4]", name="x")
     b.send(x, channel=1, name="out")
     return b.build(b.add(x, b.recv("f32[4]", channel=2, name="back"), name="sum"))
+
+
+def plain_text(program):
+    """As TensorFlow or XLA would print it, with no landmarks or changed facts."""
+    return to_text(replace(program, _facts=Facts()))
 
 
 def names(ops):

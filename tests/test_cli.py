@@ -8,10 +8,9 @@ from xml.etree import ElementTree
 import pytest
 
 import tfcompkit as tk
-from tests.programs import CORPUS, GRAPHS, MODULES, exchange, stale_read, swap, training_step
+from tests.programs import CORPUS, GRAPHS, MODULES, exchange, plain_text, stale_read, swap, training_step
 from tfcompkit.cli import main
 from tfcompkit.course.lab import copy_notebooks
-from tfcompkit.formats.text import plain_text
 
 
 @pytest.fixture

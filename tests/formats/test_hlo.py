@@ -4,8 +4,7 @@ import re
 import pytest
 
 import tfcompkit as tk
-from tests.programs import MODULES, entry, exchange, names, random_module
-from tfcompkit.formats.text import plain_text
+from tests.programs import MODULES, entry, exchange, names, plain_text, random_module
 
 FILES = sorted([*MODULES.glob("real/*.hlo.gz"), *MODULES.glob("random/*.hlo")])
 

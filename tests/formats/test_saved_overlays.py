@@ -7,10 +7,10 @@ from contextlib import suppress
 import pytest
 
 import tfcompkit as tk
-from tests.programs import ODD, exchange, random_module, random_text, training_step
+from tests.programs import ODD, exchange, plain_text, random_module, random_text, training_step
 from tests.reference.graphdef import generate
 from tfcompkit.cli import main
-from tfcompkit.formats.text import plain_text, to_text
+from tfcompkit.formats.text import to_text
 from tfcompkit.ir.facts import LANDMARKS
 
 TF_ANALYSES = (tk.effects, tk.prune, tk.aliases, tk.consts, tk.diagnose, tk.races, tk.devices)

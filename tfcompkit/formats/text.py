@@ -1,10 +1,7 @@
 """A program's text, in whichever language it is in."""
 
-from dataclasses import replace
-
 from tfcompkit.formats.hlo import writer as hlo
 from tfcompkit.formats.mlir import writer as mlir
-from tfcompkit.ir.facts import Facts
 from tfcompkit.ir.program import Program
 
 
@@ -14,11 +11,6 @@ def language(program: Program) -> str:
 
 def to_text(program: Program) -> str:
     return hlo.to_hlo(program) if getattr(program, "dialect", "") == "hlo" else mlir.to_mlir(program)
-
-
-def plain_text(program: Program) -> str:
-    """Without landmarks and changed facts. `load(text, facts_from=program)` puts them back."""
-    return to_text(replace(program, _facts=Facts()))
 
 
 def listing(program: Program) -> list[mlir.Line]:
