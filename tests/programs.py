@@ -81,7 +81,7 @@ def exchange(landmark="today"):
 
 def plain_text(program):
     """As TensorFlow or XLA would print it, with no landmarks or changed facts."""
-    return to_text(replace(program, _facts=Facts()))
+    return to_text(replace(program, facts=Facts()))
 
 
 def names(ops):

@@ -10,7 +10,7 @@ import pytest
 
 import tfcompkit as tk
 
-FOLDERS = ["ir", "formats", "analysis", "passes", "runtime", "view", "course"]
+FOLDERS = ["ir", "formats", "explain", "systems", "view", "course"]
 
 
 @pytest.mark.parametrize("name", tk.__all__)
@@ -41,7 +41,7 @@ def test_a_folder_imports_only_from_those_above_it():
         for name in imported_by(file)
         if name.startswith("tfcompkit") and f"{name}.".split(".")[1] not in FOLDERS[: place + 1]
     }
-    assert against == {("ir/shown.py", "tfcompkit.view.picture")}
+    assert against == set()
 
 
 def test_a_small_analysis_loads_no_heavy_library():

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import tfcompkit as tk
-from tfcompkit.analysis.why import Hazard, Why, counted
+from tfcompkit.explain.why import Hazard, Why, counted
 from tfcompkit.formats import disk
 from tfcompkit.formats.text import language, to_text
 from tfcompkit.ir.errors import InputError
@@ -106,7 +106,7 @@ def verify(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[
 
 def dataflow(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     if faults := tk.verify(program).faults:
-        raise faults[0].op._error(f"{faults[0].message}. This module is invalid: see tfcompkit verify")
+        raise faults[0].op.error(f"{faults[0].message}. This module is invalid: see tfcompkit verify")
     result = tk.points_to(program) if options.buffers else tk.dataflow(program, ssa=options.ssa)
     data: dict[str, Any] = {"count": result.count, "warnings": warned(getattr(result, "warnings", []), options)}
     if one_or_two(options):

@@ -10,9 +10,9 @@ from tfcompkit import cli
 
 # Classes that no signature names, though a public attribute holds one.
 ALSO = {
-    "tfcompkit.passes.pipeline": ["Step"],
-    "tfcompkit.analysis.why": ["Step", "Hazard"],
-    "tfcompkit.analysis.stages": ["Stage"],
+    "tfcompkit.systems.bridge.pipeline": ["Step"],
+    "tfcompkit.explain.why": ["Step", "Hazard"],
+    "tfcompkit.explain.stages": ["Stage"],
 }
 
 

@@ -15,7 +15,7 @@ from tests.course.test_puzzles import counter, solution
 from tests.programs import training_step
 from tfcompkit.course.puzzles.trials import named
 from tfcompkit.formats.text import to_text
-from tfcompkit.runtime.values import digest
+from tfcompkit.systems.execution.values import digest
 
 RETYPINGS = [
     *[("AddV2", "Mul"), ("AssignAdd", "Assign"), ("AssignSub", "AssignAdd"), ("Relu", "Abs"), ("Neg", "Abs")],

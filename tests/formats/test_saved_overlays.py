@@ -217,7 +217,7 @@ def answers(program):
 def renamed(program, like):
     """An op with no name of its own is numbered afresh in each file, so give each the name of its counterpart."""
     for ours, theirs in zip(program.module.walk(), like.module.walk(), strict=True):
-        program._structure.lineage.rename(ours._identity, theirs.name)
+        program.structure.lineage.rename(ours.identity, theirs.name)
     return program
 
 

@@ -29,7 +29,7 @@ def test_two_branches_of_edits_do_not_mix():
 
 def test_an_attribute_edit_shares_the_structure():
     program = training_step()
-    assert program.with_attr("first", device_ordinal=1)._structure is program._structure
+    assert program.with_attr("first", device_ordinal=1).structure is program.structure
 
 
 def test_ways_to_point_at_an_op():

@@ -21,6 +21,9 @@ UPGRADES = {
     "tk.round_trip(twice)": ("tk.round_trip(twice, as_tensorflow=True)", "pass `as_tensorflow=True`"),
 }
 
+# The example of `source` prints the name of a file, which its docs say is no part of the interface.
+MOVED = {"tfcompkit/analysis/reach.py": "tfcompkit/systems/pruning/rule.py"}
+
 
 @pytest.fixture(autouse=True)
 def _elsewhere(tmp_path, monkeypatch):
@@ -29,6 +32,8 @@ def _elsewhere(tmp_path, monkeypatch):
 
 def upgraded(code):
     for old, (new, _) in UPGRADES.items():
+        code = code.replace(old, new)
+    for old, new in MOVED.items():
         code = code.replace(old, new)
     return code
 

@@ -33,7 +33,7 @@ class Notebook:
 
 
 def state(program):
-    return to_text(program), [(op.name, op.facts) for op in program.ops], dict(program._facts.landmarks)
+    return to_text(program), [(op.name, op.facts) for op in program.ops], dict(program.facts.landmarks)
 
 
 def fiddle(notebook, chance):
@@ -146,7 +146,7 @@ def test_a_damaged_record_opens_the_program_as_it_is_and_is_not_overwritten(dama
 def test_weights_stay_out_of_the_editor_the_notebook_and_the_code():
     notebook = Notebook()
     start = with_weights(100_000)
-    start._cache["recipe"] = "start"
+    start.cache["recipe"] = "start"
     bench = notebook.run(start)
     text = notebook.ask("text")["answer"]
     edited = text.replace("tf.Neg", "tf.Abs").replace("{value", "{_before = 1, value").replace('"weights"', '"w"')

@@ -68,7 +68,7 @@ def test_a_large_program_opens_folded_and_any_op_can_be_revealed():
     program = tk.load(generate.large("graph", 1500))
     assert len(groups(tk.draw(program), "item")) < 20
     op = program.find("ReadVariableOp")[-7]
-    revealed = scene.whole(program, {}, [op._index])
+    revealed = scene.whole(program, {}, [op.index])
     assert revealed.item_of(op).title == op.name
     assert len(revealed.items) <= scene.SCENE_LIMIT
     assert f"op:{op.name}" in keys(tk.draw(program, around=op), "selected")

@@ -8,20 +8,20 @@ from textwrap import dedent
 from tfcompkit.ir.errors import one_of
 
 KERNELS = {
-    "aliases": "analysis.aliases:trace_handles",
-    "break_up_islands": "passes.islands:Splitter.split",
-    "bridge": "passes.bridge.gates:bridge",
-    "consts": "analysis.const_walk:mark_needs",
-    "dataflow": "analysis.hlo.spread:spread",
-    "devices": "passes.devices:propagate",
-    "diagnose": "analysis.knowledge:worst",
-    "effects": "analysis.ordering:order_accesses",
-    "ordering": "analysis.reach:reach",
-    "prune": "analysis.reach:reach",
-    "races": "analysis.races:Finder.compare",
-    "rule": "analysis.own:Facts._solved",
-    "run": "runtime.hlo.network:Network.is_met",
-    "search": "runtime.search:Search._explore",
+    "aliases": "systems.effects.aliases:trace_handles",
+    "break_up_islands": "systems.bridge.islands:Splitter.split",
+    "bridge": "systems.bridge.gates:bridge",
+    "consts": "systems.constants.rule:mark_needs",
+    "dataflow": "systems.tokens.spread:spread",
+    "devices": "systems.devices.result:propagate",
+    "diagnose": "systems.jit.rule:worst",
+    "effects": "systems.effects.rule:order_accesses",
+    "ordering": "ir.traversal:reach",
+    "prune": "systems.pruning.rule:prune",
+    "races": "systems.execution.races:Finder.compare",
+    "rule": "systems.custom.rule:Facts._solved",
+    "run": "systems.execution.hlo.network:Network.is_met",
+    "search": "systems.execution.search:Search._explore",
 }
 
 
@@ -41,7 +41,7 @@ def source(analysis: object) -> Listing:
 
     >>> import tfcompkit as tk
     >>> tk.source(tk.prune).splitlines()[0]
-    '# tfcompkit/analysis/reach.py'
+    '# tfcompkit/systems/pruning/rule.py'
     """
     one_of(name := getattr(analysis, "__name__", analysis), KERNELS, "an analysis with a kernel")
     module, _, path = KERNELS[str(name)].partition(":")

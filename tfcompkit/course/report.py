@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from tfcompkit.analysis.consts import consts
-from tfcompkit.analysis.diagnosis import diagnose
-from tfcompkit.analysis.effects import effects
-from tfcompkit.analysis.hlo.dataflow import dataflow
-from tfcompkit.analysis.hlo.ordering import ordering
-from tfcompkit.analysis.hlo.verifier import verify
-from tfcompkit.analysis.races import races
 from tfcompkit.formats.files import as_program
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
-from tfcompkit.passes.devices import devices
-from tfcompkit.passes.prune import prune
-from tfcompkit.runtime.run import Run, run
+from tfcompkit.systems.constants.result import consts
+from tfcompkit.systems.devices.result import devices
+from tfcompkit.systems.effects.result import effects
+from tfcompkit.systems.execution.races import races
+from tfcompkit.systems.execution.run import Run, run
+from tfcompkit.systems.jit.result import diagnose
+from tfcompkit.systems.pruning.result import prune
+from tfcompkit.systems.tokens.dataflow import dataflow
+from tfcompkit.systems.tokens.ordering import ordering
+from tfcompkit.systems.tokens.verifier import verify
 from tfcompkit.view.svg import escaped
 
 SHOWN = 5  # findings of each analysis

@@ -94,12 +94,12 @@ def load(
 def _over_facts_of(program: Program, earlier: Program) -> Program:
     """Where both have a say, the program's own facts hold."""
     carried = with_facts_of(program, earlier)
-    facts = overlay.with_module_part(carried._facts, overlay.of_module(program))
+    facts = overlay.with_module_part(carried.facts, overlay.of_module(program))
     for op, changes in overlay.of_ops(program).items():
-        facts = facts.with_changes(int(program._structure.ops.id[op]), changes)
+        facts = facts.with_changes(int(program.structure.ops.id[op]), changes)
     if program.dialect == "hlo":
         facts = facts.with_landmark("tokens", program.landmark("tokens"))
-    return replace(carried, _facts=facts)
+    return replace(carried, facts=facts)
 
 
 def as_program(thing: Any) -> Program:
@@ -112,14 +112,14 @@ def group_of(modules: Sequence[Program]) -> Program:
     """Their texts one after another, so that a line's number counts on from the module before."""
     if not modules:
         raise InputError("this list is empty: expected an HLO module for each device")
-    names = " + ".join(module._file or "<built>" for module in modules)
+    names = " + ".join(module.file or "<built>" for module in modules)
     return load("".join(map(to_hlo, modules)), name=names, landmark=modules[0].landmark("tokens"))
 
 
 def note_recipe(program: Program, function: str, argument: str, options: Mapping[str, object]) -> None:
     """Remember the call that gave a program, for the workbench's "copy as code"."""
     given = "".join(f", {key}={value!r}" for key, value in options.items() if value is not None)
-    program._cache["recipe"] = f"tk.{function}({argument!r}{given})"
+    program.cache["recipe"] = f"tk.{function}({argument!r}{given})"
 
 
 @working("Loading")

@@ -14,8 +14,8 @@ from tfcompkit.ir.edits import P
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.facts import Facts
 from tfcompkit.ir.kernel import where
+from tfcompkit.ir.op_types import MODULE
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import MODULE
 from tfcompkit.ir.views import Op
 
 OVERLAY = "_tfcompkit_overlay"
@@ -45,14 +45,14 @@ def _plain(changes: Mapping[str, Any]) -> dict[str, Any]:
 
 def of_ops(program: Program) -> dict[int, dict[str, Any]]:
     """By row, the changes to single ops that are still in the program."""
-    rows = program._structure.row_of_id
-    changed = {int(rows[op_id]): _plain(changes) for op_id, changes in program._facts.by_op.items()}
+    rows = program.structure.row_of_id
+    changed = {int(rows[op_id]): _plain(changes) for op_id, changes in program.facts.by_op.items()}
     return {op: changed[op] for op in sorted(changed) if op >= 0 and changed[op]}
 
 
 def of_module(program: Program) -> dict[str, Any]:
     """All the rest."""
-    facts = program._facts
+    facts = program.facts
     parts = {
         "landmarks": dict(facts.landmarks),
         "kinds": {name: {"lone": kind.lone} for name, kind in facts.kinds.items()},
@@ -108,13 +108,13 @@ def with_texts(program: P, changes: Mapping[int, Mapping[str, str | None]]) -> P
     """Set the text of attributes, by row and key. None removes one."""
     if not changes:
         return program
-    lineage = program._structure.lineage
-    attributes = program._attributes.copy()
+    lineage = program.structure.lineage
+    attributes = program.attribute_sets.copy()
     for op, given in changes.items():
         old = lineage.attributes[attributes[op]]
         texts = {key: text for key, text in {**old.texts, **given}.items() if text is not None}
         attributes[op] = lineage.add_attributes(old._replace(texts=texts))
-    return replace(program, _attributes=attributes)
+    return replace(program, attribute_sets=attributes)
 
 
 def _quoted(data: Mapping[str, Any]) -> str:
@@ -126,7 +126,7 @@ def on_ops(program: Program) -> Program:
     """With the facts of single ops as attributes."""
     changes = {}
     for op, facts in of_ops(program).items():
-        key = f"tf.{ON_OP}" if program._structure.type_of(op) == MODULE else ON_OP
+        key = f"tf.{ON_OP}" if program.structure.type_of(op) == MODULE else ON_OP
         changes[op] = {key: _quoted(facts)}
     return with_texts(program, changes)
 
@@ -135,12 +135,12 @@ def embedded(program: Program) -> Program:
     """A TensorFlow program with its whole overlay as attributes, for a writer."""
     marked = on_ops(program)
     rest = of_module(program)
-    return with_texts(marked, {program.module._index: {ON_MODULE: _quoted(rest)}}) if rest else marked
+    return with_texts(marked, {program.module.index: {ON_MODULE: _quoted(rest)}}) if rest else marked
 
 
 def extracted(program: Program) -> Program:
     """The inverse of `embedded`. What the attributes say is laid over the facts that the program has."""
-    facts = program._facts
+    facts = program.facts
     removed: dict[int, dict[str, str | None]] = {}
     for key in (ON_MODULE, ON_OP, f"tf.{ON_OP}"):
         for op in (Op(program, row) for row in where(queries.has_attribute(program, key)).tolist()):
@@ -148,20 +148,20 @@ def extracted(program: Program) -> Program:
                 facts = _with_attribute(facts, op, key)
             except InputError as error:
                 raise _error_at(op, key, damaged(error.message)) from None
-            removed.setdefault(op._index, {})[key] = None
-    return replace(with_texts(program, removed), _facts=facts) if removed else program
+            removed.setdefault(op.index, {})[key] = None
+    return replace(with_texts(program, removed), facts=facts) if removed else program
 
 
 def _with_attribute(facts: Facts, op: Op, key: str) -> Facts:
-    saved = parsed(queries.attribute(op.program, op._index, key))
+    saved = parsed(queries.attribute(op.program, op.index, key))
     if key != ON_MODULE:
-        return with_changes(facts, op._identity, op.type, saved)
+        return with_changes(facts, op.identity, op.type, saved)
     if op.parent:
         raise InputError("they hold for a whole file: expected them on its outermost module, or // ----- between two")
     return with_module_part(facts, saved)
 
 
 def _error_at(op: Op, key: str, message: str) -> InputError:
-    error = op._error(f"{key}: {message}")
-    error.file = op.program._file
+    error = op.error(f"{key}: {message}")
+    error.file = op.program.file
     return error

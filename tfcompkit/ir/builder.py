@@ -11,8 +11,8 @@ from tfcompkit.ir import inference, registry, syntax
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.facts import Facts, op_table
 from tfcompkit.ir.lowering import Lowering, Node, Output, Scope
+from tfcompkit.ir.op_types import GRAPH, ISLAND
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import GRAPH, ISLAND
 from tfcompkit.ir.syntax import Raw
 from tfcompkit.ir.verify import verify
 

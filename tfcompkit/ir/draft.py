@@ -11,16 +11,8 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir.kernel import Ints, ints, spanned
-from tfcompkit.ir.structure import (
-    ISLAND,
-    ISLAND_NUMBER,
-    YIELD_NUMBER,
-    Attributes,
-    BlockColumns,
-    Lineage,
-    OpColumns,
-    Structure,
-)
+from tfcompkit.ir.op_types import ISLAND
+from tfcompkit.ir.structure import ISLAND_NUMBER, YIELD_NUMBER, Attributes, BlockColumns, Lineage, OpColumns, Structure
 
 # An op may be added together with an island that holds just it. Its row then has the island's results, and its
 # operands end in the island's. `waits` says how many those are, or is BARE. `finish` makes three rows of it.

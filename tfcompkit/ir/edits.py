@@ -13,17 +13,8 @@ from tfcompkit.ir import inference, lookup, queries, registry, syntax
 from tfcompkit.ir.draft import BARE, Draft
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import Flags, Ints, flattened, ints, row, where
-from tfcompkit.ir.structure import (
-    CONTROL_NUMBER,
-    FETCH,
-    FUNCTION,
-    GRAPH,
-    ISLAND,
-    MODULE,
-    RETURN,
-    SCAFFOLDING,
-    Structure,
-)
+from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SCAFFOLDING
+from tfcompkit.ir.structure import CONTROL_NUMBER, Structure
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.verify import verify
 from tfcompkit.ir.views import Op, Value, op_at
@@ -36,20 +27,20 @@ P = TypeVar("P", bound="Program")
 
 
 def draft_of(program: Program) -> Draft:
-    return Draft(program._structure.lineage, program._structure, program._attributes)
+    return Draft(program.structure.lineage, program.structure, program.attribute_sets)
 
 
 def finished(program: Program, draft: Draft, order: Sequence[int] | Ints | None = None) -> Program:
     structure, attributes = draft.finish(order)
-    return replace(program, _structure=structure, _attributes=attributes)
+    return replace(program, structure=structure, attribute_sets=attributes)
 
 
 def keeping(program: Program, kept: Flags) -> Program:
-    return replace(program, _structure=program._structure.take(where(kept)), _attributes=program._attributes[kept])
+    return replace(program, structure=program.structure.take(where(kept)), attribute_sets=program.attribute_sets[kept])
 
 
 def known_type(program: Program, name: str) -> str:
-    return registry.full_type(name, {*program._structure.lineage.op_types, *program._facts.by_type})
+    return registry.full_type(name, {*program.structure.lineage.op_types, *program.facts.by_type})
 
 
 def facts_target(program: Program, target: object) -> str | int:
@@ -60,28 +51,28 @@ def facts_target(program: Program, target: object) -> str | int:
         except InputError as error:
             if target not in program and "Did you mean" in error.message and "_" not in target:
                 raise
-    return program[target]._identity
+    return program[target].identity
 
 
 def with_facts(program: Program, target: str | int, changes: Mapping[str, Any]) -> Program:
-    structure = program._structure
+    structure = program.structure
     op_type = target if isinstance(target, str) else structure.type_of(structure.row_of_id[target])
-    return replace(program, _facts=registry.with_facts(program._facts, target, op_type, changes))
+    return replace(program, facts=registry.with_facts(program.facts, target, op_type, changes))
 
 
 def with_attributes(program: Program, op: int, changes: Mapping[str, Any]) -> Program:
-    lineage, op_type = program._structure.lineage, program._structure.type_of(op)
-    old = lineage.attributes[program._attributes[op]]
+    lineage, op_type = program.structure.lineage, program.structure.type_of(op)
+    old = lineage.attributes[program.attribute_sets[op]]
     registry.check_attributes(op_type, changes, also=old.texts)
     texts = {key: text for key, text in old.texts.items() if changes.get(key, text) is not None}
     texts |= {key: registry.attribute_text(op_type, key, value) for key, value in changes.items() if value is not None}
     for key, value in changes.items():
         if type(value) is int and old.texts.get(key, "").endswith(" : i32") and abs(value) < 2**31:
             texts[key] = f"{value} : i32"
-    attributes = program._attributes.copy()
+    attributes = program.attribute_sets.copy()
     attributes[op] = lineage.add_attributes(old._replace(texts=texts, properties=old.properties.intersection(texts)))
-    edited = replace(program, _attributes=attributes)
-    names_a_symbol = op_type in (FUNCTION, MODULE) or len(row(queries.callees(program), op))
+    edited = replace(program, attribute_sets=attributes)
+    names_a_symbol = op_type in (FUNCTION, MODULE) or len(row(program.graph.callees, op))
     return verify(edited) if names_a_symbol else edited
 
 
@@ -109,7 +100,7 @@ def in_graph(structure: Structure, op: int) -> bool:
 
 
 def _graph_node(program: Program, op: int) -> int:
-    structure, node = program._structure, op
+    structure, node = program.structure, op
     while node >= 0 and structure.type_of(structure.parent[node]) != GRAPH:
         node = int(structure.parent[node])
     if node < 0:
@@ -119,9 +110,9 @@ def _graph_node(program: Program, op: int) -> int:
 
 def without(program: Program, ops: list[int]) -> Program:
     for op in ops:
-        if program._structure.type_of(op) in set(SCAFFOLDING) - {FUNCTION, ISLAND}:
+        if program.structure.type_of(op) in set(SCAFFOLDING) - {FUNCTION, ISLAND}:
             raise InputError(f"{Op(program, op).name} cannot be removed: the op around it needs it")
-    structure, draft = program._structure, draft_of(program)
+    structure, draft = program.structure, draft_of(program)
     kept = np.ones(len(structure), bool)
     for node in map(structure.node, ops):
         kept[structure.first[node] : node + 1] = False
@@ -147,7 +138,7 @@ def without(program: Program, ops: list[int]) -> Program:
 def with_op(
     program: Program, name_of_type: str, operands: Sequence[object], name: str, near: object, given: dict[str, Any]
 ) -> Program:
-    structure, draft, op_type = program._structure, draft_of(program), known_type(program, name_of_type)
+    structure, draft, op_type = program.structure, draft_of(program), known_type(program, name_of_type)
     if not name or "@" in name or name in {structure.lineage.names[op_id] for op_id in structure.ops.id.tolist()}:
         raise InputError(f"{name!r} cannot name the new op: expected a name that no op of this program has, without @")
     block = _block_for(program, near)
@@ -172,14 +163,14 @@ def with_op(
         waits = BARE if op_type.startswith("tf_executor.") else 0
         draft.op(op_type, block, values, draft.typed_values([*types, CONTROL]), attributes, location, waits=waits)
     edited = verify(finished(program, draft, np.insert(structure.rows, end, range(len(structure), draft.size))))
-    structure.lineage.rename(Op(edited, end)._identity, name)
+    structure.lineage.rename(Op(edited, end).identity, name)
     return edited
 
 
 def _block_for(program: Program, near: object) -> int:
     """The block of this op's node, or a function's body; where that is one graph, the graph's block."""
-    structure = program._structure
-    op = queries.entry_function(program) if near is None else lookup.op_row(program, near)
+    structure = program.structure
+    op = program.graph.entry if near is None else lookup.op_row(program, near)
     if op < 0:
         raise InputError("this program has no function to add an op to")
     if structure.type_of(op) != FUNCTION:
@@ -194,7 +185,7 @@ def _block_for(program: Program, near: object) -> int:
 
 
 def with_operands(program: Program, op: int, operands: Sequence[object]) -> Program:
-    structure, draft = program._structure, draft_of(program)
+    structure, draft = program.structure, draft_of(program)
     values = [seen_from(structure, lookup.value_number(program, operand, op), op) for operand in operands]
     controls = [value for value in row(structure.operands, op).tolist() if _is_control(structure, value)]
     arguments = inference.input_arguments(structure.type_of(op), len(values))
@@ -206,7 +197,7 @@ def with_operands(program: Program, op: int, operands: Sequence[object]) -> Prog
 
 
 def with_control_edge(program: Program, before: int, after: int, present: bool) -> Program:
-    structure, draft = program._structure, draft_of(program)
+    structure, draft = program.structure, draft_of(program)
     source, target = _graph_node(program, before), _graph_node(program, after)
     results, operands = row(structure.results, source).tolist(), row(structure.operands, target).tolist()
     names = Op(program, before).name, Op(program, after).name
@@ -220,7 +211,7 @@ def with_control_edge(program: Program, before: int, after: int, present: bool) 
 
 def in_order(program: P, user: int) -> P:
     """Move ops down, as little as need be, until those that `user` now depends on come before it."""
-    structure = program._structure
+    structure = program.structure
     late = [int(op) for op in structure.definer[row(structure.operands, user)] if op >= user]
     block = int(structure.ops.block[late[0]]) if late else -1
     if not late or not structure.holds(structure.owner[block], user):
@@ -250,19 +241,19 @@ def in_order(program: P, user: int) -> P:
     rows[structure.first[nodes[0]] : nodes[-1] + 1] = np.concatenate(
         [structure.rows[structure.first[n] : n + 1] for n in order]
     )
-    return replace(program, _structure=structure.take(rows), _attributes=program._attributes[rows])
+    return replace(program, structure=structure.take(rows), attribute_sets=program.attribute_sets[rows])
 
 
 def returned_ops(program: Program) -> set[int]:
     """The ops that a function's return, or a graph's fetch, names directly."""
-    structure = program._structure
+    structure = program.structure
     values, _ = flattened(structure.operands, where(structure.is_a(FETCH, RETURN)))
     ops = structure.definer[values]
     return set(structure.wrapped[ops[ops >= 0]].tolist())
 
 
 def with_fetch(program: Program, op: int, fetched: bool) -> Program:
-    structure, draft, name = program._structure, draft_of(program), Op(program, op).name
+    structure, draft, name = program.structure, draft_of(program), Op(program, op).name
     node, function = structure.node(op), int(structure.function[op])
     holder, results = int(structure.parent[node]), row(structure.results, node).tolist()
     is_graph = structure.type_of(holder) == GRAPH
@@ -284,7 +275,7 @@ def with_fetch(program: Program, op: int, fetched: bool) -> Program:
     types, texts = [draft.type_of(value) for value in data], queries.attribute_texts(program, function)
     inputs, outputs = queries.signature(program, function)
     if data != old[: len(outputs)]:
-        if function in queries.callees(program).items:
+        if function in program.graph.callees.items:
             raise InputError(
                 f"that would change the results of {Op(program, function).name}, which its callers rely on"
             )
@@ -296,6 +287,6 @@ def with_fetch(program: Program, op: int, fetched: bool) -> Program:
             notes = syntax.item_texts(texts["res_attrs"], structure.lineage.aliases)
             notes = [notes[place] for place in places if place < len(notes)]
             texts["res_attrs"] = f"[{', '.join(notes + ['{}'] * (len(types) - len(notes)))}]"
-        attributes = structure.lineage.attributes[program._attributes[function]]
+        attributes = structure.lineage.attributes[program.attribute_sets[function]]
         draft.set_attributes(function, structure.lineage.add_attributes(attributes._replace(texts=texts)))
     return verify(finished(program, draft, ints(structure.rows)))

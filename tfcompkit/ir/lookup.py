@@ -10,7 +10,7 @@ import numpy as np
 
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.kernel import row, where
-from tfcompkit.ir.structure import FUNCTION, SCAFFOLDING
+from tfcompkit.ir.op_types import FUNCTION, SCAFFOLDING
 from tfcompkit.ir.views import Op, Value, View
 
 if TYPE_CHECKING:
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 
 def op_row(program: Program, reference: object) -> int:
-    structure = program._structure
+    structure = program.structure
     lineage = structure.lineage
     if isinstance(reference, str):
         return _named_row(program, program._usual_name(reference))
     if isinstance(reference, Value) and reference.op:
         reference = reference.op
-    if isinstance(reference, Op) and reference._structure.lineage is lineage:
-        op_id = reference._identity
+    if isinstance(reference, Op) and reference.structure.lineage is lineage:
+        op_id = reference.identity
     elif isinstance(reference, Hashable) and reference in lineage.built_ops:
         op_id = lineage.built_ops[reference]
     else:
@@ -37,7 +37,7 @@ def op_row(program: Program, reference: object) -> int:
 
 
 def _named_row(program: Program, name: str) -> int:
-    structure = program._structure
+    structure = program.structure
     names, source = structure.lineage.names, structure.lineage.source
     op_id = names.numbers.get(name, len(structure.row_of_id))
     if op_id < len(structure.row_of_id) and structure.row_of_id[op_id] >= 0 and names[op_id] == name:
@@ -69,17 +69,17 @@ def _named_row(program: Program, name: str) -> int:
 
 def value_number(program: Program, reference: object, near: int = -1) -> int:
     """An op stands for its first result, and "name:2" for its third. Arguments of `near`'s function come first."""
-    structure = program._structure
+    structure = program.structure
     built = structure.lineage.built_values.get(reference, -1) if isinstance(reference, Hashable) else -1
-    if isinstance(reference, View) and reference._structure.lineage is not structure.lineage:
+    if isinstance(reference, View) and reference.structure.lineage is not structure.lineage:
         raise InputError(f"{reference!r} belongs to another program")
     if isinstance(reference, Value) and reference.op:  # two versions may each have given its number to a new value
         results = Op(program, op_row(program, reference)).results[reference.position :]
         if not results:
             raise InputError(f"{reference!r} is not in this version of the program")
-        return results[0]._index
+        return results[0].index
     if isinstance(reference, Value) or built >= 0:
-        value = reference._index if isinstance(reference, Value) else built
+        value = reference.index if isinstance(reference, Value) else built
         if value >= len(structure.home) or structure.home[value] < 0:
             raise InputError(f"{reference!r} is not in this version of the program")
         return value
@@ -98,17 +98,17 @@ def value_number(program: Program, reference: object, near: int = -1) -> int:
     op = Op(program, op_row(program, reference))
     if position >= len(op.results):
         raise InputError(f"{op.name} has {len(op.results)} results: expected an op with a result {position}")
-    return op.results[position]._index
+    return op.results[position].index
 
 
 def node_number(program: Program, reference: object, near: int = -1) -> int:
     """For an op or an argument: the inverse of `thing_at`. A name means an argument of the function `near` first."""
-    structure, failure = program._structure, None
+    structure, failure = program.structure, None
     if isinstance(reference, str) and near >= 0 and (body := structure.body(near)) >= 0:
         arguments = [Value(program, value) for value in row(structure.arguments, body).tolist()]
         for argument in arguments:
-            if reference in (argument.name, argument.node, structure.value_name[argument._index]):
-                return len(structure) + argument._index
+            if reference in (argument.name, argument.node, structure.value_name[argument.index]):
+                return len(structure) + argument.index
         if reference not in program and (hint := did_you_mean(reference, (argument.name for argument in arguments))):
             failure = InputError(f"no op or argument is called {reference!r}.{hint}")
     try:

@@ -9,7 +9,8 @@ from tfcompkit.ir import inference, syntax
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import Ints
-from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, YIELD, Lineage, Structure
+from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, YIELD
+from tfcompkit.ir.structure import Lineage, Structure
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.verify import REGIONS
 

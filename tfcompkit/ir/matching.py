@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from tfcompkit.ir.kernel import Ints, filled, where
+from tfcompkit.ir.op_types import ISLAND, SCAFFOLDING, YIELD
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import ISLAND, SCAFFOLDING, YIELD
 
 ALIGN_UP_TO = 4_000  # aligning takes quadratic time; past this many differing ops, equal names must do
 
@@ -18,7 +18,7 @@ def matching(before: Program, after: Program) -> Ints:
     Versions of one program share op ids. Other programs are aligned like two texts, by each op's type and node name.
     Of those that are left, two of the same name are one op.
     """
-    old, new = before._structure, after._structure
+    old, new = before.structure, after.structure
     related = old.lineage is new.lineage
     rows = np.append(new.row_of_id, filled(old.lineage.op_count))[old.ops.id] if related else _aligned(before, after)
     taken = np.zeros(len(new) + 1, bool)
@@ -32,7 +32,7 @@ def matching(before: Program, after: Program) -> Ints:
 
 def _names(program: Program, ops: Ints) -> list[tuple[str, bool]]:
     """With whether each is scaffolding, which is never taken for an op that does work."""
-    structure = program._structure
+    structure = program.structure
     names = [structure.lineage.names[op_id] for op_id in structure.ops.id[ops].tolist()]
     return list(zip(names, structure.is_a(*SCAFFOLDING)[ops].tolist()))
 
@@ -51,27 +51,27 @@ def _aligned(before: Program, after: Program) -> Ints:
         runs += [
             (a + start, b + start, size) for a, b, size in SequenceMatcher(None, *middles, False).get_matching_blocks()
         ]
-    rows = filled(len(before._structure))
+    rows = filled(len(before.structure))
     for a, b, size in runs:
         rows[these[a : a + size]] = those[b : b + size]
     return rows
 
 
 def _keys(program: Program) -> tuple[Ints, list[tuple[str, str]]]:
-    structure = program._structure
+    structure = program.structure
     alone = structure.wrapped != structure.rows
     rows = where(~(alone & structure.is_a(ISLAND)) & ~(alone[structure.parent] & structure.is_a(YIELD)))
     columns = zip(
-        structure.ops.type[rows].tolist(), program._attributes[rows].tolist(), structure.ops.location[rows].tolist()
+        structure.ops.type[rows].tolist(), program.attribute_sets[rows].tolist(), structure.ops.location[rows].tolist()
     )
     return rows, [(structure.lineage.op_types[op[0]], structure.lineage.wanted_name(*op)) for op in columns]
 
 
 def with_facts_of(program: Program, other: Program) -> Program:
     """Carry over another program's landmarks and overlays; those on single ops go to their counterparts."""
-    by_op, old, new = {}, other._structure, program._structure
-    rows = matching(other, program) if other._facts.by_op else filled(0)
-    for op_id, changes in other._facts.by_op.items():
+    by_op, old, new = {}, other.structure, program.structure
+    rows = matching(other, program) if other.facts.by_op else filled(0)
+    for op_id, changes in other.facts.by_op.items():
         if (op := old.row_of_id[op_id]) >= 0 and rows[op] >= 0:
             by_op[int(new.ops.id[rows[op]])] = changes
-    return replace(program, _facts=replace(other._facts, by_op=by_op))
+    return replace(program, facts=replace(other.facts, by_op=by_op))

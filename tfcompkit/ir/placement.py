@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tfcompkit.ir import edits, lookup, queries, syntax
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.kernel import row, where
-from tfcompkit.ir.structure import FUNCTION, SINK, SOURCE
+from tfcompkit.ir.op_types import FUNCTION, SINK, SOURCE
 from tfcompkit.ir.views import Value
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def short_name(device: str) -> str:
 
 def argument_devices(program: Program) -> dict[int, str]:
     """By value, for the arguments that have one."""
-    structure, found = program._structure, dict[int, str]()
+    structure, found = program.structure, dict[int, str]()
     numbers, texts = queries.attribute_numbers(program, functions := where(structure.is_a(FUNCTION)), "arg_attrs")
     for function, number in zip(functions.tolist(), numbers.tolist()):
         if number >= 0 and re.search("tf.device|#", texts[number]) and (body := structure.body(function)) >= 0:
@@ -55,8 +55,8 @@ def argument_devices(program: Program) -> dict[int, str]:
 
 def with_notes(program: Program, function: int, key: str, devices: Mapping[int, str | None]) -> int:
     """The function's attributes with these devices, by place, in its "arg_attrs" or "res_attrs"."""
-    lineage = program._structure.lineage
-    old = lineage.attributes[program._attributes[function]]
+    lineage = program.structure.lineage
+    old = lineage.attributes[program.attribute_sets[function]]
     notes = syntax.item_texts(old.texts.get(key, "[]"), lineage.aliases)
     notes += ["{}"] * (len(queries.signature(program, function)[key == "res_attrs"]) - len(notes))
     for place, device in devices.items():
@@ -70,15 +70,15 @@ def with_notes(program: Program, function: int, key: str, devices: Mapping[int, 
 def with_device(program: Program, target: object, device: str | None) -> Program:
     if not isinstance(device, str | None):
         raise InputError(f"{device!r} is not a device: expected a name such as '/device:TPU:0', or None")
-    structure, node = program._structure, lookup.node_number(program, target, queries.entry_function(program))
+    structure, node = program.structure, lookup.node_number(program, target, program.graph.entry)
     if node >= len(structure):
         argument = Value(program, node - len(structure))
-        block = int(structure.home[argument._index])
+        block = int(structure.home[argument.index])
         if structure.type_of(function := int(structure.owner[block])) != FUNCTION or structure.body(function) != block:
             raise InputError(f"{argument} cannot have a device: expected an op, or an argument of a function")
-        attributes = program._attributes.copy()
+        attributes = program.attribute_sets.copy()
         attributes[function] = with_notes(program, function, "arg_attrs", {argument.position: device})
-        return replace(program, _attributes=attributes)
+        return replace(program, attribute_sets=attributes)
     halves = [node]
     if structure.type_of(node) == SINK:
         halves.append(int(structure.definer[row(structure.operands, node)[0]]))

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from tfcompkit.ir import edits, lookup, placement, queries, registry
 from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.facts import LANDMARKS, Facts
+from tfcompkit.ir.graph import Graph
 from tfcompkit.ir.kernel import Ints, Ragged, where
-from tfcompkit.ir.shown import Shown
-from tfcompkit.ir.structure import FUNCTION, SCAFFOLDING, Structure
+from tfcompkit.ir.op_types import FUNCTION, SCAFFOLDING
+from tfcompkit.ir.structure import Structure
 from tfcompkit.ir.views import Op, Value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Program(Shown):
+class Program:
     """A module of TensorFlow functions, from `load` or a `Builder`. Every edit returns a new program.
 
     Wherever an op is asked for, give an `Op` of any version of the program, a node from its builder, the op's name,
@@ -30,39 +32,50 @@ class Program(Shown):
     (0, 7)
     """
 
-    _structure: Structure
-    _attributes: Ints  # per op, a number in the lineage's list of attribute sets
-    _facts: Facts = field(default_factory=Facts)
-    _cache: dict[object, Any] = field(default_factory=dict, init=False)
+    structure: Structure
+    attribute_sets: Ints  # per op, a number in the lineage's list of attribute sets
+    facts: Facts = field(default_factory=Facts)
+    cache: dict[object, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Its nodes and edges as arrays, for kernels."""
+        return Graph(self)
 
     @property
     def ops(self) -> list[Op]:
         """The ops that do work, in order: all but modules, functions, graphs, islands and their terminators."""
-        return [Op(self, op) for op in where(~self._structure.is_a(*SCAFFOLDING)).tolist()]
+        return [Op(self, op) for op in self.graph.nodes.tolist()]
 
     @property
     def functions(self) -> list[Op]:
-        return [Op(self, op) for op in where(self._structure.is_a(FUNCTION)).tolist()]
+        return [Op(self, op) for op in where(self.structure.is_a(FUNCTION)).tolist()]
 
     @property
     def module(self) -> Op:
         """The op that holds all others."""
-        return Op(self, len(self._structure) - 1)
+        return Op(self, len(self.structure) - 1)
 
     @property
     def dialect(self) -> str:
         """Either "tf" or "hlo"."""
-        return self._structure.lineage.dialect
+        return self.structure.lineage.dialect
 
     def _usual_name(self, name: str) -> str:
         return name
 
-    def _find_callees(self) -> Ragged:
+    def find_callees(self) -> Ragged:
+        """Work out `graph.callees`, which each dialect names in its own way.
+
+        >>> import tfcompkit as tk
+        >>> len(tk.example("mlp_adam.flat").find_callees().items)
+        0
+        """
         return queries.callees_by_symbol(self)
 
     @property
-    def _file(self) -> str | None:
-        source = self._structure.lineage.source
+    def file(self) -> str | None:
+        source = self.structure.lineage.source
         return source.name if source else None
 
     def __getitem__(self, op: object) -> Op:
@@ -97,7 +110,7 @@ class Program(Shown):
         >>> program.find("Abs")
         [b]
         """
-        return [Op(self, op) for op in where(self._structure.is_a(edits.known_type(self, op_type))).tolist()]
+        return [Op(self, op) for op in where(self.structure.is_a(edits.known_type(self, op_type))).tolist()]
 
     def landmark(self, name: str) -> str:
         """Where this program stands: "before" or "after" the landmark change, or "today".
@@ -109,7 +122,7 @@ class Program(Shown):
         'today'
         """
         one_of(name, LANDMARKS, "a landmark")
-        return self._facts.when(name)
+        return self.facts.when(name)
 
     def with_landmark(self, name: str, when: str) -> Program:
         """Judge the program as TensorFlow did just "before" or just "after" a landmark change, or does "today".
@@ -124,7 +137,7 @@ class Program(Shown):
         >>> tk.effects(model.with_landmark("effects", "before")).edges
         []
         """
-        return replace(self, _facts=self._facts.with_landmark(name, when))
+        return replace(self, facts=self.facts.with_landmark(name, when))
 
     def with_facts(self, target: object, /, **facts: Any) -> Program:
         """Change what one op declares, or all ops of a type if `target` is a type's name.
@@ -163,7 +176,7 @@ class Program(Shown):
         >>> logging.with_facts("a", effects=["write Log"]).with_facts("b", effects=["read Log"])["b"].facts.effects
         ('read Log',)
         """
-        return replace(self, _facts=self._facts.with_kind(name, lone))
+        return replace(self, facts=self.facts.with_kind(name, lone))
 
     def with_attr(self, op: object, /, **attributes: Any) -> Program:
         """Set attributes of one op. None removes one.
@@ -256,10 +269,10 @@ class Program(Shown):
         return edits.with_fetch(self, lookup.op_row(self, op), fetched)
 
     def __repr__(self) -> str:
-        count, functions = int((~self._structure.is_a(*SCAFFOLDING)).sum()), self.functions
+        count, functions = int((~self.structure.is_a(*SCAFFOLDING)).sum()), self.functions
         names = " and ".join(map(repr, functions)) if len(functions) < 3 else f"{len(functions):,} functions"
         dates = "".join(
             f", {name}: {when}" if when == "naive" else f", {when} the {name} change"
-            for name, when in self._facts.landmarks.items()
+            for name, when in self.facts.landmarks.items()
         )
         return f"Program: {count:,} op{'s' * (count != 1)} in {names or 'no function'}{dates}"

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.facts import OpFacts
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, ints, spanned, where
-from tfcompkit.ir.structure import FUNCTION, MODULE
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, ints, where
+from tfcompkit.ir.op_types import FUNCTION, MODULE
 
 if TYPE_CHECKING:
     from tfcompkit.ir.program import Program
@@ -40,16 +40,16 @@ def per_program(compute: Callable[[Program], T]) -> Callable[[Program], T]:
 
     @wraps(compute)
     def cached(program: Program) -> T:
-        if compute not in program._cache:
-            program._cache[compute] = compute(program)
-        return program._cache[compute]
+        if compute not in program.cache:
+            program.cache[compute] = compute(program)
+        return program.cache[compute]
 
     return cached
 
 
 def checked(program: Program, dialect: str | None = "tf") -> Program:
     """Refuse what is often given in a program's place, and a program of the other dialect."""
-    if not hasattr(program, "_cache"):
+    if not hasattr(program, "cache"):
         remedies = {"build": "call its build()", "program": "take its .program"}
         remedy = next(
             (
@@ -62,53 +62,53 @@ def checked(program: Program, dialect: str | None = "tf") -> Program:
         remedy = remedy or "tfcompkit.load gives one for a file, a text or a function of TensorFlow's"
         raise InputError(f"expected a Program, but this is a {type(program).__name__}: {remedy}")
     if dialect not in (None, program.dialect):
-        raise InputError(OTHER_DIALECT[program.dialect], program._file)
+        raise InputError(OTHER_DIALECT[program.dialect], program.file)
     return program
 
 
 def resolved_text(program: Program, op: int, key: str) -> str:
     """Text in which to search an attribute cheaply: its own, and if it uses any alias, that of all."""
-    lineage = program._structure.lineage
-    text = lineage.attributes[program._attributes[op]].texts.get(key, "")
+    lineage = program.structure.lineage
+    text = lineage.attributes[program.attribute_sets[op]].texts.get(key, "")
     return text + "".join(lineage.aliases.values()) if lineage.aliases and re.search(r"#\w+(?![\w.])", text) else text
 
 
 def attribute_texts(program: Program, op: int) -> dict[str, str]:
-    return dict(program._structure.lineage.attributes[program._attributes[op]].texts)
+    return dict(program.structure.lineage.attributes[program.attribute_sets[op]].texts)
 
 
 def attribute(program: Program, op: int, key: str, default: Any = None) -> Any:
-    lineage = program._structure.lineage
-    text = lineage.attributes[program._attributes[op]].texts.get(key)
+    lineage = program.structure.lineage
+    text = lineage.attributes[program.attribute_sets[op]].texts.get(key)
     return default if text is None else lineage.decode(text)
 
 
 def attribute_numbers(program: Program, ops: Ints, key: str) -> tuple[Ints, list[str]]:
     """One attribute of many ops, as places in a list of its distinct texts; -1 where an op lacks it."""
-    lineage = program._structure.lineage
+    lineage = program.structure.lineage
     index = lineage.indexed()[key]
-    return index.column(len(lineage.attributes)).take(program._attributes.take(ops)), index.texts
+    return index.column(len(lineage.attributes)).take(program.attribute_sets.take(ops)), index.texts
 
 
 def has_attribute(program: Program, key: str) -> Flags:
-    lineage = program._structure.lineage
+    lineage = program.structure.lineage
     if not (index := lineage.indexed()[key]).texts:
-        return np.zeros(len(program._attributes), bool)
-    return (index.column(len(lineage.attributes)) >= 0).take(program._attributes)
+        return np.zeros(len(program.attribute_sets), bool)
+    return (index.column(len(lineage.attributes)) >= 0).take(program.attribute_sets)
 
 
 def attribute_column(program: Program, ops: Ints, key: str, default: Any = None) -> list[Any]:
     """One attribute of many ops, decoding each distinct text once."""
-    (numbers, texts), lineage = attribute_numbers(program, ops, key), program._structure.lineage
+    (numbers, texts), lineage = attribute_numbers(program, ops, key), program.structure.lineage
     values = {n: default if n < 0 else lineage.decode(texts[n]) for n in np.unique(numbers).tolist()}
     return [*map(values.__getitem__, numbers.tolist())]
 
 
 def attribute_is(program: Program, key: str, value: bool) -> Flags:
-    lineage = program._structure.lineage
+    lineage = program.structure.lineage
     index = lineage.indexed()[key]
     fits = np.array([*(lineage.decode(text) is value for text in index.texts), False])
-    return _spread(fits.take(index.column(len(lineage.attributes))), program._attributes)
+    return _spread(fits.take(index.column(len(lineage.attributes))), program.attribute_sets)
 
 
 def _spread(flags: Flags, numbers: NDArray[Any]) -> Flags:
@@ -118,7 +118,7 @@ def _spread(flags: Flags, numbers: NDArray[Any]) -> Flags:
 @per_program
 def facts_column(program: Program) -> tuple[list[OpFacts], NDArray[np.intp]]:
     """The distinct facts in a program, and for each op the number of its own."""
-    structure, facts = program._structure, program._facts
+    structure, facts = program.structure, program.facts
     distinct, numbers = (
         [facts.of(op_type) for op_type in structure.lineage.op_types],
         structure.ops.type.astype(np.intp),
@@ -136,7 +136,7 @@ def facts_mask(program: Program, test: Callable[[OpFacts], object]) -> Flags:
 
 
 def module_of(program: Program, op: int) -> int:
-    structure = program._structure
+    structure = program.structure
     while structure.type_of(op) != MODULE:
         op = int(structure.function[structure.parent[op]])
     return op
@@ -145,7 +145,7 @@ def module_of(program: Program, op: int) -> int:
 @per_program
 def symbols(program: Program) -> dict[tuple[int, str], int]:
     """The row of each symbol, by its module's row and its name."""
-    structure = program._structure
+    structure = program.structure
     members = np.sort(flattened(structure.children, where(structure.is_a(MODULE)))[0])
     names = attribute_column(program, members, "sym_name")
     found = zip(structure.parent[members].tolist(), names, members.tolist())
@@ -154,8 +154,8 @@ def symbols(program: Program) -> dict[tuple[int, str], int]:
 
 def function_references(program: Program, op: int) -> list[str]:
     """The symbols by which an op names its functions; "" where one is missing or is no symbol."""
-    op_type = program._structure.type_of(op)
-    callee = program._facts.of(op_type).callee
+    op_type = program.structure.type_of(op)
+    callee = program.facts.of(op_type).callee
     references = []
     for key in (callee,) if callee else FUNCTION_ATTRIBUTES.get(op_type, ()):
         value = attribute(program, op, key, [] if key == "function_list" else None)
@@ -163,19 +163,13 @@ def function_references(program: Program, op: int) -> list[str]:
     return [str(found) if isinstance(found, syntax.Raw) and found[0] == "@" else "" for found in references]
 
 
-@per_program
-def callees(program: Program) -> Ragged:
-    """Per op: the rows of the functions that it runs (a loop's body, then its condition), or -1 for a missing one."""
-    return program._find_callees()
-
-
 def callees_by_symbol(program: Program) -> Ragged:
-    structure, (distinct, numbers) = program._structure, facts_column(program)
+    structure, (distinct, numbers) = program.structure, facts_column(program)
     ops = where(facts_mask(program, lambda facts: facts.callee) | structure.is_a(*FUNCTION_ATTRIBUTES))
     table, sets = symbols(program) if len(ops) else {}, structure.lineage.attributes
     is_function, modules = structure.is_a(FUNCTION), where(structure.is_a(MODULE)).tolist()
     lo, hi, items, bounds = filled(len(structure), 0), filled(len(structure), 0), list[int](), [0]
-    for op, number, attributes in zip(ops.tolist(), numbers[ops].tolist(), program._attributes[ops].tolist()):
+    for op, number, attributes in zip(ops.tolist(), numbers[ops].tolist(), program.attribute_sets[ops].tolist()):
         module = modules[0] if len(modules) == 1 else module_of(program, op)
         if usual := PLAIN_SYMBOL.fullmatch(sets[attributes].texts.get(distinct[number].callee or "", "")):
             paths = [[usual[1]]]
@@ -191,61 +185,15 @@ def callees_by_symbol(program: Program) -> Ragged:
     return Ragged(lo, hi, ints(items))
 
 
-@per_program
-def calls(program: Program) -> tuple[Ints, Ints]:
-    """The items of `callees`, and beside each the op that runs it."""
-    called = callees(program)
-    return flattened(called, where(called.hi > called.lo))
-
-
-@per_program
-def function_order(program: Program) -> Ints:
-    """The rows of all functions, each after those that it runs (recursion aside)."""
-    structure, (called, callers) = program._structure, calls(program)
-    runs: dict[int, list[int]] = {function: [] for function in where(structure.is_a(FUNCTION)).tolist()}
-    for function, callee in zip(structure.function[callers].tolist(), called.tolist()):
-        runs.get(function, []).append(callee)
-    order, seen = [], {-1}
-    stack = [(-1, iter(runs))]
-    while stack:
-        for callee in stack[-1][1]:
-            if callee not in seen:
-                seen.add(callee)
-                stack.append((callee, iter(runs[callee])))
-                break
-        else:
-            order.append(stack.pop()[0])
-    return ints(order[:-1])
-
-
-@per_program
-def callees_first(program: Program) -> Ints:
-    """The same, with each function's contents before it."""
-    functions = function_order(program)
-    firsts = program._structure.first[functions]
-    return spanned(firsts, functions + 1 - firsts)
-
-
-@per_program
-def entry_function(program: Program) -> int:
-    """The first public function with a body that nothing calls, or the nearest to that. -1 if none has a body."""
-    structure = program._structure
-    if program.dialect == "hlo":
-        return int(attribute_is(program, "_entry", True).argmax())
-    functions = where(structure.is_a(FUNCTION) & (structure.op_blocks.hi > structure.op_blocks.lo))
-    private = np.array([text == "private" for text in attribute_column(program, functions, "sym_visibility")], bool)
-    return int(functions[np.argmin(2 * np.isin(functions, callees(program).items) + private)]) if len(functions) else -1
-
-
 def argument_attributes(program: Program, function: int, key: str = "arg_attrs") -> list[dict[str, Any]]:
-    if (function, key) not in program._cache:  # each argument's name is looked up here
+    if (function, key) not in program.cache:  # each argument's name is looked up here
         found = listed if isinstance(listed := attribute(program, function, key), list) else []
-        program._cache[function, key] = [entry if isinstance(entry, dict) else {} for entry in found]
-    return program._cache[function, key]
+        program.cache[function, key] = [entry if isinstance(entry, dict) else {} for entry in found]
+    return program.cache[function, key]
 
 
 def signature(program: Program, function: int) -> tuple[list[str], list[str]]:
     """A function's argument types and result types."""
-    lineage = program._structure.lineage
+    lineage = program.structure.lineage
     text = attribute_texts(program, function)["function_type"]
     return syntax.Cursor(Source("function_type", text), lineage.aliases).signature()

@@ -18,13 +18,10 @@ from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import Source
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, grouped, ints, row, where
 from tfcompkit.ir.locations import node_name, python_line
+from tfcompkit.ir.op_types import FUNCTION, GRAPH, ISLAND, MODULE, SCAFFOLDING, YIELD
 
 T = TypeVar("T", bound=Hashable)
 
-MODULE, FUNCTION, RETURN = "builtin.module", "func.func", "func.return"
-GRAPH, ISLAND, FETCH, YIELD = (f"tf_executor.{name}" for name in ("graph", "island", "fetch", "yield"))
-SOURCE, SINK = "tf_executor.NextIteration.Source", "tf_executor.NextIteration.Sink"
-SCAFFOLDING = (MODULE, FUNCTION, RETURN, GRAPH, ISLAND, FETCH, YIELD, "tf.Yield", "tf_device.return")
 # Attributes by which an imported GraphDef keeps what the executor dialect has no place for.
 ARGUMENT_CONTROLS = "_argument_controls"  # on an op: the arguments from which it has a control edge
 SIGNATURE = "tf._signature"  # on a main graph: the signature that gave its feeds and fetches

@@ -11,7 +11,7 @@ from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.kernel import Flags, Ints, flattened, ints, row, where
-from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, SOURCE, YIELD
+from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, SOURCE, YIELD
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op, Value
 
@@ -46,11 +46,11 @@ def _refuse(program: Program, faulty: Flags | Ints, message: str) -> None:
     ops = np.flatnonzero(faulty) if faulty.dtype == bool else faulty
     if len(ops):
         op = Op(program, int(ops.min()))
-        raise op._error(message.replace("$op", op.type))
+        raise op.error(message.replace("$op", op.type))
 
 
 def _arities(program: Program) -> None:
-    structure = program._structure
+    structure = program.structure
     facts = [facts_today(op_type) for op_type in structure.lineage.op_types]
     for side, lists in (("operands", structure.operands), ("results", structure.results)):
         patterns = [getattr(entry, side) for entry in facts]
@@ -69,7 +69,7 @@ def _arities(program: Program) -> None:
 
 
 def _nesting(program: Program) -> None:
-    structure = program._structure
+    structure = program.structure
     for inner, outer in PARENTS.items():
         faulty = structure.is_a(inner) & ~structure.is_a(outer)[structure.parent]
         _refuse(program, faulty, f"$op is out of place: expected it directly inside a {outer}")
@@ -82,7 +82,7 @@ def _nesting(program: Program) -> None:
 
 
 def _terminators(program: Program) -> None:
-    structure = program._structure
+    structure = program.structure
     is_last = np.append(structure.terminator[structure.ops.block[:-1]] == structure.rows[:-1], True)
     ends = structure.lineage.op_types.mask(lambda name: facts_today(name).terminator)[structure.ops.type]
     _refuse(program, ends & ~is_last, "$op ends its block: expected no op after it")
@@ -112,7 +112,7 @@ def _terminators(program: Program) -> None:
 
 def _definitions(program: Program) -> None:
     """Each operand is defined earlier, in a block that encloses its user or that control must pass to reach it."""
-    structure = program._structure
+    structure = program.structure
     values, users = flattened(structure.operands, structure.rows)
     home, definer = structure.home[values], structure.definer[values]
     start = np.where(
@@ -125,17 +125,17 @@ def _definitions(program: Program) -> None:
     for value, user in zip(values[~visible].tolist(), users[~visible].tolist()):
         block = int(structure.home[value])
         if block < 0:
-            raise Op(program, user)._error("it uses a result of an op that has been removed")
+            raise Op(program, user).error("it uses a result of an op that has been removed")
         if not _dominates(program, block, user):
             name = structure.value_name[value] or Value(program, value).name
-            raise Op(program, user)._error(
+            raise Op(program, user).error(
                 f"{name} is not defined at this point: expected its definition earlier, in an enclosing block"
             )
 
 
 def _dominates(program: Program, block: int, user: int) -> bool:
     """Whether every path through a region of several blocks passes `block` before it reaches the user's."""
-    structure, owner = program._structure, int(program._structure.owner[block])
+    structure, owner = program.structure, int(program.structure.owner[block])
     peers = [
         b
         for b in row(structure.op_blocks, owner).tolist()
@@ -150,13 +150,13 @@ def _dominates(program: Program, block: int, user: int) -> bool:
     while pending:
         if (current := pending.pop()) not in reached:
             reached.add(current)
-            exits = structure.lineage.attributes[program._attributes[structure.terminator[current]]].successors
+            exits = structure.lineage.attributes[program.attribute_sets[structure.terminator[current]]].successors
             pending += [labelled[label] for label in exits if label in labelled]
     return structure.ops.block[user] not in reached
 
 
 def _executor(program: Program) -> None:
-    structure = program._structure
+    structure = program.structure
     is_control = structure.value_type == structure.lineage.value_types.add(CONTROL)
     islands = where(structure.is_a(ISLAND))
     values, users = flattened(structure.operands, islands)
@@ -176,7 +176,7 @@ def _executor(program: Program) -> None:
     for graph in where(structure.is_a(GRAPH)).tolist():
         fetched, results = row(structure.operands, graph - 1), row(structure.results, graph)
         if not np.array_equal(structure.value_type[fetched[~is_control[fetched]]], structure.value_type[results]):
-            raise Op(program, graph - 1)._error(
+            raise Op(program, graph - 1).error(
                 "the fetched values differ from the graph's results: expected the same types"
             )
     sinks, sources = where(structure.is_a(SINK)), where(structure.is_a(SOURCE))
@@ -189,42 +189,42 @@ def _executor(program: Program) -> None:
 
 
 def _functions(program: Program) -> None:
-    structure = program._structure
+    structure = program.structure
     members = where(structure.is_a(MODULE)[structure.parent[:-1]])
     seen = Counter[tuple[int, str]]()
     for op, name in zip(members.tolist(), queries.attribute_column(program, members, "sym_name")):
         if isinstance(name, str):
             seen[structure.parent[op], name] += 1
             if seen[structure.parent[op], name] > 1:
-                raise Op(program, op)._error(f"@{name} is defined twice: expected each name once in a module")
+                raise Op(program, op).error(f"@{name} is defined twice: expected each name once in a module")
         elif structure.type_of(op) == FUNCTION:
-            raise Op(program, op)._error("this function has no name: expected a string in the attribute sym_name")
+            raise Op(program, op).error("this function has no name: expected a string in the attribute sym_name")
     for function in (Op(program, op) for op in where(structure.is_a(FUNCTION)).tolist()):
         try:
-            inputs, outputs = queries.signature(program, function._index)
+            inputs, outputs = queries.signature(program, function.index)
         except (KeyError, InputError):
-            raise function._error("this function has no type: expected the attribute function_type") from None
+            raise function.error("this function has no type: expected the attribute function_type") from None
         for number, block in enumerate(function.regions[0]):
             if number == 0 and [value.type for value in block.arguments] != inputs:
-                raise function._error(f"its arguments differ from its type: expected ({', '.join(inputs)})")
-            last = Op(program, int(structure.terminator[block._index]))
+                raise function.error(f"its arguments differ from its type: expected ({', '.join(inputs)})")
+            last = Op(program, int(structure.terminator[block.index]))
             if last.type == RETURN and (returned := [value.type for value in last.operands]) != outputs:
-                raise last._error(
+                raise last.error(
                     f"this returns ({', '.join(returned)}): expected ({', '.join(outputs)}), as its function says"
                 )
 
 
 def _calls(program: Program) -> None:
-    structure, callees = program._structure, queries.callees(program)
+    structure, callees = program.structure, program.graph.callees
     for op in (Op(program, op) for op in where(callees.hi > callees.lo).tolist()):
         if op.type in MAY_NAME_A_MISSING_FUNCTION:
             continue
-        for callee, reference in zip(row(callees, op._index).tolist(), queries.function_references(program, op._index)):
+        for callee, reference in zip(row(callees, op.index).tolist(), queries.function_references(program, op.index)):
             if callee < 0:
                 hint = did_you_mean(reference, (f"@{name}" for _, name in queries.symbols(program)))
                 fault = f"{reference}, which is not defined" if reference else "no function"
-                raise op._error(f"{op.type} names {fault}: expected a function of this module.{hint}")
+                raise op.error(f"{op.type} names {fault}: expected a function of this module.{hint}")
             passed = len(op.operands) - (op.type in ("tf.If", "tf.Case"))
             taken = len(row(structure.arguments, body)) if (body := structure.body(callee)) >= 0 else passed
             if passed != taken and op.type not in ("tf.LegacyCall", "tf.TPUPartitionedCall"):
-                raise op._error(f"{op.type} passes {passed} arguments to {reference}: expected {taken}")
+                raise op.error(f"{op.type} passes {passed} arguments to {reference}: expected {taken}")

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfcompkit.ir import queries, syntax, wiring
+from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.facts import OpFacts
 from tfcompkit.ir.kernel import row
-from tfcompkit.ir.structure import FUNCTION, Structure
+from tfcompkit.ir.op_types import FUNCTION
+from tfcompkit.ir.structure import Structure
 
 if TYPE_CHECKING:
     from tfcompkit.ir.program import Program
@@ -22,22 +23,22 @@ class View:
     """Two views are equal if they show the same thing, in the same program or in another version of it."""
 
     program: Program
-    _index: int
+    index: int
 
     @property
-    def _structure(self) -> Structure:
-        return self.program._structure
+    def structure(self) -> Structure:
+        return self.program.structure
 
     @property
-    def _identity(self) -> int:
-        return self._index
+    def identity(self) -> int:
+        return self.index
 
     def __eq__(self, other: object) -> bool:
-        related = isinstance(other, type(self)) and other._structure.lineage is self._structure.lineage
-        return related and isinstance(other, View) and other._identity == self._identity
+        related = isinstance(other, type(self)) and other.structure.lineage is self.structure.lineage
+        return related and isinstance(other, View) and other.identity == self.identity
 
     def __hash__(self) -> int:
-        return hash(self._identity)
+        return hash(self.identity)
 
 
 class Op(View):
@@ -51,36 +52,36 @@ class Op(View):
     """
 
     @property
-    def _identity(self) -> int:
-        return int(self._structure.ops.id[self._index])
+    def identity(self) -> int:
+        return int(self.structure.ops.id[self.index])
 
     @property
     def name(self) -> str:
         """Unique in the program and kept through edits: its node name, or else its type, numbered if need be."""
-        return self._structure.lineage.names[self._identity]
+        return self.structure.lineage.names[self.identity]
 
     @property
     def node(self) -> str:
         """Its name in the graph that it came from, which is unique only within its function; else its `name`."""
-        return self._structure.lineage.node_name(self._structure.ops.location[self._index]) or self.name
+        return self.structure.lineage.node_name(self.structure.ops.location[self.index]) or self.name
 
     @property
     def type(self) -> str:
         """Such as "tf.AddV2" or "hlo.send"."""
-        return self._structure.type_of(self._index)
+        return self.structure.type_of(self.index)
 
     @property
     def operands(self) -> list[Value]:
-        return [Value(self.program, value) for value in row(self._structure.operands, self._index).tolist()]
+        return [Value(self.program, value) for value in row(self.structure.operands, self.index).tolist()]
 
     @property
     def results(self) -> list[Value]:
-        return [Value(self.program, value) for value in row(self._structure.results, self._index).tolist()]
+        return [Value(self.program, value) for value in row(self.structure.results, self.index).tolist()]
 
     @property
     def inputs(self) -> list[Op | Value]:
         """For each data operand, the op that computes it, or else the argument that it is. Islands are seen through."""
-        values = wiring.origins(self.program)[row(self._structure.operands, self._index)].tolist()
+        values = self.program.graph.origin[row(self.structure.operands, self.index)].tolist()
         found = [Value(self.program, value) for value in values]
         return [value.op or value for value in found if value.type != syntax.CONTROL]
 
@@ -88,65 +89,65 @@ class Op(View):
     def control_inputs(self) -> list[Op]:
         """The ops from which it has a control edge."""
         return [
-            Op(self.program, op) for op in dict.fromkeys(row(wiring.control_inputs(self.program), self._index).tolist())
+            Op(self.program, op) for op in dict.fromkeys(row(self.program.graph.control_inputs, self.index).tolist())
         ]
 
     @property
     def users(self) -> list[Op]:
         """The ops that take one of its results as data."""
-        return [Op(self.program, op) for op in dict.fromkeys(row(wiring.users(self.program), self._index).tolist())]
+        return [Op(self.program, op) for op in dict.fromkeys(row(self.program.graph.users, self.index).tolist())]
 
     @property
     def fetched(self) -> bool:
         """Whether its function returns one of its results, or waits for it."""
-        return bool(wiring.fetched(self.program)[self._index])
+        return bool(self.program.graph.is_fetched[self.index])
 
     @property
     def attrs(self) -> dict[str, Any]:
         """Its attributes and properties as Python values; a tensor, type or symbol stays `Raw` text."""
-        texts = queries.attribute_texts(self.program, self._index)
-        return {key: self._structure.lineage.decode(text) for key, text in texts.items()}
+        texts = queries.attribute_texts(self.program, self.index)
+        return {key: self.structure.lineage.decode(text) for key, text in texts.items()}
 
     @property
     def facts(self) -> OpFacts:
         """What it declares, under this program's landmarks and overlays."""
-        return self.program._facts.of(self.type, self._identity)
+        return self.program.facts.of(self.type, self.identity)
 
     @property
     def regions(self) -> list[list[Block]]:
-        regions: list[list[Block]] = [[] for _ in range(self._structure.ops.regions[self._index])]
-        for block in row(self._structure.op_blocks, self._index).tolist():
-            regions[self._structure.blocks.region[block]].append(Block(self.program, block))
+        regions: list[list[Block]] = [[] for _ in range(self.structure.ops.regions[self.index])]
+        for block in row(self.structure.op_blocks, self.index).tolist():
+            regions[self.structure.blocks.region[block]].append(Block(self.program, block))
         return regions
 
     @property
     def parent(self) -> Op | None:
-        parent = int(self._structure.parent[self._index])
+        parent = int(self.structure.parent[self.index])
         return Op(self.program, parent) if parent >= 0 else None
 
     @property
     def function(self) -> Op | None:
-        function = Op(self.program, int(self._structure.function[self._index]))
+        function = Op(self.program, int(self.structure.function[self.index]))
         return function if function.type == FUNCTION else None
 
     @property
     def line(self) -> int | None:
         """Its line in the text that was loaded; None if it was built or added."""
-        offset, source = int(self._structure.ops.offset[self._index]), self._structure.lineage.source
+        offset, source = int(self.structure.ops.offset[self.index]), self.structure.lineage.source
         return source.line_of(offset) if source and offset >= 0 else None
 
     @property
     def python_line(self) -> str | None:
         """The `file:line` of Python that made it, if the dump has debug information."""
-        location, attributes = self._structure.ops.location[self._index], self.program._attributes[self._index]
-        return self._structure.lineage.python_line(location, attributes)
+        location, attributes = self.structure.ops.location[self.index], self.program.attribute_sets[self.index]
+        return self.structure.lineage.python_line(location, attributes)
 
     def walk(self) -> list[Op]:
         """Its contents at any depth in post-order, and last itself: the order in which TensorFlow numbers ops."""
-        return [Op(self.program, op) for op in range(self._structure.first[self._index], self._index + 1)]
+        return [Op(self.program, op) for op in range(self.structure.first[self.index], self.index + 1)]
 
-    def _error(self, message: str) -> InputError:
-        offset, source = int(self._structure.ops.offset[self._index]), self._structure.lineage.source
+    def error(self, message: str) -> InputError:
+        offset, source = int(self.structure.ops.offset[self.index]), self.structure.lineage.source
         return source.error(offset, message) if source and offset >= 0 else InputError(f"{self.name}: {message}")
 
     def __repr__(self) -> str:
@@ -165,51 +166,56 @@ class Value(View):
     """
 
     @property
-    def _identity(self) -> int:
-        return -1 - self._index if (op := self.op) is None else (op._identity << 32) + self.position
+    def identity(self) -> int:
+        return -1 - self.index if (op := self.op) is None else (op.identity << 32) + self.position
 
     @property
     def type(self) -> str:
-        return self._structure.lineage.value_types[self._structure.value_type[self._index]]
+        return self.structure.lineage.value_types[self.structure.value_type[self.index]]
 
     @property
     def op(self) -> Op | None:
         """The op whose result it is; None for an argument."""
-        definer = int(self._structure.definer[self._index])
+        definer = int(self.structure.definer[self.index])
         return Op(self.program, definer) if definer >= 0 else None
 
     @property
     def position(self) -> int:
         """Which result of its op, or which argument of its block."""
-        structure, op = self._structure, self.op
-        first = structure.results.lo[op._index] if op else structure.arguments.lo[structure.home[self._index]]
-        return self._index - int(first)
+        structure, op = self.structure, self.op
+        first = structure.results.lo[op.index] if op else structure.arguments.lo[structure.home[self.index]]
+        return self.index - int(first)
+
+    @property
+    def owner(self) -> Op:
+        """The op in whose region it is defined: for a function's argument, the function."""
+        return Op(self.program, int(self.structure.owner[self.structure.home[self.index]]))
 
     @property
     def function(self) -> Op | None:
-        return Op(self.program, int(self._structure.owner[self._structure.home[self._index]])).function
+        return self.owner.function
 
     @property
     def node(self) -> str:
         """The name of the node that it comes from in a graph; else its `name`."""
-        lineage, location = self._structure.lineage, self._structure.argument_location.get(self._index, 0)
+        lineage, location = self.structure.lineage, self.structure.argument_location.get(self.index, 0)
         return self.op.node if self.op else lineage.node_name(location) or self.name
 
     @property
     def name(self) -> str:
         """An argument's name, or its op's name with `:k` for a result after the first."""
-        structure = self._structure
+        structure = self.structure
         if op := self.op:
             is_control = self.type == syntax.CONTROL
-            node = op_at(self.program, op._index).name
+            node = op_at(self.program, op.index).name
             return f"^{node}" if is_control else f"{node}:{self.position}" if self.position else node
-        owner = int(structure.owner[structure.home[self._index]])
+        owner = int(structure.owner[structure.home[self.index]])
         notes = queries.argument_attributes(self.program, owner)
         given = [entry.get("tf._user_specified_name") for entry in notes]
         name = given[self.position] if self.position < len(given) else None
         if name and given.count(name) == 1 and name != "resource":  # which is what TensorFlow calls every capture
             return str(name)
-        return structure.value_name[self._index].lstrip("%") or f"arg{self.position}"
+        return structure.value_name[self.index].lstrip("%") or f"arg{self.position}"
 
     def __repr__(self) -> str:
         return printable(self.name)
@@ -217,12 +223,12 @@ class Value(View):
 
 def op_at(program: Program, row: int | np.integer[Any]) -> Op:
     """The op that a row stands for: for an island of one op, that op."""
-    return Op(program, int(program._structure.wrapped[row]))
+    return Op(program, int(program.structure.wrapped[row]))
 
 
 def thing_at(program: Program, node: int) -> Op | Value:
     """Where ops and arguments are numbered together, the values come after the rows."""
-    size = len(program._structure)
+    size = len(program.structure)
     return Op(program, node) if node < size else Value(program, node - size)
 
 
@@ -231,11 +237,11 @@ class Block(View):
 
     @property
     def arguments(self) -> list[Value]:
-        return [Value(self.program, value) for value in row(self._structure.arguments, self._index).tolist()]
+        return [Value(self.program, value) for value in row(self.structure.arguments, self.index).tolist()]
 
     @property
     def ops(self) -> list[Op]:
-        return [Op(self.program, op) for op in row(self._structure.block_ops, self._index).tolist()]
+        return [Op(self.program, op) for op in row(self.structure.block_ops, self.index).tolist()]
 
     def __repr__(self) -> str:
         return f"Block({self.ops})"

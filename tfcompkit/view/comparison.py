@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfcompkit.analysis.why import counted, listed, report
+from tfcompkit.explain.why import Shown, counted, listed, report
 from tfcompkit.ir import queries
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, paired, row, where
 from tfcompkit.ir.matching import matching
+from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
-from tfcompkit.ir.shown import Shown
-from tfcompkit.ir.structure import SCAFFOLDING
 from tfcompkit.ir.views import thing_at
-from tfcompkit.runtime.hlo.needs import talks
+from tfcompkit.systems.execution.hlo.needs import talks
 from tfcompkit.view.lens import Lens
 from tfcompkit.view.lenses import Show, chosen
 from tfcompkit.view.scene import edge_kinds
@@ -62,7 +61,7 @@ class Change(NamedTuple):
 
 
 def _structure_edges(program: Program) -> dict[str, tuple[Ints, Ints]]:
-    structure = program._structure
+    structure = program.structure
     inner = structure.wrapped[structure.parent] != structure.parent % len(structure)
     values, users = flattened(structure.operands, where(~(inner & structure.is_a(*SCAFFOLDING))))
     definers = structure.definer[values]
@@ -79,17 +78,17 @@ class Comparison(Shown):
         self._refused = [lens for lens in lenses if lens.refusal(before) or lens.refusal(after)]
         self._lenses = [lens for lens in lenses if lens not in self._refused]
         self._forward = _with_arguments(before, after, matching(before, after))
-        self._backward = filled(len(after._structure) + len(after._structure.value_type))
+        self._backward = filled(len(after.structure) + len(after.structure.value_type))
         self._backward[self._forward[self._forward >= 0]] = where(self._forward >= 0)
         self._changes = [change for change in self._find() if len(change.ops)]
 
     def _find(self) -> Iterator[Change]:
         programs, (forward, backward) = (self.before, self.after), (self._forward, self._backward)
-        old_work, new_work = (~program._structure.is_a(*SCAFFOLDING) for program in programs)
+        old_work, new_work = (~program.structure.is_a(*SCAFFOLDING) for program in programs)
         yield Change("op", True, where(new_work & (backward[: len(new_work)] < 0)))
         yield Change("op", False, where(old_work & (forward[: len(old_work)] < 0)))
         yield Change("edited", True, self._edited(where(new_work & (backward[: len(new_work)] >= 0))))
-        edges = [[*map(_structure_edges, programs)]] if self.before._structure is not self.after._structure else []
+        edges = [[*map(_structure_edges, programs)]] if self.before.structure is not self.after.structure else []
         for old, new in edges + [[lens.edges(lens.result(program)) for program in programs] for lens in self._lenses]:
             for style in new:
                 yield Change(style, True, *_missing(new[style], backward, old[style], len(forward)))
@@ -105,12 +104,14 @@ class Comparison(Shown):
 
     def _edited(self, ops: Ints) -> Ints:
         """Those whose type, attributes, declared effects or operands differ. Columns name the suspects."""
-        olds, old, new = self._backward[ops], self.before._structure, self.after._structure
-        suspect = (self.before._attributes[olds] != self.after._attributes[ops]) | (old.lineage is not new.lineage)
+        olds, old, new = self._backward[ops], self.before.structure, self.after.structure
+        suspect = (self.before.attribute_sets[olds] != self.after.attribute_sets[ops]) | (
+            old.lineage is not new.lineage
+        )
         suspect |= old.ops.type[olds] != new.ops.type[ops]
         suspect |= old.ops.operand_lo[olds] != new.ops.operand_lo[ops]
-        suspect |= np.isin(new.ops.id[ops], [*self.before._facts.by_op, *self.after._facts.by_op])
-        suspect |= new.is_a(*self.before._facts.by_type, *self.after._facts.by_type)[ops]
+        suspect |= np.isin(new.ops.id[ops], [*self.before.facts.by_op, *self.after.facts.by_op])
+        suspect |= new.is_a(*self.before.facts.by_type, *self.after.facts.by_type)[ops]
         pairs = zip(olds[suspect].tolist(), ops[suspect].tolist())
         return ints(
             [
@@ -121,13 +122,13 @@ class Comparison(Shown):
         )
 
     def _content(self, program: Program, op: int, rows: Ints) -> object:
-        structure, facts = program._structure, self.after._facts
+        structure, facts = program.structure, self.after.facts
         sources = []
         for value in row(structure.operands, op).tolist():
             definer = structure.definer[value]
             start = structure.results.lo[definer] if definer >= 0 else structure.arguments.lo[structure.home[value]]
             sources.append((rows[structure.wrapped[definer]] if definer >= 0 else None, value - start))
-        same_day = type(facts)(facts.landmarks, program._facts.by_type, program._facts.by_op)
+        same_day = type(facts)(facts.landmarks, program.facts.by_type, program.facts.by_op)
         declared = same_day.of(structure.type_of(op), int(structure.ops.id[op]))
         return (
             structure.type_of(op),
@@ -185,7 +186,7 @@ class Comparison(Shown):
 
 def _how_it_runs(module: Program) -> dict[str, str]:
     """What decides a run of HLO, beside its instructions and edges."""
-    header = hlo.texts(module, module._structure.parent[hlo.entries(module)[0]])
+    header = hlo.texts(module, module.structure.parent[hlo.entries(module)[0]])
     found = {key: header.get(key, default) for key, default in HEADER.items()}
     if found["is_scheduled"] == "true":
         talking = where(talks(module) & hlo.is_instruction(module)).tolist()
@@ -195,7 +196,7 @@ def _how_it_runs(module: Program) -> dict[str, str]:
 
 def _with_arguments(before: Program, after: Program, rows: Ints) -> Ints:
     """Extend a matching of ops to the arguments of their first blocks, which are numbered after the ops."""
-    old, new = before._structure, after._structure
+    old, new = before.structure, after.structure
     owners = where((old.op_blocks.hi > old.op_blocks.lo) & (rows >= 0) & (new.op_blocks.hi > new.op_blocks.lo)[rows])
     these, those = paired(
         old.arguments,

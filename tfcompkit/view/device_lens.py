@@ -4,14 +4,15 @@ from itertools import count
 
 import numpy as np
 
+from tfcompkit.explain.marks import HUES, Regions
 from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import ints, where
+from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.placement import argument_devices, short_name
-from tfcompkit.ir.structure import FUNCTION
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.passes.devices import Devices, devices
+from tfcompkit.systems.devices.result import Devices, devices
 from tfcompkit.view.editing import Control, Edit
-from tfcompkit.view.lens import HUES, LEADS, Leads, Lens, Regions
+from tfcompkit.view.lens import LEADS, Leads, Lens
 
 USUAL = ("/device:TPU:0", "/device:TPU:1", "/device:TPU:2", "/device:CPU:0")
 MOST_COMPARED = 500
@@ -34,11 +35,11 @@ def _regions(result: Devices) -> Regions:
 def _controls(thing: Op | Value) -> list[Control]:
     if isinstance(thing, Op):
         now, name = (
-            thing.attrs.get("device", "") if "device" in queries.attribute_texts(thing.program, thing._index) else "",
+            thing.attrs.get("device", "") if "device" in queries.attribute_texts(thing.program, thing.index) else "",
             thing.name,
         )
-    elif thing._structure.type_of(thing._structure.owner[thing._structure.home[thing._index]]) == FUNCTION:
-        now, name = argument_devices(thing.program).get(thing._index, ""), thing.name
+    elif thing.structure.type_of(thing.structure.owner[thing.structure.home[thing.index]]) == FUNCTION:
+        now, name = argument_devices(thing.program).get(thing.index, ""), thing.name
     else:
         return []
     known = [*USUAL, *argument_devices(thing.program).values(), *[str(now)] * bool(now)]
@@ -75,7 +76,7 @@ DEVICES = Lens(
     devices,
     why=lambda result, things: result.why(things[0]) if len(things) == 1 else None,
     marks=lambda result: {"placed": result._placed >= 0, "conflict": result._conflicts},
-    note=lambda result, op: short_name(result._name(result._final[op._index])),
+    note=lambda result, op: short_name(result._name(result._final[op.index])),
     leads=_leads,
     controls=_controls,
     argument_controls=_controls,

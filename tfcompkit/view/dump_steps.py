@@ -7,7 +7,7 @@ from typing import Any
 from tfcompkit.formats.modules import Modules
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
-from tfcompkit.passes.pipeline import Step
+from tfcompkit.systems.bridge.pipeline import Step
 from tfcompkit.view.inspector import section
 from tfcompkit.view.passes import Passes, diff_lines
 

@@ -11,8 +11,8 @@ from tfcompkit.formats.text import to_text
 from tfcompkit.ir import edits, inference, queries, registry, syntax
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.facts import op_table
+from tfcompkit.ir.op_types import FUNCTION, SCAFFOLDING, SINK, SOURCE
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import FUNCTION, SCAFFOLDING, SINK, SOURCE
 from tfcompkit.ir.syntax import CONTROL, Raw
 from tfcompkit.ir.views import Op, Value, op_at
 from tfcompkit.view.text_edits import Splice, spliced, splices
@@ -93,7 +93,7 @@ def _code(value: object) -> str:
         return f"edited[{value.name!r}]"
     if isinstance(value, Value):
         block = f"edited[{str(value.function)!r}].regions[0][0].arguments[{value.position}]"
-        is_main = value.function and value.function._index == queries.entry_function(value.program)
+        is_main = value.function and value.function.index == value.program.graph.entry
         return repr(value.name) if is_main else block
     if isinstance(value, list):
         return f"[{', '.join(map(_code, value))}]"
@@ -125,7 +125,7 @@ def whole_number(text: object) -> int:
 
 
 def attribute_control(op: Op, key: str, default: object = None) -> Control:
-    text = queries.attribute_texts(op.program, op._index).get(key)
+    text = queries.attribute_texts(op.program, op.index).get(key)
     if text is not None and len(text) > LONGEST_EDITABLE:
         return Control(f"attr:{key}", key, "fixed", text[:200] + "...", lambda _: [])
     value = default if text is None else op.attrs[key]
@@ -157,7 +157,7 @@ def attribute_controls(op: Op) -> list[Control]:
         value = text if known and known.type == "string" and not text.startswith('"') else value
         return [Edit("with_attr", (op.name,), {key: value if type(value) in (bool, int, str) else Raw(text)})]
 
-    found, present = registry.signature(op.type), queries.attribute_texts(op.program, op._index)
+    found, present = registry.signature(op.type), queries.attribute_texts(op.program, op.index)
     controls = [attribute_control(op, "device", "")] * (op.type not in SCAFFOLDING)
     controls += [attribute_control(op, key) for key in present if key != "device"]
     missing = [key for key in (found.attributes if found else ()) if key not in present]
@@ -167,7 +167,7 @@ def attribute_controls(op: Op) -> list[Control]:
 def reference(value: Value) -> str:
     """A name by which an edit can find a value again."""
     if value.op:
-        return f"{op_at(value.program, value.op._index).name}:{value.position}".removesuffix(":0")
+        return f"{op_at(value.program, value.op.index).name}:{value.position}".removesuffix(":0")
     return value.name
 
 
@@ -176,14 +176,14 @@ def _data_operands(op: Op) -> list[Value]:
 
 
 def producer(value: Value) -> Op | Value:
-    return op_at(value.program, value.op._index) if value.op else value
+    return op_at(value.program, value.op.index) if value.op else value
 
 
 def _users(op: Op) -> list[Op]:
     """The ops that take one of this op's results as data, apart from fetches and returns."""
-    program, structure = op.program, op._structure
-    results = {*op.results, *Op(program, structure.node(op._index)).results}
-    numbers = [value._index for value in results if value.type != CONTROL]
+    program, structure = op.program, op.structure
+    results = {*op.results, *Op(program, structure.node(op.index)).results}
+    numbers = [value.index for value in results if value.type != CONTROL]
     users = [Op(program, user) for user in edits.users_of(structure, numbers).tolist()]
     return [user for user in users if user.type not in SCAFFOLDING]
 
@@ -192,7 +192,7 @@ class Names:
     """Names that no op of a program has."""
 
     def __init__(self, program: Program) -> None:
-        self.taken = {program._structure.lineage.names[op_id] for op_id in program._structure.ops.id.tolist()}
+        self.taken = {program.structure.lineage.names[op_id] for op_id in program.structure.ops.id.tolist()}
 
     def new(self, stem: str) -> str:
         name = next(name for n in count() if (name := stem + f"_{n}" * bool(n)) not in self.taken)
@@ -217,7 +217,7 @@ def op_types(program: Program) -> list[dict[str, str]]:
             return False
         return not any(argument.is_reference for argument in (*found.inputs, *(found.outputs or ())))
 
-    declared = [op_type[3:] for op_type in program._facts.by_type if op_type.startswith("tf.")]
+    declared = [op_type[3:] for op_type in program.facts.by_type if op_type.startswith("tf.")]
     simple = [op_type[3:] for op_type in op_table() if op_type.startswith("tf.") and is_simple(op_type[3:])]
     return [
         {"name": name, "about": COMMON_OPS.get(name, "")} for name in dict.fromkeys([*COMMON_OPS, *declared, *simple])
@@ -280,7 +280,7 @@ def op_buttons(op: Op) -> list[Control]:
 
     if op.type in SCAFFOLDING or op.type in (SOURCE, SINK):
         return []
-    fetched = op._index in edits.returned_ops(op.program)
+    fetched = op.index in edits.returned_ops(op.program)
     return [
         Control("fetched", "Fetched", "switch", fetched, lambda on: [Edit("with_fetch", (op.name, bool(on)))]),
         Control("delete", "Delete op", "button", None, delete),
@@ -291,7 +291,7 @@ def pair_buttons(source: Op | Value, target: Op | Value) -> list[Control]:
     """Ways to join the first of two to the second, or to part them."""
     if not isinstance(target, Op) or target.type == FUNCTION or (isinstance(source, Op) and source.type == FUNCTION):
         return []
-    program, structure, buttons = target.program, target._structure, list[Control]()
+    program, structure, buttons = target.program, target.structure, list[Control]()
 
     def button(name: str, label: str, make: Callable[[], list[Edit]]) -> None:
         buttons.append(Control(name, label, "button", None, lambda _: make()))
@@ -300,7 +300,7 @@ def pair_buttons(source: Op | Value, target: Op | Value) -> list[Control]:
         button(name, label, lambda: _rewire(target, {place: value}, Names(program)))
 
     if isinstance(source, Op) and target.type in SCAFFOLDING and target.facts.terminator:
-        fetched = source._index in edits.returned_ops(program)
+        fetched = source.index in edits.returned_ops(program)
         button(
             "fetch",
             f"{'Stop fetching' if fetched else 'Fetch'} {source}",
@@ -326,8 +326,8 @@ def pair_buttons(source: Op | Value, target: Op | Value) -> list[Control]:
                 rewire(f"connect:{place}:{result.position}", f"Use {result} as {slot}", place, reference(result))
     if results and (found is None or (found.inputs and found.is_list(found.inputs[-1]))):
         rewire("append", f"Add {results[0]} as an operand", len(old), reference(results[0]))
-    if isinstance(source, Op) and edits.in_graph(structure, source._index) and edits.in_graph(structure, target._index):
-        waits = [value for value in Op(program, structure.node(target._index)).operands if value.type == CONTROL]
+    if isinstance(source, Op) and edits.in_graph(structure, source.index) and edits.in_graph(structure, target.index):
+        waits = [value for value in Op(program, structure.node(target.index)).operands if value.type == CONTROL]
         present = source in map(producer, waits)
         method, verb = ("without_control_edge", "Remove") if present else ("with_control_edge", "Add")
         button("control edge", f"{verb} control edge", lambda: [Edit(method, (source.name, target.name))])

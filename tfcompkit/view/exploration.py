@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
-from tfcompkit.analysis.stages import Stages
-from tfcompkit.analysis.why import Why, listed
+from tfcompkit.explain.stages import Stages
+from tfcompkit.explain.why import Why, listed
 from tfcompkit.formats.text import language, to_text
 from tfcompkit.ir.errors import InputError, one_of
+from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.queries import entry_function
-from tfcompkit.ir.structure import SCAFFOLDING
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.view import inspector, picture, scene, svg, timeline
 from tfcompkit.view.comparison import Comparison
@@ -90,7 +89,7 @@ class Exploration:
         return "\n".join([starting_line(self.history[0].program), *lines]) + "\n"
 
     def text(self) -> str:
-        if len(self.program._structure) > EDITABLE_UP_TO:
+        if len(self.program.structure) > EDITABLE_UP_TO:
             raise InputError(
                 "this program is too large to edit as text here: use tfcompkit.save, an editor and tfcompkit.load"
             )
@@ -101,8 +100,8 @@ class Exploration:
     def apply(self, edits: Sequence[Edit]) -> None:
         """All of these as one step, or, if one fails, none."""
         program = self.program
-        if self.at > 1 and len(program._structure) > EDITABLE_UP_TO:  # or each edit would keep some 100 MB of results
-            self.history[self.at - 1].program._cache.clear()
+        if self.at > 1 and len(program.structure) > EDITABLE_UP_TO:  # or each edit would keep some 100 MB of results
+            self.history[self.at - 1].program.cache.clear()
         for edit in edits:
             program = edit.apply(program)
         results_of(self.lenses, program)  # which may refuse the program
@@ -162,7 +161,7 @@ class Exploration:
             self.layouts.start_afresh()
 
     def _is_crowded(self) -> bool:
-        return int((~self.program._structure.is_a(*SCAFFOLDING)).sum()) > scene.CROWDED
+        return int((~self.program.structure.is_a(*SCAFFOLDING)).sum()) > scene.CROWDED
 
     def best_view(self) -> str:
         """A graph too large to read at once opens on the selection, or else on its effects."""
@@ -283,9 +282,9 @@ class Exploration:
         )
 
     def _revealed(self, program: Program) -> list[int]:
-        structure = program._structure
+        structure = program.structure
         return [
-            thing._index if isinstance(thing, Op) else int(structure.terminator[structure.home[thing._index]])
+            thing.index if isinstance(thing, Op) else int(structure.terminator[structure.home[thing.index]])
             for thing in self._focus(program)
         ]
 
@@ -388,7 +387,7 @@ class Exploration:
             del stage["op"]
         return {
             "selection": [key_of(thing) for thing in self._focus(self.program)],
-            "entry": key_of(Op(self.program, entry_function(self.program))),
+            "entry": key_of(Op(self.program, self.program.graph.entry)),
             "language": language(self.program),
             "views": self._views(),
             "stage": stage,

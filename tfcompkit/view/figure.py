@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from tfcompkit.analysis.stages import Stages
-from tfcompkit.analysis.why import Why, counted
+from tfcompkit.explain.marks import Regions
+from tfcompkit.explain.stages import Stages
+from tfcompkit.explain.why import Why, counted
 from tfcompkit.ir.hlo.program import Position
 from tfcompkit.ir.kernel import Flags, Ints
-from tfcompkit.ir.structure import SCAFFOLDING
+from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.view.comparison import Comparison
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.layout import Layout, lay_out
-from tfcompkit.view.lens import Lens, Regions, Results
+from tfcompkit.view.lens import Lens, Results
 from tfcompkit.view.scene import Link, Scene, key_of, plain
 
 STRUCTURE = ("data", "token", "control", "call")
@@ -171,8 +172,8 @@ class Figure:
         for why in whys:
             path = [key_of(plain(op)) for op in why.path]
             pairs = [*pairwise(path), *((key, path[-1]) for key in path[:-1] if len(selection) == 1)]
-            on_path.update(product((*STRUCTURE, *["effect"] * (why._analysis == "effects")), pairs))
-            keys.update(path * (why._analysis not in ("dataflow", "buffers")))  # those have marks of their own
+            on_path.update(product((*STRUCTURE, *["effect"] * (why.analysis == "effects")), pairs))
+            keys.update(path * (why.analysis not in ("dataflow", "buffers")))  # those have marks of their own
             for call, argument in pairwise(why.path):  # the graph has no edge from a call to its callee's argument
                 ends = [item.key for thing in (call, argument) if (item := self.scene.item_of(thing))]
                 if isinstance(argument, Value) and len({*ends}) == 2:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tfcompkit.analysis.aliases import aliases
-from tfcompkit.analysis.why import Why, listed
+from tfcompkit.explain.why import Why, listed
 from tfcompkit.formats.text import first_line, listing
 from tfcompkit.ir import edits, queries
 from tfcompkit.ir.kernel import row
+from tfcompkit.ir.op_types import MODULE, SCAFFOLDING
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import MODULE, SCAFFOLDING
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op, Value, op_at
+from tfcompkit.systems.effects.aliases import aliases
 from tfcompkit.view import editing
 from tfcompkit.view.editing import Control, Edit
 from tfcompkit.view.hlo import editing as hlo_editing
@@ -34,7 +34,7 @@ def whys(selection: Selection, results: Results) -> list[tuple[str, Why]]:
 
 
 def _instructions(selection: Selection) -> list[Op]:
-    return [Op(thing.program, thing._index) for thing in selection]
+    return [Op(thing.program, thing.index) for thing in selection]
 
 
 def op_types(program: Program) -> list[dict[str, str]]:
@@ -76,9 +76,7 @@ def link(text: str, *things: Op | Value) -> dict[str, Any]:
 
 def _callees(op: Op) -> list[dict[str, Any]]:
     """Links that step into the functions which an op runs, at the first thing in each."""
-    functions = [
-        Op(op.program, callee) for callee in row(queries.callees(op.program), op._index).tolist() if callee >= 0
-    ]
+    functions = [Op(op.program, callee) for callee in row(op.program.graph.callees, op.index).tolist() if callee >= 0]
     bodies = [(function, block) for function in functions for block in function.regions[0][:1]]
     return [link(f"Step into {f}", body.arguments[0] if body.arguments else f.walk()[0]) for f, body in bodies]
 
@@ -90,13 +88,13 @@ def section(title: str, summary: str, steps: list[dict[str, Any]], rule: str = "
 def _properties(thing: Op | Value) -> list[tuple[str, str]]:
     if isinstance(thing, Value):
         found = [("Type", thing.type)]
-        if thing._structure.is_resource[thing._index]:
+        if thing.structure.is_resource[thing.index]:
             found.append(("May be", listed(aliases(thing.program).resources(thing) or ["any resource"])))
         return found
     if thing.program.dialect == "hlo":
         return labels.properties(thing)
     operands = [f"{value.name}: {value.type}" for value in thing.operands[:12] if value.type != CONTROL]
-    node = Op(thing.program, thing._structure.node(thing._index))
+    node = Op(thing.program, thing.structure.node(thing.index))
     waits = listed(value.name[1:] for value in node.operands[:200] if value.type == CONTROL)
     found = [("Operands", "\n".join(operands)), ("Results", "\n".join(value.type for value in thing.results[:12]))]
     return [
@@ -157,7 +155,7 @@ def panel(
         if isinstance(thing, Op) and (callees := _callees(thing)):
             sections.insert(0, section("Calls", "", callees))
         if isinstance(thing, Value):
-            users = [Op(program, user) for user in edits.users_of(program._structure, [thing._index]).tolist()]
+            users = [Op(program, user) for user in edits.users_of(program.structure, [thing.index]).tolist()]
             steps = [link(user.name, user) for user in users[:60]]
             sections.append(section("Used by", "" if users else "No op uses it.", steps))
     else:
@@ -182,12 +180,10 @@ def panel(
 
 def source_lines(program: Program, selection: Selection) -> list[tuple[str, str, int | None]]:
     """Each line's text, what a click on it selects, and the number that it had in the file."""
-    structure = program._structure
+    structure = program.structure
     if len(structure) <= WHOLE_TEXT_UP_TO:
         return _whole_text(program)
-    focus = next(
-        (thing._index for thing in selection if isinstance(thing, Op)), structure.first[queries.entry_function(program)]
-    )
+    focus = next((thing.index for thing in selection if isinstance(thing, Op)), structure.first[program.graph.entry])
     node = structure.node(int(focus))
     peers = row(structure.children, structure.parent[node])
     start = max(0, int(np.searchsorted(peers, node)) - 40)

@@ -11,7 +11,7 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from tfcompkit.analysis.why import counted
+from tfcompkit.explain.why import counted
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.view import records

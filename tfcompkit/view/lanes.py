@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfcompkit.analysis.accesses import UNKNOWN
-from tfcompkit.analysis.ordering import access_log, has_peers, lone_resources, region_of
-from tfcompkit.analysis.resources import resource_name
-from tfcompkit.analysis.why import counted
-from tfcompkit.ir import queries
+from tfcompkit.explain.why import counted
 from tfcompkit.ir.kernel import Ints, where
+from tfcompkit.ir.op_types import FETCH, YIELD
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import FETCH, YIELD
 from tfcompkit.ir.views import Op
+from tfcompkit.systems.effects.accesses import UNKNOWN
+from tfcompkit.systems.effects.resources import resource_name
+from tfcompkit.systems.effects.rule import access_log, has_peers, lone_resources, region_of
 from tfcompkit.view.layout import ARROW, Box, Layout, Point, text_width
 from tfcompkit.view.scene import Item, Link, Scene, key_of
 
@@ -29,7 +28,7 @@ class Lanes(Scene):
         structure, log = self.structure, access_log(program)
         shown = where(has_peers(program) & ~structure.is_a(FETCH, YIELD)[log.op])
         regions, focused = region_of(program)[log.op[shown]], np.isin(structure.wrapped[log.op[shown]], focus)
-        in_entry = structure.function[log.op[shown]] == queries.entry_function(program)
+        in_entry = structure.function[log.op[shown]] == program.graph.entry
         sections = list(dict.fromkeys(np.concatenate([regions[in_entry], regions]).tolist()))
         if focused.any() and sections.index(regions[focused][0]) >= MOST_SECTIONS:
             sections.insert(0, regions[focused][0])
@@ -74,9 +73,9 @@ class Lanes(Scene):
         for op, column in columns.items():
             widths[column] = max(widths[column], min(250, text_width(ops[op].name, 12) + 34))
         holder = Op(program, int(self.structure.parent[log.op[accesses[0]]]))
-        is_body = holder.function is not None and holder._index in (
-            holder.function._index,
-            self.structure.body_graph[holder.function._index],
+        is_body = holder.function is not None and holder.index in (
+            holder.function.index,
+            self.structure.body_graph[holder.function.index],
         )
         left_out = len(accesses) - len(fitting[start : start + MOST_OPS])
         title = (

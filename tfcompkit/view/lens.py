@@ -2,33 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import cache, lru_cache
+from typing import Any, Generic, TypeVar
 
-from tfcompkit.analysis.stages import Stages
-from tfcompkit.analysis.why import Hazard, Why
-from tfcompkit.ir import queries
+from tfcompkit.explain.marks import Regions
+from tfcompkit.explain.result import Result
+from tfcompkit.explain.stages import Stages
+from tfcompkit.explain.why import Hazard, Why
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import Flags, Ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.passes.prune import Pruning, prune
-from tfcompkit.view.editing import Control, fact_edit
+from tfcompkit.view.editing import Control, Edit, fact_edit
 
 R = TypeVar("R")
 Leads = Sequence[tuple[str, Sequence[Op | Value]]]
-LEADS, HUES = 6, 6
-
-
-class Regions(NamedTuple):
-    """Per op, and perhaps then per value: its region, and that region's kind as a place in `names`.
-
-    Kind 0 is not shaded. The kinds in `legend` are named there, rather than in the picture.
-    """
-
-    region: Ints
-    kind: Ints
-    names: Sequence[str]
-    legend: Sequence[tuple[int, str]] = ()
+LEADS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,41 +57,48 @@ class Lens(Generic[R]):
         return None
 
     def result(self, program: Program) -> R:
-        if self not in program._cache:
-            program._cache[self] = self.run(program)
-        return program._cache[self]
+        if self not in program.cache:
+            program.cache[self] = self.run(program)
+        return program.cache[self]
 
 
 def are_ops(things: Sequence[Op | Value]) -> bool:
     return all(isinstance(thing, Op) for thing in things)
 
 
-PRUNING = Lens(
-    "prune",
-    "Pruning",
-    Pruning,
-    prune,
-    why=lambda result, things: result.why(things[0]) if len(things) == 1 and are_ops(things) else None,
-    landmark="effects",
-    warnings=lambda result: result.warnings,
-    marks=lambda result: {
-        "pruned": result._needed_by < 0,
-        "must-execute": queries.facts_mask(result.original, lambda facts: facts.must_execute),
-    },
-    leads=lambda result: [
-        (op.name, [op]) for op in (Op(result.original, op) for op in result._rows(False)[:LEADS].tolist())
-    ],
-    controls=lambda op: [
-        Control(
-            "must_execute",
-            "MustExecute",
-            "switch",
-            op.facts.must_execute,
-            lambda on: fact_edit(op, must_execute=bool(on)),
-        )
-    ],
-    stages=Pruning.stages,
-)
+def _must_execute(op: Op) -> list[Control]:
+    def edits(on: object) -> list[Edit]:
+        return fact_edit(op, must_execute=bool(on))
+
+    return [Control("must_execute", "MustExecute", "switch", op.facts.must_execute, edits)]
+
+
+CONTROLS = {"prune": _must_execute}
+
+
+@cache
+def lens_of(analysis: type[Result]) -> Lens[Any]:
+    marks = lru_cache(maxsize=2)(lambda result: result.marks())
+    return Lens(
+        analysis.name,
+        analysis.title,
+        analysis,
+        analysis,
+        why=lambda result, things: result.why(*things) if result.explains(things) else None,
+        marks=lambda result: marks(result).ops,
+        edges=lambda result: marks(result).edges,
+        regions=lambda result: marks(result).regions,
+        note=lambda result, op: result.note(op),
+        leads=lambda result: [finding[:2] for finding in result.findings[:LEADS]],
+        controls=CONTROLS.get(analysis.name, lambda _: []),
+        stages=(lambda result: result.stages()) if analysis.stages is not Result.stages else None,
+        landmark=analysis.landmark,
+        warnings=lambda result: result.warnings,
+        related=lambda result, things: result.related(things),
+        details=lambda result, things: [finding[:2] for finding in result.details(things)],
+        figures=lambda result: result.figures(),
+        may_refuse=analysis.may_refuse,
+    )
 
 
 Results = Sequence[tuple[Lens[Any], Any]]

@@ -5,25 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from tfcompkit.analysis import const_graph
-from tfcompkit.analysis.consts import Consts, consts
-from tfcompkit.analysis.diagnosis import Diagnosis, diagnose
-from tfcompkit.analysis.effects import Effects, effects
-from tfcompkit.analysis.own import Analysis
-from tfcompkit.analysis.races import Races, races
-from tfcompkit.analysis.why import counted
+from tfcompkit.explain.why import counted
 from tfcompkit.ir import queries, registry
 from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.facts import EMBEDDING, INSTANCE_RULES, Effect
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.kernel import Flags, Ints, ints, row
+from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import SCAFFOLDING
 from tfcompkit.ir.views import Op, Value
+from tfcompkit.systems.constants import nodes as const_graph
+from tfcompkit.systems.constants.result import Consts, consts
+from tfcompkit.systems.custom.rule import Analysis
+from tfcompkit.systems.effects.result import Effects, effects
+from tfcompkit.systems.execution.races import Races, races
+from tfcompkit.systems.jit.result import Diagnosis, diagnose
+from tfcompkit.systems.pruning.result import Pruning
 from tfcompkit.view.device_lens import DEVICES
 from tfcompkit.view.editing import Control, Edit, attribute_control, fact_edit
 from tfcompkit.view.hlo.lenses import HLO_LENSES
-from tfcompkit.view.lens import LEADS, PRUNING, Leads, Lens, are_ops
+from tfcompkit.view.lens import LEADS, Leads, Lens, are_ops, lens_of
 from tfcompkit.view.own_lens import own_lens
 
 # For each landmark and setting: its button's label, and what it means.
@@ -52,13 +53,11 @@ VERSIONS = {
 
 
 def _is_handle(things: Sequence[Op | Value]) -> bool:
-    return (
-        len(things) == 1 and isinstance(things[0], Value) and bool(things[0]._structure.is_resource[things[0]._index])
-    )
+    return len(things) == 1 and isinstance(things[0], Value) and bool(things[0].structure.is_resource[things[0].index])
 
 
 def _effect_edges(result: Effects) -> dict[str, tuple[Ints, Ints]]:
-    wrapped, edges = result.program._structure.wrapped, result._edges
+    wrapped, edges = result.program.structure.wrapped, result._edges
     return {"effect": (wrapped[edges.before[result._visible]], wrapped[edges.after[result._visible]])}
 
 
@@ -89,13 +88,13 @@ def _effect_controls(op: Op) -> list[Control]:
     def set_effects(choice: str) -> Any:
         return fact_edit(op, effects=[] if choice == "none" else choice if choice == "unknown" else choice.split(", "))
 
-    usual = op.program._facts.of(op.type).effects
+    usual = op.program.facts.of(op.type).effects
     targets = [
         str(effect).partition(" ")[2]
         for effect in (*(op.facts.effects or ()), *(usual or ()))
         if effect.side != "result"
     ]
-    targets += [EMBEDDING, *op.program._facts.kinds]
+    targets += [EMBEDDING, *op.program.facts.kinds]
     choices = [
         text(op.facts.effects),
         text(usual),
@@ -134,12 +133,12 @@ EFFECTS = Lens(
 
 
 def _const_controls(op: Op) -> list[Control]:
-    needed = const_graph.const_input_names(op.program, op._index)
+    needed = const_graph.const_input_names(op.program, op.index)
 
     def switch(name: str) -> Control:
         def edits(on: object) -> list[Edit]:
             names = [other for other in needed if other != name] + [name] * bool(on)
-            explicit = const_graph.EXPLICIT in queries.attribute_texts(op.program, op._index)
+            explicit = const_graph.EXPLICIT in queries.attribute_texts(op.program, op.index)
             return (
                 [Edit("with_attr", (op.name,), {const_graph.EXPLICIT: names})]
                 if explicit
@@ -148,9 +147,9 @@ def _const_controls(op: Op) -> list[Control]:
 
         return Control(f"const:{name}", f"Needs {name}", "switch", name in needed, edits)
 
-    if len(row(queries.callees(op.program), op._index)):
+    if len(row(op.program.graph.callees, op.index)):
         return []
-    names = list(dict.fromkeys(const_graph.input_names(op.program, op._index)))[:6]
+    names = list(dict.fromkeys(const_graph.input_names(op.program, op.index)))[:6]
     metadata = Control(
         "metadata", "Reads only shapes", "switch", op.facts.metadata, lambda on: fact_edit(op, metadata=bool(on))
     )
@@ -158,7 +157,7 @@ def _const_controls(op: Op) -> list[Control]:
 
 
 def _const_note(_: Consts, op: Op) -> str:
-    needed = const_graph.const_input_names(op.program, op._index)
+    needed = const_graph.const_input_names(op.program, op.index)
     return "reads only shapes" if op.facts.metadata else f"needs {', '.join(needed)}" * bool(needed)
 
 
@@ -179,8 +178,8 @@ CONSTS = Lens(
 
 
 def _fault_marks(result: Diagnosis) -> dict[str, Flags]:
-    failing = np.zeros(len(result.program._structure), bool)
-    failing[[fault.op._index for fault in result.faults]] = True
+    failing = np.zeros(len(result.program.structure), bool)
+    failing[[fault.op.index for fault in result.faults]] = True
     return {"fault": failing}
 
 
@@ -199,7 +198,7 @@ DIAGNOSIS = Lens(
 
 
 def _race_edges(result: Races) -> dict[str, tuple[Ints, Ints]]:
-    first, second = ints([[op._index for op in race[:2]] for race in result.races]).reshape(-1, 2).T
+    first, second = ints([[op.index for op in race[:2]] for race in result.races]).reshape(-1, 2).T
     return {"race": (first, second)}
 
 
@@ -214,7 +213,9 @@ RACES = Lens(
     leads=lambda result: [(repr(race), [*race[:2]]) for race in [*result.races, *result.doubtful][:LEADS]],
     may_refuse=True,
 )
-LENSES: dict[str, Lens[Any]] = {lens.name: lens for lens in (EFFECTS, PRUNING, CONSTS, DIAGNOSIS, RACES, DEVICES)}
+LENSES: dict[str, Lens[Any]] = {
+    lens.name: lens for lens in (EFFECTS, lens_of(Pruning), CONSTS, DIAGNOSIS, RACES, DEVICES)
+}
 
 
 def lenses_for(program: Program) -> dict[str, Lens[Any]]:
@@ -240,6 +241,9 @@ def chosen(show: Show, program: Program) -> list[Lens[Any]]:
     )
     known = lenses_for(program)
     for name in names:
-        if not isinstance(name, Analysis):
+        if not isinstance(name, Analysis | type):
             one_of(name, known, "an analysis of HLO" if program.dialect == "hlo" else "an analysis")
-    return [own_lens(name) if isinstance(name, Analysis) else known[name] for name in dict.fromkeys(names)]
+    return [
+        own_lens(name) if isinstance(name, Analysis) else lens_of(name) if isinstance(name, type) else known[name]
+        for name in dict.fromkeys(names)
+    ]

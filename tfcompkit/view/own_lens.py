@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from tfcompkit.analysis.own import Analysis, Facts
-from tfcompkit.ir.structure import SCAFFOLDING
+from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.views import Op
+from tfcompkit.systems.custom.rule import Analysis, Facts
 from tfcompkit.view.lens import LEADS, Lens
 
 MOST_COMPARED = 500

@@ -6,13 +6,13 @@ from typing import Any
 
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
-from tfcompkit.passes.bridge.decision import Bridge, Situation, checked_config, device_types
-from tfcompkit.passes.bridge.gates import Config
-from tfcompkit.passes.bridge.registry import PassRegistry
-from tfcompkit.passes.bridge.trip import Trip, imported
-from tfcompkit.passes.export import to_graphdef
-from tfcompkit.passes.functionalize.rewrite import Functionalized
-from tfcompkit.passes.pipeline import Pipeline, Step
+from tfcompkit.systems.bridge.decision import Bridge, Situation, checked_config, device_types
+from tfcompkit.systems.bridge.export import to_graphdef
+from tfcompkit.systems.bridge.functionalize.rewrite import Functionalized
+from tfcompkit.systems.bridge.gates import Config
+from tfcompkit.systems.bridge.pipeline import Pipeline, Step
+from tfcompkit.systems.bridge.registry import PassRegistry
+from tfcompkit.systems.bridge.trip import Trip, imported
 from tfcompkit.view.inspector import section
 
 MOST_LINES, LONGEST_LINE = 600, 300
@@ -71,7 +71,9 @@ class Passes:
         if program is self.program and not anew:
             return
         old, self.program, self.refusal = self.program, program, ""
-        same_graph = old is not None and old._structure is program._structure and old._attributes is program._attributes
+        same_graph = (
+            old is not None and old.structure is program.structure and old.attribute_sets is program.attribute_sets
+        )
         try:
             if self.functions is not None:
                 self.result = Pipeline(program, self.functions)

@@ -5,28 +5,28 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfcompkit.analysis.diagnosis import Diagnosis
-from tfcompkit.analysis.own import Facts
-from tfcompkit.analysis.why import Why
+from tfcompkit.explain.result import Result
+from tfcompkit.explain.why import Shown, Why
 from tfcompkit.formats import disk
 from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.hlo.program import Position
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
-from tfcompkit.ir.shown import Shown
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.passes.islands import Islands
-from tfcompkit.passes.pipeline import Step
-from tfcompkit.runtime.run import Run, run
-from tfcompkit.runtime.search import Search
+from tfcompkit.systems.bridge.islands import Islands
+from tfcompkit.systems.bridge.pipeline import Step
+from tfcompkit.systems.custom.rule import Facts
+from tfcompkit.systems.execution.run import Run, run
+from tfcompkit.systems.execution.search import Search
+from tfcompkit.systems.jit.result import Diagnosis
 from tfcompkit.view import scene, svg, timeline
 from tfcompkit.view.comparison import Comparison
 from tfcompkit.view.figure import Figure, Layouts
 from tfcompkit.view.hlo.lenses import HLO_LENSES
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.layout import Layout
-from tfcompkit.view.lens import Lens, Results, results_of
+from tfcompkit.view.lens import Lens, Results, lens_of, results_of
 from tfcompkit.view.lenses import EFFECTS, LENSES, VERSIONS, Show, chosen
 from tfcompkit.view.own_lens import own_lens
 from tfcompkit.view.passes import Staged, whole_step
@@ -50,7 +50,7 @@ def nearby(program: Program, things: Sequence[Op | Value], results: Results) -> 
 
 def captions(before: Program, after: Program) -> tuple[str, str]:
     """What tells two programs apart: their landmarks, else their files, else their order."""
-    sources = [program._structure.lineage.source for program in (before, after)]
+    sources = [program.structure.lineage.source for program in (before, after)]
     files = [os.path.basename(source.name) if source else "Built" for source in sources]
     dates = [[VERSIONS[name][program.landmark(name)][1] for program in (before, after)] for name in VERSIONS]
     options = [*dates, files, ["Before", "After"]]
@@ -72,13 +72,11 @@ def side_by_side(
 
 def _usual_folds(program: Program) -> dict[str, bool]:
     """Two programs with all their functions open are too wide to read. Those with an effect are the ones to see."""
-    structure, entry = program._structure, queries.entry_function(program)
-    if program.dialect == "hlo" or len(callees := [f for f in program.functions if f._index != entry]) <= 2:
+    structure, entry = program.structure, program.graph.entry
+    if program.dialect == "hlo" or len(callees := [f for f in program.functions if f.index != entry]) <= 2:
         return {}
     writes = queries.facts_mask(program, lambda facts: any(e.kind == "write" for e in facts.effects or ()))
-    opened = [
-        f for f in callees if f._index in structure.function[writes] and f._index - structure.first[f._index] < 30
-    ]
+    opened = [f for f in callees if f.index in structure.function[writes] and f.index - structure.first[f.index] < 30]
     return {scene.key_of(f): f in opened[:2] for f in callees}
 
 
@@ -147,7 +145,7 @@ def draw(
     def scene_of(one: Program) -> scene.Scene:
         ops = [one[op.name] for op in focus if op.name in one]
         if view == "lanes":
-            return Lanes(one, [op._index for op in ops])
+            return Lanes(one, [op.index for op in ops])
         if view == "nearby" and not focus:
             raise InputError("the view 'nearby' needs an op: expected around=...")
         return (
@@ -177,13 +175,14 @@ def _subject(thing: object, show: Show) -> tuple[Program, Results]:
         lens: thing for lens in (*LENSES.values(), *HLO_LENSES.values()) if type(thing) is lens.result_type
     }
     given |= {own_lens(thing._analysis): thing} if isinstance(thing, Facts) else {}
+    given |= {lens_of(thing.analysis): thing} if isinstance(thing, Result) else {}
     if given:
         program = getattr(thing, "original", None) or thing.program  # type: ignore[attr-defined]
     elif isinstance(thing, Comparison):
         return thing.after, results_of(thing._lenses, thing.after)
     elif isinstance(thing, Why):
         program = thing.path[0].program
-        show = show or [thing._analysis] * (thing._analysis != "run")
+        show = show or [thing.analysis] * (thing.analysis != "run")
     elif isinstance(thing, Program | Islands):
         program = thing.program if isinstance(thing, Islands) else thing
     else:

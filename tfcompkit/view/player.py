@@ -5,14 +5,14 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from tfcompkit.analysis.why import counted
+from tfcompkit.explain.why import counted
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.runtime import gaps, verdicts
-from tfcompkit.runtime.run import Pick, Run, run
-from tfcompkit.runtime.search import Search, search
-from tfcompkit.runtime.values import shown
+from tfcompkit.systems.execution import gaps, verdicts
+from tfcompkit.systems.execution.run import Pick, Run, run
+from tfcompkit.systems.execution.search import Search, search
+from tfcompkit.systems.execution.values import shown
 from tfcompkit.view.editing import Edit, whole_number
 from tfcompkit.view.inspector import link, section
 

@@ -65,8 +65,8 @@ class Setting:
 
 @queries.per_program
 def _fingerprint(program: Program) -> Hashable:
-    declared = tuple(op.facts for op in program.ops) if program._facts.by_op or program._facts.by_type else ()
-    return hash(to_text(program)), declared, tuple(sorted(program._facts.landmarks.items()))
+    declared = tuple(op.facts for op in program.ops) if program.facts.by_op or program.facts.by_type else ()
+    return hash(to_text(program)), declared, tuple(sorted(program.facts.landmarks.items()))
 
 
 def _identity(state: Exploration) -> Hashable:

@@ -13,7 +13,7 @@ from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import Raw
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.runtime.run import Pick
+from tfcompkit.systems.execution.run import Pick
 from tfcompkit.view.editing import TEXT_EDITS, Edit
 from tfcompkit.view.exploration import Exploration
 from tfcompkit.view.scene import found_by_key, key_of
@@ -49,11 +49,11 @@ class Record(NamedTuple):
 @queries.per_program
 def fingerprint(program: Program) -> str:
     """Of the ops, their attributes, wiring and facts. It is far quicker to make than the program's text."""
-    structure, lineage = program._structure, program._structure.lineage
-    digest = hashlib.sha256(structure.uses.tobytes() + structure.ops.type.tobytes() + program._attributes.tobytes())
+    structure, lineage = program.structure, program.structure.lineage
+    digest = hashlib.sha256(structure.uses.tobytes() + structure.ops.type.tobytes() + program.attribute_sets.tobytes())
     names = [lineage.names[op_id] for op_id in structure.ops.id.tolist()]
     types = [lineage.op_types[number] for number in np.unique(structure.ops.type).tolist()]
-    attributes = [lineage.attributes[number].texts for number in np.unique(program._attributes).tolist()]
+    attributes = [lineage.attributes[number].texts for number in np.unique(program.attribute_sets).tolist()]
     digest.update(ascii([names, types, attributes, overlay.of_ops(program), overlay.of_module(program)]).encode())
     return digest.hexdigest()[:16]
 

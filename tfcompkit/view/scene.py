@@ -10,15 +10,16 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from tfcompkit.analysis.why import counted
+from tfcompkit.explain.why import counted
 from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.opcodes import CONTROL_FLOW
 from tfcompkit.ir.hlo.program import HloProgram, Position
 from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, row, where
+from tfcompkit.ir.op_types import MODULE, RETURN, SCAFFOLDING, SINK, SOURCE
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import CONTROL_NUMBER, MODULE, RETURN, SCAFFOLDING, SINK, SOURCE
+from tfcompkit.ir.structure import CONTROL_NUMBER
 from tfcompkit.ir.views import Op, Value, op_at, thing_at
 from tfcompkit.view.hlo import labels
 
@@ -66,18 +67,18 @@ class Group(NamedTuple):
     blocks: Sequence[int] = ()
 
     def holds(self, op: Op) -> bool:
-        place = np.searchsorted(self.nodes, op._index)
-        return bool(place < len(self.nodes) and op._structure.first[self.nodes[place]] <= op._index)
+        place = np.searchsorted(self.nodes, op.index)
+        return bool(place < len(self.nodes) and op.structure.first[self.nodes[place]] <= op.index)
 
 
 def key_of(thing: Op | Value) -> str:
     """Keys are made from names, so they outlast an edit of the text, and two programs can share a layout."""
     if isinstance(thing, Op):
         return "op:" + quote(thing.name, "/@", errors="surrogateescape")
-    structure = thing._structure
-    block = int(structure.home[thing._index])
+    structure = thing.structure
+    block = int(structure.home[thing.index])
     owner = Op(thing.program, int(structure.owner[block]))
-    return f"arg:{row(structure.op_blocks, owner._index).tolist().index(block)}:{thing.position}:{key_of(owner)[3:]}"
+    return f"arg:{row(structure.op_blocks, owner.index).tolist().index(block)}:{thing.position}:{key_of(owner)[3:]}"
 
 
 def found_by_key(program: Program, key: str) -> Op | Value | None:
@@ -101,7 +102,7 @@ def plain(thing: T) -> T | Op:
 
 def edge_kinds(program: Program, values: Ints, users: Ints) -> dict[str, Flags]:
     """Which of these uses are drawn in which style. In HLO a token's edge begins at the port that it is taken from."""
-    structure = program._structure
+    structure = program.structure
     is_control = structure.value_type[values] == CONTROL_NUMBER
     if program.dialect != "hlo":
         return {"data": ~is_control, "control": is_control}
@@ -114,7 +115,7 @@ def edge_kinds(program: Program, values: Ints, users: Ints) -> dict[str, Flags]:
 def op_item(op: Op, parent: str = "", scope: str = "") -> Item:
     if op.program.dialect == "hlo":
         kind, title, detail, ports = labels.label(op)
-        return Item(key_of(op), kind, title, detail, parent, op._index, key_of(op), -1, ports)
+        return Item(key_of(op), kind, title, detail, parent, op.index, key_of(op), -1, ports)
     key, title, short_type = (
         key_of(op),
         op.name.partition("@")[0].removeprefix(scope) or op.name,
@@ -123,24 +124,24 @@ def op_item(op: Op, parent: str = "", scope: str = "") -> Item:
     unnamed = bool(re.fullmatch(rf"{re.escape(short_type)}(_\d+)?", title))
     if op.type in ("tf.Const", "arith.constant"):
         value = re.fullmatch(
-            r"(?:dense<)?(.{1,30}?)>? : .*", queries.attribute_texts(op.program, op._index).get("value", "")[:200]
+            r"(?:dense<)?(.{1,30}?)>? : .*", queries.attribute_texts(op.program, op.index).get("value", "")[:200]
         )
         value = None if value and value[1] == ">" else value  # an empty tensor
         text = re.sub(r"-?\d\.\d+[eE][-+]\d+", lambda number: f"{float(number[0]):.4g}", value[1]) if value else "..."
         return Item(
-            key, "small", (text if len(text) <= 14 else "constant") if unnamed else title, "", parent, op._index, key
+            key, "small", (text if len(text) <= 14 else "constant") if unnamed else title, "", parent, op.index, key
         )
     if op.facts.terminator:
-        return Item(key, "end", short_type.lower() if unnamed else title, "", parent, op._index, key)
+        return Item(key, "end", short_type.lower() if unnamed else title, "", parent, op.index, key)
     kind = "small" if op.type == "tf.Placeholder" else "op"
-    return Item(key, kind, title, "" if unnamed or kind == "small" else short_type, parent, op._index, key)
+    return Item(key, kind, title, "" if unnamed or kind == "small" else short_type, parent, op.index, key)
 
 
 class Scene:
     """`place` gives, for each op, the number of the item that shows it or hides it, or -1."""
 
     def __init__(self, program: Program) -> None:
-        self.program, self.structure = program, program._structure
+        self.program, self.structure = program, program.structure
         self.items: list[Item] = []
         self.place, self.argument_place = filled(len(self.structure) + 1), filled(len(self.structure.value_type))
         self.groups: dict[str, Group] = {}
@@ -157,7 +158,7 @@ class Scene:
         self.add(Item(key_of(value), "argument", value.name, "", parent, -1, key_of(value), number))
 
     def item_of(self, thing: Op | Value) -> Item | None:
-        number = (self.place if isinstance(thing, Op) else self.argument_place)[thing._index]
+        number = (self.place if isinstance(thing, Op) else self.argument_place)[thing.index]
         return self.items[number] if number >= 0 else None
 
     def links(self, kind: str, before: Ints, after: Ints, state: str = "") -> list[Link]:
@@ -183,7 +184,7 @@ class Scene:
         return min(int(index[:9]), len(source.ports) - 1) if index.isdecimal() else -1
 
     def structure_links(self) -> list[Link]:
-        structure, callees = self.structure, queries.callees(self.program)
+        structure, callees = self.structure, self.program.graph.callees
         values, users = flattened(structure.operands, where(self.place[:-1] >= 0))
         definers, kinds = structure.definer[values], edge_kinds(self.program, values, users)
         sources = np.where(definers >= 0, self.place[definers], self.argument_place[values])
@@ -201,21 +202,19 @@ class Scene:
 
 
 def _op_group(op: Op) -> Group:
-    structure, blocks = op._structure, row(op._structure.op_blocks, op._index).tolist()
-    graph = structure.body_graph[op._index]
+    structure, blocks = op.structure, row(op.structure.op_blocks, op.index).tolist()
+    graph = structure.body_graph[op.index]
     if op.program.dialect == "hlo" and op.type == MODULE:  # one of a group
-        title = f"device {row(structure.children, -1).tolist().index(op._index)}"
-        inside = row(structure.children, op._index)
-        whole = _op_group(Op(op.program, inside[0])) if len(inside) == 1 else Group(key_of(op), "", inside, op._index)
+        title = f"device {row(structure.children, -1).tolist().index(op.index)}"
+        inside = row(structure.children, op.index)
+        whole = _op_group(Op(op.program, inside[0])) if len(inside) == 1 else Group(key_of(op), "", inside, op.index)
         return whole._replace(title=title)
-    return Group(
-        key_of(op), op.name, row(structure.children, graph if graph >= 0 else op._index), op._index, "", blocks
-    )
+    return Group(key_of(op), op.name, row(structure.children, graph if graph >= 0 else op.index), op.index, "", blocks)
 
 
 def _members(program: Program, group: Group) -> list[Group | Op]:
     """What shows when a group is opened: its regions, else its name scopes and ops, else stretches of them."""
-    structure, nodes = program._structure, group.nodes
+    structure, nodes = program.structure, group.nodes
     if group.op >= 0 and structure.ops.regions[group.op] > 1:
         titles, regions = REGION_TITLES.get(structure.type_of(group.op), ()), structure.blocks.region
         return [
@@ -245,7 +244,7 @@ def _members(program: Program, group: Group) -> list[Group | Op]:
             members.append(Group(key, f"{head}/", ints(inside), -1, f"{group.scope}{head}/"))
         else:
             op = op_at(program, inside[0])
-            members.append(_op_group(op) if structure.first[op._index] < op._index else op)
+            members.append(_op_group(op) if structure.first[op.index] < op.index else op)
     return members
 
 
@@ -258,7 +257,7 @@ def _stretch(program: Program, group: Group, nodes: Ints, start: int, size: int)
 
 def _without_embedded(scene: Scene, top: Group, reveal: Sequence[int]) -> Group:
     """A compiled dump has a computation for every fusion and reducer. Those are drawn only when one is stepped into."""
-    program, callees = scene.program, queries.callees(scene.program)
+    program, callees = scene.program, scene.program.graph.callees
     called, _ = flattened(callees, where(~hlo.having(program, *CONTROL_FLOW)))
     hidden = np.isin(top.nodes, called) & ~np.isin(top.nodes, scene.structure.function[list(reveal)])
     scene.remark = "Select a fusion or a reduce to step into it." * bool(hidden.any())
@@ -267,7 +266,7 @@ def _without_embedded(scene: Scene, top: Group, reveal: Sequence[int]) -> Group:
 
 def whole(program: Program, folds: Mapping[str, bool], reveal: Sequence[int] = ()) -> Scene:
     """The program from the top. `folds` says which groups the user has opened or folded; `reveal` must be seen."""
-    scene, structure, entry = Scene(program), program._structure, queries.entry_function(program)
+    scene, structure, entry = Scene(program), program.structure, program.graph.entry
     top = Group("", "", row(structure.children, len(structure) - 1))
     if program.dialect == "hlo":
         top = _without_embedded(scene, top, reveal)
@@ -326,8 +325,8 @@ def _draw(
         for value in arguments[: (len(arguments) <= GROUP_LIMIT // 2) * len(arguments)]:
             scene.add_argument(value, frame)
     for member in contents[group.key]:
-        if isinstance(member, Op) and crowded and member.type in CONSTANTS and member._index not in reveal:
-            scene.place[structure.first[structure.node(member._index)] : structure.node(member._index) + 1] = -1
+        if isinstance(member, Op) and crowded and member.type in CONSTANTS and member.index not in reveal:
+            scene.place[structure.first[structure.node(member.index)] : structure.node(member.index) + 1] = -1
             scene.remark = "Constants are left out of this large graph."
             continue
         if (
@@ -335,11 +334,11 @@ def _draw(
             and member.type == RETURN
             and not member.operands
             and len(contents[group.key]) > 1
-            and member._index not in reveal
+            and member.index not in reveal
         ):
             continue
         if isinstance(member, Op):
-            scene.add(op_item(member, frame, group.scope), [structure.node(member._index)])
+            scene.add(op_item(member, frame, group.scope), [structure.node(member.index)])
             continue
         scene.groups[member.key] = member
         selects, nodes = (member.key, [structure.node(member.op)]) if member.op >= 0 else ("", member.nodes.tolist())
@@ -369,7 +368,7 @@ def _draw(
 
 def neighbours(program: Program, things: Sequence[Op | Value], edges: Sequence[tuple[Ints, Ints]]) -> list[Op | Value]:
     """These, and what is one or two edges away from them, nearest first."""
-    structure, size = program._structure, len(program._structure)
+    structure, size = program.structure, len(program.structure)
     values, users = flattened(structure.operands, structure.rows)
     definers, stand_in = structure.definer[values], structure.wrapped.copy()
     alone = structure.wrapped[structure.parent] != structure.parent % size
@@ -377,7 +376,7 @@ def neighbours(program: Program, things: Sequence[Op | Value], edges: Sequence[t
     before = np.concatenate([*(pair[0] for pair in edges), np.where(definers >= 0, stand_in[definers], size + values)])
     after = np.concatenate([*(pair[1] for pair in edges), stand_in[users]])
     is_hub = np.append(structure.is_a(*CONSTANTS, *SCAFFOLDING), np.zeros(len(structure.value_type), bool))
-    found = dict.fromkeys(thing._index + size * isinstance(thing, Value) for thing in things)
+    found = dict.fromkeys(thing.index + size * isinstance(thing, Value) for thing in things)
     ring = list(found)
     for room in (NEIGHBOURS, NEIGHBOURS // 2):
         near = np.concatenate([before[np.isin(after, ring)][: 4 * room], after[np.isin(before, ring)][: 4 * room]])
@@ -392,9 +391,9 @@ def neighbours(program: Program, things: Sequence[Op | Value], edges: Sequence[t
 def only(program: Program, things: Sequence[Op | Value]) -> Scene:
     """Just these ops and arguments, with no frames. An op with regions hides whatever of them is not listed."""
     scene = Scene(program)
-    for thing in sorted(dict.fromkeys(map(plain, things)), key=lambda thing: -thing._index):
+    for thing in sorted(dict.fromkeys(map(plain, things)), key=lambda thing: -thing.index):
         if isinstance(thing, Op):
-            scene.add(op_item(thing), [scene.structure.node(thing._index)])
+            scene.add(op_item(thing), [scene.structure.node(thing.index)])
         else:
-            scene.add_argument(thing._index)
+            scene.add_argument(thing.index)
     return scene

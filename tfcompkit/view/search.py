@@ -2,13 +2,13 @@
 
 from itertools import islice
 
-from tfcompkit.analysis.resources import accesses_of
 from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import where
+from tfcompkit.ir.op_types import FUNCTION, SCAFFOLDING
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
-from tfcompkit.ir.structure import FUNCTION, SCAFFOLDING
 from tfcompkit.ir.views import Op
+from tfcompkit.systems.effects.resources import accesses_of
 from tfcompkit.view.hlo import labels
 from tfcompkit.view.scene import key_of
 
@@ -20,13 +20,13 @@ def _about(op: Op) -> str:
     if op.program.dialect == "hlo":
         accesses = [labels.label(op).detail or op.type.partition(".")[2]]
     else:
-        accesses = [repr(access) for access in accesses_of(op.program, op._index)[:3]]
-    return ", ".join([*accesses, *[f"in {op.function}"] * bool(op.function and op._structure.is_a(FUNCTION).sum() > 1)])
+        accesses = [repr(access) for access in accesses_of(op.program, op.index)[:3]]
+    return ", ".join([*accesses, *[f"in {op.function}"] * bool(op.function and op.structure.is_a(FUNCTION).sum() > 1)])
 
 
 @per_program
 def _index(program: Program) -> list[tuple[int, str, str]]:
-    structure, lineage = program._structure, program._structure.lineage
+    structure, lineage = program.structure, program.structure.lineage
     ops = where(~structure.is_a(*SCAFFOLDING) | structure.is_a(FUNCTION))
     names, texts = (
         lineage.names,
@@ -37,7 +37,7 @@ def _index(program: Program) -> list[tuple[int, str, str]]:
     )
     entries = []
     for op, op_id, op_type, number in zip(
-        *(c.tolist() for c in (ops, structure.ops.id[ops], structure.ops.type[ops], program._attributes[ops]))
+        *(c.tolist() for c in (ops, structure.ops.id[ops], structure.ops.type[ops], program.attribute_sets[ops]))
     ):
         words = f"{lineage.op_types[op_type]} {texts[number] * (lineage.op_types[op_type] != FUNCTION)}"
         if len(ops) <= IN_FULL_UP_TO:
@@ -53,7 +53,7 @@ def _index(program: Program) -> list[tuple[int, str, str]]:
 def search(program: Program, text: str) -> list[dict[str, str]]:
     """Whatever `program[text]` finds comes first, then ops with every word in their name, then the rest."""
     words, entries = text.lower().split(), _index(program)
-    exact = [program[text.strip()]._index] if text.strip() in program else []
+    exact = [program[text.strip()].index] if text.strip() in program else []
     named = (op for op, name, _ in entries if all(word in name for word in words))
     others = (op for op, name, more in entries if all(word in name or word in more for word in words))
     hits = list(dict.fromkeys([*exact, *islice(named, MOST_HITS), *islice(others, MOST_HITS)]))[:MOST_HITS]

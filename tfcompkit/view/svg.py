@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from tfcompkit.explain.marks import HUES
 from tfcompkit.ir.errors import printable
 from tfcompkit.view.figure import Figure
 from tfcompkit.view.layout import (
@@ -21,7 +22,6 @@ from tfcompkit.view.layout import (
     port_box,
     text_width,
 )
-from tfcompkit.view.lens import HUES
 from tfcompkit.view.scene import Item, Link
 
 MARGIN, CAPTION_HEIGHT, BETWEEN = 18, 30, 48

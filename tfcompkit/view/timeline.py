@@ -5,11 +5,11 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from tfcompkit.ir.views import Op
-from tfcompkit.runtime import verdicts
-from tfcompkit.runtime.hlo.machine import HloMachine
-from tfcompkit.runtime.machine import Happening
-from tfcompkit.runtime.run import Run
-from tfcompkit.runtime.values import shown
+from tfcompkit.systems.execution import verdicts
+from tfcompkit.systems.execution.hlo.machine import HloMachine
+from tfcompkit.systems.execution.machine import Happening
+from tfcompkit.systems.execution.run import Run
+from tfcompkit.systems.execution.values import shown
 from tfcompkit.view import svg
 from tfcompkit.view.layout import ARROW, Box, text_width
 from tfcompkit.view.scene import Link, key_of

@@ -17,12 +17,12 @@ from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo.program import HloProgram, Position
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
-from tfcompkit.ir.queries import checked, entry_function
+from tfcompkit.ir.queries import checked
 from tfcompkit.ir.views import Op, Value, thing_at
-from tfcompkit.passes.bridge.decision import Bridge
-from tfcompkit.passes.pipeline import Pipeline
-from tfcompkit.runtime.run import Run
-from tfcompkit.runtime.search import Search
+from tfcompkit.systems.bridge.decision import Bridge
+from tfcompkit.systems.bridge.pipeline import Pipeline
+from tfcompkit.systems.execution.run import Run
+from tfcompkit.systems.execution.search import Search
 from tfcompkit.view import inspector, static
 from tfcompkit.view.dump_steps import DumpSteps
 from tfcompkit.view.exploration import Exploration
@@ -177,7 +177,7 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
 
 def _empty() -> Program:
     program = Builder().build()
-    program._cache["recipe"] = "tk.Builder().build()"
+    program.cache["recipe"] = "tk.Builder().build()"
     return program
 
 
@@ -187,7 +187,7 @@ def _keys(program: Program, things: Iterable[object]) -> list[str]:
             return (
                 program.position(thing) if isinstance(thing, Position) or str(thing).endswith("}") else program[thing]
             )
-        return thing_at(program, lookup.node_number(program, thing, entry_function(program)))
+        return thing_at(program, lookup.node_number(program, thing, program.graph.entry))
 
     return [key_of(found(thing)) for thing in things]
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
-from tfcompkit.analysis.effects import effects
-from tfcompkit.analysis.hlo.verifier import verify
 from tfcompkit.course.puzzles.puzzle import Fault
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.program import Program
-from tfcompkit.runtime.run import Run
-from tfcompkit.runtime.search import Search
+from tfcompkit.systems.effects.result import effects
+from tfcompkit.systems.execution.run import Run
+from tfcompkit.systems.execution.search import Search
+from tfcompkit.systems.tokens.verifier import verify
 
 Judge = Callable[[Program], Iterator[Fault]]
 
@@ -28,7 +28,7 @@ def must_be_free(program: Program, first: str, second: str) -> Iterator[Fault]:
 
 
 def with_tensorflows_facts(program: Program) -> Iterator[Fault]:
-    if program._facts.landmarks or any(op.facts != facts_today(op.type) for op in program.ops):
+    if program.facts.landmarks or any(op.facts != facts_today(op.type) for op in program.ops):
         yield "this must work in TensorFlow 2.22 as it is, so leave the version and what ops declare alone."
 
 

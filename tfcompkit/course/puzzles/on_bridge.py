@@ -11,11 +11,11 @@ from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.passes.bridge.decision import bridge
-from tfcompkit.passes.bridge.trip import round_trip
-from tfcompkit.runtime.run import run
-from tfcompkit.runtime.search import search
-from tfcompkit.runtime.values import digest, shown
+from tfcompkit.systems.bridge.decision import bridge
+from tfcompkit.systems.bridge.trip import round_trip
+from tfcompkit.systems.execution.run import run
+from tfcompkit.systems.execution.search import search
+from tfcompkit.systems.execution.values import digest, shown
 
 
 def _counted_twice() -> Program:
@@ -36,7 +36,7 @@ def _counted_twice() -> Program:
 @refusals_are_faults
 def _counted_twice_faults(program: Program) -> Iterator[Fault]:
     for name in ("loss", "scaled"):
-        node = Op(program, program._structure.node(program[name]._index))
+        node = Op(program, program.structure.node(program[name].index))
         if "^count" not in (value.name for value in node.operands):
             yield f"{name} must still wait for count."
     after = round_trip(program, as_tensorflow=True).program

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tfcompkit.analysis.consts import consts
-from tfcompkit.analysis.diagnosis import diagnose
 from tfcompkit.course.puzzles import generated
 from tfcompkit.course.puzzles.judging import (
     not_running,
@@ -17,9 +15,11 @@ from tfcompkit.course.puzzles.same_work import same_op
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.passes.prune import prune
-from tfcompkit.runtime.run import Run, run
-from tfcompkit.runtime.values import digest, shown
+from tfcompkit.systems.constants.result import consts
+from tfcompkit.systems.execution.run import Run, run
+from tfcompkit.systems.execution.values import digest, shown
+from tfcompkit.systems.jit.result import diagnose
+from tfcompkit.systems.pruning.result import prune
 
 
 def _recompiling() -> Program:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tfcompkit.analysis.hlo.ordering import ordering
 from tfcompkit.course.puzzles.judging import (
     always_runs,
     refusals_are_faults,
@@ -13,9 +12,10 @@ from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
 from tfcompkit.course.puzzles.same_work import same_work
 from tfcompkit.ir.hlo.builder import HloBuilder
 from tfcompkit.ir.program import Program
-from tfcompkit.runtime.run import Run, run
-from tfcompkit.runtime.search import search
-from tfcompkit.runtime.values import digest, shown
+from tfcompkit.systems.execution.run import Run, run
+from tfcompkit.systems.execution.search import search
+from tfcompkit.systems.execution.values import digest, shown
+from tfcompkit.systems.tokens.ordering import ordering
 
 
 def _never_hangs(start: Program, program: Program) -> Iterator[Fault]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from tfcompkit.analysis.why import listed
 from tfcompkit.course.puzzles import generated
 from tfcompkit.course.puzzles.judging import refusals_are_faults
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
 from tfcompkit.course.puzzles.same_work import same_work
+from tfcompkit.explain.why import listed
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.passes.devices import devices
+from tfcompkit.systems.devices.result import devices
 
 TPU = "/device:TPU:1"
 

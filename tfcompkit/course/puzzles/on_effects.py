@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from itertools import product
 
-from tfcompkit.analysis.aliases import aliases
-from tfcompkit.analysis.effects import effects
 from tfcompkit.course.puzzles import generated
 from tfcompkit.course.puzzles.judging import (
     always_runs,
@@ -20,9 +18,11 @@ from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
 from tfcompkit.course.puzzles.same_work import same_work
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
-from tfcompkit.passes.prune import prune
-from tfcompkit.runtime.search import search
-from tfcompkit.runtime.values import digest, is_array, shown
+from tfcompkit.systems.effects.aliases import aliases
+from tfcompkit.systems.effects.result import effects
+from tfcompkit.systems.execution.search import search
+from tfcompkit.systems.execution.values import digest, is_array, shown
+from tfcompkit.systems.pruning.result import prune
 
 
 def _two_cores() -> Program:

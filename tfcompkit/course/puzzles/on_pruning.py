@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from tfcompkit.analysis.effects import effects
 from tfcompkit.course.puzzles import generated
 from tfcompkit.course.puzzles.judging import (
     declarations_kept,
@@ -15,7 +14,8 @@ from tfcompkit.course.puzzles.same_work import same_work
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL
-from tfcompkit.passes.prune import prune
+from tfcompkit.systems.effects.result import effects
+from tfcompkit.systems.pruning.result import prune
 
 
 def _lost_update() -> Program:

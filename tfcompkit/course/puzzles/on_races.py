@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tfcompkit.analysis.aliases import aliases
-from tfcompkit.analysis.effects import effects
-from tfcompkit.analysis.races import races
 from tfcompkit.course.puzzles import generated
 from tfcompkit.course.puzzles.judging import always_runs, are_pairs, refusals_are_faults
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
-from tfcompkit.passes.prune import prune
-from tfcompkit.runtime.search import search
-from tfcompkit.runtime.values import shown
+from tfcompkit.systems.effects.aliases import aliases
+from tfcompkit.systems.effects.result import effects
+from tfcompkit.systems.execution.races import races
+from tfcompkit.systems.execution.search import search
+from tfcompkit.systems.execution.values import shown
+from tfcompkit.systems.pruning.result import prune
 
 
 def _lost_count() -> Program:

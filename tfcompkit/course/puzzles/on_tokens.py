@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from tfcompkit.analysis.hlo.dataflow import dataflow
-from tfcompkit.analysis.hlo.ordering import ordering
-from tfcompkit.analysis.why import counted
 from tfcompkit.course.puzzles import generated
 from tfcompkit.course.puzzles.judging import (
     refusals_are_faults,
@@ -13,11 +10,14 @@ from tfcompkit.course.puzzles.judging import (
 )
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
 from tfcompkit.course.puzzles.same_work import same_work
+from tfcompkit.explain.why import counted
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.builder import HloBuilder
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.passes.hlo.domains import isolate_domains
+from tfcompkit.systems.tokens.dataflow import dataflow
+from tfcompkit.systems.tokens.domains import isolate_domains
+from tfcompkit.systems.tokens.ordering import ordering
 
 
 def _letter() -> Program:
@@ -32,7 +32,7 @@ def _letter_faults(program: Program) -> Iterator[Fault]:
     yield from valid(program)
     yield from same_work(_letter(), program)
     order = ordering(program)
-    if any(hlo.predecessors(program, op._index) for op in program.ops):
+    if any(hlo.predecessors(program, op.index) for op in program.ops):
         yield "do it with tokens alone, without a control edge."
     for first, second in (("header", "body_start"), ("body", "receipt_start")):
         if not order.ordered(first, second) or order.why(first, second).path[0].name != first:
@@ -55,7 +55,7 @@ def _relay_faults(program: Program) -> Iterator[Fault]:
     yield from valid(program)
     yield from same_work(_relay(), program)
     for name, device in (("data_start", 0), ("data_done", 0), ("negated", 1), ("result_start", 1), ("result", 1)):
-        if hlo.device_in(hlo.sharding(program, program[name]._index)) != device:
+        if hlo.device_in(hlo.sharding(program, program[name].index)) != device:
             yield f"{name} must stay on device {device}."
     if (count := isolate_domains(program).count) > 1:
         yield f"`isolate_domains` still makes {counted(count, 'domain instruction')}."

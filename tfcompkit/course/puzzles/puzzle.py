@@ -11,11 +11,11 @@ from functools import cached_property
 from textwrap import dedent, indent
 from typing import TYPE_CHECKING, Any
 
-from tfcompkit.analysis.why import Why, listed
 from tfcompkit.course.puzzles import trials
+from tfcompkit.explain.why import Why, listed
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.program import Program
-from tfcompkit.runtime.run import Run, run
+from tfcompkit.systems.execution.run import Run, run
 from tfcompkit.view.exploration import Exploration, Status
 from tfcompkit.view.picture import draw
 from tfcompkit.view.recipes import variable_of
@@ -161,7 +161,7 @@ class Puzzle:
         """Where you start; for a puzzle of writing, a program to try your function on."""
         program = self._start() if callable(self._start) else self._start
         if self._name:
-            program._cache["recipe"] = f"tk.puzzle({self._name!r}).program"
+            program.cache["recipe"] = f"tk.puzzle({self._name!r}).program"
         return program
 
     def _exploration(self) -> Exploration:
@@ -208,7 +208,7 @@ class Puzzle:
 
     def _status(self, exploration: Exploration) -> Status:
         answer = self._answer_in(exploration)
-        known = exploration.program._cache
+        known = exploration.program.cache
         if (self, answer) not in known:
             try:
                 verdict = self._untouched() if answer is None else self.check(answer)

@@ -5,14 +5,13 @@ Each op must be what it was and take the values that it took. That holds for all
 
 from collections.abc import Collection, Iterator
 
-from tfcompkit.analysis.why import listed
 from tfcompkit.course.puzzles.puzzle import INCIDENTAL
-from tfcompkit.ir import wiring
+from tfcompkit.explain.why import listed
 from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.passes.prune import prune
+from tfcompkit.systems.pruning.result import prune
 
 PLACEMENT = ("device", "sharding", "metadata")  # attributes that change no value
 CONSTANTS = ("tf.Const", "hlo.constant")
@@ -26,7 +25,7 @@ def _attributes(op: Op, free: Collection[str]) -> dict[str, object]:
 
 def _source(value: Value) -> str:
     """Where a value comes from, past the ops that only hand it on. A constant goes by what it holds."""
-    value = Value(value.program, int(wiring.origins(value.program)[value._index]))
+    value = Value(value.program, int(value.program.graph.origin[value.index]))
     if value.op and value.op.type in HANDING_ON:
         return _source(value.op.operands[0])
     if value.op and value.op.type in CONSTANTS:

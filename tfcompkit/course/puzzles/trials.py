@@ -8,12 +8,12 @@ from functools import cached_property
 from traceback import extract_tb
 from typing import Any
 
-from tfcompkit.analysis.own import Facts, rule
-from tfcompkit.analysis.why import counted, listed
 from tfcompkit.course.puzzles.own_work import borrowed_analyses
+from tfcompkit.explain.why import counted, listed
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
+from tfcompkit.systems.custom.rule import Facts, rule
 
 SIZES, TRIES = range(1, 9), 20
 Case = tuple[Any, ...]

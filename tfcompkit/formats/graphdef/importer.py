@@ -15,20 +15,9 @@ from tfcompkit.formats.graphdef.signatures import OUTPUT_TYPES
 from tfcompkit.ir import registry, syntax
 from tfcompkit.ir.draft import BARE, Draft, Memo
 from tfcompkit.ir.errors import InputError, did_you_mean
+from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, MODULE, RETURN, SINK, SOURCE
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import (
-    ARGUMENT_CONTROLS,
-    CONTROL_NUMBER,
-    FETCH,
-    FUNCTION,
-    GRAPH,
-    MODULE,
-    RETURN,
-    SINK,
-    SOURCE,
-    UNBUILT,
-    Lineage,
-)
+from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, UNBUILT, Lineage
 
 Tensor = tuple[str, int]
 Place = tuple[int, int]  # a tensor whose node is given by its place in the graph
@@ -343,7 +332,7 @@ class Importer:
         texts = {"tf.versions": syntax.dictionary({"bad_consumers": "[]", **numbers})}
         self.draft.op(MODULE, -1, attributes=self.draft.attributes(texts), regions=[[module]])
         program = Program(*self.draft.finish())
-        program._structure.link()
+        program.structure.link()
         return program
 
 

@@ -257,9 +257,7 @@ class GraphDef:
 
         program = Importer(self._library, build, self._frames).program(self.main, ends, only)
         program = overlay.extracted(program, self._library.facts)
-        unknown = sorted(
-            {op for graph in built for op in graph.unknown_ops if f"tf.{op}" not in program._facts.by_type}
-        )
+        unknown = sorted({op for graph in built for op in graph.unknown_ops if f"tf.{op}" not in program.facts.by_type})
         if only is None and unknown:
             message = f"{self._library.source.name}: TensorFlow 2.22 does not know the ops {', '.join(unknown)}."
             warnings.warn(

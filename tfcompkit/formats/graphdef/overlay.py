@@ -24,9 +24,9 @@ MAIN = "_tfcompkit_main"  # on the holder
 
 def on_nodes(program: Program) -> Program:
     """With the attributes that its nodes are to have. An op of the user's own also says what it gives."""
-    own = [op_type for op_type in program._facts.by_type if registry.signature(op_type) is None]
+    own = [op_type for op_type in program.facts.by_type if registry.signature(op_type) is None]
     changes = {}
-    for op in where(program._structure.is_a(*own)).tolist():
+    for op in where(program.structure.is_a(*own)).tolist():
         elements = [syntax.element_of(value.type) for value in Op(program, op).results]
         changes[op] = {OUTPUT_TYPES: f"[{', '.join(elements)}]"}
     return overlay.with_texts(overlay.on_ops(program), changes)
@@ -72,12 +72,12 @@ def held(graph_def: Any, file: str) -> tuple[Facts, Main]:
 
 
 def extracted(program: Program, facts: Facts) -> Program:
-    return overlay.extracted(replace(program, _facts=facts))
+    return overlay.extracted(replace(program, facts=facts))
 
 
 def changed_ops(program: Program) -> list[Op]:
     """Those whose facts were changed, one by one or by their type."""
-    by_type = where(program._structure.is_a(*program._facts.by_type)).tolist()
+    by_type = where(program.structure.is_a(*program.facts.by_type)).tolist()
     return [Op(program, op) for op in sorted({*overlay.of_ops(program), *by_type})]
 
 
@@ -93,4 +93,4 @@ def refuse_lost_facts(program: Program, imported: Program) -> None:
         for op in changed_ops(version):
             if differing[op.type, op.facts]:
                 problem = f"a GraphDef cannot hold the facts of {op} ({op.type}), which has no node of its own type"
-                raise InputError(f"{problem}: save the program as MLIR", program._file)
+                raise InputError(f"{problem}: save the program as MLIR", program.file)

@@ -23,13 +23,13 @@ KEY = "frontend_attributes"
 
 
 def _modules(program: Program) -> list[int]:
-    return program._structure.parent[hlo.entries(program)].tolist()
+    return program.structure.parent[hlo.entries(program)].tolist()
 
 
 def _addresses(program: Program, module: int, name: Callable[[Program, int], str]) -> dict[str, int]:
     """The row of each computation by its name, and of each instruction by `name@computation`."""
     found = {}
-    for computation in row(program._structure.children, module).tolist():
+    for computation in row(program.structure.children, module).tolist():
         home = name(program, computation)
         found[home] = computation
         found |= {f"{name(program, op)}@{home}": op for op in hlo.members(program, computation)}
@@ -84,13 +84,13 @@ def _with_ops(facts: Facts, program: Program, module: int) -> Facts:
         op = Op(program, addresses[address])
         for fact in overlay.as_object(changes, f"the facts of {address}"):
             one_of(fact, ["must_execute"], "a fact of an HLO instruction")
-        facts = overlay.with_changes(facts, op._identity, op.type, changes)
+        facts = overlay.with_changes(facts, op.identity, op.type, changes)
     return facts
 
 
 def extracted(program: P) -> P:
     """The inverse of `embedded`, but for the landmark, which the reader has taken."""
-    facts = program._facts
+    facts = program.facts
     changes: dict[int, dict[str, str | None]] = {}
     for module in _modules(program):
         if OVERLAY not in hlo.texts(program, module).get(KEY, ""):
@@ -98,7 +98,7 @@ def extracted(program: P) -> P:
         try:
             facts = _with_ops(facts, program, module)
         except InputError as error:
-            raise Op(program, module)._error(f"{OVERLAY}: {overlay.damaged(error.message)}") from None
+            raise Op(program, module).error(f"{OVERLAY}: {overlay.damaged(error.message)}") from None
         others = [f"{key}={item}" for key, item in hlo.frontend_attributes(program, module).items() if key != OVERLAY]
         changes[module] = {KEY: "{" + ",".join(others) + "}" if others else None}
-    return replace(overlay.with_texts(program, changes), _facts=facts) if changes else program
+    return replace(overlay.with_texts(program, changes), facts=facts) if changes else program

@@ -68,7 +68,7 @@ def read_hlo(source: Source, when: str | None = None, otherwise: str = "today") 
     except Misfit as misfit:
         raise source.error(reader.blamed, misfit.message) from None
     del reader
-    program._structure.link("definer", "parent")
+    program.structure.link("definer", "parent")
     return program
 
 

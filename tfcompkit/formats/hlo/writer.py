@@ -11,9 +11,9 @@ from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, TABLES
 from tfcompkit.ir.hlo.shapes import ELEMENT
 from tfcompkit.ir.hlo.text import one_line
 from tfcompkit.ir.kernel import row
+from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
-from tfcompkit.ir.structure import FUNCTION
 
 INSIDE = {"parameter": "number", "constant": "literal"}  # the attribute that stands between the parentheses
 KEYWORDS = ("ROOT", "ENTRY", "HloModule", "true", "false", "inf", "nan", "maximal", "replicated", "manual", "unknown")
@@ -43,7 +43,7 @@ def to_hlo(program: Program) -> str:
 
 @queries.per_program
 def _names_in_use(program: Program) -> set[str]:
-    return {hlo.written_name(program, op) for op in range(len(program._structure))}
+    return {hlo.written_name(program, op) for op in range(len(program.structure))}
 
 
 def _readable_name(program: Program, op: int) -> str:
@@ -66,7 +66,7 @@ def _attributes(texts: Mapping[str, str], *left_out: str) -> str:
 
 
 def first_line(program: Program, op: int, metadata: bool = False) -> str:
-    if program._structure.type_of(op) == FUNCTION:
+    if program.structure.type_of(op) == FUNCTION:
         return "ENTRY " * (IS_ENTRY in hlo.texts(program, op)) + _name(program, op) + " {"
     if not hlo.is_instruction(program)[op]:
         return first_line(program, hlo.operands(program, op)[0]) if hlo.is_return(program, op) else _header(program, op)
@@ -86,13 +86,13 @@ def first_line(program: Program, op: int, metadata: bool = False) -> str:
 
 def _header(program: Program, module: int) -> str:
     """An edit may have outdated the entry's layouts. XLA would refuse those, and can do without them."""
-    entries = [entry for entry in hlo.entries(program) if program._structure.parent[entry] == module]
+    entries = [entry for entry in hlo.entries(program) if program.structure.parent[entry] == module]
     outdated = "" if entries and layouts.declared(program, entries[0]) else layouts.KEY
     return f"HloModule {_name(program, module)}" + _attributes(hlo.texts(program, module), NAME, TABLES, outdated)
 
 
 def listing(program: Program, metadata: bool = True) -> list[Line]:
-    structure, lines = program._structure, list[Line]()
+    structure, lines = program.structure, list[Line]()
     for module in structure.parent[hlo.entries(program)].tolist():
         lines += [*[Line("", -1)] * bool(lines), Line(_header(program, module), -1)]
         if metadata and (tables := hlo.texts(program, module).get(TABLES)):

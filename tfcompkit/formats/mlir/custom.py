@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tfcompkit.formats.mlir.parts import A_VALUE_NAME, BlockArgument, Parsed, Use
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import Source
-from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, SOURCE, YIELD
+from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, SOURCE, YIELD
 from tfcompkit.ir.syntax import A_STRING, A_SYMBOL, CONTROL, TOKEN, token
 
 if TYPE_CHECKING:

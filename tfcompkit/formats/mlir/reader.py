@@ -10,9 +10,9 @@ from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import Source, did_you_mean
 from tfcompkit.ir.facts import FOREIGN, facts_today, op_table
 from tfcompkit.ir.limits import NESTING
+from tfcompkit.ir.op_types import FUNCTION, MODULE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import reading, working
-from tfcompkit.ir.structure import FUNCTION, MODULE
 from tfcompkit.ir.syntax import A_STRING, A_WORD, SUFFIX, token, unquote
 from tfcompkit.ir.verify import verify
 
@@ -31,7 +31,7 @@ def read_mlir(source: Source) -> Program:
     except RecursionError:
         raise source.error(reader.at, f"types or attributes {TOO_DEEP}") from None
     vars(reader).clear()  # its tables are large, and in a cycle with it
-    program._structure.link()
+    program.structure.link()
     return program
 
 

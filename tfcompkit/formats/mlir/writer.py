@@ -7,9 +7,9 @@ from typing import NamedTuple
 from tfcompkit.formats import overlay
 from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.kernel import row
+from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import working
-from tfcompkit.ir.structure import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, YIELD
 
 TERMINATORS = {RETURN: "return", FETCH: FETCH, YIELD: YIELD, "tf_device.return": "tf_device.return"}
 FUNCTION_HEAD = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs")
@@ -35,7 +35,7 @@ def to_mlir(program: Program) -> str:
     }
     """
     program = overlay.embedded(queries.checked(program))
-    lineage = program._structure.lineage
+    lineage = program.structure.lineage
     aliases = "".join(f"{name} = {text}\n" for name, text in lineage.aliases.items())
     blobs = [f'{name}: "0x10000000{data().hex().upper()}"' for name, data in lineage.blobs.items()]  # aligned to 16
     weights = "{-# dialect_resources: { builtin: {\n" + ",\n".join(blobs) + "\n} } #-}\n" if blobs else ""
@@ -45,20 +45,20 @@ def to_mlir(program: Program) -> str:
 def listing(program: Program, op: int = -1, locations: bool = True) -> list[Line]:
     """The lines of one op, by default the module."""
     writer = Writer(program, locations)
-    writer.op(op % len(program._structure), "")
+    writer.op(op % len(program.structure), "")
     return writer.lines
 
 
 def first_line(program: Program, op: int) -> str:
     """How an op starts in the text, without what is in its regions."""
     writer = Writer(program, locations=False, shallow=True)
-    writer.op(program._structure.node(op), "")
+    writer.op(program.structure.node(op), "")
     return writer.lines[0].text
 
 
 class Writer:
     def __init__(self, program: Program, locations: bool, shallow: bool = False) -> None:
-        self.program, self.structure, self.lineage = program, program._structure, program._structure.lineage
+        self.program, self.structure, self.lineage = program, program.structure, program.structure.lineage
         self.locations, self.shallow = locations, shallow
         self.lines: list[Line] = []
         self.names: dict[int, str] = {}
@@ -109,7 +109,7 @@ class Writer:
 
     def op(self, op: int, indent: str, head: str | None = None) -> None:
         structure, op_type = self.structure, self.structure.type_of(op)
-        attributes = self.lineage.attributes[self.program._attributes[op]]
+        attributes = self.lineage.attributes[self.program.attribute_sets[op]]
         operands, results = row(structure.operands, op).tolist(), row(structure.results, op).tolist()
         if head is None:
             head = "" if not results else self.heads.pop(op, None) or self.bind(results)
@@ -148,7 +148,7 @@ class Writer:
     def can_wrap(self, island: int) -> bool:
         """The short form has one location for all three ops, and no place for attributes on the yield."""
         locations, offsets = self.structure.ops.location[island - 2 : island + 1], self.structure.ops.offset
-        plain = not self.program._attributes[island - 1] and self.structure.type_of(island - 2) != GRAPH
+        plain = not self.program.attribute_sets[island - 1] and self.structure.type_of(island - 2) != GRAPH
         written_long = offsets[island - 1] not in (-1, offsets[island - 2])
         return plain and not written_long and (not self.locations or len(set(locations.tolist())) == 1)
 

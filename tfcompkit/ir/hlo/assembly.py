@@ -13,7 +13,8 @@ from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, HloLineage
 from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.hlo.text import Misfit
-from tfcompkit.ir.structure import CONTROL_NUMBER, FUNCTION, MODULE, RETURN, Attributes
+from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
+from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes
 
 LOOKED_AT = frozenset((*DERIVED, *wellformed.CHECKED))
 TYPE_NAMES = {opcode: opcodes.PREFIX + opcode for opcode in opcodes.OPERANDS}

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from tfcompkit.ir import edits, lookup, queries
+from tfcompkit.ir import edits, lookup
 from tfcompkit.ir.edits import P
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.hlo import instructions as hlo
@@ -20,8 +20,8 @@ from tfcompkit.ir.hlo.rewrite import Rewrite
 from tfcompkit.ir.hlo.shapes import TOKEN
 from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.kernel import row
+from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import FUNCTION
 from tfcompkit.ir.views import Op
 
 
@@ -35,10 +35,10 @@ def about(name: str) -> Iterator[None]:
 
 def instruction(program: Program, reference: object, beside: int = -1) -> int:
     """An instruction's row. With `beside` it must be in that one's computation, where a name is looked up first."""
-    parent = program._structure.parent
+    parent = program.structure.parent
     if isinstance(reference, str) and beside >= 0:
         local = f"{reference}@{hlo.written_name(program, parent[beside])}"
-        reference = local if local in program and parent[program[local]._index] == parent[beside] else reference
+        reference = local if local in program and parent[program[local].index] == parent[beside] else reference
     op = lookup.op_row(program, reference)
     if not hlo.is_instruction(program)[op]:
         raise InputError(f"{Op(program, op)} is no instruction: expected one such as a parameter, an add or a send")
@@ -49,7 +49,7 @@ def instruction(program: Program, reference: object, beside: int = -1) -> int:
 
 
 def _callees(program: Program, beside: int, opcode: str, texts: Mapping[str, str]) -> list[int]:
-    structure, home = program._structure, program._structure.parent[beside]
+    structure, home = program.structure, program.structure.parent[beside]
     names = wellformed.callee_names(opcode, texts)
     peers = row(structure.children, structure.parent[home]).tolist() if names else []
     above = {hlo.written_name(program, peer): peer for peer in peers if peer < home}
@@ -61,14 +61,14 @@ def _callees(program: Program, beside: int, opcode: str, texts: Mapping[str, str
 
 def _reshaped(program: P, previous: Program, edited: int) -> P:
     """Infer again the shapes of an edited instruction (given by id) and of what follows from it, where they fitted."""
-    structure, rewrite = program._structure, Rewrite(program)
+    structure, rewrite = program.structure, Rewrite(program)
     start, types = int(structure.row_of_id[edited]), rewrite.draft.value_type
     if hlo.is_return(program, start):
         return program
     pending = {start}
     while pending:
         pending.remove(op := min(pending))
-        site, old = hlo.site(program, op, types), int(previous._structure.row_of_id[structure.ops.id[op]])
+        site, old = hlo.site(program, op, types), int(previous.structure.row_of_id[structure.ops.id[op]])
         if site.opcode in DERIVED or not misfit(hlo.site(previous, old)):
             with about(Op(program, op).name) if site.opcode in opcodes.TRANSFERS else suppress(Misfit):
                 if not (inferred := infer(site)).fits(site.written):
@@ -92,7 +92,7 @@ def with_attributes(program: P, op: int, changes: Mapping[str, Any]) -> P:
         return rewrite.finish()
     with about(view.name):
         rewrite.set_texts(op, texts, _callees(program, op, hlo.opcode(program, op), texts))
-    return _reshaped(rewrite.finish(), program, view._identity)
+    return _reshaped(rewrite.finish(), program, view.identity)
 
 
 def with_inputs(program: P, op: int, operands: Sequence[int] | None = None, after: Sequence[int] | None = None) -> P:
@@ -103,7 +103,7 @@ def with_inputs(program: P, op: int, operands: Sequence[int] | None = None, afte
         with about(view.name):
             wellformed.check_operand_count(hlo.opcode(program, op), len(operands))
     rewrite.set_inputs(op, operands, after)
-    return _reshaped(edits.in_order(rewrite.finish(), op), program, view._identity)
+    return _reshaped(edits.in_order(rewrite.finish(), op), program, view.identity)
 
 
 def with_control_edge(program: P, before: object, after: object, present: bool) -> P:
@@ -132,16 +132,16 @@ def with_token(program: P, op: int, token: object) -> P:
     else:
         source = token_of(rewrite, instruction(program, token, op))
     edited = rewrite.finish()
-    op, operands = edited[view]._index, hlo.operands(edited, edited[view]._index)
-    is_new = source >= len(program._structure)
+    op, operands = edited[view].index, hlo.operands(edited, edited[view].index)
+    is_new = source >= len(program.structure)
     old = Op(edited, operands[place])
-    operands[place] = int(edited._structure.ops.id.argmax()) if is_new else edited[Op(program, source)]._index
+    operands[place] = int(edited.structure.ops.id.argmax()) if is_new else edited[Op(program, source)].index
     edited = with_inputs(edited, op, operands)
-    idle, value = edited[old]._index, hlo.value_of(edited, edited[old]._index)
+    idle, value = edited[old].index, hlo.value_of(edited, edited[old].index)
     is_fresh = hlo.opcode(edited, idle) == "after-all" and not len(row(hlo.inputs(edited), idle))
     return (
         without(edited, [idle])
-        if is_fresh and not len(edits.users_of(edited._structure, [value, value + 1]))
+        if is_fresh and not len(edits.users_of(edited.structure, [value, value + 1]))
         else edited
     )
 
@@ -189,17 +189,17 @@ def without(program: P, ops: Sequence[int]) -> P:
             )
         if hlo.is_root(program, op) or hlo.opcode(program, op) == "parameter":
             raise InputError(f"{Op(program, op)} cannot be removed: a computation needs its root and its parameters")
-    for user in edits.users_of(program._structure, [hlo.value_of(program, op) + 1 for op in ops]).tolist():
+    for user in edits.users_of(program.structure, [hlo.value_of(program, op) + 1 for op in ops]).tolist():
         rewrite.set_inputs(user, after=[op for op in hlo.predecessors(program, user) if op not in gone])
     rewrite.remove(*ops)
     return rewrite.finish()
 
 
 def with_op(program: P, name_of_type: str, given: Sequence[object], name: str, near: object, more: dict[str, Any]) -> P:
-    structure, rewrite, opcode = program._structure, Rewrite(program), options.known_opcode(name_of_type)
+    structure, rewrite, opcode = program.structure, Rewrite(program), options.known_opcode(name_of_type)
     if not re.fullmatch(text.NAME, name, re.ASCII) or not rewrite.is_free(name):
         raise InputError(f"{name!r} cannot name the new op: expected a new name of letters, digits, '_', '.' and '-'")
-    anchor = near if near is not None else given[0] if given else Op(program, queries.entry_function(program))
+    anchor = near if near is not None else given[0] if given else Op(program, program.graph.entry)
     if structure.type_of(home := int(structure.function[lookup.op_row(program, anchor)])) != FUNCTION:
         raise InputError(f"an op cannot be added at {Op(program, home)}: expected a computation, or an op in one")
     operands = [instruction(program, operand, home - 1) for operand in given]

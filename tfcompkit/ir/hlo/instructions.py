@@ -14,8 +14,9 @@ from tfcompkit.ir.hlo.inference import Signature, Site
 from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, HloLineage
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, row, where
+from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
 from tfcompkit.ir.queries import per_program
-from tfcompkit.ir.structure import CONTROL_NUMBER, FUNCTION, MODULE, RETURN
+from tfcompkit.ir.structure import CONTROL_NUMBER
 
 if TYPE_CHECKING:
     from tfcompkit.ir.program import Program
@@ -24,16 +25,16 @@ Route = list[tuple[int, int]]
 
 
 def lineage_of(program: Program) -> HloLineage:
-    return cast(HloLineage, program._structure.lineage)
+    return cast(HloLineage, program.structure.lineage)
 
 
 def is_old(program: Program) -> bool:
     """Whether its transfers do not yet produce tokens."""
-    return program._facts.when("tokens") == "before"
+    return program.facts.when("tokens") == "before"
 
 
 def having(program: Program, *names: str) -> Flags:
-    return program._structure.is_a(*(opcodes.PREFIX + name for name in names))
+    return program.structure.is_a(*(opcodes.PREFIX + name for name in names))
 
 
 def rows_of(program: Program, *names: str) -> Ints:
@@ -42,44 +43,44 @@ def rows_of(program: Program, *names: str) -> Ints:
 
 @per_program
 def is_instruction(program: Program) -> Flags:
-    return program._structure.results.hi > program._structure.results.lo
+    return program.structure.results.hi > program.structure.results.lo
 
 
 def opcode(program: Program, op: int) -> str:
-    return program._structure.type_of(op).removeprefix(opcodes.PREFIX)
+    return program.structure.type_of(op).removeprefix(opcodes.PREFIX)
 
 
 def texts(program: Program, op: int) -> Mapping[str, str]:
-    return program._structure.lineage.attributes[program._attributes[op]].texts
+    return program.structure.lineage.attributes[program.attribute_sets[op]].texts
 
 
 def written_name(program: Program, op: int) -> str:
     """As in the text: unique within its computation, or for a computation within its module."""
-    structure = program._structure
+    structure = program.structure
     if structure.type_of(op) in (FUNCTION, MODULE):
         return text.unquote(texts(program, op).get(NAME, '"module"'))
     return structure.lineage.node_name(structure.ops.location[op]) or ""
 
 
 def value_of(program: Program, op: int) -> int:
-    return int(program._structure.results.lo[op])
+    return int(program.structure.results.lo[op])
 
 
 def shape(program: Program, op: int) -> Shape:
-    return lineage_of(program).shapes[program._structure.value_type[program._structure.results.lo[op]]]
+    return lineage_of(program).shapes[program.structure.value_type[program.structure.results.lo[op]]]
 
 
 @per_program
 def inputs(program: Program) -> Ragged:
     """Per op: the instructions that are its operands, and then its control predecessors."""
-    structure = program._structure
+    structure = program.structure
     return structure.operands._replace(items=structure.definer.take(structure.uses))
 
 
 @per_program
 def operand_lists(program: Program) -> Ragged:
     """The same without the control predecessors."""
-    structure, (lo, hi, items) = program._structure, inputs(program)
+    structure, (lo, hi, items) = program.structure, inputs(program)
     if not (is_control := structure.value_type.take(structure.uses) == CONTROL_NUMBER).any():
         return Ragged(lo, hi, items)
     controls = np.append(0, np.cumsum(is_control, dtype=np.int32))
@@ -95,7 +96,7 @@ def control_lists(program: Program) -> Ragged:
 def user_lists(program: Program) -> Ragged:
     """Per instruction: those that have it as an operand, once for each use. Being the root is no use."""
     operands, users = flattened(operand_lists(program), where(is_instruction(program)))
-    return grouped(operands, len(program._structure), users)
+    return grouped(operands, len(program.structure), users)
 
 
 def operands(program: Program, op: int) -> list[int]:
@@ -112,12 +113,12 @@ def users(program: Program, op: int) -> list[int]:
 
 def callees(program: Program, op: int) -> list[int]:
     """A loop's body comes before its condition."""
-    return row(queries.callees(program), op).tolist()
+    return row(program.graph.callees, op).tolist()
 
 
 def find_callees(program: Program) -> Ragged:
     lo, hi, blocks = lineage_of(program).called_blocks()
-    return Ragged(lo[program._attributes], hi[program._attributes], program._structure.owner[blocks])
+    return Ragged(lo[program.attribute_sets], hi[program.attribute_sets], program.structure.owner[blocks])
 
 
 def roots(program: Program, computations: Ints) -> Ints:
@@ -130,12 +131,12 @@ def root(program: Program, computation: int) -> int:
 
 
 def is_root(program: Program, op: int) -> bool:
-    return root(program, int(program._structure.parent[op])) == op
+    return root(program, int(program.structure.parent[op])) == op
 
 
 def members(program: Program, computation: int) -> range:
     """A computation's instructions."""
-    return range(program._structure.first[computation], computation - 1)
+    return range(program.structure.first[computation], computation - 1)
 
 
 @per_program
@@ -153,7 +154,7 @@ def number_column(program: Program, ops: Ints, key: str) -> Ints:
 @per_program
 def parameter_lists(program: Program) -> Ragged:
     """Per computation: its parameters, by number."""
-    ops, structure = rows_of(program, "parameter"), program._structure
+    ops, structure = rows_of(program, "parameter"), program.structure
     homes = structure.parent[ops]
     hi = ints(np.cumsum(counts := np.bincount(homes, minlength=len(structure))))
     lo, items = ints(hi - counts), np.empty_like(ops)
@@ -172,7 +173,7 @@ def signature(program: Program, computation: int) -> Signature:
 
 def site(program: Program, op: int, types: Sequence[int] | None = None) -> Site:
     """What shape inference sees of an instruction. `types` may stand in for the program's own value types."""
-    shapes, structure = lineage_of(program).shapes, program._structure
+    shapes, structure = lineage_of(program).shapes, program.structure
     numbers = structure.value_type if types is None else types
     own, *given = (shapes[numbers[structure.results.lo[other]]] for other in (op, *operands(program, op)))
     called = [signature(program, callee) for callee in callees(program, op)]
@@ -180,7 +181,7 @@ def site(program: Program, op: int, types: Sequence[int] | None = None) -> Site:
 
 
 def is_return(program: Program, op: int) -> bool:
-    return program._structure.type_of(op) == RETURN
+    return program.structure.type_of(op) == RETURN
 
 
 # Transfers and shardings.
@@ -236,7 +237,7 @@ def usual_sharding(written: str) -> str:
 @per_program
 def shardings(program: Program) -> tuple[Ints, list[str]]:
     """Per op: a place in a list of the distinct shardings, the first of which is none."""
-    places, written = queries.attribute_numbers(program, program._structure.rows, "sharding")
+    places, written = queries.attribute_numbers(program, program.structure.rows, "sharding")
     distinct = {"": 0}
     numbers = [distinct.setdefault(usual_sharding(item), len(distinct)) for item in written]
     return ints([*numbers, 0])[places], list(distinct)

@@ -18,7 +18,7 @@ from tfcompkit.ir.views import Op
 
 
 def dated(program: P, when: str) -> P:
-    moved = replace(program, _facts=program._facts.with_landmark("tokens", when))
+    moved = replace(program, facts=program.facts.with_landmark("tokens", when))
     if hlo.is_old(moved) == hlo.is_old(program):
         return moved
     rewrite = Rewrite(moved)
@@ -28,7 +28,7 @@ def dated(program: P, when: str) -> P:
             is_send = site.opcode == "send"  # its payload stays, though that may come from a recv-done
             rewrite.set_shape(op, infer(site._replace(operands=site.written.parts[:1]) if is_send else site))
         except Misfit as fault:
-            raise Op(program, op)._error(fault.message) from None
+            raise Op(program, op).error(fault.message) from None
     if hlo.is_old(moved):
         _drop_elements(rewrite, program)
     else:
@@ -56,7 +56,7 @@ def _relies_on_old_shape(program: Program, user: int, done: int) -> bool:
 def _add_elements(rewrite: Rewrite[P], program: Program) -> None:
     changed: dict[int, list[int]] = {}
     for done in hlo.rows_of(program, "recv-done", "send-done").tolist():
-        end = int(program._structure.parent[done]) - 1
+        end = int(program.structure.parent[done]) - 1
         users = [*hlo.users(program, done), *[end] * hlo.is_root(program, done)]
         if not (users := [user for user in users if _relies_on_old_shape(program, user, done)]):
             continue

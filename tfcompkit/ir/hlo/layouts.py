@@ -11,7 +11,7 @@ KEY = "entry_computation_layout"
 
 def declared(program: Program, entry: int) -> Signature | None:
     """None if the header has none, or one that does not fit the entry."""
-    taken, _, result = hlo.texts(program, program._structure.parent[entry]).get(KEY, "")[1:-1].partition("->")
+    taken, _, result = hlo.texts(program, program.structure.parent[entry]).get(KEY, "")[1:-1].partition("->")
     own = hlo.signature(program, entry)
     try:
         found = Signature(own.name, shape_of(taken).elements, shape_of(result))

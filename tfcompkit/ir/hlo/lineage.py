@@ -18,7 +18,8 @@ from tfcompkit.ir.hlo import text
 from tfcompkit.ir.hlo.shapes import TOKEN, Shape
 from tfcompkit.ir.kernel import Ints, Ragged, grouped
 from tfcompkit.ir.locations import LIBRARY_FRAME
-from tfcompkit.ir.structure import FUNCTION, MODULE, RETURN, Attributes, Lineage, Pool
+from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
+from tfcompkit.ir.structure import Attributes, Lineage, Pool
 
 # What the text says of a module or a computation beside its attributes.
 NAME, TABLES, IS_ENTRY = "sym_name", "_tables", "_entry"

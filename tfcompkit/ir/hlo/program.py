@@ -14,8 +14,8 @@ from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.opcodes import TRANSFERS
 from tfcompkit.ir.hlo.shapes import Path, path_text
 from tfcompkit.ir.kernel import Ragged
+from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import FUNCTION
 from tfcompkit.ir.views import Op
 
 POSITION = re.compile(r"(.+?)\{((?:\s*\d{1,9}\s*(?:,|(?=\})))*)\}", re.ASCII)
@@ -29,7 +29,7 @@ class Position(Op):
 
     @property
     def op(self) -> Op:
-        return Op(self.program, self._index)
+        return Op(self.program, self.index)
 
     @property
     def name(self) -> str:
@@ -38,13 +38,13 @@ class Position(Op):
     @property
     def shape(self) -> str:
         """The shape at this position, without layouts."""
-        return hlo.shape(self.program, self._index).at(self.path).bare
+        return hlo.shape(self.program, self.index).at(self.path).bare
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Position) and self.path == other.path and super().__eq__(other)
 
     def __hash__(self) -> int:
-        return hash((self._identity, self.path))
+        return hash((self.identity, self.path))
 
 
 class HloProgram(Program):
@@ -64,19 +64,19 @@ class HloProgram(Program):
     True
     """
 
-    def _find_callees(self) -> Ragged:
+    def find_callees(self) -> Ragged:
         return hlo.find_callees(self)
 
     def _usual_name(self, name: str) -> str:
         """Also `%name`, `computation/name`, and a position for its instruction."""
-        lineage, name = self._structure.lineage, found[1] if (found := POSITION.fullmatch(name)) else name
+        lineage, name = self.structure.lineage, found[1] if (found := POSITION.fullmatch(name)) else name
         home, _, name = name.replace("%", "").rpartition("/")
         name = f"{name}@{home}" if home else name
         stem = name.partition("@")[0]
         if "@" in name[1:] and stem in lineage.names.numbers and name not in lineage.names.numbers:
             return (
                 stem
-                if stem in self and lineage.locations[self._structure.ops.location[self[stem]._index]] == name
+                if stem in self and lineage.locations[self.structure.ops.location[self[stem].index]] == name
                 else name
             )
         is_computation = name not in lineage.names.numbers and f"@{name}" in lineage.names.numbers
@@ -172,7 +172,7 @@ class HloProgram(Program):
     def with_root(self, op: object) -> Self:
         """Make an instruction the result of its computation."""
         row = edits.instruction(self, op)
-        return edits.with_inputs(self, int(self._structure.parent[row]) - 1, [row])
+        return edits.with_inputs(self, int(self.structure.parent[row]) - 1, [row])
 
     def _only_tensorflow(self, *_: object, **__: object) -> NoReturn:
         raise InputError("this edit is for TensorFlow programs. An HLO computation has one result: see with_root")
@@ -181,11 +181,11 @@ class HloProgram(Program):
 
     def __repr__(self) -> str:
         count, entries = int(hlo.is_instruction(self).sum()), hlo.entries(self)
-        computations = int(self._structure.is_a(FUNCTION).sum())
+        computations = int(self.structure.is_a(FUNCTION).sum())
         where = f"a group of {len(entries)} modules" if len(entries) > 1 else hlo.written_name(self, entries[0])
         others = computations - len(entries)
         more = f" and {others:,} more computation{'s' * (others > 1)}" * bool(others)
-        date = "".join(f", {when} the tokens change" for when in self._facts.landmarks.values())
+        date = "".join(f", {when} the tokens change" for when in self.facts.landmarks.values())
         return f"Program: {count:,} HLO instruction{'s' * (count != 1)} in {where}{more}{date}"
 
 

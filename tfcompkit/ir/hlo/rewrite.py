@@ -22,7 +22,7 @@ class Rewrite(Generic[P]):
     """Instructions are given by row. A new one has a row past the program's own, until `finish` puts it in place."""
 
     def __init__(self, program: P) -> None:
-        self.program, self.structure, self.lineage = program, program._structure, hlo.lineage_of(program)
+        self.program, self.structure, self.lineage = program, program.structure, hlo.lineage_of(program)
         self.draft = edits.draft_of(program)
         self._added: list[tuple[str, int, int]] = []  # name, value, and a key that sorts it among thrice the rows
         self._removed: list[int] = []
@@ -121,4 +121,4 @@ class Rewrite(Generic[P]):
         structure, attributes = self.draft.finish(order[~np.isin(order, self._removed)].astype(np.int32))
         for op_id, (name, _, _) in enumerate(self._added, first_id):
             self.lineage.rename(op_id, name)
-        return replace(self.program, _structure=structure, _attributes=attributes)
+        return replace(self.program, structure=structure, attribute_sets=attributes)

@@ -42,9 +42,9 @@ def _token_giver(program: Program, token: int) -> int:
 
 
 def _token_control(op: Op) -> Control:
-    program, row = op.program, op._index
+    program, row = op.program, op.index
     present = hlo.operands(program, row)[opcodes.TOKEN_OPERAND[hlo.opcode(program, row)]]
-    peers, later = hlo.members(program, program._structure.parent[row]), {row}
+    peers, later = hlo.members(program, program.structure.parent[row]), {row}
     peers = range(max(peers.start, row - 500), min(peers.stop, row + 500))
     for other in range(row + 1, peers.stop):
         later.update([other] * (not later.isdisjoint(hlo.operands(program, other) + hlo.predecessors(program, other))))
@@ -66,7 +66,7 @@ def _sharding_control(op: Op) -> Control:
         "replicated": "replicated"
     }
     choices = {hlo.sharding_words(sharding): sharding for sharding in known[1:MOST_CHOICES]} | choices
-    own = hlo.sharding(op.program, op._index)
+    own = hlo.sharding(op.program, op.index)
     current = hlo.sharding_words(own) if own else UNSHARDED
     words = sorted(
         {*choices, current}, key=lambda word: (word != UNSHARDED, not word.startswith("device "), len(word), word)
@@ -83,7 +83,7 @@ def _sharding_control(op: Op) -> Control:
 
 def _quick(op: Op) -> list[Control]:
     """On a done they are those of its start."""
-    program, row = op.program, op._index
+    program, row = op.program, op.index
     if hlo.opcode(program, row) in opcodes.TRANSFERS:
         op = Op(program, row := hlo.halves(program, row)[0])
     found = [_token_control(op)] if hlo.opcode(program, row) in opcodes.TOKEN_OPERAND else []
@@ -108,7 +108,7 @@ def _attributes(op: Op) -> list[Control]:
         kind = "fixed" if len(text) > LONGEST_EDITABLE or key == "number" or "\n" in text else "code"
         return Control(f"attr:{key}", key, kind, text[:LONGEST_EDITABLE], lambda new: changed(key, new))
 
-    present = [control(key, text) for key, text in hlo.texts(op.program, op._index).items()]
+    present = [control(key, text) for key, text in hlo.texts(op.program, op.index).items()]
     return [*present, Control("new attribute", "", "pair", None, lambda pair: changed(*pair))]
 
 
@@ -118,8 +118,8 @@ def _button(name: str, label: str, edits: Callable[[], list[Edit]]) -> Control:
 
 def _deletion(op: Op) -> list[Edit]:
     """A transfer goes as a whole, with the elements taken from it. What took its token gets a fresh one."""
-    program, is_transfer = op.program, hlo.opcode(op.program, op._index) in opcodes.TRANSFERS
-    gone = hlo.halves(program, op._index) if is_transfer else [op._index]
+    program, is_transfer = op.program, hlo.opcode(op.program, op.index) in opcodes.TRANSFERS
+    gone = hlo.halves(program, op.index) if is_transfer else [op.index]
     gone += [
         user
         for user in hlo.users(program, gone[-1])
@@ -135,10 +135,10 @@ def _deletion(op: Op) -> list[Edit]:
 
 
 def controls(op: Op, traits: Sequence[Control]) -> dict[str, list[Control]]:
-    if not hlo.is_instruction(op.program)[op._index]:
+    if not hlo.is_instruction(op.program)[op.index]:
         return {}
     buttons = [_button("root", "Make it the root", lambda: [Edit("with_root", (op.name,))])] * (
-        not hlo.is_root(op.program, op._index)
+        not hlo.is_root(op.program, op.index)
     )
     buttons.append(_button("delete", "Delete op", lambda: _deletion(op)))
     return {"quick": _quick(op), "traits": [*traits, *buttons], "attributes": _attributes(op)}
@@ -146,7 +146,7 @@ def controls(op: Op, traits: Sequence[Control]) -> dict[str, list[Control]]:
 
 def pair_buttons(source: Op, target: Op) -> list[Control]:
     """Ways to join the first of two to the second, or to part them."""
-    program, one, other = target.program, source._index, target._index
+    program, one, other = target.program, source.index, target.index
     if source.function != target.function or one == other or not hlo.is_instruction(program)[one]:
         return []
     if not hlo.is_instruction(program)[other]:
@@ -201,18 +201,18 @@ def op_types() -> list[dict[str, str]]:
 def add_op(program: Program, name_of_type: str, selected: Sequence[Op]) -> list[Edit]:
     """The selected instructions become the operands that they fit. A missing array starts as a new parameter."""
     opcode, steps = options.known_opcode(name_of_type), list[Edit]()
-    chosen = [op for op in selected if hlo.is_instruction(program)[op._index]]
+    chosen = [op for op in selected if hlo.is_instruction(program)[op.index]]
     near = {"near": selected[0].name} if selected and selected[0].function else {}
-    taken = {re.sub("@.*", "", program._structure.lineage.names[op_id]) for op_id in program._structure.ops.id.tolist()}
+    taken = {re.sub("@.*", "", program.structure.lineage.names[op_id]) for op_id in program.structure.ops.id.tolist()}
 
     def add(stem: str, kind: str, *operands: str, **attributes: Any) -> str:
         taken.add(name := next(name for n in count() if (name := stem + f"_{n}" * bool(n)) not in taken))
         steps.append(Edit("with_op", (kind, *operands), {"name": name, **near, **attributes}))
         return name
 
-    tokens = [op.name for op in chosen if hlo.shape(program, op._index).is_token]
-    arrays = [op for op in chosen if hlo.shape(program, op._index).is_array]
-    shape = hlo.shape(program, arrays[0]._index).bare if arrays else "f32[4]"
+    tokens = [op.name for op in chosen if hlo.shape(program, op.index).is_token]
+    arrays = [op for op in chosen if hlo.shape(program, op.index).is_array]
+    shape = hlo.shape(program, arrays[0].index).bare if arrays else "f32[4]"
 
     def array(place: int = 0) -> str:
         return arrays[min(place, len(arrays) - 1)].name if arrays else add("x", "parameter", shape=shape)
@@ -221,7 +221,7 @@ def add_op(program: Program, name_of_type: str, selected: Sequence[Op]) -> list[
         return tokens[0] if tokens else add("fresh", "after-all")
 
     if opcode in opcodes.STARTS:
-        channel = max([0, *hlo.number_column(program, program._structure.rows, "channel_id").tolist()]) + 1
+        channel = max([0, *hlo.number_column(program, program.structure.rows, "channel_id").tolist()]) + 1
         operands, more = ([array(), token()], {}) if opcode == "send" else ([token()], {"shape": [shape]})
         start = add(f"{opcode}_start", opcode, *operands, channel_id=channel, **more)
         done = add(f"{opcode}_done", f"{opcode}-done", start, channel_id=channel)

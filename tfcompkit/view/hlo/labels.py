@@ -3,8 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tfcompkit.analysis.why import listed
-from tfcompkit.ir import queries
+from tfcompkit.explain.why import listed
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.shapes import Shape
@@ -38,13 +37,13 @@ def route_words(route: hlo.Route | None, arrow: str = "\u2192") -> str:
 
 
 def _transfer_words(op: Op) -> list[str]:
-    program, channel, route = op.program, hlo.channel(op.program, op._index), hlo.route(op.program, op._index)
+    program, channel, route = op.program, hlo.channel(op.program, op.index), hlo.route(op.program, op.index)
     routed = route_words((route or [])[:3]) + ", \u2026" * (len(route or ()) > 3)
-    return ["host" * hlo.is_host_transfer(program, op._index), f"channel {channel}" * (channel is not None), routed]
+    return ["host" * hlo.is_host_transfer(program, op.index), f"channel {channel}" * (channel is not None), routed]
 
 
 def label(op: Op) -> Label:
-    program, row = op.program, op._index
+    program, row = op.program, op.index
     if not hlo.is_instruction(program)[row]:
         return Label("end", "ROOT") if hlo.is_return(program, row) else Label("op", op.name)
     opcode, shape, name = hlo.opcode(program, row), hlo.shape(program, row), op.node
@@ -77,16 +76,16 @@ def label(op: Op) -> Label:
 
 def role(computation: Op) -> str:
     """What a computation is to its first caller."""
-    program, callees = computation.program, queries.callees(computation.program)
+    program, callees = computation.program, computation.program.graph.callees
     called, callers = flattened(callees, where(callees.hi > callees.lo))
-    for caller in callers[called == computation._index][:1].tolist():
-        place, opcode = hlo.callees(program, caller).index(computation._index), hlo.opcode(program, caller)
+    for caller in callers[called == computation.index][:1].tolist():
+        place, opcode = hlo.callees(program, caller).index(computation.index), hlo.opcode(program, caller)
         return {"while": ("body", "condition")[place % 2], "conditional": f"branch {place}"}.get(opcode, "")
-    return "entry" if computation._index in hlo.entries(program) else "never called"
+    return "entry" if computation.index in hlo.entries(program) else "never called"
 
 
 def properties(op: Op) -> list[tuple[str, str]]:
-    program, row = op.program, op._index
+    program, row = op.program, op.index
     if not hlo.is_instruction(program)[row]:
         return []
     operands = [f"{Op(program, other).node}: {hlo.shape(program, other)}" for other in hlo.operands(program, row)[:12]]

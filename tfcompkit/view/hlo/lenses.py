@@ -6,29 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from tfcompkit.analysis.hlo import channels
-from tfcompkit.analysis.hlo.dataflow import Contents, Dataflow, PointsTo, dataflow, points_to
-from tfcompkit.analysis.hlo.findings import Finding
-from tfcompkit.analysis.hlo.ordering import Ordering, ordering
-from tfcompkit.analysis.hlo.verifier import Verification, verify
-from tfcompkit.analysis.why import Why, listed
+from tfcompkit.explain.marks import Regions
+from tfcompkit.explain.why import Why, listed
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.hlo.program import Position
 from tfcompkit.ir.kernel import Flags, ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.passes.hlo.domains import Domains, isolate_domains
-from tfcompkit.passes.hlo.layouts import Layouts, assign_layouts
-from tfcompkit.passes.prune import HloPruning
-from tfcompkit.view.lens import LEADS, PRUNING, Leads, Lens, Regions
+from tfcompkit.systems.pruning.result import DeadCode
+from tfcompkit.systems.tokens import channels
+from tfcompkit.systems.tokens.dataflow import Contents, Dataflow, PointsTo, dataflow, points_to
+from tfcompkit.systems.tokens.domains import Domains, isolate_domains
+from tfcompkit.systems.tokens.findings import Finding
+from tfcompkit.systems.tokens.layouts import Layouts, assign_layouts
+from tfcompkit.systems.tokens.ordering import Ordering, ordering
+from tfcompkit.systems.tokens.verifier import Verification, verify
+from tfcompkit.view.lens import LEADS, Leads, Lens, lens_of
 
 Things = Sequence[Op | Value]
 MOST_ALIASES = 200
 
 
 def _are_instructions(things: Things) -> bool:
-    return all(hlo.is_instruction(thing.program)[thing._index] for thing in things)
+    return all(hlo.is_instruction(thing.program)[thing.index] for thing in things)
 
 
 def _are_whole(things: Things) -> bool:
@@ -58,8 +59,8 @@ ORDERING = Lens(
 
 
 def _flagged(program: Program, findings: Sequence[Finding]) -> Flags:
-    flags = np.zeros(len(program._structure), bool)
-    flags[[found.op._index for found in findings]] = True
+    flags = np.zeros(len(program.structure), bool)
+    flags[[found.op.index for found in findings]] = True
     return flags
 
 
@@ -111,7 +112,7 @@ def _positions(result: Contents, things: Things) -> Leads:
     """Those of a selected tuple, also the nested ones that have no port."""
     if len(things) != 1 or not _are_whole(things):
         return []
-    numbers = result._positions.all_of(things[0]._index)[1:25]
+    numbers = result._positions.all_of(things[0].index)[1:25]
     own = f"defines a {result._noun}"
     words = [
         own if result._defines[n] else f"from {listed(result._views(result._values(n)), 2) or 'nothing'}"
@@ -158,14 +159,14 @@ DOMAINS = Lens(
 
 
 def _is_transfer(things: Things) -> bool:
-    program, op = things[0].program, things[0]._index
+    program, op = things[0].program, things[0].index
     return len(things) == 1 and _are_whole(things) and hlo.opcode(program, hlo.halves(program, op)[0]) in opcodes.STARTS
 
 
 def _layout_note(result: Layouts, op: Op) -> str:
-    if hlo.opcode(op.program, op._index) not in opcodes.STARTS or not (payload := result._payload(op._index)).layout:
+    if hlo.opcode(op.program, op.index) not in opcodes.STARTS or not (payload := result._payload(op.index)).layout:
         return ""
-    return f"layout {{{payload.layout}}}" + ", copied" * result._needs_copy(op._index)
+    return f"layout {{{payload.layout}}}" + ", copied" * result._needs_copy(op.index)
 
 
 LAYOUTS = Lens(
@@ -179,13 +180,8 @@ LAYOUTS = Lens(
     leads=lambda result: [(f"{op}: {payload}", [op]) for op, payload in list(result.transfers.items())[:LEADS]],
     may_refuse=True,
 )
-DEAD_CODE = replace(
-    PRUNING,
-    result_type=HloPruning,
-    why=lambda result, things: result.why(things[0]) if len(things) == 1 and _are_whole(things) else None,
-)
 VALUES = _contents_lens("dataflow", "Values", Dataflow, dataflow)
 BUFFERS = _contents_lens("buffers", "Buffers", PointsTo, points_to)
 HLO_LENSES: dict[str, Lens[Any]] = {
-    lens.name: lens for lens in (VERIFICATION, ORDERING, VALUES, BUFFERS, DEAD_CODE, DOMAINS, LAYOUTS)
+    lens.name: lens for lens in (VERIFICATION, ORDERING, VALUES, BUFFERS, lens_of(DeadCode), DOMAINS, LAYOUTS)
 }

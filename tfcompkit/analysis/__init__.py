@@ -1,1 +1,0 @@
-"""Analyses: each reads a program and gives a result that can explain itself."""

@@ -1,0 +1,210 @@
+"""A program as a graph, whatever form it came in: flat, `tf_executor`, GraphDef or HLO. This is what analyses read.
+
+A node is an op that does work, and goes by its row. Islands, graphs and their terminators are seen through. Each part
+is worked out when it is first asked for.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tfcompkit.ir import queries
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, grouped, ints, paired, spanned, where
+from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, REGION_YIELDS, RETURN, SCAFFOLDING, SINK
+from tfcompkit.ir.structure import CONTROL_NUMBER
+
+if TYPE_CHECKING:
+    from tfcompkit.ir.program import Program
+
+
+class Edges(NamedTuple):
+    """Edge k leads from the op in row `before[k]` to that in row `after[k]`."""
+
+    before: Ints
+    after: Ints
+
+    @staticmethod
+    def joined(*parts: Edges) -> Edges:
+        return Edges(*(ints(np.concatenate(side)) for side in zip(Edges(ints([]), ints([])), *parts)))
+
+    def where(self, wanted: Flags) -> Edges:
+        return Edges(self.before.compress(wanted), self.after.compress(wanted))
+
+    def predecessors(self, size: int) -> Ragged:
+        return grouped(self.after, size, self.before)
+
+    def successors(self, size: int) -> Ragged:
+        return grouped(self.before, size, self.after)
+
+
+class Graph:
+    """Arrays have an entry for each of the program's `size` rows, or where they say so, for each value."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.structure = program.structure
+        self.size = len(program.structure)
+
+    @cached_property
+    def is_node(self) -> Flags:
+        return ~self.structure.is_a(*SCAFFOLDING)
+
+    @cached_property
+    def nodes(self) -> Ints:
+        """The rows of `Program.ops`, in program order."""
+        return where(self.is_node)
+
+    @cached_property
+    def origin(self) -> Ints:
+        """Per value: itself, or for a result of an island or a graph, the value inside that it stands for."""
+        structure = self.structure
+        holders = where(structure.is_a(ISLAND, GRAPH))
+        results, yielded = paired(structure.results, holders, structure.operands, holders - 1)
+        is_data = structure.value_type[results] != CONTROL_NUMBER
+        origin = structure.results.items.copy()
+        origin[results[is_data]] = yielded[is_data]
+        return follow(origin)
+
+    @cached_property
+    def inputs(self) -> Ragged:
+        """The values that an op takes as data, each as its origin. A function's return has inputs too."""
+        values, users = flattened(self.structure.operands, self.structure.rows)
+        is_data = self.structure.is_data.take(values)
+        return grouped(users.compress(is_data), self.size, self.origin.take(values.compress(is_data)))
+
+    @cached_property
+    def uses(self) -> Edges:
+        """Each use of an op's result just as it is written, so with islands, control values and tokens."""
+        values, users = flattened(self.structure.operands, self.structure.rows)
+        definers = self.structure.definer.take(values)
+        return Edges(definers, users).where(definers >= 0)
+
+    @cached_property
+    def back_edges(self) -> Edges:
+        """From each NextIteration's Sink to its Source, whose token is the Sink's first operand."""
+        structure = self.structure
+        sinks = where(structure.is_a(SINK))
+        return Edges(sinks, structure.definer[structure.uses[structure.operands.lo[sinks]]])
+
+    @cached_property
+    def partner(self) -> Ints:
+        """The other half of a NextIteration; -1 for any other op."""
+        sinks, sources = self.back_edges
+        partner = filled(self.size)
+        partner[sinks] = sources
+        partner[sources] = sinks
+        return partner
+
+    @cached_property
+    def _data_uses(self) -> Edges:
+        values, users = flattened(self.inputs, self.structure.rows)
+        definers = self.structure.definer.take(values)
+        return Edges(definers, users).where(definers >= 0)
+
+    @cached_property
+    def _control_uses(self) -> Edges:
+        values, users = flattened(self.structure.operands, self.structure.rows)
+        definers = self.structure.definer.take(values)
+        return Edges(definers, users).where((definers >= 0) & (self.structure.value_type[values] == CONTROL_NUMBER))
+
+    @cached_property
+    def data_edges(self) -> Edges:
+        """Between nodes, with the back edges. What a region yields feeds the op that holds it."""
+        before, after = self._data_uses
+        after = ints(np.where(self.structure.is_a(*REGION_YIELDS)[after], self.structure.parent[after], after))
+        return Edges.joined(Edges(before, after).where(self.is_node[after]), self.back_edges)
+
+    @cached_property
+    def control_edges(self) -> Edges:
+        return self.between_nodes(self._control_uses)
+
+    @cached_property
+    def order_edges(self) -> Edges:
+        """From each node to the next in its function or region, as the text has them."""
+        structure = self.structure
+        is_seen_through = structure.is_a(ISLAND, GRAPH)
+        holder = follow(np.where(is_seen_through, structure.parent, structure.rows))[structure.parent[self.nodes]]
+        block = np.where(holder == structure.parent[self.nodes], structure.ops.block[self.nodes], -1 - holder)
+        places = np.argsort(block, kind="stable")
+        nodes = self.nodes[places]
+        return Edges(nodes[:-1], nodes[1:]).where(np.diff(block[places]) == 0)
+
+    @cached_property
+    def users(self) -> Ragged:
+        return self.data_edges.successors(self.size)
+
+    @cached_property
+    def control_inputs(self) -> Ragged:
+        return self.control_edges.predecessors(self.size)
+
+    @cached_property
+    def is_fetched(self) -> Flags:
+        """Whether an op's function returns one of its results, or waits for it."""
+        structure = self.structure
+        definers, users = Edges.joined(self._data_uses, self._control_uses)
+        flags = np.zeros(self.size, bool)
+        flags[definers[structure.is_a(FETCH, RETURN)[users]]] = True
+        is_in_fetched_island = (flags & structure.is_a(ISLAND))[structure.parent]
+        return (flags | is_in_fetched_island) & self.is_node
+
+    def between_nodes(self, edges: Edges) -> Edges:
+        """An edge at an island becomes one at each op in it."""
+        parents = self.structure.parent[self.nodes]
+        holders = ints(np.where(self.structure.is_a(ISLAND)[parents], parents, self.nodes))
+        members = grouped(holders, self.size, self.nodes)
+        sizes = members.hi - members.lo
+        before = flattened(members, edges.before)[0]
+        after = np.repeat(edges.after, sizes[edges.before])
+        return Edges(np.repeat(before, sizes[after]), flattened(members, after)[0])
+
+    @cached_property
+    def callees(self) -> Ragged:
+        """The functions that an op runs (a loop's body, then its condition), with -1 for one that is missing."""
+        return self.program.find_callees()
+
+    @cached_property
+    def calls(self) -> tuple[Ints, Ints]:
+        """The items of `callees`, and beside each the op that runs it."""
+        return flattened(self.callees, where(self.callees.hi > self.callees.lo))
+
+    @cached_property
+    def function_order(self) -> Ints:
+        """All functions, each after those that it runs (recursion aside)."""
+        called, callers = self.calls
+        runs: dict[int, list[int]] = {function: [] for function in where(self.structure.is_a(FUNCTION)).tolist()}
+        for function, callee in zip(self.structure.function[callers].tolist(), called.tolist()):
+            runs.get(function, []).append(callee)
+        order = []
+        seen = {-1}
+        stack = [(-1, iter(runs))]
+        while stack:
+            for callee in stack[-1][1]:
+                if callee not in seen:
+                    seen.add(callee)
+                    stack.append((callee, iter(runs[callee])))
+                    break
+            else:
+                order.append(stack.pop()[0])
+        return ints(order[:-1])
+
+    @cached_property
+    def callees_first(self) -> Ints:
+        """The same, with each function's contents before it."""
+        firsts = self.structure.first[self.function_order]
+        return spanned(firsts, self.function_order + 1 - firsts)
+
+    @cached_property
+    def entry(self) -> int:
+        """The first public function with a body that nothing calls, or the nearest to that. -1 if none has a body."""
+        program, structure = self.program, self.structure
+        if program.dialect == "hlo":
+            return int(queries.attribute_is(program, "_entry", True).argmax())
+        functions = where(structure.is_a(FUNCTION) & (structure.op_blocks.hi > structure.op_blocks.lo))
+        if not len(functions):
+            return -1
+        is_private = np.array(queries.attribute_column(program, functions, "sym_visibility"), object) == "private"
+        is_called = np.isin(functions, self.callees.items)
+        return int(functions[np.argmin(2 * is_called + is_private)])

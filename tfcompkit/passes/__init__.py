@@ -1,1 +1,0 @@
-"""Passes: each turns a program into a new one."""

@@ -1,1 +1,0 @@
-"""When TensorFlow takes a graph through MLIR, and what that does to it."""

@@ -1,1 +1,0 @@
-"""The passes over HLO."""

@@ -1,1 +1,0 @@
-"""Running programs on numpy, step by step, and searching their schedules."""

@@ -1,0 +1,1 @@
+"""The bridge: when a graph goes through MLIR, and what that trip changes."""

@@ -1,0 +1,1 @@
+"""Const analysis: which values XLA must know at compile time."""

@@ -1,0 +1,193 @@
+"""The result of const analysis, in the user's terms."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tfcompkit.explain.stages import Stages
+from tfcompkit.explain.unknown_ops import qualified, unknown_op_warnings
+from tfcompkit.explain.why import Hazard, Shown, Why, counted, listed, report
+from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.kernel import Flags, row, where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.progress import working
+from tfcompkit.ir.queries import per_program
+from tfcompkit.ir.structure import SIGNATURE
+from tfcompkit.ir.views import Op, Value, thing_at
+from tfcompkit.systems.constants import nodes as const_graph
+from tfcompkit.systems.constants import why as consts_why
+from tfcompkit.systems.constants.rule import Walk, shares_a_branch
+from tfcompkit.systems.effects.accesses import unseen_callees
+
+BUDGET = 20_000
+CACHE_ERRORS = {
+    "cache_forgets": "{} must be constant, but TensorFlow 2.22 will miss that, as a branch function is shared.",
+    "cache_invents": "{} need not be constant, but TensorFlow 2.22 will demand it, as a branch function is shared.",
+}
+
+
+@per_program
+def _kept_walk(program: Program) -> Walk | None:
+    """What a function is meant to need depends on nothing else, so all queries can share it. Not so with recursion."""
+    recursive = unseen_callees(program) & (program.graph.callees.items >= 0)
+    return None if recursive.any() else Walk(program, "intended")
+
+
+def titled(function: Op) -> str:
+    signature = queries.attribute(function.program, function.index, SIGNATURE)
+    return f"{function}" + f" (signature {signature})" * bool(signature)
+
+
+class Consts(Shown):
+    """What XLA must know at compile time, in one `function` and in those that its analysis looked into."""
+
+    def __init__(self, program: Program, function: int, intended: bool, budget: int) -> None:
+        self.program, self.function, self._budget = program, Op(program, function), budget
+        if program.landmark("consts") != "today":
+            self._walk = Walk(program, "none", budget)
+        elif not intended and shares_a_branch(program):
+            self._walk = Walk(program, "tensorflow")
+        else:
+            self._walk = _kept_walk(program) or Walk(program, "intended")
+        self._walk.run(function)
+
+    @cached_property
+    def functions(self) -> list[Op]:
+        """`function`, and those that were opened from it."""
+        found = [self.function.index]
+        seen = {*found}
+        for function in found:
+            found += (new := [callee for callee in dict.fromkeys(self._walk.opened[function]) if callee not in seen])
+            seen.update(new)
+        return [Op(self.program, function) for function in found]
+
+    @property
+    def bodies_analysed(self) -> int:
+        """How many times a function's body was walked, starting from an empty cache."""
+        return len(self.functions) if self._walk is _kept_walk(self.program) else self._walk.bodies
+
+    @cached_property
+    def _is_opened(self) -> Flags:
+        """Per op: whether it is in one of `functions`."""
+        return np.isin(self.program.structure.function, [function.index for function in self.functions])
+
+    @cached_property
+    def _marked(self) -> Flags:
+        by = self._walk.marks.by
+        return (by >= 0) & self._is_opened[by]
+
+    @property
+    def arguments(self) -> list[Value]:
+        """The arguments of `function` that must be constant. Each new value of one means compiling again."""
+        structure, body = self.program.structure, self.program.structure.body(self.function.index)
+        values = row(structure.arguments, body).tolist() if body >= 0 else []
+        return [Value(self.program, value) for value in values if self._walk.marks.by[len(structure) + value] >= 0]
+
+    def marked(self, function: object = None) -> list[Op | Value]:
+        """The arguments and ops that must be constant, in one function or by default in all that were opened."""
+        structure, nodes = self.program.structure, where(self._marked)
+        if function is not None:
+            nodes = nodes[
+                structure.function[self._walk.marks.by[nodes]] == const_graph.chosen_function(self.program, function)
+            ]
+        return [thing_at(self.program, node) for node in sorted(nodes.tolist(), key=lambda node: node < len(structure))]
+
+    def _node(self, thing: object) -> int:
+        """A node's name may be in many functions. It is enough that it is in one of those that were opened."""
+        try:
+            return lookup.node_number(self.program, thing, self.function.index)
+        except InputError:
+            found = [name for function in self.functions if (name := f"{thing}{function.name}") in self.program]
+            if len(found) != 1:
+                raise
+            return lookup.node_number(self.program, found[0])
+
+    def needs(self, thing: object) -> bool:
+        """Whether an argument, or an op's result, must be constant."""
+        return bool(self._marked[self._node(thing)])
+
+    def why(self, thing: object) -> Why:
+        """The chain from an argument or op to the input that needs it, through every call; or why there is none."""
+        node = self._node(thing)
+        why = consts_why.explain(self, node)
+        for kind, differs in self._cache_errors.items():
+            if differs[node]:
+                why = replace(why, summary=f"{why.summary} {CACHE_ERRORS[kind].format(why.path[0])}")
+        return qualified(why)
+
+    def stages(self) -> Stages:
+        """The walk node by node, in TensorFlow's order, with the marks that wait for their turn."""
+        walk = Walk(self.program, self._walk.caching, self._walk.budget, const_graph.tensorflows_order(self.program))
+        walk.run(self.function.index)
+        return consts_why.stages(walk)
+
+    @cached_property
+    def as_tensorflow(self) -> "Consts":
+        """What TensorFlow 2.22 concludes. It differs only if its cache goes wrong over a shared branch function."""
+        return Consts(self.program, self.function.index, False, self._budget)
+
+    @cached_property
+    def _cache_errors(self) -> dict[str, Flags]:
+        """The nodes on which TensorFlow's cache errs, by the kind of error."""
+        if self._walk.caching == "none" or not shares_a_branch(self.program):
+            return {}
+        true = Consts(self.program, self.function.index, True, self._budget)._marked
+        concluded = self.as_tensorflow._marked
+        return {"cache_forgets": true & ~concluded, "cache_invents": concluded & ~true}
+
+    @cached_property
+    def warnings(self) -> list[Hazard]:
+        """Where TensorFlow's answer is not the true one, and where either rests on an assumption."""
+        found = unknown_op_warnings(self.program, "it is taken to need no constant", self._is_opened)
+        for kind, differs in self._cache_errors.items():
+            if things := [thing_at(self.program, node) for node in where(differs)[::-1].tolist()]:
+                found.append(
+                    Hazard(kind, things[0].function or self.function, CACHE_ERRORS[kind].format(listed(things)))
+                )
+        for function in self.functions:
+            if function.index in self._walk.assumed:
+                message = f"{function} is recursive, which crashes TensorFlow. Here it gets all it could need."
+                found.append(Hazard("recursion", function, message))
+            elif not function.regions[0]:
+                found.append(
+                    Hazard("bodiless_callee", function, f"{function} has no body here, so it is taken to need nothing.")
+                )
+        return found
+
+    def rows(self) -> list[dict[str, object]]:
+        """One dict for each thing that must be constant, as `pandas.DataFrame` takes them."""
+        rows: list[dict[str, object]] = []
+        for thing in self.marked():
+            node, marks = lookup.node_number(self.program, thing), self._walk.marks
+            kind = thing.type if isinstance(thing, Op) else "argument"
+            user = {"needed_by": Op(self.program, int(marks.by[node])).name, "input": int(marks.place[node])}
+            rows.append({"function": str(thing.function), "name": thing.name, "type": kind, **user})
+        return rows
+
+    def __repr__(self) -> str:
+        arguments, ops = self.arguments, int(self._marked[: len(self.program.structure)].sum())
+        lines = [self.why(argument).summary for argument in arguments[:20]]
+        heading = (
+            f"Constants: {counted(len(arguments), 'argument')} of {titled(self.function)}, and {counted(ops, 'op')}"
+        )
+        return report(heading, lines, len(arguments), self.warnings[:5])
+
+
+@working("Finding constants")
+def consts(program: Program, function: object = None, *, intended: bool = True, budget: int = BUDGET) -> Consts:
+    """Find what XLA must know at compile time, by TensorFlow's analysis of one function (by default the main one).
+
+    TensorFlow's cache can go wrong when a branch function is shared. The answer here is the true need, and `warnings`
+    says where TensorFlow 2.22 will conclude otherwise. For its answer, take `as_tensorflow` or pass `intended=False`.
+    Under the landmarks that have no cache, `budget` limits the bodies walked.
+
+    >>> import tfcompkit as tk
+    >>> g = tk.Builder()
+    >>> images, size = g.arg("images"), g.arg("size", "int32")
+    >>> tk.consts(g.build(g.Reshape(images, g.Abs(size), name="resize")))
+    Constants: 1 argument of @step, and 1 op
+      size must be constant: by way of Abs, it reaches input 1 ('shape') of resize.
+    """
+    return Consts(queries.checked(program), const_graph.chosen_function(program, function), intended, budget)

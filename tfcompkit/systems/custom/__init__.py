@@ -1,0 +1,1 @@
+"""Dataflow analyses that a user writes as one rule."""

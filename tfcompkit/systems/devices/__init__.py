@@ -1,0 +1,1 @@
+"""Device propagation: which TPU an unplaced op lands on."""

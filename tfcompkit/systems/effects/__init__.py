@@ -1,0 +1,1 @@
+"""Effect ordering: which ops must keep their order, because of what they read and write."""

@@ -1,0 +1,1 @@
+"""Running programs on simulated devices, searching their schedules, and races."""

@@ -1,0 +1,83 @@
+"""What a device gets from a collective, once all of its group have brought their operands."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfcompkit.ir.hlo import instructions as hlo
+from tfcompkit.ir.hlo.shapes import Shape
+from tfcompkit.ir.tensors import Array
+from tfcompkit.systems.execution.hlo import arrays, support
+from tfcompkit.systems.execution.hlo.evaluator import Evaluator
+from tfcompkit.systems.execution.machine import Stop
+from tfcompkit.systems.execution.values import Unknown, first_skipped, leaves
+
+
+def result_shape(evaluator: Evaluator, op: int) -> Shape:
+    shape = hlo.shape(evaluator.program, op)
+    return (
+        shape.parts[1]
+        if hlo.opcode(evaluator.program, op) in ("all-gather-start", "collective-permute-start")
+        else shape
+    )
+
+
+def outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Sequence[Any]]) -> Any:
+    """`shares` holds each member's operands, in the order of the group."""
+    try:
+        return _outcome(evaluator, op, device, shares)
+    except Unknown as reason:
+        return evaluator.skipped(op, str(reason))()
+
+
+def _outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Sequence[Any]]) -> Any:
+    program, shape, place = evaluator.program, result_shape(evaluator, op), list(shares).index(device)
+    opcode, site = hlo.opcode(program, op).removesuffix("-start"), hlo.site(program, op)
+    if opcode in support.IMPLEMENTED:
+        support.check_attributes(site)
+    if opcode in ("collective-permute", "collective-broadcast"):
+        sources = _sources(evaluator, op, device, list(shares))
+        given = shares[sources[0]] if sources else None
+        return arrays.zeros(shape) if given is None else tuple(given) if len(given) > 1 else given[0]
+    if skipped := first_skipped(leaf for share in shares.values() for leaf in leaves(tuple(share))):
+        return skipped
+    columns, axes = list(zip(*shares.values())), site.numbers("dimensions")
+    if opcode in ("all-reduce", "reduce-scatter"):
+        reducer = hlo.callees(program, op)[0]
+        totals = [arrays.folded(lambda _, pair: evaluator.by_element(reducer, pair), [np.stack(c)])[0] for c in columns]
+        results = [np.split(total, len(shares), axes[0])[place] for total in totals] if axes else totals
+    elif opcode == "all-gather":
+        results = [np.concatenate(column, axes[0]) for column in columns]
+    elif opcode == "all-to-all" and axes:
+        results = [np.concatenate([np.split(a, len(shares), axes[0])[place] for a in columns[0]], axes[0])]
+    elif opcode == "all-to-all":
+        results = list(columns[place])
+    elif opcode == "custom-call":
+        results = [
+            _assembled(evaluator, op, k, part, dict(zip(shares, column)))
+            for k, (part, column) in enumerate(zip(shape.elements or [shape], columns))
+        ]
+    else:
+        return evaluator.action(op)(*shares[device])
+    for result, part in zip(results, shape.elements or [shape]):
+        if isinstance(result, np.ndarray) and result.shape != tuple(part.dimensions):
+            raise Stop("fails", f"a group of {len(shares)} gives the sizes {list(result.shape)}: expected {part}")
+    return tuple(results) if shape.is_tuple else results[0]
+
+
+def _sources(evaluator: Evaluator, op: int, device: int, group: list[int]) -> list[int]:
+    """Whose data a permute or a broadcast brings. One that its route or its groups leave out gets nobody's."""
+    topology = evaluator.topology
+    if hlo.opcode(evaluator.program, op) != "collective-broadcast":
+        return topology.partners(op, device, 0)
+    return group[:1] if topology.is_in_a_group(op, device) else []
+
+
+def _assembled(evaluator: Evaluator, op: int, operand: int, shape: Shape, shards: dict[int, Array]) -> Any:
+    whole = np.array(arrays.zeros(shape))
+    for device, shard in shards.items():
+        if (tile := evaluator.topology.tile(op, operand, shape.dimensions, shard.shape, device)) is None:
+            return evaluator.skipped(op, "whose sharding tfcompkit cannot read")()
+        whole[tile] = shard
+    return whole

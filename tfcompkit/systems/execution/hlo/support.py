@@ -1,0 +1,63 @@
+"""Which element types XLA takes for an opcode, and which of its attributes are implemented here."""
+
+from tfcompkit.ir.hlo.inference import Site, require
+from tfcompkit.systems.execution.values import Unknown
+
+# By the first letter of the type's name: floats (f and b), complex, signed, unsigned and pred.
+ELEMENT_TYPES = {
+    "cbrt ceil erf floor is-finite round-nearest-afz round-nearest-even": "fb",
+    "acos acosh asin asinh atan2 atanh cosh imag real sinh": "fbc",
+    "abs sign": "fbcs",
+    "divide negate power subtract": "fbcsu",
+    "remainder": "fbsu",
+    "count-leading-zeros popcnt shift-left shift-right-arithmetic shift-right-logical": "su",
+}
+TAKEN = {opcode: letters for names, letters in ELEMENT_TYPES.items() for opcode in names.split()}
+
+GROUPS = "replica_groups use_global_device_ids constrain_layout"
+IMPLEMENTED = {
+    **dict.fromkeys(("broadcast", "concatenate", "map", "reduce", "reverse", "transpose"), "dimensions"),
+    **dict.fromkeys(("all-gather", "all-reduce", "all-to-all", "reduce-scatter"), f"dimensions {GROUPS}"),
+    "collective-broadcast": GROUPS,
+    "collective-permute": "source_target_pairs",
+    "compare": "direction order type",
+    "convolution": "window dim_labels feature_group_count batch_group_count",
+    "dot": "lhs_batch_dims lhs_contracting_dims rhs_batch_dims rhs_contracting_dims",
+    "dynamic-slice": "dynamic_slice_sizes",
+    "gather": "offset_dims collapsed_slice_dims start_index_map index_vector_dim slice_sizes operand_batching_dims "
+    "start_indices_batching_dims",
+    "iota": "iota_dimension",
+    "pad": "padding",
+    "reduce-window": "window",
+    "scatter": "update_window_dims inserted_window_dims scatter_dims_to_operand_dims index_vector_dim "
+    "input_batching_dims scatter_indices_batching_dims",
+    "select-and-scatter": "window select scatter",
+    "slice": "slice",
+    "sort": "dimensions",
+    "topk": "k largest",
+}
+# These describe an instruction, or permit a result that is less exact or less stable than the one given here.
+HARMLESS = {
+    *("backend_config", "channel_id", "control-predecessors", "frontend_attributes", "metadata", "origin", "sharding"),
+    *("inferred_dimension", "statistics", "to_apply"),
+    *("algorithm", "indices_are_sorted", "is_stable", "operand_precision", "result_accuracy", "unique_indices"),
+}
+DEFAULTS = {"has_dynamic_root": "false"}
+
+
+def check_types(site: Site) -> None:
+    given, result = (site.operands or [site.written])[0].element, site.written.element
+    fits = {
+        "complex": given in ("f32", "f64"),
+        "convert": given[0] != "c" or result != "pred",
+        "iota": result != "pred",
+    }.get(site.opcode, site.opcode not in TAKEN or given[0] in TAKEN[site.opcode])
+    require(fits, f"XLA has no {site.opcode} that takes {given} and gives {result}")
+
+
+def check_attributes(site: Site) -> None:
+    """One that is not implemented leaves the result unknown."""
+    implemented = IMPLEMENTED.get(site.opcode.removesuffix("-start"), "").split()
+    for key, value in site.texts.items():
+        if key not in implemented and key not in HARMLESS and value != DEFAULTS.get(key):
+            raise Unknown(f"whose attribute {key}={value} tfcompkit does not implement")

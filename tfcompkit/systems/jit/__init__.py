@@ -1,0 +1,1 @@
+"""Diagnosis: whether `jit_compile` will fail."""

@@ -1,0 +1,1 @@
+"""Pruning: which ops can be dropped."""

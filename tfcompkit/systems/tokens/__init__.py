@@ -1,0 +1,1 @@
+"""HLO and its tokens: the verifier, ordering, dataflow, domains and layouts."""
