@@ -42,7 +42,7 @@ def test_a_constant_is_what_tensorflow_makes_of_it(dtype):
         program = tk.load(graph_of(bytes.fromhex(case["tensor"])), fetches="c")
         back = through_mlir(program)
         if case["value"] and dtype.startswith(CARRIED):
-            assert back.main.nodes[0]._kind.attributes["value"].tensor.SerializeToString().hex() == case["tensor"], name
+            assert back.main.nodes[0].kind.attributes["value"].tensor.SerializeToString().hex() == case["tensor"], name
             assert value_in(program) is None, name
         elif not dtype.startswith(CARRIED):
             assert value_in(program) == value_in(back.program()) == case["value"], name
@@ -64,9 +64,9 @@ def test_a_placeholder_is_a_scalar_unless_the_graph_is_too_old_to_say_so():
 
 def test_what_a_caller_gives_a_function_lasts_through_mlir():
     graph = through_mlir(tk.load(GRAPHS / "values/attrs_on_function.pbtxt"))
-    reference = graph.main.nodes[0]._kind.attributes["f"].func
+    reference = graph.main.nodes[0].kind.attributes["f"].func
     assert (reference.name, [(entry.key, entry.value.i) for entry in reference.attr]) == ("g", [("_my", 7)])
-    assert schema.as_dict(graph._library.functions[reference.name].attr)["api_implements"].s == b"lstm"
+    assert schema.as_dict(graph.library.functions[reference.name].attr)["api_implements"].s == b"lstm"
 
 
 def test_attributes_of_branches_functions_and_arguments_last_through_mlir():
@@ -83,9 +83,9 @@ def test_attributes_of_branches_functions_and_arguments_last_through_mlir():
                                 attr { key: "_user_specified_name" value { s: "Count" } } } } } }
     """
     graph = through_mlir(tk.load(text))
-    branches = graph.main.nodes[1]._kind.attributes["branches"].list.func
+    branches = graph.main.nodes[1].kind.attributes["branches"].list.func
     assert [[(entry.key, entry.value.i) for entry in branch.attr] for branch in branches] == [[], [("_b", 2)]]
-    function = graph._library.functions["g"]
+    function = graph.library.functions["g"]
     assert schema.as_dict(function.attr)["_listed"].list.s == [b"a", b"b"]
     notes = schema.as_dict(function.arg_attr[0].value.attr)
     assert (notes["_mine"].f, notes["_user_specified_name"].s) == (0.5, b"Count")

@@ -14,16 +14,16 @@ class Modules:
     """`names` has a name for each. Index it with a number from 0, or with a part of a name, to read that module."""
 
     def __init__(self, source: Stored, name: str | None) -> None:
-        self._parts, self._programs = modules_of(source, name), dict[int, Program]()
+        self.parts, self._programs = modules_of(source, name), dict[int, Program]()
         self._path = path_of(source)
-        self._name, self.names = name or self._path, [part.title for part in self._parts]
+        self._name, self.names = name or self._path, [part.title for part in self.parts]
 
     def __len__(self) -> int:
-        return len(self._parts)
+        return len(self.parts)
 
     def __getitem__(self, module: int | str) -> Program:
-        if (place := chosen(self._parts, module, self._name)) not in self._programs:
-            self._programs[place] = program = load(self._parts[place].read())
+        if (place := chosen(self.parts, module, self._name)) not in self._programs:
+            self._programs[place] = program = load(self.parts[place].read())
             if self._path:
                 note_recipe(program, "load", self._path, {"module": place if len(self) > 1 else None})
         return self._programs[place]

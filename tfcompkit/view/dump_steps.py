@@ -30,7 +30,7 @@ class DumpSteps(Passes):
     def __init__(self, modules: Modules) -> None:
         super().__init__()
         self.modules, self.functions, self.faults = modules, (), dict[int, InputError]()
-        prints = [part.fingerprint() for part in modules._parts]
+        prints = [part.fingerprint() for part in modules.parts]
         self.statuses = ["first", *("unchanged" if a == b else "changed" for a, b in pairwise(prints))]
         if (first := next((n for n in range(len(modules)) if self._read(n)), None)) is None:
             raise self.faults[0]

@@ -39,20 +39,20 @@ class Node:
     """A node of a graph. An input is a node's name and the number of one of its outputs."""
 
     name: str
-    _kind: Kind
+    kind: Kind
     device: str = ""
-    _offset: int = -1
+    offset: int = -1
     inputs: list[tuple[str, int]] = field(default_factory=list)
     control_inputs: list[str] = field(default_factory=list)
 
     @property
     def op(self) -> str:
-        return self._kind.op
+        return self.kind.op
 
     @property
     def attrs(self) -> dict[str, Any]:
         speller = Speller(lambda function: function.name, {})
-        return {key: syntax.decode(speller.text(value), {}) for key, value in self._kind.attributes.items()}
+        return {key: syntax.decode(speller.text(value), {}) for key, value in self.kind.attributes.items()}
 
     def __repr__(self) -> str:
         return printable(f"Node({self.name!r}, {self.op})")
@@ -81,9 +81,9 @@ class Columns:
         places = {node.name: place for place, node in enumerate(nodes)}
         return Columns(
             [node.name for node in nodes],
-            [node._kind for node in nodes],
+            [node.kind for node in nodes],
             [node.device for node in nodes],
-            [node._offset for node in nodes],
+            [node.offset for node in nodes],
             [*accumulate((len(node.inputs) for node in nodes), initial=0)],
             [places[name] for node in nodes for name, _ in node.inputs],
             [number for node in nodes for _, number in node.inputs],
@@ -122,28 +122,28 @@ class Graph:
     """The main graph or a function's body."""
 
     name: str
-    _columns: Columns
-    _function: Any = None
+    columns: Columns
+    definition: Any = None
 
     @cached_property
     def nodes(self) -> list[Node]:
         """In the order of the file, wherever the edges allow it."""
-        return self._columns.nodes()
+        return self.columns.nodes()
 
     @cached_property
-    def _by_name(self) -> dict[str, Node]:
+    def by_name(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes}
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        return dict(zip(self._columns.names, count()))
+    def places(self) -> dict[str, int]:
+        return dict(zip(self.columns.names, count()))
 
     @property
     def unknown_ops(self) -> list[str]:
-        return sorted({kind.op for kind in {*self._columns.kinds} if not kind.is_known})
+        return sorted({kind.op for kind in {*self.columns.kinds} if not kind.is_known})
 
     def __repr__(self) -> str:
-        return printable(f"Graph: {len(self._columns.names):,} nodes" + f" in {self.name}" * bool(self.name))
+        return printable(f"Graph: {len(self.columns.names):,} nodes" + f" in {self.name}" * bool(self.name))
 
 
 def checked(nodes: list[Node], graph: str, refuse: Callable[[Node, str, str], NoReturn]) -> list[Node]:
@@ -152,8 +152,8 @@ def checked(nodes: list[Node], graph: str, refuse: Callable[[Node, str, str], No
     for node in nodes:
         if node.name in seen:
             refuse(node, graph, "another node has this name: expected each name once")
-        expected = node._kind.inputs
-        if len(node.inputs) > len(expected) and node._kind.is_known:
+        expected = node.kind.inputs
+        if len(node.inputs) > len(expected) and node.kind.is_known:
             refuse(node, graph, f"it has {len(node.inputs)} inputs: expected {len(expected)}")
         for name in [*(name for name, _ in node.inputs), *node.control_inputs]:
             if name not in seen:
@@ -162,7 +162,7 @@ def checked(nodes: list[Node], graph: str, refuse: Callable[[Node, str, str], No
                     hint = did_you_mean(name, list(by_name)[:20_000])
                     refuse(node, graph, f"its input '{name}' is not defined: expected a node's name.{hint}")
         for place, (name, number) in enumerate(node.inputs):
-            source, wanted = by_name[name]._kind, expected[place] if place < len(expected) else ""
+            source, wanted = by_name[name].kind, expected[place] if place < len(expected) else ""
             if not source.is_known:
                 source.outputs += [""] * (number + 1 - len(source.outputs))
                 source.outputs[number] = source.outputs[number] or wanted

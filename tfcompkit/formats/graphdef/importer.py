@@ -147,7 +147,7 @@ class Importer:
 
     def locations(self, graph: Graph, symbol: str) -> range:
         """One for each node."""
-        names, suffix, known = graph._columns.names, f"@{symbol}" * bool(graph.name), self.lineage.locations
+        names, suffix, known = graph.columns.names, f"@{symbol}" * bool(graph.name), self.lineage.locations
         if len(syntax.quote(whole := "".join(names) + suffix)) == len(whole) + 2:
             texts = [f'"{name}{suffix}"' for name in names]
         else:
@@ -162,10 +162,10 @@ class Importer:
         self, graph: Graph, ends: Ends, of_op: Mapping[str, list[int]], locations: range
     ) -> tuple[dict[Place, int], list[str]]:
         """First the _Arg nodes, then what is fed, then the other Placeholders of a main graph."""
-        columns, function = graph._columns, graph._function
+        columns, function = graph.columns, graph.definition
         taken = sorted(sorted(of_op[ARGUMENTS[0]] + of_op[ARGUMENTS[1]]), key=lambda n: index_of(columns.kinds[n]))
         names = {(node, 0): columns.names[node] for node in taken}
-        names |= {(graph._places[node], number): name for name, (node, number) in ends.feeds.items()}
+        names |= {(graph.places[node], number): name for name, (node, number) in ends.feeds.items()}
         for node in () if graph.name else of_op["Placeholder"]:
             names.setdefault((node, 0), columns.names[node])
         given = schema.as_dict(function.arg_attr) if function else {}
@@ -199,7 +199,7 @@ class Importer:
         locations: range,
     ) -> tuple[Callable[[Place], int], Callable[[Iterable[int]], list[int]]]:
         """Add the ops of a graph. Return how to find a tensor's value, and the control values of some nodes."""
-        draft, columns, first = self.draft, graph._columns, min(fed.values(), default=0)
+        draft, columns, first = self.draft, graph.columns, min(fed.values(), default=0)
         gone = {node: value - first for (node, _), value in fed.items() if columns.kinds[node].op in NOT_RUN}
         is_op = [True] * len(columns.names)
         for node in (no_ops := (*gone, *of_op[RESULTS[0]], *of_op[RESULTS[1]])):
@@ -262,7 +262,7 @@ class Importer:
         return value_of, controls_of
 
     def function(self, graph: Graph, symbol: str, ends: Ends, module: int) -> None:
-        draft, columns, of_op = self.draft, graph._columns, defaultdict[str, list[int]](list)
+        draft, columns, of_op = self.draft, graph.columns, defaultdict[str, list[int]](list)
         for node in [node for node, kind in enumerate(columns.kinds) if kind.op in SPECIAL]:
             of_op[columns.kinds[node].op].append(node)
         locations = self.locations(graph, symbol)
@@ -276,10 +276,10 @@ class Importer:
         fetches = {
             columns.names[n]: (columns.sources[columns.bounds[n]], columns.outputs[columns.bounds[n]]) for n in retvals
         }
-        fetches |= {name: (graph._places[node], number) for name, (node, number) in ends.fetches.items()}
+        fetches |= {name: (graph.places[node], number) for name, (node, number) in ends.fetches.items()}
         targets = [*ends.targets, *(columns.names[c] for node in retvals for c in columns.controls.get(node, ()))]
         fetched = [*map(value_of, fetches.values())]
-        draft.op(FETCH, block, fetched + controls_of(graph._places[name] for name in targets if name in graph._places))
+        draft.op(FETCH, block, fetched + controls_of(graph.places[name] for name in targets if name in graph.places))
         draft.op(
             GRAPH, outer, (), results := draft.values([draft.value_type[value] for value in fetched]), regions=[[block]]
         )
@@ -296,7 +296,7 @@ class Importer:
         draft.op(FUNCTION, module, attributes=draft.attributes(texts), regions=[[outer]])
 
     def function_attributes(self, graph: Graph) -> dict[str, str]:
-        given = {key: value for key, value in schema.as_dict(graph._function.attr).items() if key not in TRACING_NOTES}
+        given = {key: value for key, value in schema.as_dict(graph.definition.attr).items() if key not in TRACING_NOTES}
         texts = {f"tf.{key}": self.speller.text(value) for key, value in given.items()}
         if (gradient := self.library.gradients.get(graph.name)) in self.library.functions:
             texts[GRADIENT] = "@" + syntax.bare(str(gradient))
@@ -325,7 +325,7 @@ class Importer:
                 texts = self.head(symbol, sides[0], sides[1], True) | {UNBUILT: syntax.quote(error.message)}
                 self.draft.op(FUNCTION, module, attributes=self.draft.attributes(texts), regions=[[]])
             else:
-                targets = [entry.value for entry in graph._function.control_ret]
+                targets = [entry.value for entry in graph.definition.control_ret]
                 self.function(graph, symbol, Ends({}, {}, targets, self.function_attributes(graph)), module)
         versions = self.library.graph_def.versions
         numbers = {"min_consumer": f"{versions.min_consumer} : i32", "producer": f"{versions.producer} : i32"}
@@ -340,12 +340,12 @@ def tensor_named(graph: Graph, text: object, file: str) -> tuple[Node, int | Non
     """The node and output for "name", "name:1" or "^name". The last, and a node with no outputs, give None."""
     parts = re.fullmatch(r"(\^?)(.*?)(?::(\d{1,6}))?", str(text), re.DOTALL)
     assert parts
-    if parts[2] not in graph._places:
-        hint = did_you_mean(parts[2], graph._columns.names[:20_000])
+    if parts[2] not in graph.places:
+        hint = did_you_mean(parts[2], graph.columns.names[:20_000])
         raise InputError(f"there is no node '{parts[2]}' in the main graph.{hint}", file)
-    node = graph._columns.bare_node(graph._places[parts[2]])
-    outputs, number = node._kind.outputs, int(parts[3] or 0)
-    if not node._kind.is_known and not parts[1]:
+    node = graph.columns.bare_node(graph.places[parts[2]])
+    outputs, number = node.kind.outputs, int(parts[3] or 0)
+    if not node.kind.is_known and not parts[1]:
         outputs += [""] * (number + 1 - len(outputs))
     if parts[3] and number >= len(outputs):
         raise InputError(f"'{node.name}' has {len(outputs)} outputs, so there is no '{text}'", file)

@@ -53,7 +53,7 @@ class Library:
 
     def refuse(self, node: Node, graph: str, problem: str) -> NoReturn:
         message = f"node '{node.name}' ({node.op})" + f" of the function {graph}" * bool(graph) + f": {problem}"
-        raise self.source.error(node._offset, message) if node._offset >= 0 else InputError(message, self.source.name)
+        raise self.source.error(node.offset, message) if node.offset >= 0 else InputError(message, self.source.name)
 
     def _entry(self, data: bytes) -> tuple[str, Any]:
         if (entry := schema.decoded("NodeDef_AttrEntry", data)) is None or not isinstance(entry.key, str):
@@ -153,8 +153,8 @@ class Library:
         if len({*columns.names}) < len(columns.names) or not columns.is_plain():
             nodes = columns.nodes()
             for node in nodes if name else ():
-                if len(node.inputs) < len(node._kind.inputs):
-                    self.refuse(node, name, f"it has {len(node.inputs)} inputs: expected {len(node._kind.inputs)}")
+                if len(node.inputs) < len(node.kind.inputs):
+                    self.refuse(node, name, f"it has {len(node.inputs)} inputs: expected {len(node.kind.inputs)}")
             columns = Columns.of(checked(nodes, name, self.refuse))
         return Graph(name, columns, function)
 
@@ -178,7 +178,7 @@ class Library:
         references = [function for entry in entries for function in (entry.value.func, *entry.value.list.func)]
         return {node.op for node in nodes} | {function.name for function in references if not function.attr}
 
-    def in_reach(self) -> dict[str, Any]:
+    def reachable_functions(self) -> dict[str, Any]:
         """The functions that the main graph can come to: by any op or attribute, as a gradient, or as another
         implementation of one interface."""
         interfaces = {name: schema.as_dict(f.attr).get("api_implements") for name, f in self.functions.items()}

@@ -36,7 +36,7 @@ def from_object(thing: Any, inputs: Sequence[Any], name: str | None, tags: Names
     feeds = {new if known.count(new) == 1 else old: value for new, (old, value) in zip(known, feeds.items())}
     compiled = MUST_COMPILE in thing.function_def.attr and thing.function_def.attr[MUST_COMPILE].b
     attributes = {f"tf.{MUST_COMPILE}": "true"} if compiled else {}
-    found._default_ends = Ends(feeds, fetches, [op.name for op in graph.control_outputs], attributes)
+    found.default_ends = Ends(feeds, fetches, [op.name for op in graph.control_outputs], attributes)
     return found
 
 
@@ -72,5 +72,5 @@ def _from_graph(graph: Any, name: str) -> GraphDef:
         for op in inner.get_operations() if inner is not None else ():
             frames = [frame for frame in op.traceback or () if not LIBRARY_FRAME.search(frame.filename)]
             if frames:
-                found._frames[op.name + suffix] = f"{syntax.quote(frames[-1].filename)}:{frames[-1].lineno}:0"
+                found.frames[op.name + suffix] = f"{syntax.quote(frames[-1].filename)}:{frames[-1].lineno}:0"
     return found

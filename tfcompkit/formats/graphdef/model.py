@@ -123,42 +123,48 @@ class GraphDef:
             len(o.graph_def.node) + sum(len(f.node_def) for f in o.graph_def.library.function)
             for o in options[: place + 1]
         ]
-        self._meta, self._debug_info, self._frames = options[place], debug_info, dict[str, str]()
+        self._meta, self._debug_info, self.frames = options[place], debug_info, dict[str, str]()
         offsets = offsets[sum(sizes[:-1]) : sum(sizes)]
-        self._library = Library(self._meta.graph_def, self._meta.meta_info_def.stripped_op_list.op, source, offsets)
+        self.library = Library(self._meta.graph_def, self._meta.meta_info_def.stripped_op_list.op, source, offsets)
         self._built: dict[str, Graph] = {}
-        self.main = self._library.main()
+        self.main = self.library.main()
 
     @staticmethod
-    def _of_message(message: Any, name: str, like: "GraphDef | None" = None) -> "GraphDef":
+    def from_message(message: Any, name: str, like: "GraphDef | None" = None) -> "GraphDef":
         """From a message of our own schema. It knows the custom ops that `like` does."""
         graph = GraphDef.__new__(GraphDef)
-        graph.tag_sets, graph._meta, graph._debug_info, graph._frames = [[]], _Bare(message), b"", {}
-        graph._library = Library(message, like._library.custom_ops.values() if like else (), Source(name, ""), [])
-        graph._built, graph.main = {}, graph._library.main()
+        graph.tag_sets, graph._meta, graph._debug_info, graph.frames = [[]], _Bare(message), b"", {}
+        graph.library = Library(message, like.library.custom_ops.values() if like else (), Source(name, ""), [])
+        graph._built, graph.main = {}, graph.library.main()
         return graph
 
     @cached_property
-    def _default_ends(self) -> Ends:
-        saved = self._library.saved_main
+    def default_ends(self) -> Ends:
+        saved = self.library.saved_main
         attributes = {SIGNATURE: syntax.quote(saved.signature)} if saved.signature else {}
         if saved.targets is not None and not saved.is_open:
             attributes["tf.entry_function"] = "{}"
-        targets = [tensor_named(self.main, f"^{n}", self._library.source.name)[0].name for n in saved.targets or ()]
+        targets = [tensor_named(self.main, f"^{n}", self.library.source.name)[0].name for n in saved.targets or ()]
         return Ends({}, {}, targets, attributes, saved.is_open)
 
+    @property
+    def message(self) -> Any:
+        """The protocol buffer itself. A node's attributes are still bytes in it."""
+        return self.library.graph_def
+
     @cached_property
-    def _in_reach(self) -> dict[str, Any]:
-        return self._library.in_reach()
+    def reachable_functions(self) -> dict[str, Any]:
+        """The FunctionDef of each function that the main graph can come to."""
+        return self.library.reachable_functions()
 
     @property
     def functions(self) -> list[str]:
-        return list(self._library.functions)
+        return list(self.library.functions)
 
     def function(self, name: str) -> Graph:
         """A function's body, with a node for each argument and result. It raises if TensorFlow could not build it."""
         if name not in self._built:
-            self._built[name] = self._library.function(name, {})
+            self._built[name] = self.library.function(name, {})
         return self._built[name]
 
     @cached_property
@@ -185,13 +191,13 @@ class GraphDef:
 
         if signature is None and feeds is None and fetches is None:
             if not self.signatures:
-                return self._default_ends
+                return self.default_ends
             signature = "serving_default" if "serving_default" in self.signatures else next(iter(self.signatures))
         if signature is not None:
             if not self.signatures:
                 raise InputError(
                     "there is no signature here: expected a SavedModel or MetaGraphDef that has one",
-                    self._library.source.name,
+                    self.library.source.name,
                 )
             one_of(signature, self.signatures, "a signature of this model")
         listed = self.signatures[signature] if signature else {"inputs": {}, "outputs": {}}
@@ -201,11 +207,11 @@ class GraphDef:
             (listed["inputs"] | named(feeds), listed["outputs"] if fetches is None else named(fetches))
         ):
             for name, text in given.items():
-                node, number = tensor_named(self.main, text, self._library.source.name)
+                node, number = tensor_named(self.main, text, self.library.source.name)
                 if number is not None:
                     tensors[side][name] = node.name, number
                 elif side == 0:
-                    raise InputError(f"'{text}' cannot be fed: expected a tensor", self._library.source.name)
+                    raise InputError(f"'{text}' cannot be fed: expected a tensor", self.library.source.name)
                 elif node.op not in RESULTS:
                     targets.append(node.name)
         return Ends(tensors[0], tensors[1], targets, {SIGNATURE: syntax.quote(str(signature))} if signature else {})
@@ -226,7 +232,7 @@ class GraphDef:
                     if 0 <= place.file_index < len(files) and not LIBRARY_FRAME.search(files[place.file_index])
                 ]
                 if places:
-                    self._frames.setdefault(
+                    self.frames.setdefault(
                         str(key).removesuffix("@"),
                         f"{syntax.quote(files[places[-1].file_index])}:{abs(places[-1].line)}:0",
                     )
@@ -240,26 +246,26 @@ class GraphDef:
         neither, they come from `signature`, by default "serving_default" or else the first. Each Placeholder is an
         argument, fed or not.
         """
-        return self._imported(self._ends(feeds, fetches, signature), None)
+        return self.imported(self._ends(feeds, fetches, signature), None)
 
     @cached_property
-    def _program_in_reach(self) -> Program:
-        return self._imported(Ends(), self._in_reach)
+    def reachable_program(self) -> Program:
+        return self.imported(Ends(), self.reachable_functions)
 
     @without_collection()
-    def _imported(self, ends: Ends, only: Container[str] | None) -> Program:
+    def imported(self, ends: Ends, only: Container[str] | None) -> Program:
         built = [self.main]
         self._read_frames()
 
         def build(name: str, given: Mapping[str, Any]) -> Graph:
-            built.append(self._library.function(name, given) if given else self.function(name))
+            built.append(self.library.function(name, given) if given else self.function(name))
             return built[-1]
 
-        program = Importer(self._library, build, self._frames).program(self.main, ends, only)
-        program = overlay.extracted(program, self._library.facts)
+        program = Importer(self.library, build, self.frames).program(self.main, ends, only)
+        program = overlay.extracted(program, self.library.facts)
         unknown = sorted({op for graph in built for op in graph.unknown_ops if f"tf.{op}" not in program.facts.by_type})
         if only is None and unknown:
-            message = f"{self._library.source.name}: TensorFlow 2.22 does not know the ops {', '.join(unknown)}."
+            message = f"{self.library.source.name}: TensorFlow 2.22 does not know the ops {', '.join(unknown)}."
             warnings.warn(
                 printable(f"{message} They are kept, and taken to have any effect and no constant inputs."),
                 stacklevel=6,
@@ -289,4 +295,4 @@ class GraphDef:
 
     def __repr__(self) -> str:
         signatures = printable(f", signatures {', '.join(self.signatures)}") * bool(self.signatures)
-        return f"GraphDef: {len(self.main._columns.names):,} nodes, {len(self.functions):,} functions{signatures}"
+        return f"GraphDef: {len(self.main.columns.names):,} nodes, {len(self.functions):,} functions{signatures}"

@@ -61,12 +61,12 @@ class Writer:
         self._attributes: dict[Kind, list[bytes]] = {}
 
     def _add(self, definitions: Any, node: Node, inputs: list[str]) -> None:
-        if node._kind not in self._attributes:
+        if node.kind not in self._attributes:
             entry = schema.message_class("NodeDef_AttrEntry")
-            self._attributes[node._kind] = [entry(**e).SerializeToString() for e in entries(node._kind.attributes)]
+            self._attributes[node.kind] = [entry(**e).SerializeToString() for e in entries(node.kind.attributes)]
         inputs += [f"^{name}" for name in dict.fromkeys(node.control_inputs)]
         definitions.add(
-            name=node.name, op=node.op, input=inputs, device=node.device or None, attr=self._attributes[node._kind]
+            name=node.name, op=node.op, input=inputs, device=node.device or None, attr=self._attributes[node.kind]
         )
 
     def graph_def(self, nodes: Iterable[Node], functions: Iterable[Any]) -> Any:
@@ -80,11 +80,11 @@ class Writer:
         """The control inputs of the _Retval nodes are targets too."""
         function = schema.message_class("FunctionDef")()
         ends = sorted(
-            (node for node in nodes if node.op in (*ARGUMENTS, *RESULTS)), key=lambda node: index_of(node._kind)
+            (node for node in nodes if node.op in (*ARGUMENTS, *RESULTS)), key=lambda node: index_of(node.kind)
         )
-        arguments = {node.name: node._kind.outputs[0] for node in ends if node.op in ARGUMENTS}
+        arguments = {node.name: node.kind.outputs[0] for node in ends if node.op in ARGUMENTS}
         results = [node for node in ends if node.op in RESULTS]
-        function.signature.CopyFrom(signature(name, arguments, [node._kind.inputs[0] for node in results]))
+        function.signature.CopyFrom(signature(name, arguments, [node.kind.inputs[0] for node in results]))
         function.signature.is_stateful = any(map(is_stateful, nodes))
         self.refill(function, nodes)
         for target in dict.fromkeys([*targets, *(name for node in results for name in node.control_inputs)]):
@@ -100,7 +100,7 @@ class Writer:
         def tensor(source: str, number: int) -> str:
             if by_name[source].op in ARGUMENTS:
                 return source
-            for port, (start, size) in by_name[source]._kind.ports.items():
+            for port, (start, size) in by_name[source].kind.ports.items():
                 if start <= number < start + size:
                     return f"{source}:{port}" + f":{number - start}" * (":" not in port)
             return f"{source}:output:{number}"
@@ -109,7 +109,7 @@ class Writer:
         for node in nodes:
             if node.op not in (*ARGUMENTS, *RESULTS):
                 self._add(function.node_def, node, [tensor(*source) for source in node.inputs])
-        results = sorted((node for node in nodes if node.op in RESULTS), key=lambda node: index_of(node._kind))
+        results = sorted((node for node in nodes if node.op in RESULTS), key=lambda node: index_of(node.kind))
         for output, node in zip(function.signature.output_arg, results):
             function.ret.add(key=output.name, value=tensor(*node.inputs[0]))
         for target in [entry for entry in function.control_ret if entry.value not in by_name]:

@@ -253,7 +253,7 @@ def bridge(
     """
     given = graph if isinstance(graph, Program) else None
     graph_def = as_graphdef(graph)
-    when = landmark or graph_def._library.facts.when("bridge")
+    when = landmark or graph_def.library.facts.when("bridge")
     one_of(when, LANDMARKS["bridge"], "a setting of the bridge landmark")
     if not isinstance(passes, PassRegistry | None):
         raise InputError(f"passes is a {type(passes).__name__}: expected a PassRegistry")

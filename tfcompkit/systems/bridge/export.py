@@ -309,7 +309,7 @@ def to_graphdef(program: Program) -> GraphDef:
     exporter = Exporter(queries.checked(program))
     message = exporter.message(every_function=True)
     overlay.add_holder(message, program, _beyond_nodes(program, exporter.targets))
-    graph = GraphDef._of_message(message, program.file or "<program>")
+    graph = GraphDef.from_message(message, program.file or "<program>")
     if overlay.changed_ops(program):
-        overlay.refuse_lost_facts(program, graph._imported(Ends(), graph.functions))
+        overlay.refuse_lost_facts(program, graph.imported(Ends(), graph.functions))
     return graph

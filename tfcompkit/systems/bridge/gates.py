@@ -45,7 +45,7 @@ def has_tpu(devices: DeviceSet) -> bool:
 
 def _marked(graph: GraphDef, key: str) -> Iterator[tuple[Any, Any]]:
     """The NodeDefs in reach that have an attribute, and its value."""
-    for definitions in (graph._meta.graph_def.node, *(function.node_def for function in graph._in_reach.values())):
+    for definitions in (graph.message.node, *(function.node_def for function in graph.reachable_functions.values())):
         for node in definitions:
             for data in node.attr:
                 if (
@@ -63,7 +63,7 @@ def replicated(graph: GraphDef) -> str:
 
 def compiled_on_server(graph: GraphDef) -> str:
     """Why it counts as compiled on a parameter server, or "" if it does not."""
-    handles = [node for node in graph.main.nodes if node.op == "_Arg" and node._kind.outputs == ["resource"]]
+    handles = [node for node in graph.main.nodes if node.op == "_Arg" and node.kind.outputs == ["resource"]]
     for handle in (node for node in handles if (device_parts(node.device) or {}).get("job") == "ps"):
         for call, value in _marked(graph, "_XlaMustCompile"):
             if call.op == "StatefulPartitionedCall" and value.b:

@@ -19,7 +19,7 @@ Passes = Callable[[Program], tuple[Sequence[Step], bool]]
 
 def imported(graph: GraphDef) -> Program:
     """With no signature's feeds and fetches, which are no part of the graph, and only the functions in reach."""
-    return graph._program_in_reach
+    return graph.reachable_program
 
 
 def exported(program: Program, source: GraphDef) -> GraphDef:
@@ -30,10 +30,10 @@ def exported(program: Program, source: GraphDef) -> GraphDef:
         taken.add(new := next(f"{name}{n}" for n in range(len(taken) + 1) if f"{name}{n}" not in taken))
         return new
 
-    message, old = Exporter(program, longer).message(every_function=False), source._meta.graph_def
+    message, old = Exporter(program, longer).message(every_function=False), source.message
     message.library.MergeFrom(old.library)
     message.versions.CopyFrom(old.versions)
-    return GraphDef._of_message(message, source._library.source.name, source)
+    return GraphDef.from_message(message, source.library.source.name, source)
 
 
 def _wiring(node: Node) -> object:
@@ -94,16 +94,16 @@ class Trip(Shown):
 
     @property
     def lost(self) -> list[str]:
-        return sorted(self.original.main._by_name.keys() - self.graph.main._by_name.keys())
+        return sorted(self.original.main.by_name.keys() - self.graph.main.by_name.keys())
 
     @property
     def new(self) -> list[str]:
-        return sorted(self.graph.main._by_name.keys() - self.original.main._by_name.keys())
+        return sorted(self.graph.main.by_name.keys() - self.original.main.by_name.keys())
 
     @property
     def rewired(self) -> list[str]:
         """Those that kept their name, but have another op or other inputs."""
-        old, new = self.original.main._by_name, self.graph.main._by_name
+        old, new = self.original.main.by_name, self.graph.main.by_name
         return sorted(name for name in old.keys() & new.keys() if _wiring(old[name]) != _wiring(new[name]))
 
     @property

@@ -27,7 +27,7 @@ def upstream(sources: Mapping[str, Sequence[str]], bits: Mapping[str, int]) -> d
 
 def outlasts_the_step(node: Node) -> bool:
     """Making a handle changes nothing, and a TensorArray or a Stack is gone once its step has ended."""
-    makes_handle = "resource" in node._kind.outputs and "resource" not in node._kind.inputs
+    makes_handle = "resource" in node.kind.outputs and "resource" not in node.kind.inputs
     return has_effect(node) and not makes_handle and not node.op.startswith(("TensorArray", "Stack"))
 
 

@@ -138,7 +138,7 @@ class Conditional:
         return self.inputs.setdefault(tensor, writer.unused(f"arg{len(self.inputs)}", self.sheet.nodes)), 0
 
     def _dtype(self, tensor: Tensor) -> str:
-        return self.sheet.nodes[tensor[0]]._kind.outputs[tensor[1]]
+        return self.sheet.nodes[tensor[0]].kind.outputs[tensor[1]]
 
     def through(self, switch: Node) -> Tensor:
         self.switched.setdefault(self.states.predicates[switch.name], switch)
@@ -160,7 +160,7 @@ class Conditional:
             else:
                 copies[source.name] = copy_of(source)
             name = writer.unused(f"result{n}", nodes)
-            ends.append(writer.end_node(name, n, merge._kind.outputs[0].removesuffix("_ref"), edges[0]))
+            ends.append(writer.end_node(name, n, merge.kind.outputs[0].removesuffix("_ref"), edges[0]))
         pending = [*copies.values()]
         for node in pending:
             old, node.inputs, node.control_inputs = edges_into(node), [], []
@@ -174,7 +174,7 @@ class Conditional:
                     if name not in copies and states.of[name] == states.of[node.name]:
                         pending.append(copies.setdefault(name, copy_of(source)))
                     elif name not in copies:
-                        copies[name] = Node(name, source._kind, source.device, source._offset)
+                        copies[name] = Node(name, source.kind, source.device, source.offset)
                 elif is_control:
                     is_pivot = states.of[name] == _without(states.of[node.name], self.predicate) | {
                         (self.predicate, CONTROL)
@@ -204,17 +204,17 @@ class Conditional:
             [replaced.get(self.predicate, self.predicate), *self.inputs],
             Tcond=writer.dtype_value("bool"),
             Tin=writer.dtype_value([*map(self._dtype, self.inputs)]),
-            Tout=writer.dtype_value([merge._kind.outputs[0] for merge in self.merges]),
+            Tout=writer.dtype_value([merge.kind.outputs[0] for merge in self.merges]),
             **{key: shop.function(f"if_{key}", nodes) for key, nodes in parts.items()},
             **handed_down(sheet.nodes[self.predicate[0]]),
         )
-        node.control_inputs, node._offset = list(dict.fromkeys(self.waits)), self.merges[0]._offset
+        node.control_inputs, node.offset = list(dict.fromkeys(self.waits)), self.merges[0].offset
         shop.parts[node.name] = [*parts.values()]
         before = states.of[self.merges[0].name]
         states.of[sheet.add(node).name] = _without(before, self.predicate)
         for n, merge in enumerate(self.merges):
             sheet.reroute(merge.name, {0: (node.name, n), CONTROL: (node.name, CONTROL)})
-            dtype, replaced[merge.name, 0] = merge._kind.attributes["T"], (node.name, n)
+            dtype, replaced[merge.name, 0] = merge.kind.attributes["T"], (node.name, n)
             sheet.add(writer.new_node(merge.name, "Identity", [(node.name, n)], T=dtype))
             states.of[merge.name] = states.of[node.name]
         if before != states.of[node.name]:

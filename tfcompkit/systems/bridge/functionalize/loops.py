@@ -94,7 +94,7 @@ class Loop:
         others = [sheet.nodes[name] for name, _ in merge.inputs if name != enter.name]
         if len(merge.inputs) != 2 or [*map(role, others)] != ["NextIteration"]:
             refuse(merge, "expected two inputs at the head of a loop, an Enter and a NextIteration")
-        if enter._kind.outputs == ["resource"]:
+        if enter.kind.outputs == ["resource"]:
             refuse(enter, "it brings in a resource that varies: expected is_constant")
         users = dict.fromkeys(user for user, _ in sheet.uses(merge.name) if role(user) == "Switch")
         switches = [user for user in users if [name for name, _ in user.inputs] == [merge.name, self.condition.name]]
@@ -151,8 +151,8 @@ class Loop:
     def convert(self) -> Node:
         sheet, shop, variables = self.sheet, self.shop, self.variables
         for node in [self.condition, *(node for variable in variables for node in variable if node)]:
-            if len(node.inputs) < len(node._kind.inputs):
-                shop.refuse(node, f"it has {len(node.inputs)} inputs: expected {len(node._kind.inputs)}")
+            if len(node.inputs) < len(node.kind.inputs):
+                shop.refuse(node, f"it has {len(node.inputs)} inputs: expected {len(node.kind.inputs)}")
         condition = self.part([v.merge or v.enter for v in variables], [self.condition])
         body = self.part([v.switch or v.enter for v in variables], [v.next or v.enter for v in variables])
         loop = writer.new_node(
@@ -177,12 +177,12 @@ class Loop:
             if node.name not in self.copied:
                 shop.delete_uncopied(node)
             del sheet.nodes[node.name]
-        shop.parts[loop.name], loop._offset = [condition, body], self.condition._offset
+        shop.parts[loop.name], loop.offset = [condition, body], self.condition.offset
         return sheet.add(loop)
 
 
 def _dtype(node: Node) -> str:
-    return node._kind.outputs[0].removesuffix("_ref")
+    return node.kind.outputs[0].removesuffix("_ref")
 
 
 def _renamed(node: Node, names: Mapping[str, str]) -> Node:

@@ -43,10 +43,14 @@ class Functionalized(Shown):
     """
 
     def __init__(self, original: GraphDef, functions: bool, as_tensorflow: bool) -> None:
-        self.original, library = original, original._library
+        self.original, library = original, original.library
         shop = Workshop(library, as_tensorflow)
-        old = original._meta.graph_def
-        inner = [name for name in original._in_reach if any(n.op in V1_OPS for n in library.functions[name].node_def)]
+        old = original.message
+        inner = [
+            name
+            for name in original.reachable_functions
+            if any(n.op in V1_OPS for n in library.functions[name].node_def)
+        ]
         inner *= functions
         self.graph = original
         if inner or any(node.op in V1_OPS for node in original.main.nodes):
@@ -59,7 +63,7 @@ class Functionalized(Shown):
                     shop.refuse(lost[0], "this result may be dead, and no Merge takes it")
                 shop.writer.refill(function, nodes)
             message.library.function.extend(shop.functions.values())
-            self.graph = GraphDef._of_message(message, library.source.name, original)
+            self.graph = GraphDef.from_message(message, library.source.name, original)
         self.warnings: list[Notice] = [*shop.notices.values()]
         self.renamed, self._made = shop.renamed, [*shop.functions]
 

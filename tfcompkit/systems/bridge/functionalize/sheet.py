@@ -37,7 +37,7 @@ def role(node: Node) -> str:
 
 def has_effect(node: Node) -> bool:
     """An update of a reference variable has one too, though the op registry does not call it stateful."""
-    is_update = role(node) == node.op and any(dtype.endswith("_ref") for dtype in node._kind.inputs)
+    is_update = role(node) == node.op and any(dtype.endswith("_ref") for dtype in node.kind.inputs)
     return is_update or (writer.is_stateful(node) and node.op not in READS + HANDLES)
 
 
@@ -144,4 +144,4 @@ class Sheet:
 
 
 def handed_down(node: Node) -> dict[str, Any]:
-    return {key: value for key, value in node._kind.attributes.items() if key in HANDED_DOWN}
+    return {key: value for key, value in node.kind.attributes.items() if key in HANDED_DOWN}
