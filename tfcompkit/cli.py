@@ -25,7 +25,6 @@ from tfcompkit.formats.content import chosen, modules_of, parts_of
 from tfcompkit.formats.files import content_of, group_of, note_recipe
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.facts import LANDMARKS
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.queries import checked
 
 NO_FUNCTION = "there is no function in this input. Is it empty?"
@@ -266,8 +265,7 @@ def run(arguments: Sequence[str]) -> int:
         parser().print_help(sys.stderr)
         return 2
     program = read(options)
-    with working("Working"):
-        text, data = COMMANDS[options.command](program, options)
+    text, data = COMMANDS[options.command](program, options)
     status = data.pop("status", data.get("verdict") == "will fail" or data.get("valid") is False)
     if options.json:
         print(json.dumps(data, indent=2), flush=True)

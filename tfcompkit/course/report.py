@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from tfcompkit.formats.files import as_program
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.systems.constants.result import consts
 from tfcompkit.systems.devices.result import devices
 from tfcompkit.systems.effects.result import effects
@@ -143,7 +142,6 @@ class Report:
         return f'<div class="tfk-card">{escaped(repr(self.program))}{"".join(map(html, self._sections))}</div>'
 
 
-@working("Analysing")
 def report(program: object) -> Report:
     """Run every analysis that suits a program, or anything that `load` takes, and sum up what they find.
 

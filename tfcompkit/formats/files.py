@@ -19,11 +19,9 @@ from tfcompkit.ir.errors import InputError, Source, one_of
 from tfcompkit.ir.facts import LANDMARKS
 from tfcompkit.ir.matching import with_facts_of
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.queries import checked
 
 
-@working("Loading")
 def load(
     source: object,
     *inputs: Any,
@@ -122,7 +120,6 @@ def note_recipe(program: Program, function: str, argument: str, options: Mapping
     program.cache["recipe"] = f"tk.{function}({argument!r}{given})"
 
 
-@working("Loading")
 def read_graphdef(
     source: object, *inputs: Any, tags: Names | None = None, module: int | str | None = None, name: str | None = None
 ) -> GraphDef:
@@ -171,7 +168,6 @@ def _read(
     return Source(name, data)
 
 
-@working("Saving")
 def save(program: Program, path: str | os.PathLike[str]) -> None:
     """Write a program as MLIR or HLO text, gzipped if the name ends in .gz. A file that is there is replaced.
 

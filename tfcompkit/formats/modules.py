@@ -7,7 +7,6 @@ from tfcompkit.formats.content import Stored, chosen, modules_of, path_of
 from tfcompkit.formats.files import load, note_recipe
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 
 
 class Modules:
@@ -40,7 +39,6 @@ class Modules:
         return printable("\n".join([f"Modules: {len(self):,}", *lines]))
 
 
-@working("Loading")
 def modules(source: Stored, *, name: str | None = None) -> Modules:
     r"""List the modules in a dump folder, a log or a file that `// -----` divides, or a SavedModel's meta graphs.
 

@@ -1,15 +1,12 @@
 """Kernels: functions over arrays that run as plain Python on small inputs and through numba on large ones."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import cache, cached_property, update_wrapper
+from functools import cached_property, update_wrapper
 from types import FunctionType
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-
-from tfcompkit.ir.progress import working
 
 Ints = NDArray[np.int32]
 Flags = NDArray[np.bool_]
@@ -118,34 +115,12 @@ class kernel(Generic[P, R]):
     def compiled(self) -> Callable[P, R]:
         import numba
 
-        _announce_compilations()
         _register_helpers(self.python)
         _known_to_numba.add(self.python)
         try:
             return numba.njit(cache=self._is_cached)(self.python)
         except RuntimeError:  # neither the package nor the user's cache folder can be written
             return numba.njit(self.python)
-
-
-@cache
-def _announce_compilations() -> None:
-    from numba.core import event
-
-    class Announcer(event.Listener):  # type: ignore[misc]
-        def __init__(self) -> None:
-            self.stack: list[ExitStack] = []
-
-        def on_start(self, started: Any) -> None:
-            self.stack.append(ExitStack())
-            if started.data["dispatcher"].py_func in _known_to_numba:
-                self.stack[-1].enter_context(
-                    working("Compiling the kernels for large programs, which is done once", True)
-                )
-
-        def on_end(self, _: Any) -> None:
-            self.stack.pop().close()
-
-    event.register("numba:compile", Announcer())
 
 
 def _is_large(length: int) -> bool:

@@ -13,7 +13,6 @@ from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, paired, ro
 from tfcompkit.ir.matching import matching
 from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.views import thing_at
 from tfcompkit.systems.execution.hlo.needs import talks
 from tfcompkit.view.lens import Lens
@@ -225,7 +224,6 @@ def _missing(edges: tuple[Ints, Ints], counterpart: Ints, others: tuple[Ints, In
     return pairs[0], pairs[1]
 
 
-@working("Comparing")
 def compare(before: Program, after: Program, *, show: Show = None) -> Comparison:
     """Compare two programs, and the answers of the analyses in `show`, which is as for `explore`.
 

@@ -12,7 +12,6 @@ from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.hlo.program import Position
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.bridge.islands import Islands
 from tfcompkit.systems.bridge.pipeline import Step
@@ -116,7 +115,6 @@ class Picture(Shown):
         return self._summary
 
 
-@working("Drawing")
 def draw(
     thing: object, *, show: Show = None, view: str = "graph", around: object = None, dark: bool = False
 ) -> Picture:

@@ -4,7 +4,6 @@ import base64
 import gzip
 from pathlib import Path
 
-from tfcompkit.ir.progress import working
 from tfcompkit.view import svg
 from tfcompkit.view.exploration import Exploration
 from tfcompkit.view.picture import Picture
@@ -53,6 +52,5 @@ def fragment(exploration: Exploration, states: int | None = None) -> str:
     return f"<style>{stylesheet()}</style><div>{still}</div><script>(() => {{\n{code}\n}})();</script>"
 
 
-@working("Recording states")
 def document(exploration: Exploration, states: int | None = None) -> str:
     return DOCUMENT.format(title=svg.escaped(repr(exploration.program)), body=fragment(exploration, states))

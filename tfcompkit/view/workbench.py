@@ -16,7 +16,6 @@ from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo.program import HloProgram, Position
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.queries import checked
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.decision import Bridge
@@ -192,7 +191,6 @@ def _keys(program: Program, things: Iterable[object]) -> list[str]:
     return [key_of(found(thing)) for thing in things]
 
 
-@working("Drawing")
 def explore(
     program: object = None,
     *,

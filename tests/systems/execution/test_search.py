@@ -164,7 +164,6 @@ def test_an_interrupt_ends_the_search_with_what_it_has():
 
 def test_a_long_search_says_how_far_it_is(monkeypatch, capsys):
     monkeypatch.delenv(progress.QUIET)
-    monkeypatch.setattr(progress, "QUIET_FOR", 0)
-    monkeypatch.setattr(progress, "TICK", 0.001)
-    tk.search(swap(6))
-    assert "Searching" in capsys.readouterr().err
+    monkeypatch.setattr(progress, "DELAY", 0)
+    tk.search(swap(2))
+    assert "Searching (interrupt to stop): 0 states" in capsys.readouterr().err

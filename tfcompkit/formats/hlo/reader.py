@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, count
 from sys import intern
 from typing import NoReturn
@@ -18,7 +18,6 @@ from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.hlo.shapes import LAYOUT, Shape, shape_at, shape_of
 from tfcompkit.ir.hlo.text import BRACKETED, SPACE, VALUE, Misfit
 from tfcompkit.ir.limits import HLO_NESTING, NESTING
-from tfcompkit.ir.progress import reading, working
 
 A_NAME = r"%?+([A-Za-z_][\w.-]*+|(?<=%)[\w.-]++)"
 A_SHAPE = rf"\w++\[[^\]\[]*+\](?:{LAYOUT.replace('([^', '(?:[^')})?|b?(?=\(){BRACKETED}"
@@ -63,8 +62,7 @@ def read_hlo(source: Source, when: str | None = None, otherwise: str = "today") 
     reader = Reader(source, "after" if has_tokens else saved or wanted)
     reader.expected_landmark = None if when else wanted
     try:
-        with working(reading(source.name, partial(getattr, reader, "blamed"), len(source.text))):
-            program = reader.program().with_landmark("tokens", wanted)
+        program = reader.program().with_landmark("tokens", wanted)
     except Misfit as misfit:
         raise source.error(reader.blamed, misfit.message) from None
     del reader

@@ -13,13 +13,11 @@ from tfcompkit.ir.hlo.text import one_line
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 
 INSIDE = {"parameter": "number", "constant": "literal"}  # the attribute that stands between the parentheses
 KEYWORDS = ("ROOT", "ENTRY", "HloModule", "true", "false", "inf", "nan", "maximal", "replicated", "manual", "unknown")
 
 
-@working("Printing")
 def to_hlo(program: Program) -> str:
     """The program as HLO text that XLA reads; a group as one module after another.
 

@@ -12,7 +12,6 @@ from tfcompkit.ir.facts import FOREIGN, facts_today, op_table
 from tfcompkit.ir.limits import NESTING
 from tfcompkit.ir.op_types import FUNCTION, MODULE
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import reading, working
 from tfcompkit.ir.syntax import A_STRING, A_WORD, SUFFIX, token, unquote
 from tfcompkit.ir.verify import verify
 
@@ -26,8 +25,7 @@ OLD_NAMES |= {"std.return": "func.return", "std.call": "func.call", "std.br": "c
 def read_mlir(source: Source) -> Program:
     reader = Reader(source)
     try:
-        with working(reading(source.name, lambda: reader.at, len(source.text))):
-            program = verify(reader.file())
+        program = verify(reader.file())
     except RecursionError:
         raise source.error(reader.at, f"types or attributes {TOO_DEEP}") from None
     vars(reader).clear()  # its tables are large, and in a cycle with it

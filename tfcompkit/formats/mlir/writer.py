@@ -9,7 +9,6 @@ from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, YIELD
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 
 TERMINATORS = {RETURN: "return", FETCH: FETCH, YIELD: YIELD, "tf_device.return": "tf_device.return"}
 FUNCTION_HEAD = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs")
@@ -20,7 +19,6 @@ class Line(NamedTuple):
     op: int  # the row of the op that starts on this line, or -1
 
 
-@working("Printing")
 def to_mlir(program: Program) -> str:
     """The program as MLIR text that TensorFlow reads. Landmarks and changed facts become attributes.
 

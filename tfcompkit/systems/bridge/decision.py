@@ -11,7 +11,6 @@ from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.facts import LANDMARKS
 from tfcompkit.ir.placement import device_parts
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.systems.bridge import gates
 from tfcompkit.systems.bridge.functionalize.rewrite import as_graphdef
 from tfcompkit.systems.bridge.gates import DISABLED, ENABLED, Answer, Config, DeviceSet
@@ -225,7 +224,6 @@ def checked_config(settings: Mapping[str, object]) -> Config:
     return Config(**settings)  # type: ignore[arg-type]
 
 
-@working("Asking the bridge")
 def bridge(
     graph: object,
     devices: Iterable[str] | None = ("CPU",),

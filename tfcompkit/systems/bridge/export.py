@@ -16,7 +16,6 @@ from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import ISLAND, SINK, SOURCE
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, SIGNATURE, UNBUILT
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.bridge.islands import break_up_islands
@@ -294,7 +293,6 @@ def _beyond_nodes(program: Program, targets: list[str]) -> overlay.Main:
     return overlay.Main(None if implied else targets, bool(is_open and (has_results or targets)), signature)
 
 
-@working("Exporting")
 def to_graphdef(program: Program) -> GraphDef:
     """The main function as a GraphDef's graph, and the other functions as its library. It has a `save`.
 

@@ -8,7 +8,6 @@ from tfcompkit.ir import edits, lookup, queries
 from tfcompkit.ir.kernel import row, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, YIELD
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.effects.implied_order import implied_order, tensorflows_order
@@ -162,7 +161,6 @@ class Islands(Shown):
         return f"Islands: {before:,} broken up into {after:,}"
 
 
-@working("Breaking up islands")
 def break_up_islands(program: Program, *, as_tensorflow: bool = False) -> Islands:
     """Give each op an island of its own, with control edges for the order that its effects need.
 

@@ -13,7 +13,6 @@ from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.op_types import ISLAND, MODULE, SCAFFOLDING, YIELD
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op
 
@@ -128,7 +127,6 @@ def step_rows(steps: Iterable[Step]) -> list[dict[str, object]]:
     return [{"pass": step.name, "status": step.status, "note": step.error or step.note} for step in steps]
 
 
-@working("Running passes")
 def pipeline(program: Program, *passes: Pass) -> Pipeline:
     """Run passes one after another. Each takes a program, and gives a program or a result that has one.
 

@@ -8,7 +8,6 @@ from tfcompkit.formats.graphdef.graphs import Node
 from tfcompkit.formats.graphdef.model import GraphDef
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.systems.bridge.export import Exporter
 from tfcompkit.systems.bridge.functionalize.rewrite import Functionalized, as_graphdef
 from tfcompkit.systems.bridge.functionalize.sheet import Notice
@@ -161,7 +160,6 @@ class Trip(Shown):
         return report(heading, lines := self._lines(), len(lines), self.warnings[:10])
 
 
-@working("Taking the round trip")
 def round_trip(graph: object, *, as_tensorflow: bool = False) -> Trip:
     """Take a graph into MLIR and back, with no pass in between, and say what that alone changes.
 

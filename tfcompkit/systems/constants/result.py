@@ -12,7 +12,6 @@ from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import Flags, row, where
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import SIGNATURE
 from tfcompkit.ir.views import Op, Value, thing_at
@@ -175,7 +174,6 @@ class Consts(Shown):
         return report(heading, lines, len(arguments), self.warnings[:5])
 
 
-@working("Finding constants")
 def consts(program: Program, function: object = None, *, intended: bool = True, budget: int = BUDGET) -> Consts:
     """Find what XLA must know at compile time, by TensorFlow's analysis of one function (by default the main one).
 

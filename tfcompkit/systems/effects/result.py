@@ -13,7 +13,6 @@ from tfcompkit.ir.errors import printable
 from tfcompkit.ir.kernel import Ints, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, YIELD
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.effects import hazards
 from tfcompkit.systems.effects import why as effects_why
@@ -135,7 +134,6 @@ class Effects(Shown):
         return report(f"Effects: {counted(total, 'edge')}", lines, total, self.warnings[:5])
 
 
-@working("Ordering")
 def effects(program: Program) -> Effects:
     """Run TensorFlow's side-effect analysis.
 

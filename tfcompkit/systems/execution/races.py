@@ -15,7 +15,6 @@ from tfcompkit.ir.errors import printable
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import SINK
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution import sharing, variables
 from tfcompkit.systems.execution.dependencies import (
@@ -335,7 +334,6 @@ class Races(Shown):
         return report(heading, [*map(repr, list(self._found.values())[:20])], len(self._found), notes)
 
 
-@working("Looking for races")
 def races(program: Program, fetches: object = None) -> Races:
     """Find the accesses to a variable that may come in either order, through calls, without running anything.
 

@@ -12,7 +12,6 @@ from tfcompkit.explain.why import Hazard, Shown, Why, counted, listed, report
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError, one_of, printable
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.views import Op, op_at
 from tfcompkit.systems.execution import verdicts
 from tfcompkit.systems.execution.hlo.machine import HloMachine
@@ -261,7 +260,6 @@ class Run(Shown):
         return report(heading, lines[:12], len(lines), self.warnings[:5])
 
 
-@working("Running")
 def run(
     program: Program,
     inputs: Any = None,

@@ -1,14 +1,13 @@
 """Every outcome that some schedule can give."""
 
 from collections.abc import Callable, Hashable
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
 from tfcompkit.explain.why import Shown, counted, report
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
+from tfcompkit.ir.progress import counter
 from tfcompkit.systems.execution import gaps, verdicts
 from tfcompkit.systems.execution.machine import Machine, Move
 from tfcompkit.systems.execution.run import Run, outcome_key, parts, start
@@ -54,8 +53,8 @@ class Search(Shown):
         self._has_merged = False  # whether two runs were taken for one that may differ in what they did not compute
         self._survey = self  # the search that got past every variable with no value
         try:
-            with nullcontext() if progress else working(self._so_far):
-                self._explore(max_states, progress)
+            with counter("Searching (interrupt to stop)", "states", wanted=progress is None) as bar:
+                self._explore(max_states, progress or (lambda states, _: bar.update(states - bar.n)))
         except KeyboardInterrupt:
             self.stopped = "it was interrupted"
         if not self.stopped and any(map(_lacks_a_variable, self._endings)):
@@ -66,10 +65,7 @@ class Search(Shown):
         if not self.stopped and any(machine.verdict() == "unknown" for machine in self._endings):
             self.stopped = "some runs could not be followed to their end"
 
-    def _so_far(self) -> str:
-        return f"Searching: {self.states:,} states, {counted(len(self._found), 'outcome')}. Interrupt to stop"
-
-    def _explore(self, max_states: int, progress: Progress | None) -> None:
+    def _explore(self, max_states: int, progress: Progress) -> None:
         """Depth first. Only a state with a real choice is copied and remembered."""
         pending: list[tuple[Machine, Move | None, Trail]] = [(self._first, None, None)]
         states: dict[Hashable, Hashable] = {}  # each with the history that first led to it
@@ -93,8 +89,7 @@ class Search(Shown):
                     return
                 self.states += 1
                 pending += [(machine, choice, trail) for choice in reversed(moves)]
-            if progress:
-                progress(self.states, len(self._found))
+            progress(self.states, len(self._found))
 
     def _is_new(self, seen: dict[Hashable, Hashable], key: Hashable, machine: Machine) -> bool:
         is_new = key not in seen

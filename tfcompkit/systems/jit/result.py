@@ -11,7 +11,6 @@ from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import printable
 from tfcompkit.ir.kernel import flattened, grouped, where
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.structure import MUST_COMPILE
 from tfcompkit.ir.traversal import reach
 from tfcompkit.ir.views import Op, Value, thing_at
@@ -187,7 +186,6 @@ class Diagnosis(Shown):
         return report(heading, lines, len(lines), self.warnings[:5])
 
 
-@working("Diagnosing")
 def diagnose(program: Program, function: object = None) -> Diagnosis:
     """Tell whether compiling a function with XLA on a CPU will fail with "must be a compile-time constant", and why.
 

@@ -11,7 +11,6 @@ from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import HloProgram, Position, checked_hlo
 from tfcompkit.ir.kernel import Flags, flattened, grouped, ints, where
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens import dataflow_why
 from tfcompkit.systems.tokens.flows import DATAFLOW, POINTS_TO, XLAS_DATAFLOW, Flows, Rules, is_first_naming, numbered
@@ -162,7 +161,6 @@ class PointsTo(Contents):
         return self._views(where(self._defines))
 
 
-@working("Following values")
 def dataflow(program: Program, *, ssa: bool = False, as_tensorflow: bool = False) -> Dataflow:
     """Find the values of an HLO module, and which of them each position can hold.
 

@@ -15,7 +15,6 @@ from tfcompkit.ir.hlo.program import HloProgram, checked_hlo
 from tfcompkit.ir.hlo.rewrite import Rewrite
 from tfcompkit.ir.kernel import Ints, flattened, follow, ints, kernel, where
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.views import Op
 
 RULE = (
@@ -154,7 +153,6 @@ class Domains(Shown):
         )
 
 
-@working("Isolating domains")
 def isolate_domains(program: Program) -> Domains:
     """Put a domain instruction on each edge of an HLO module whose ends are sharded differently.
 
@@ -181,7 +179,6 @@ def _votes(program: Program, region: Ints) -> dict[int, dict[str, int]]:
     return inside | at_borders
 
 
-@working("Removing domains")
 def remove_domains(program: Program) -> HloProgram:
     """Give each instruction without a sharding that of its domain, and delete the domain instructions.
 

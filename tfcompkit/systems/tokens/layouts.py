@@ -20,7 +20,6 @@ from tfcompkit.ir.hlo.program import HloProgram, checked_hlo
 from tfcompkit.ir.hlo.rewrite import Rewrite
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens import channels
 from tfcompkit.systems.tokens.dataflow import points_to
@@ -196,7 +195,6 @@ def _turned(layout: str, order: list[int]) -> str:
     return ",".join(str(order[axis]) for axis in axes) + colon + rest
 
 
-@working("Assigning layouts")
 def assign_layouts(program: Program) -> Layouts:
     """Give the payload of each send and recv a layout. In 2018 the recv's layout bound the send; today it does not.
 

@@ -17,7 +17,6 @@ from tfcompkit.ir.hlo.inference import misfit
 from tfcompkit.ir.hlo.program import HloProgram, checked_hlo
 from tfcompkit.ir.kernel import Ints, Ragged, flattened, ints, row, where
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.ir.traversal import chain, reach
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.side_effects import has_side_effect
@@ -191,7 +190,6 @@ class Ordering(Shown):
         return report(f"Ordering: {counted(count, 'edge')} between instructions with side effects", lines, count)
 
 
-@working("Ordering")
 def ordering(program: Program) -> Ordering:
     """Find which transfers, and other HLO instructions with side effects, must wait for which.
 

@@ -4,10 +4,8 @@ from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import HloProgram, checked_hlo
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 
 
-@working("Upgrading")
 def upgrade(program: Program) -> HloProgram:
     """Make a module of the landmark "before" one of "after": transfers get tokens, and a recv's data an element.
 

@@ -6,7 +6,6 @@ from tfcompkit.explain.why import Shown, Step, Why, counted, report
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import HloProgram, checked_hlo
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.systems.tokens import channels, checks
 from tfcompkit.systems.tokens.channels import Channel
 from tfcompkit.systems.tokens.findings import RULES, Finding
@@ -70,7 +69,6 @@ class Verification(Shown):
         return report(f"Verification: {verdict}{more}", lines, len(self.faults) + len(self.warnings))
 
 
-@working("Verifying")
 def verify(program: Program, *, order: bool = False) -> Verification:
     """Check an HLO module, or a group of them, as XLA's verifier does, but go on after the first fault.
 

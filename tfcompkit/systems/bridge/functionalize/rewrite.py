@@ -7,7 +7,6 @@ from tfcompkit.formats.files import read_graphdef
 from tfcompkit.formats.graphdef.graphs import Graph, Node
 from tfcompkit.formats.graphdef.model import GraphDef
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.progress import working
 from tfcompkit.systems.bridge.export import to_graphdef
 from tfcompkit.systems.bridge.functionalize.changes import report_changes
 from tfcompkit.systems.bridge.functionalize.conditionals import convert_conditionals
@@ -77,7 +76,6 @@ class Functionalized(Shown):
         return report(heading, [], 0, self.warnings[:10])
 
 
-@working("Functionalizing")
 def functionalize(graph: object, *, functions: bool = True, as_tensorflow: bool = False) -> Functionalized:
     """Turn the loops and conditionals of TensorFlow 1 into While and If nodes, as TensorFlow does before an import.
 
