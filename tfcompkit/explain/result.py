@@ -94,6 +94,7 @@ class Result(Shown):
 
     name: ClassVar[str]  # in `show=` and on the command line
     title: ClassVar[str]
+    label: ClassVar[str] = ""  # in the workbench, if that is not its title
     dialects: ClassVar[tuple[str, ...]] = ("tf", "hlo")
     landmark: ClassVar[str] = ""  # the change whose versions it can be switched between
     of_unknown_op: ClassVar[str] = ""  # what it makes of an op of unknown type, if it goes by types at all
@@ -208,6 +209,10 @@ class Result(Shown):
     def figures(self) -> Mapping[str, str]:
         """The answers that are no mark or edge, by name, for a comparison."""
         return {}
+
+    def leads(self) -> Sequence[Finding]:
+        """What the workbench lists, the first few of it, while nothing is selected."""
+        return self.findings
 
     def explains(self, things: Sequence[Thing]) -> bool:
         """Whether it has a `why` for what is selected in the workbench."""

@@ -73,7 +73,7 @@ def _must_execute(op: Op) -> list[Control]:
     return [Control("must_execute", "MustExecute", "switch", op.facts.must_execute, edits)]
 
 
-CONTROLS = {"prune": _must_execute}
+CONTROLS: dict[str, Callable[[Any], list[Control]]] = {"prune": _must_execute}
 
 
 @cache
@@ -81,7 +81,7 @@ def lens_of(analysis: type[Result]) -> Lens[Any]:
     marks = lru_cache(maxsize=2)(lambda result: result.marks())
     return Lens(
         analysis.name,
-        analysis.title,
+        analysis.label or analysis.title,
         analysis,
         analysis,
         why=lambda result, things: result.why(*things) if result.explains(things) else None,
@@ -89,8 +89,9 @@ def lens_of(analysis: type[Result]) -> Lens[Any]:
         edges=lambda result: marks(result).edges,
         regions=lambda result: marks(result).regions,
         note=lambda result, op: result.note(op),
-        leads=lambda result: [finding[:2] for finding in result.findings[:LEADS]],
+        leads=lambda result: [finding[:2] for finding in result.leads()[:LEADS]],
         controls=CONTROLS.get(analysis.name, lambda _: []),
+        argument_controls=CONTROLS["devices"] if analysis.name == "devices" else lambda _: [],
         stages=(lambda result: result.stages()) if analysis.stages is not Result.stages else None,
         landmark=analysis.landmark,
         warnings=lambda result: result.warnings,

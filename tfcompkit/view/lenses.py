@@ -5,26 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from tfcompkit.explain.why import counted
 from tfcompkit.ir import queries, registry
 from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.facts import EMBEDDING, INSTANCE_RULES, Effect
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.kernel import Flags, Ints, ints, row
-from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.views import Op, Value
+from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants import nodes as const_graph
 from tfcompkit.systems.constants.result import Consts, consts
 from tfcompkit.systems.custom.rule import Analysis
-from tfcompkit.systems.effects.result import Effects, effects
+from tfcompkit.systems.effects.result import Effects
 from tfcompkit.systems.execution.races import Races, races
 from tfcompkit.systems.jit.result import Diagnosis, diagnose
 from tfcompkit.systems.pruning.result import Pruning
 from tfcompkit.view.device_lens import DEVICES
 from tfcompkit.view.editing import Control, Edit, attribute_control, fact_edit
 from tfcompkit.view.hlo.lenses import HLO_LENSES
-from tfcompkit.view.lens import LEADS, Leads, Lens, are_ops, lens_of
+from tfcompkit.view.lens import CONTROLS, LEADS, Lens, are_ops, lens_of
 from tfcompkit.view.own_lens import own_lens
 
 # For each landmark and setting: its button's label, and what it means.
@@ -50,35 +48,6 @@ VERSIONS = {
         "today": ("TF 2.22", "TensorFlow 2.22"),
     },
 }
-
-
-def _is_handle(things: Sequence[Op | Value]) -> bool:
-    return len(things) == 1 and isinstance(things[0], Value) and bool(things[0].structure.is_resource[things[0].index])
-
-
-def _effect_edges(result: Effects) -> dict[str, tuple[Ints, Ints]]:
-    wrapped, edges = result.program.structure.wrapped, result._edges
-    return {"effect": (wrapped[edges.before[result._visible]], wrapped[edges.after[result._visible]])}
-
-
-def _effect_leads(result: Effects) -> Leads:
-    edges = map(result._edge, result._visible[:LEADS].tolist())
-    return [(f"{edge.before} \u2192 {edge.after}: {edge.conflict} on {edge.resource}", [*edge[:2]]) for edge in edges]
-
-
-def _effect_note(result: Effects, op: Op) -> str:
-    found = result.accesses(op) if op.type not in SCAFFOLDING else []
-    if len(found) > 1:
-        writes, reads = (sum(kind in access.kinds for access in found) for kind in ("write", "read"))
-        unknown = [repr(access) for access in found if access.resource == "any resource"]
-        return (
-            unknown[0]
-            if unknown
-            else f"may write {counted(writes, 'resource')}"
-            if writes
-            else f"reads {reads} resources"
-        )
-    return repr(found[0]).replace("device ordinal", "ordinal").removeprefix("allocates ") if found else ""
 
 
 def _effect_controls(op: Op) -> list[Control]:
@@ -116,20 +85,8 @@ def _effect_controls(op: Op) -> list[Control]:
     return controls
 
 
-EFFECTS = Lens(
-    "effects",
-    "Ordering",
-    Effects,
-    effects,
-    why=lambda result, things: result.why(*things) if are_ops(things) or _is_handle(things) else None,
-    landmark="effects",
-    edges=_effect_edges,
-    note=_effect_note,
-    leads=_effect_leads,
-    controls=_effect_controls,
-    stages=Effects.stages,
-    warnings=lambda result: result.warnings,
-)
+CONTROLS["effects"] = _effect_controls
+EFFECTS = lens_of(Effects)
 
 
 def _const_controls(op: Op) -> list[Control]:

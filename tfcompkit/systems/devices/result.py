@@ -4,17 +4,22 @@ TensorFlow sweeps over the whole graph until no loop carries anything new round.
 last operand gets a device, and the sweep in which TensorFlow would find it is worked out along the way.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import count
+from typing import Any
 
 import numpy as np
 
+from tfcompkit.explain.marks import HUES, Marks, Regions
+from tfcompkit.explain.result import Finding, Lazy, Result, Thing, only
 from tfcompkit.explain.stages import Stages
-from tfcompkit.explain.unknown_ops import qualified, unknown_op_warnings
-from tfcompkit.explain.why import Hazard, Shown, Why, counted, report
+from tfcompkit.explain.unknown_ops import unknown_op_warnings
+from tfcompkit.explain.why import Hazard, Why, counted
 from tfcompkit.ir import edits, lookup, queries, syntax
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, grouped, ints, kernel, paired, row, where
 from tfcompkit.ir.op_types import ISLAND, SCAFFOLDING, SINK, SOURCE
-from tfcompkit.ir.placement import argument_devices, device_parts, with_notes
+from tfcompkit.ir.placement import argument_devices, device_parts, short_name, with_notes
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import CONTROL_NUMBER, Pool, Structure
 from tfcompkit.ir.views import Op
@@ -23,6 +28,7 @@ from tfcompkit.systems.devices import why as devices_why
 SWITCH, LOOP_COND = "tf_executor.Switch", "tf_executor.LoopCond"
 FLOW = (*(f"tf_executor.{name}" for name in ("Enter", "Exit", "Merge")), SWITCH)
 FORWARDING = (*FLOW, SINK, "tf.Identity", "tf.IdentityN", "tf.Shape")
+MOST_COMPARED = 500  # placed ops that a comparison lists
 
 
 @kernel
@@ -70,11 +76,16 @@ def counted_operands(structure: Structure, ops: Ints) -> tuple[Ints, Ints]:
     return values.compress(counts), users.compress(counts)
 
 
-class Devices(Shown):
+class Devices(Result):
     """Where each op is after the pass. `original` is the program that was given, and `program` has the new devices."""
 
+    name = "devices"
+    dialects = ("tf",)
+    rows_key = "ops"
+
     def __init__(self, program: Program) -> None:
-        self.original, structure = program, program.structure
+        super().__init__(program)
+        structure = program.structure
         texts = structure.lineage.indexed()["device"].texts
         decoded = [found if type(found := structure.lineage.decode(text)) is str else None for text in texts]
         self._names = Pool[str]()
@@ -221,12 +232,15 @@ class Devices(Shown):
             raise Op(self.original, op).error("this is not a function: expected one such as '@main'")
         notes, new = queries.argument_attributes(self.original, op, "res_attrs"), self._new_results.get(op, {})
         old = [name if isinstance(name := entry.get("tf.device"), str) else "" for entry in notes]
-        count = len(queries.signature(self.original, op)[1])
-        return [new.get(place) or "".join(old[place : place + 1]) for place in range(count)]
+        size = len(queries.signature(self.original, op)[1])
+        return [new.get(place) or "".join(old[place : place + 1]) for place in range(size)]
 
-    def why(self, thing: object) -> Why:
+    def explain(self, *things: Thing) -> Why:
         """Where the device of an op or an argument came from, or what keeps it from having one."""
-        return qualified(devices_why.explain(self, self._number(thing)))
+        return devices_why.explain(self, self._number(only(things)))
+
+    def explains(self, things: Sequence[Thing]) -> bool:
+        return len(things) == 1
 
     @cached_property
     def warnings(self) -> list[Hazard]:
@@ -245,18 +259,63 @@ class Devices(Shown):
             for op in self.original.ops
         ]
 
-    def __repr__(self) -> str:
+    def to_dict(self) -> dict[str, Any]:
+        results = {str(function): self.results(function) for function in self.original.functions}
+        return super().to_dict() | {"results": results, "sweeps": self.sweeps}
+
+    @cached_property
+    def findings(self) -> Sequence[Finding]:
+        def placed(row: int) -> Finding:
+            op = Op(self.original, row)
+            return Finding(f"{op} on {self._name(self._placed[row])}", [op])
+
+        return Lazy(where(self._placed >= 0), placed)
+
+    def reported(self) -> Sequence[Finding]:
+        """A placed op is nothing to report."""
+        return []
+
+    def leads(self) -> Sequence[Finding]:
+        def lead(row: int) -> Finding:
+            op = Op(self.original, row)
+            return Finding(self.why(op).summary, [op])
+
+        return Lazy(np.append(where(self._conflicts), where(self._placed >= 0)), lead)
+
+    def marks(self) -> Marks:
+        return Marks({"placed": self._placed >= 0, "conflict": self._conflicts}, regions=self._regions())
+
+    def _regions(self) -> Regions:
+        """A TPU's colour follows from its number, so that it outlasts edits. Any other device is grey."""
+        kinds: list[int] = []
+        for name in self._names:
+            number = name.rpartition(":")[2][:6]
+            core = int(number) if number.isdecimal() else 0
+            hue = 1 + core % (HUES - 1) if is_tpu(name) else HUES
+            kinds.append(next(kind for kind in count(hue, HUES) if kind not in kinds))
+        kind = ints([*kinds, 0])[np.concatenate([self._final, self._given])]
+        legend = list(zip(kinds, map(short_name, self._names)))
+        return Regions(kind, kind, [""] * (max(kinds, default=0) + 1), legend)
+
+    def note(self, op: Op) -> str:
+        return short_name(self._name(self._final[op.index]))
+
+    def figures(self) -> dict[str, str]:
+        ops = [Op(self.original, row) for row in where(self._placed >= 0)[:MOST_COMPARED].tolist()]
+        return {"sweeps": str(self.sweeps)} | {op.name: self.note(op) for op in ops}
+
+    @property
+    def heading(self) -> str:
         placed = where(self._placed >= 0)
         is_op = ~self.original.structure.is_a(*SCAFFOLDING)
-        lines = [f"{Op(self.original, op)} on {self._name(self._placed[op])}" for op in placed[:20].tolist()]
-        heading = f"Devices: the pass gave {counted(len(placed), 'op')} a TPU, in {counted(self.sweeps, 'sweep')}"
+        heading = f"the pass gave {counted(len(placed), 'op')} a TPU, in {counted(self.sweeps, 'sweep')}"
         if had := np.count_nonzero(is_op & (self._own >= 0)):
             heading += f"; {had:,} had a device already"
         if left := np.count_nonzero(is_op & (self._final < 0)):
             heading += f"; {left:,} left with none"
         if not len(self._graphs):
             heading += ". The pass works only on a program in graph form, and this has no graph"
-        return report(heading, lines, len(placed), self.warnings[:5])
+        return heading
 
 
 def devices(program: Program) -> Devices:
@@ -271,4 +330,4 @@ def devices(program: Program) -> Devices:
     >>> result.why("negated").summary
     'negated gets no device: it is a Neg, which does not hand a device on.'
     """
-    return Devices(queries.checked(program))
+    return Devices(program)

@@ -1,23 +1,26 @@
 """The result of side-effect analysis, in the user's terms."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfcompkit.explain.marks import Marks
+from tfcompkit.explain.result import Finding, Lazy, Result, Thing
 from tfcompkit.explain.stages import Stages
-from tfcompkit.explain.unknown_ops import qualified, unknown_op_warnings
-from tfcompkit.explain.why import Hazard, Shown, Why, counted, report
-from tfcompkit.ir import lookup, queries
+from tfcompkit.explain.unknown_ops import unknown_op_warnings
+from tfcompkit.explain.why import Hazard, Why, counted
+from tfcompkit.ir import lookup
 from tfcompkit.ir.errors import printable
+from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.kernel import Ints, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, YIELD
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.views import Op, Value, thing_at
-from tfcompkit.systems.effects import hazards
-from tfcompkit.systems.effects import why as effects_why
+from tfcompkit.ir.views import Op, Value
+from tfcompkit.systems.effects import hazards, why
 from tfcompkit.systems.effects.accesses import accesses
-from tfcompkit.systems.effects.resources import Access, accesses_of, resource_name
+from tfcompkit.systems.effects.resources import ANY_RESOURCE, Access, accesses_of, resource_name
 from tfcompkit.systems.effects.rule import access_log, effect_edges
 from tfcompkit.systems.effects.stages import effect_stages
 
@@ -34,14 +37,22 @@ class Edge(NamedTuple):
         return printable(f"{self.before} -> {self.after}: {self.conflict} on {self.resource}")
 
 
-class Effects(Shown):
+class Effects(Result):
     """Which ops must keep their order because of what they read and write.
 
     An island of one op counts as that op, here as in the pictures. Only `unabridged` keeps the two apart.
     """
 
+    name = "effects"
+    label = "Ordering"
+    dialects = ("tf",)
+    landmark = "effects"
+    of_unknown_op = "it is taken to write every resource"
+    rows_key = "edges"
+
     def __init__(self, program: Program) -> None:
-        self.program, self._edges = program, effect_edges(program)
+        super().__init__(program)
+        self._edges = effect_edges(program)
 
     def _ops(self, nodes: Ints) -> list[Op]:
         return [Op(self.program, op) for op in self.program.structure.wrapped[nodes].tolist()]
@@ -94,16 +105,20 @@ class Effects(Shown):
 
     def ordered(self, first: object, second: object) -> bool:
         """Whether one must finish before the other starts, by any chain of effect, data and control edges."""
-        return bool(effects_why.path_between(self.program, self._node(first), self._node(second)))
+        return bool(why.path_between(self.program, self._node(first), self._node(second)))
 
-    def why(self, first: object, second: object = None) -> Why:
+    def explain(self, *things: Thing) -> Why:
         """Why two ops are ordered, or are not. Given one op: what it waits for. Given an argument: its accesses."""
-        if second is None:
-            thing = thing_at(self.program, lookup.node_number(self.program, first, self.program.graph.entry))
-            if isinstance(thing, Value):
-                return qualified(effects_why.about_handle(self.program, thing))
-            return qualified(effects_why.about_op(self.program, self._node(thing)))
-        return qualified(effects_why.about_pair(self.program, self._node(first), self._node(second)))
+        if len(things) == 2:
+            return why.about_pair(self.program, self._node(things[0]), self._node(things[1]))
+        if isinstance(things[0], Value):
+            return why.about_handle(self.program, things[0])
+        return why.about_op(self.program, self._node(things[0]))
+
+    def explains(self, things: Sequence[Thing]) -> bool:
+        if len(things) == 1 and isinstance(things[0], Value):
+            return bool(self.program.structure.is_resource[things[0].index])
+        return all(isinstance(thing, Op) for thing in things)
 
     def stages(self) -> Stages:
         """The analysis op by op, with its table of each resource's last writer and the readers since."""
@@ -112,7 +127,7 @@ class Effects(Shown):
     @cached_property
     def warnings(self) -> list[Hazard]:
         """The places where TensorFlow's answer, which this is, leaves out an order or rests on an oddity."""
-        return unknown_op_warnings(self.program, "it is taken to write every resource") + hazards.find(self.program)
+        return unknown_op_warnings(self.program, self.of_unknown_op) + hazards.find(self.program)
 
     def unabridged(self) -> dict[Op, list[Op]]:
         """Each op's predecessors exactly as TensorFlow lists them, with islands and yields as ops of their own."""
@@ -121,17 +136,57 @@ class Effects(Shown):
             table.setdefault(Op(self.program, after), []).append(Op(self.program, before))
         return table
 
-    def rows(self) -> list[dict[str, object]]:
-        """One dict per edge, as `pandas.DataFrame` takes them."""
-        return [
-            {"function": str(edge.after.function), "before": edge.before.name, "after": edge.after.name}
-            | {"resource": edge.resource, "conflict": edge.conflict}
-            for edge in self.edges
-        ]
+    @cached_property
+    def findings(self) -> Sequence[Finding]:
+        def finding(number: int) -> Finding:
+            edge = self._edge(number)
+            row = {
+                "function": str(edge.after.function),
+                "before": edge.before.name,
+                "after": edge.after.name,
+                "resource": edge.resource,
+                "conflict": edge.conflict,
+            }
+            return Finding(repr(edge), [edge.before, edge.after], row)
 
-    def __repr__(self) -> str:
-        lines, total = [repr(self._edge(number)) for number in self._visible[:20].tolist()], len(self._visible)
-        return report(f"Effects: {counted(total, 'edge')}", lines, total, self.warnings[:5])
+        return Lazy(self._visible, finding)
+
+    @property
+    def heading(self) -> str:
+        return counted(len(self.findings), "edge")
+
+    def reported(self) -> Sequence[Finding]:
+        """An edge is nothing to report."""
+        return []
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"sinks": [op.name for op in self.sinks()]}
+
+    def leads(self) -> Sequence[Finding]:
+        def lead(number: int) -> Finding:
+            before, after, resource, conflict = self._edge(number)
+            return Finding(f"{before} \u2192 {after}: {conflict} on {resource}", [before, after])
+
+        return Lazy(self._visible, lead)
+
+    def marks(self) -> Marks:
+        wrapped = self.program.structure.wrapped
+        before = wrapped[self._edges.before[self._visible]]
+        after = wrapped[self._edges.after[self._visible]]
+        return Marks(edges={"effect": Edges(before, after)})
+
+    def note(self, op: Op) -> str:
+        found = self.accesses(op) if self.program.graph.is_node[op.index] else []
+        if not found:
+            return ""
+        if len(found) == 1:
+            return repr(found[0]).replace("device ordinal", "ordinal").removeprefix("allocates ")
+        for access in found:
+            if access.resource == ANY_RESOURCE:
+                return repr(access)
+        if writes := sum("write" in access.kinds for access in found):
+            return f"may write {counted(writes, 'resource')}"
+        return f"reads {sum('read' in access.kinds for access in found)} resources"
 
 
 def effects(program: Program) -> Effects:
@@ -151,4 +206,4 @@ def effects(program: Program) -> Effects:
     >>> tk.effects(program.with_attr(second, device_ordinal=1)).ordered(first, second)
     False
     """
-    return Effects(queries.checked(program))
+    return Effects(program)
