@@ -74,3 +74,17 @@ def optional_ops(program: Program, must_stay: Flags) -> Flags:
     is_optional[effects.op[~is_harmless]] = False
     is_function = structure.is_a(FUNCTION)
     return is_optional & is_function[structure.function] & ~is_function
+
+
+def needed_by_fetches(program: Program, must_stay: Flags | None = None) -> Flags:
+    """Per op: whether it is left when each graph is cut down to what its fetch needs, and the ops that must stay.
+
+    This is what is run or compiled. A graph that fetches nothing is taken whole.
+    """
+    graph = program.graph
+    structure = program.structure
+    is_optional = optional_nodes(program, np.zeros(graph.size, bool) if must_stay is None else must_stay)
+    for fetch in where(structure.is_a(FETCH) & (structure.operands.hi == structure.operands.lo)).tolist():
+        is_optional[row(structure.children, structure.parent[fetch])] = False
+    inputs = Edges.joined(graph.uses, graph.back_edges).predecessors(graph.size)
+    return prune(structure.children, inputs, is_optional).needed_by != PRUNED
