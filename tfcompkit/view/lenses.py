@@ -1,23 +1,22 @@
 """How each analysis shows itself. Pictures, comparisons and the workbench know analyses only through this table."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from tfcompkit.ir import queries, registry
 from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.facts import EMBEDDING, INSTANCE_RULES, Effect
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.kernel import Flags, Ints, ints, row
+from tfcompkit.ir.kernel import Ints, ints, row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants import nodes as const_graph
-from tfcompkit.systems.constants.result import Consts, consts
+from tfcompkit.systems.constants.result import Consts
 from tfcompkit.systems.custom.rule import Analysis
 from tfcompkit.systems.effects.result import Effects
 from tfcompkit.systems.execution.races import Races, races
-from tfcompkit.systems.jit.result import Diagnosis, diagnose
+from tfcompkit.systems.jit.result import Diagnosis
 from tfcompkit.systems.pruning.result import Pruning
 from tfcompkit.view.device_lens import DEVICES
 from tfcompkit.view.editing import Control, Edit, attribute_control, fact_edit
@@ -113,45 +112,7 @@ def _const_controls(op: Op) -> list[Control]:
     return [*map(switch, names), *[metadata] * bool(names)]
 
 
-def _const_note(_: Consts, op: Op) -> str:
-    needed = const_graph.const_input_names(op.program, op.index)
-    return "reads only shapes" if op.facts.metadata else f"needs {', '.join(needed)}" * bool(needed)
-
-
-CONSTS = Lens(
-    "consts",
-    "Constants",
-    Consts,
-    consts,
-    why=lambda result, things: result.why(things[0]) if len(things) == 1 else None,
-    marks=lambda result: {"constant": result._marked},
-    note=_const_note,
-    leads=lambda result: [(result.why(value).summary, [value]) for value in result.arguments[:LEADS]],
-    controls=_const_controls,
-    stages=Consts.stages,
-    landmark="consts",
-    warnings=lambda result: result.warnings,
-)
-
-
-def _fault_marks(result: Diagnosis) -> dict[str, Flags]:
-    failing = np.zeros(len(result.program.structure), bool)
-    failing[[fault.op.index for fault in result.faults]] = True
-    return {"fault": failing}
-
-
-DIAGNOSIS = Lens(
-    "diagnose",
-    "Faults",
-    Diagnosis,
-    diagnose,
-    why=lambda result, things: next(
-        (f.why() for f in result.faults if len(things) == 1 and things[0] in f._path), None
-    ),
-    marks=_fault_marks,
-    warnings=lambda result: result.warnings,
-    leads=lambda result: [(repr(fault), [fault.op]) for fault in result.faults[:LEADS]],
-)
+CONSTS = replace(lens_of(Consts), controls=_const_controls)
 
 
 def _race_edges(result: Races) -> dict[str, tuple[Ints, Ints]]:
@@ -171,7 +132,7 @@ RACES = Lens(
     may_refuse=True,
 )
 LENSES: dict[str, Lens[Any]] = {
-    lens.name: lens for lens in (EFFECTS, lens_of(Pruning), CONSTS, DIAGNOSIS, RACES, DEVICES)
+    lens.name: lens for lens in (EFFECTS, lens_of(Pruning), CONSTS, lens_of(Diagnosis), RACES, DEVICES)
 }
 
 

@@ -1,16 +1,20 @@
 """The result of const analysis, in the user's terms."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from tfcompkit.explain.marks import Marks
+from tfcompkit.explain.result import Finding, Lazy, Result, Thing, only
 from tfcompkit.explain.stages import Stages
-from tfcompkit.explain.unknown_ops import qualified, unknown_op_warnings
-from tfcompkit.explain.why import Hazard, Shown, Why, counted, listed, report
+from tfcompkit.explain.unknown_ops import unknown_op_warnings
+from tfcompkit.explain.why import Hazard, Why, counted, listed
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Flags, row, where
+from tfcompkit.ir.kernel import Flags, ints, row, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import SIGNATURE
@@ -39,18 +43,26 @@ def titled(function: Op) -> str:
     return f"{function}" + f" (signature {signature})" * bool(signature)
 
 
-class Consts(Shown):
+class Consts(Result):
     """What XLA must know at compile time, in one `function` and in those that its analysis looked into."""
 
-    def __init__(self, program: Program, function: int, intended: bool, budget: int) -> None:
-        self.program, self.function, self._budget = program, Op(program, function), budget
+    name = "consts"
+    title = "Constants"
+    dialects = ("tf",)
+    landmark = "consts"
+    rows_key = "marked"
+
+    def __init__(self, program: Program, function: object = None, intended: bool = True, budget: int = BUDGET) -> None:
+        super().__init__(program)
+        self.function = Op(program, const_graph.chosen_function(program, function))
+        self._budget = budget
         if program.landmark("consts") != "today":
             self._walk = Walk(program, "none", budget)
         elif not intended and shares_a_branch(program):
             self._walk = Walk(program, "tensorflow")
         else:
             self._walk = _kept_walk(program) or Walk(program, "intended")
-        self._walk.run(function)
+        self._walk.run(self.function.index)
 
     @cached_property
     def functions(self) -> list[Op]:
@@ -107,14 +119,20 @@ class Consts(Shown):
         """Whether an argument, or an op's result, must be constant."""
         return bool(self._marked[self._node(thing)])
 
-    def why(self, thing: object) -> Why:
+    def thing(self, reference: object) -> Thing:
+        return thing_at(self.program, self._node(reference))
+
+    def explains(self, things: Sequence[Thing]) -> bool:
+        return len(things) == 1
+
+    def explain(self, *things: Thing) -> Why:
         """The chain from an argument or op to the input that needs it, through every call; or why there is none."""
-        node = self._node(thing)
+        node = self._node(only(things))
         why = consts_why.explain(self, node)
         for kind, differs in self._cache_errors.items():
             if differs[node]:
                 why = replace(why, summary=f"{why.summary} {CACHE_ERRORS[kind].format(why.path[0])}")
-        return qualified(why)
+        return why
 
     def stages(self) -> Stages:
         """The walk node by node, in TensorFlow's order, with the marks that wait for their turn."""
@@ -125,14 +143,14 @@ class Consts(Shown):
     @cached_property
     def as_tensorflow(self) -> "Consts":
         """What TensorFlow 2.22 concludes. It differs only if its cache goes wrong over a shared branch function."""
-        return Consts(self.program, self.function.index, False, self._budget)
+        return Consts(self.program, self.function, False, self._budget)
 
     @cached_property
     def _cache_errors(self) -> dict[str, Flags]:
         """The nodes on which TensorFlow's cache errs, by the kind of error."""
         if self._walk.caching == "none" or not shares_a_branch(self.program):
             return {}
-        true = Consts(self.program, self.function.index, True, self._budget)._marked
+        true = Consts(self.program, self.function, True, self._budget)._marked
         concluded = self.as_tensorflow._marked
         return {"cache_forgets": true & ~concluded, "cache_invents": concluded & ~true}
 
@@ -165,13 +183,30 @@ class Consts(Shown):
             rows.append({"function": str(thing.function), "name": thing.name, "type": kind, **user})
         return rows
 
-    def __repr__(self) -> str:
-        arguments, ops = self.arguments, int(self._marked[: len(self.program.structure)].sum())
-        lines = [self.why(argument).summary for argument in arguments[:20]]
-        heading = (
-            f"Constants: {counted(len(arguments), 'argument')} of {titled(self.function)}, and {counted(ops, 'op')}"
-        )
-        return report(heading, lines, len(arguments), self.warnings[:5])
+    def to_dict(self) -> dict[str, Any]:
+        return {"arguments": [argument.name for argument in self.arguments], **super().to_dict()}
+
+    @cached_property
+    def findings(self) -> Sequence[Finding]:
+        def needed(value: int) -> Finding:
+            argument = Value(self.program, value)
+            return Finding(self.why(argument).summary, [argument])
+
+        return Lazy(ints([argument.index for argument in self.arguments]), needed)
+
+    @property
+    def heading(self) -> str:
+        ops = int(self._marked[: self.program.graph.size].sum())
+        return f"{counted(len(self.findings), 'argument')} of {titled(self.function)}, and {counted(ops, 'op')}"
+
+    def marks(self) -> Marks:
+        return Marks({"constant": self._marked})
+
+    def note(self, op: Op) -> str:
+        if op.facts.metadata:
+            return "reads only shapes"
+        needed = const_graph.const_input_names(op.program, op.index)
+        return f"needs {', '.join(needed)}" if needed else ""
 
 
 def consts(program: Program, function: object = None, *, intended: bool = True, budget: int = BUDGET) -> Consts:
@@ -188,4 +223,4 @@ def consts(program: Program, function: object = None, *, intended: bool = True, 
     Constants: 1 argument of @step, and 1 op
       size must be constant: by way of Abs, it reaches input 1 ('shape') of resize.
     """
-    return Consts(queries.checked(program), const_graph.chosen_function(program, function), intended, budget)
+    return Consts(program, function, intended, budget)

@@ -1,12 +1,16 @@
 """Will jit_compile fail for want of a constant? The result, in the user's terms; knowledge.py does the work."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from tfcompkit.explain.unknown_ops import qualified, unknown_op_warnings
-from tfcompkit.explain.why import Shown, Step, Why, listed, report
+from tfcompkit.explain.marks import Marks, flags_of
+from tfcompkit.explain.result import Finding, Result, Thing, only
+from tfcompkit.explain.unknown_ops import unknown_op_warnings
+from tfcompkit.explain.why import Hazard, Step, Why, listed, report
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import printable
 from tfcompkit.ir.kernel import flattened, grouped, where
@@ -17,7 +21,7 @@ from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.constants import nodes as const_graph
 from tfcompkit.systems.constants.result import consts, titled
 from tfcompkit.systems.constants.why import input_words
-from tfcompkit.systems.jit.rule import Finding, Forward
+from tfcompkit.systems.jit.rule import Forward, LateInput
 
 # For each cause: what the op to blame is, and what usually helps.
 CAUSES = {
@@ -60,7 +64,7 @@ class Fault:
     culprit: Op | Value
     cause: str
     doubt: str | None
-    _path: tuple[Op | Value, ...]
+    path: tuple[Op | Value, ...]
 
     @property
     def fix(self) -> str:
@@ -70,9 +74,9 @@ class Fault:
         """The chain from the culprit to the input."""
         program, steps, previous = self.op.program, list[Step](), self.culprit
         slot = input_words(program, self.op.index, self.input)
-        ops = [thing for thing in self._path if isinstance(thing, Op)]
+        ops = [thing for thing in self.path if isinstance(thing, Op)]
         steps.append(Step(f"{self.culprit} {CAUSES[self.cause][0]}", ops[0]))
-        for thing in self._path[1:-1]:
+        for thing in self.path[1:-1]:
             if isinstance(thing, Op):
                 steps.append(
                     Step(f"{thing} {'reads the size of' if thing.facts.metadata else 'takes'} {previous}", thing)
@@ -89,7 +93,7 @@ class Fault:
             summary + f" It may work all the same: {self.doubt}." * bool(self.doubt),
             steps,
             f"{RULE} {self.fix}",
-            self._path,
+            self.path,
             None,
             "consts",
         )
@@ -98,7 +102,7 @@ class Fault:
         return printable(self.why().summary)
 
 
-def _fault(program: Program, finding: Finding) -> Fault:
+def _fault(program: Program, finding: LateInput) -> Fault:
     nodes, trail = [finding.op], finding.state.trail
     while trail:
         nodes.append(trail.node)
@@ -124,27 +128,40 @@ def _jit_functions(program: Program, entry: int) -> list[int]:
     return reached[marked[reached]].tolist()
 
 
-class Diagnosis(Shown):
+class Diagnosis(Result):
     """`verdict` is "will fail", "may fail" or "no fault found", for `functions`. Certain `faults` come first.
 
     `warnings` has the ops of which nothing is known. With one of those, the best verdict is "may fail".
     """
 
-    def __init__(self, program: Program, functions: list[int]) -> None:
-        self.program, self.functions = program, [Op(program, function) for function in functions]
-        findings: list[Finding] = []
-        visited: set[int] = set()
-        for function in functions:
+    name = "diagnose"
+    title = "Faults"
+    dialects = ("tf",)
+    rows_key = "faults"
+
+    def __init__(self, program: Program, function: object = None) -> None:
+        super().__init__(program)
+        entry = const_graph.chosen_function(program, function)
+        functions = _jit_functions(program, entry) if function is None else []
+        self.functions = [Op(program, row) for row in functions or [entry]]
+        late_inputs: list[LateInput] = []
+        self._visited: set[int] = set()
+        for compiled in self.functions:
             walk = Forward(program)
-            findings += walk.run(function)
-            visited |= walk.visited
-        is_compiled = np.isin(program.structure.function, list(visited))
-        self.warnings = unknown_op_warnings(program, "it cannot be told whether XLA compiles it", is_compiled)
-        self.faults = [_fault(program, finding) for finding in sorted(findings, key=lambda found: bool(found.doubt))]
-        if self.faults and not self.faults[0].doubt:
-            self.verdict = "will fail"
-        else:
-            self.verdict = "may fail" if self.faults or self.warnings else "no fault found"
+            late_inputs += walk.run(compiled.index)
+            self._visited |= walk.visited
+        self.faults = [_fault(program, late) for late in sorted(late_inputs, key=lambda late: bool(late.doubt))]
+
+    @property
+    def verdict(self) -> str:
+        if any(not fault.doubt for fault in self.faults):
+            return "will fail"
+        return "may fail" if self.faults or self.warnings else "no fault found"
+
+    @cached_property
+    def warnings(self) -> list[Hazard]:
+        is_compiled = np.isin(self.program.structure.function, list(self._visited))
+        return unknown_op_warnings(self.program, "it cannot be told whether XLA compiles it", is_compiled)
 
     @cached_property
     def recompiles_for(self) -> list[Value]:
@@ -154,36 +171,64 @@ class Diagnosis(Shown):
             argument for function in self.functions for argument in consts(today, function, intended=False).arguments
         ]
 
-    def why(self, op: object) -> Why:
-        """The chain of the first fault that an op has a part in."""
-        thing = thing_at(self.program, lookup.node_number(self.program, op))
-        clear = Why(f"{thing} has no part in a fault.", [], RULE, [thing], None, "consts")
-        return qualified(next((fault.why() for fault in self.faults if thing in fault._path), clear))
-
-    def rows(self) -> list[dict[str, object]]:
-        """One dict per fault, as `pandas.DataFrame` takes them."""
+    @cached_property
+    def findings(self) -> Sequence[Finding]:
         return [
-            {
-                "node": f.node,
-                "op": f.op.type[3:],
-                "input": f.input,
-                "culprit": f.culprit.name,
-                "cause": f.cause,
-                "doubt": f.doubt,
-                "fix": f.fix,
-            }
-            for f in self.faults
+            Finding(repr(fault), [fault.op], _row(fault), "warning" if fault.doubt else "fault")
+            for fault in self.faults
         ]
 
+    @property
+    def heading(self) -> str:
+        return f"{self.verdict}, for jit_compile of {listed(map(titled, self.functions))}"
+
+    def to_dict(self) -> dict[str, Any]:
+        faults = [_row(fault) | {"why": fault.why().to_dict()} for fault in self.faults]
+        return super().to_dict() | {"verdict": self.verdict, "faults": faults}
+
     def __repr__(self) -> str:
-        lines = [line for fault in self.faults[:1] for line in (repr(fault), f"Fix: {fault.fix}")]
-        others = listed(f"input {fault.input} of {fault.node}" for fault in self.faults[1:])
-        lines += [f"Also at {others}."] * bool(others)
-        lines += [f"It compiles again for each new value of {listed(self.recompiles_for, 8)}."] * bool(
-            self.recompiles_for
-        )
-        heading = f"Diagnosis: {self.verdict}, for jit_compile of {listed(map(titled, self.functions))}"
-        return report(heading, lines, len(lines), self.warnings[:5])
+        lines = []
+        if self.faults:
+            lines += [repr(self.faults[0]), f"Fix: {self.faults[0].fix}"]
+        if others := [f"input {fault.input} of {fault.node}" for fault in self.faults[1:]]:
+            lines.append(f"Also at {listed(others)}.")
+        if self.recompiles_for:
+            lines.append(f"It compiles again for each new value of {listed(self.recompiles_for, 8)}.")
+        return report(f"Diagnosis: {self.heading}", lines, len(lines), self.warnings[:5])
+
+    @property
+    def analysis(self) -> str:
+        """The picture of a fault shows what must be constant."""
+        return "consts"
+
+    def thing(self, reference: object) -> Thing:
+        return thing_at(self.program, lookup.node_number(self.program, reference))
+
+    def explains(self, things: Sequence[Thing]) -> bool:
+        return len(things) == 1 and any(things[0] in fault.path for fault in self.faults)
+
+    def explain(self, *things: Thing) -> Why:
+        """The chain of the first fault that an op has a part in."""
+        thing = only(things)
+        for fault in self.faults:
+            if thing in fault.path:
+                return fault.why()
+        return Why(f"{thing} has no part in a fault.", [], RULE, [thing])
+
+    def marks(self) -> Marks:
+        return Marks({"fault": flags_of(self.program, [fault.op for fault in self.faults])})
+
+
+def _row(fault: Fault) -> dict[str, object]:
+    return {
+        "node": fault.node,
+        "op": fault.op.type.removeprefix("tf."),
+        "input": fault.input,
+        "culprit": fault.culprit.name,
+        "cause": fault.cause,
+        "doubt": fault.doubt,
+        "fix": fault.fix,
+    }
 
 
 def diagnose(program: Program, function: object = None) -> Diagnosis:
@@ -200,5 +245,4 @@ def diagnose(program: Program, function: object = None) -> Diagnosis:
     >>> found.verdict, found.faults
     ('will fail', [Input 1 ('limit') of steps (Range) must be constant, but it depends on length, which is random.])
     """
-    entry = const_graph.chosen_function(queries.checked(program), function)
-    return Diagnosis(program, (_jit_functions(program, entry) if function is None else []) or [entry])
+    return Diagnosis(program, function)

@@ -50,7 +50,7 @@ class Context(NamedTuple):
     results: Places = None  # those of the function's that are used
 
 
-class Finding(NamedTuple):
+class LateInput(NamedTuple):
     op: int
     place: int
     state: State
@@ -66,11 +66,11 @@ class Forward:
         self.used = UsedOps(program)
         self.written: dict[int, State] = {}
         self.known_results: dict[object, list[State]] = {}
-        self.findings: dict[tuple[int, int], Finding] = {}
+        self.findings: dict[tuple[int, int], LateInput] = {}
         self.active: set[int] = set()
         self.visited: set[int] = set()
 
-    def run(self, function: int) -> list[Finding]:
+    def run(self, function: int) -> list[LateInput]:
         body = self.structure.body(function)
         values = row(self.structure.arguments, body).tolist() if body >= 0 else []
         arguments = [State(from_argument=True, variable=len(self.structure) + value) for value in values]
@@ -264,7 +264,7 @@ class Forward:
                 continue
             doubt = context.doubt or state.doubt or xla_kernels.doubt_of_refusal(view, place, state.level)
             if (op, place) not in self.findings or (self.findings[op, place].doubt and not doubt):
-                self.findings[op, place] = Finding(op, place, state, context.calls, doubt)
+                self.findings[op, place] = LateInput(op, place, state, context.calls, doubt)
 
 
 def _doubt_of_randomness(op: Op, inputs: State) -> str:
