@@ -351,15 +351,15 @@ def bridge(graph: Any, options: argparse.Namespace) -> tuple[str, dict[str, Any]
         as_tensorflow=options.as_tensorflow,
         **config,
     )
-    whys, trip = [result.why(name) for name in options.why] or [result.why()], result._trip
-    failure = next((step.error for step in result.steps if step.error), None) if result._failure else None
+    whys, trip = [result.why(name) for name in options.why] or [result.why()], result.attempt
+    failure = next((step.error for step in result.steps if step.error), None) if result.failure else None
     data = {"takes_trip": result.takes_trip, "passes": result.rows(), "why": [why.to_dict() for why in whys]}
     data |= {"steps": trip.rows(), "gauges": result.gauges, "failure": failure, "status": int(bool(failure))}
     data |= {key: getattr(trip, key) for key in ("lost", "new", "rewired", "functions", "renamed")}
     lines = [re.sub(r"set (\w+)=(\w+)", _as_option, repr(why)) for why in whys]
     if result.takes_trip and not options.why:
         lines += ["", *map(repr, result.steps)]
-        lines += ["", repr(trip).partition("\n")[0], *(f"  {line}" for line in trip._lines())] * (not failure)
+        lines += ["", repr(trip).partition("\n")[0], *(f"  {line}" for line in trip.changes())] * (not failure)
     data["warnings"] = _notices(trip.warnings, options)
     if options.output and not failure and (text := _written(result.graph, options)) and options.output == "-":
         return text, data | {"mlir": text}

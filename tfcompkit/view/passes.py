@@ -30,7 +30,7 @@ Staged = Bridge | Pipeline | Trip | Functionalized | Step
 
 def start_of(staged: Staged) -> Program:
     if isinstance(staged, Bridge):
-        program, when = staged._given or imported(staged.original), staged._situation.when
+        program, when = staged.given or imported(staged.original), staged.situation.when
         return program if program.landmark("bridge") == when else program.with_landmark("bridge", when)
     return (
         staged.before
@@ -44,8 +44,8 @@ def start_of(staged: Staged) -> Program:
 def whole_step(staged: Staged) -> Step:
     """All steps as one."""
     if isinstance(staged, Bridge):
-        failed = staged._trip._failed
-        return Step("bridge", staged.steps[0].before, staged._trip.program, error=failed.error if failed else "")
+        failed = staged.attempt.failed_step
+        return Step("bridge", staged.steps[0].before, staged.attempt.program, error=failed.error if failed else "")
     return staged if isinstance(staged, Step) else Step("all", start_of(staged), staged.program)
 
 
@@ -63,9 +63,9 @@ class Passes:
 
     def __init__(self, given: Bridge | Pipeline | None = None, program: Program | None = None) -> None:
         self.result, self.program, self.number, self.refusal = given, program, -1, ""
-        self.functions = given._passes if isinstance(given, Pipeline) else None
+        self.functions = given.passes if isinstance(given, Pipeline) else None
         usual = Situation(["CPU", "TPU"], Config(enable_mlir_bridge=True), False, "today", PassRegistry(), True)
-        self.situation = given._situation if isinstance(given, Bridge) else usual
+        self.situation = given.situation if isinstance(given, Bridge) else usual
 
     def follow(self, program: Program, anew: bool = False) -> None:
         if program is self.program and not anew:
@@ -141,7 +141,7 @@ class Passes:
         elif isinstance(result, Pipeline):
             sections.append(section("Passes", repr(result).partition("\n")[0].partition(": ")[2], _plain(result.steps)))
         if isinstance(result, Bridge):
-            why, trip = result.why(), result._trip
+            why, trip = result.why(), result.attempt
             sections += [
                 section("Failure", f"{failed!r}.", []) for failed in result.steps if failed.error and failed is not step
             ]
@@ -149,7 +149,7 @@ class Passes:
             sections.append(section("Decision", why.summary, _plain(why.steps)))
             sections += [
                 section(
-                    "Trip", repr(trip).partition("\n")[0].partition(": ")[2].capitalize() + ".", _plain(trip._lines())
+                    "Trip", repr(trip).partition("\n")[0].partition(": ")[2].capitalize() + ".", _plain(trip.changes())
                 )
             ] * result.takes_trip
             gauges = [

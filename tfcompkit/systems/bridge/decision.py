@@ -1,7 +1,7 @@
 """The decision for or against a trip, its reasons, and the trip itself. (mlir_graph_optimization_pass.cc)"""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,20 +13,22 @@ from tfcompkit.ir.placement import device_parts
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.bridge import gates
 from tfcompkit.systems.bridge.functionalize.rewrite import as_graphdef
-from tfcompkit.systems.bridge.gates import DISABLED, ENABLED, Answer, Config, DeviceSet
+from tfcompkit.systems.bridge.gates import DISABLED, ENABLED, FALLBACK, Answer, Config, DeviceSet
 from tfcompkit.systems.bridge.pipeline import Step
 from tfcompkit.systems.bridge.registry import STANDARD, PassRegistry, Registered
-from tfcompkit.systems.bridge.trip import Trip
+from tfcompkit.systems.bridge.trip import Outcome, Trip
 
 RULE = (
     "Each registered pass is asked for its state. If all are disabled the graph is left untouched. Otherwise it is "
     "functionalized and imported into MLIR, the passes that are not disabled run, and it is exported again."
 )
 USUAL_DEVICES = ("CPU", "GPU", "TPU")
-DATES = {"before": "before January 2021", "after": "just after January 2021", "today": "2.22"}
+VERSIONS = {"before": "as it was before January 2021", "after": "as it was just after January 2021", "today": "2.22"}
 
 
 class Situation(NamedTuple):
+    """All but the graph that the decision depends on."""
+
     devices: DeviceSet
     config: Config
     session: bool
@@ -34,28 +36,37 @@ class Situation(NamedTuple):
     passes: PassRegistry
     as_tensorflow: bool = False
 
-    def answers(self, graph: GraphDef) -> dict[str, tuple[Registered, Answer]]:
-        asked = self.passes._asked(self.session, self.when)
-        return {one.name: (one, one.state(self.devices, self.config, graph, self.when)) for one in asked}
+    @property
+    def asked(self) -> list[Registered]:
+        return self.passes.asked(self.session, self.when)
+
+    def answers(self, graph: GraphDef) -> dict[str, Answer]:
+        return {one.name: one.gate(self.devices, self.config, graph, self.when) for one in self.asked}
 
     def takes_trip(self, graph: GraphDef) -> bool:
-        return any(answer.state != DISABLED for _, answer in self.answers(graph).values())
+        return any(answer.state != DISABLED for answer in self.answers(graph).values())
+
+    def has_work(self, graph: GraphDef) -> bool:
+        """Whether a bridge that runs finds anything to do."""
+        if gates.has_tpu(self.devices):
+            return True
+        return self.when == "today" and bool(gates.replicated(graph) or gates.compiled_on_server(graph))
 
     def neighbours(self) -> Iterator[tuple[str, "Situation"]]:
-        """Those that differ in one thing."""
+        """Those that differ in one thing, each with that change in words."""
         if gates.has_tpu(self.devices):
             yield "remove the TPU", self._replace(devices=[kind for kind in self.devices or () if kind != "TPU"])
         else:
             yield "add a TPU", self._replace(devices=[*(self.devices or ["CPU"]), "TPU"])
         if self.devices is None:
             yield "give a device set with only a CPU", self._replace(devices=["CPU"])
-        for field in fields(Config):
-            if field.name != "graph_analysis":
-                value = getattr(self.config, field.name)
-                for other in [True, False] if value is None else [not value]:
-                    yield f"set {field.name}={other}", self._replace(config=replace(self.config, **{field.name: other}))
-        for when in (when for when in LANDMARKS["bridge"] if when != self.when):
-            yield f"use TensorFlow {'as it was ' * (when != 'today')}{DATES[when]}", self._replace(when=when)
+        for name, value in vars(self.config).items():
+            for other in (True, False):
+                if other != value and name != "graph_analysis":
+                    yield f"set {name}={other}", self._replace(config=replace(self.config, **{name: other}))
+        for when in LANDMARKS["bridge"]:
+            if when != self.when:
+                yield f"use TensorFlow {VERSIONS[when]}", self._replace(when=when)
 
 
 class Reasons(NamedTuple):
@@ -71,24 +82,24 @@ class Reasons(NamedTuple):
 
     def __repr__(self) -> str:
         flips = f"To flip it: {'; or '.join(self.flips)}." if self.flips else "No single change would flip it."
-        return report(
-            self.summary, [f"- {step}" for step in self.steps], len(self.steps), [flips, f"Rule: {self.rule}"]
-        )
+        lines = [f"- {step}" for step in self.steps]
+        return report(self.summary, lines, len(lines), [flips, f"Rule: {self.rule}"])
 
 
 class Bridge(Shown):
     """The decision is made at once, from the GraphDef alone. The trip is taken when `trip` or `graph` is asked for."""
 
     def __init__(self, graph: GraphDef, situation: Situation, given: Program | None = None) -> None:
-        self.original, self._situation, self._given = graph, situation, given
+        self.original = graph
+        self.situation = situation
+        self.given = given  # the program that `graph` was exported from
+        self._asked = situation.asked
         self._answers = situation.answers(graph)
-        self._gauges = {one.gauge: None for one in STANDARD if one.gauge} | dict[str, bool | None]()
-        self._failure: Exception | None = None
 
     @property
     def states(self) -> dict[str, str]:
         """For each pass that was asked, in order: "disabled", "enabled" or "fallback"."""
-        return {name: answer.state for name, (_, answer) in self._answers.items()}
+        return {name: answer.state for name, answer in self._answers.items()}
 
     @property
     def takes_trip(self) -> bool:
@@ -96,73 +107,86 @@ class Bridge(Shown):
 
     def why(self, name: str | None = None) -> Reasons:
         """Why the trip is or is not taken, or why one pass has its state."""
-        graph, others = self.original, self._situation.neighbours()
-        steps = {
-            key: f"{key} is {a.state.replace('fallback', 'enabled with fallback')}: {a.reason}"
-            for key, (_, a) in self._answers.items()
-        }
         if name is not None:
-            one_of(name, steps, "a pass that was asked")
-            flips = [
-                words
-                for words, other in others
-                if name in (found := other.answers(graph)) and found[name][1].state != self.states[name]
-            ]
-            return Reasons(f"{steps[name]}.", [], flips)
-        flips = [words for words, other in others if other.takes_trip(graph) != self.takes_trip]
-        wanting = [key for key, state in self.states.items() if state != DISABLED]
-        summary = f"The graph goes through MLIR, for the sake of {listed(wanting)}."
-        if self._situation.session and self._situation.config.enable_mlir_graph_optimization:
-            steps[""] = "graph_optimization is not asked about a Session's graph"
-        return Reasons(
-            summary if wanting else "The graph is left untouched: every pass is disabled.", [*steps.values()], flips
-        )
+            return self._why_of_pass(name)
+        steps = [self._reason(name) for name in self._answers]
+        if self.situation.session and self.situation.config.enable_mlir_graph_optimization:
+            steps.append("graph_optimization is not asked about a Session's graph")
+        neighbours = self.situation.neighbours()
+        flips = [change for change, other in neighbours if other.takes_trip(self.original) != self.takes_trip]
+        if wanting := [name for name, state in self.states.items() if state != DISABLED]:
+            return Reasons(f"The graph goes through MLIR, for the sake of {listed(wanting)}.", steps, flips)
+        return Reasons("The graph is left untouched: every pass is disabled.", steps, flips)
 
-    def _has_work(self) -> bool:
-        devices, graph, is_today = self._situation.devices, self.original, self._situation.when == "today"
-        return gates.has_tpu(devices) or (is_today and bool(gates.replicated(graph) or gates.compiled_on_server(graph)))
+    def _why_of_pass(self, name: str) -> Reasons:
+        one_of(name, self._answers, "a pass that was asked")
+        flips = []
+        for change, other in self.situation.neighbours():
+            answer = other.answers(self.original).get(name)
+            if answer and answer.state != self.states[name]:
+                flips.append(change)
+        return Reasons(f"{self._reason(name)}.", [], flips)
 
-    def _run_passes(self, program: Program) -> tuple[Sequence[Step], bool]:
-        steps, succeeded, is_today = list[Step](), False, self._situation.when == "today"
-        for name, (one, answer) in self._answers.items():
-            if answer.state == DISABLED:
-                steps.append(Step(name, program, program, f"It is disabled: {answer.reason}", ran=False))
-                self._gauges |= {one.gauge: False} if one.gauge and not is_today and not self._is_wanted(one) else {}
+    def _reason(self, name: str) -> str:
+        state, reason = self._answers[name]
+        return f"{name} is {'enabled with fallback' if state == FALLBACK else state}: {reason}"
+
+    def _run_passes(self, program: Program) -> Outcome:
+        situation = self.situation
+        has_work = situation.has_work(self.original)
+        steps: list[Step] = []
+        gauges: dict[str, bool] = {}
+        succeeded = False
+        for one in self._asked:
+            state, reason = self._answers[one.name]
+            if state == DISABLED:
+                steps.append(Step(one.name, program, program, f"It is disabled: {reason}", ran=False))
+                if one.gauge and self._reports_being_off(one):
+                    gauges[one.gauge] = False
                 continue
             try:
-                own = list(one.run(program, self._has_work()))
+                steps += one.run(one.name, program, has_work)
             except Exception as error:  # a pass of the user's may fail in any way
-                steps.append(Step(name, program, program, error=str(getattr(error, "message", error)) or repr(error)))
-                if answer.state == ENABLED:
-                    self._failure = error
-                    return steps, False
+                message = str(getattr(error, "message", error)) or repr(error)
+                steps.append(Step(one.name, program, program, error=message))
+                if state == ENABLED:
+                    return Outcome(steps, False, gauges, error)
                 continue
-            self._gauges |= {one.gauge: True} if one.gauge and self._has_work() else {}
-            steps, program, succeeded = steps + own, own[-1].after, True
-        is_idle = self._situation.session and is_today and not any(step.changed for step in steps)
-        return steps, succeeded and not is_idle
+            program = steps[-1].after
+            succeeded = True
+            if one.gauge and has_work:
+                gauges[one.gauge] = True
+        is_idle = situation.session and situation.when == "today" and not any(step.changed for step in steps)
+        return Outcome(steps, succeeded and not is_idle, gauges)
 
-    def _is_wanted(self, one: Registered) -> bool:
+    def _reports_being_off(self, one: Registered) -> bool:
         """In 2021 every pass was run once the trip was taken, and asked itself again, with no device set."""
-        return one.state(None, self._situation.config, self.original, self._situation.when).state != DISABLED
+        when = self.situation.when
+        return when != "today" and one.gate(None, self.situation.config, self.original, when).state == DISABLED
 
     @cached_property
-    def _trip(self) -> Trip:
-        trip = Trip(self.original, self._run_passes if self.takes_trip else None, self._situation.as_tensorflow)
-        self._failure = self._failure or (trip._error if ENABLED in self.states.values() else None)
-        return trip
+    def attempt(self) -> Trip:
+        """The trip as far as it got. Unlike `trip`, it raises no failure."""
+        return Trip(self.original, self._run_passes if self.takes_trip else None, self.situation.as_tensorflow)
+
+    @property
+    def failure(self) -> Exception | None:
+        """The error of an enabled pass, or of the import for one."""
+        if ENABLED not in self.states.values():
+            return None
+        return self.attempt.import_error or self.attempt.outcome.failure
 
     @property
     def steps(self) -> list[Step]:
         """Each stage of the trip, up to any that fails."""
-        return self._trip.steps
+        return self.attempt.steps
 
     @property
     def trip(self) -> Trip:
-        """What the trip changed. It raises the error of an enabled pass, or of the import for one."""
-        if self._trip and self._failure:
-            raise self._failure
-        return self._trip
+        """What the trip changed. It raises any `failure`."""
+        if self.failure:
+            raise self.failure
+        return self.attempt
 
     @property
     def graph(self) -> GraphDef:
@@ -176,51 +200,50 @@ class Bridge(Shown):
     @property
     def gauges(self) -> dict[str, bool | None]:
         """TensorFlow's two gauges of the bridge's use, after this graph. None if one was not touched."""
-        return self._gauges.copy() if self._trip else {}
+        return {one.gauge: self.attempt.outcome.gauges.get(one.gauge) for one in STANDARD if one.gauge}
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per pass that was asked, as `pandas.DataFrame` takes them."""
         return [
-            {"pass": name, "priority": one.priority, **answer._asdict()}
-            for name, (one, answer) in self._answers.items()
+            {"pass": one.name, "priority": one.priority, **self._answers[one.name]._asdict()} for one in self._asked
         ]
 
     def __repr__(self) -> str:
-        heading = f"Bridge: {'the graph goes through MLIR' if self.takes_trip else 'the graph is left untouched'}"
-        has_own = any(one not in STANDARD and answer.state != DISABLED for one, answer in self._answers.values())
-        failures = [f"warning: {step!r}" for step in self.steps if step.error] if has_own else []
-        return report(heading, lines := self.why().steps, len(lines), failures)
+        heading = "the graph goes through MLIR" if self.takes_trip else "the graph is left untouched"
+        runs_own = any(one not in STANDARD and self.states[one.name] != DISABLED for one in self._asked)
+        failures = [f"warning: {step!r}" for step in self.steps if step.error] if runs_own else []
+        lines = self.why().steps
+        return report(f"Bridge: {heading}", lines, len(lines), failures)
 
 
 def device_types(devices: object) -> DeviceSet:
     if devices is None:
         return None
-    names = (
-        devices.split(",")
-        if isinstance(devices, str)
-        else list(devices)
-        if isinstance(devices, Iterable)
-        else [devices]
-    )
-    types = [
-        (device_parts(n) or {}).get("type") if n[:1] == "/" else n.strip().partition(":")[0].upper()
-        for n in map(str, names)
-    ]
-    for name, kind in zip(names, types):
-        if not isinstance(name, str) or not kind or not kind.isidentifier():
-            raise InputError(
-                f"{name!r} is not a device: expected a type such as 'TPU', or a name such as '/device:TPU:0'"
-            )
-        if len(kind) == 3 and kind not in USUAL_DEVICES and sorted(kind) in map(sorted, USUAL_DEVICES):
-            one_of(kind, USUAL_DEVICES, "a device type")
-    return [*dict.fromkeys(map(str, types))]
+    if isinstance(devices, str):
+        devices = devices.split(",")
+    names = devices if isinstance(devices, Iterable) else [devices]
+    return list(dict.fromkeys(map(_device_type, names)))
+
+
+def _device_type(name: object) -> str:
+    kind = ""
+    if isinstance(name, str) and name.startswith("/"):
+        kind = (device_parts(name) or {}).get("type", "")
+    elif isinstance(name, str):
+        kind = name.strip().partition(":")[0].upper()
+    if not kind.isidentifier():
+        raise InputError(f"{name!r} is not a device: expected a type such as 'TPU', or a name such as '/device:TPU:0'")
+    if sorted(kind) in map(sorted, USUAL_DEVICES):  # the same letters in another order are a slip
+        one_of(kind, USUAL_DEVICES, "a device type")
+    return kind
 
 
 def checked_config(settings: Mapping[str, object]) -> Config:
     defaults = vars(Config())
     for name, value in settings.items():
         one_of(name, defaults, "a setting of the bridge")
-        one_of(value, (True, False, *[None] * (defaults[name] is None)), f"a value of {name}")
+        choices = (True, False, None) if defaults[name] is None else (True, False)
+        one_of(value, choices, f"a value of {name}")
     return Config(**settings)  # type: ignore[arg-type]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tfcompkit.formats.graphdef import schema
@@ -9,7 +10,7 @@ from tfcompkit.formats.graphdef.model import GraphDef
 from tfcompkit.ir.placement import device_parts
 
 DISABLED, ENABLED, FALLBACK = STATES = ("disabled", "enabled", "fallback")
-DeviceSet = Sequence[str] | None
+DeviceSet = Sequence[str] | None  # device types; None is no device set at all
 
 
 @dataclass(frozen=True)
@@ -28,99 +29,106 @@ class Answer(NamedTuple):
     state: str
     reason: str
 
+    def confirmed(self, reason: str) -> "Answer":
+        return Answer(self.state, f"{self.reason}, and {reason}")
 
-def wish(config: Config) -> tuple[bool | None, str]:
-    """What the user asks for, and the setting that says so."""
+    def overruled(self, reason: str) -> "Answer":
+        return Answer(DISABLED, f"{self.reason}, but {reason}")
+
+
+def bridge(devices: DeviceSet, config: Config, graph: GraphDef, when: str) -> Answer:
+    """The gate of the bridge for a function's graph. `when` is the setting of the January 2021 landmark."""
+    answer = by_config(config, when, heeds_analysis=True)
+    if answer.state == DISABLED:
+        return answer
+    if when != "today":
+        return in_2021(answer, devices, when)
+    if devices is None:
+        return answer.overruled("there is no device set")
+    if has_tpu(devices):
+        return answer.confirmed("there is a TPU")
+    if cause := replicated(graph) or compiled_on_server(graph):
+        return answer.confirmed(cause)
+    return answer.overruled("there is no TPU, and the graph is neither replicated nor compiled on a parameter server")
+
+
+def v1_compat(devices: DeviceSet, config: Config, graph: GraphDef, when: str) -> Answer:
+    """The gate of the bridge for a Session's graph."""
+    answer = by_config(config, when, heeds_analysis=when == "today")
+    if answer.state == DISABLED:
+        return answer
+    if when != "today":
+        return in_2021(answer, devices, when)
+    if cause := replicated(graph):
+        return answer.confirmed(cause)
+    return answer.overruled("no node in reach has _tpu_replicate")
+
+
+def graph_optimization(devices: DeviceSet, config: Config, graph: GraphDef, when: str) -> Answer:
+    return _if_set("enable_mlir_graph_optimization", config.enable_mlir_graph_optimization)
+
+
+def tfr(devices: DeviceSet, config: Config, graph: GraphDef, when: str) -> Answer:
+    return _if_set("TF_MLIR_TFR_LIB_DIR", config.tfr_library)
+
+
+def _if_set(setting: str, is_set: bool) -> Answer:
+    return Answer(ENABLED, f"{setting} is set") if is_set else Answer(DISABLED, f"{setting} is not set")
+
+
+def by_config(config: Config, when: str, heeds_analysis: bool) -> Answer:
+    """The user's wish is the first of three settings that is set."""
     settings = {
         "the process-wide flag": config.flag,
         "enable_mlir_bridge": config.enable_mlir_bridge or None,
         "mlir_bridge_rollout": config.mlir_bridge_rollout,
     }
-    return next(((value, name) for name, value in settings.items() if value is not None), (None, ""))
+    for setting, wish in settings.items():
+        if wish is not None:
+            return Answer(ENABLED, f"{setting} turns it on") if wish else Answer(DISABLED, f"{setting} turns it off")
+    if not config.graph_analysis:
+        return Answer(DISABLED, "no setting turns it on")
+    if not heeds_analysis:
+        return Answer(DISABLED, "it runs only when the user asks")
+    return Answer(FALLBACK if when == "today" else ENABLED, "the rollout policy finds the graph fit")
+
+
+def in_2021(answer: Answer, devices: DeviceSet, when: str) -> Answer:
+    if when == "before":
+        return answer.confirmed("it is not told which devices there are")
+    if devices is None:
+        return answer.confirmed("there is no device set to say otherwise")
+    return answer.confirmed("there is a TPU") if has_tpu(devices) else answer.overruled("there is no TPU")
 
 
 def has_tpu(devices: DeviceSet) -> bool:
     return "TPU" in (devices or ())
 
 
-def _marked(graph: GraphDef, key: str) -> Iterator[tuple[Any, Any]]:
-    """The NodeDefs in reach that have an attribute, and its value."""
-    for definitions in (graph.message.node, *(function.node_def for function in graph.reachable_functions.values())):
-        for node in definitions:
-            for data in node.attr:
-                if (
-                    key.encode() in data[:64]
-                    and (entry := schema.decoded("NodeDef_AttrEntry", data))
-                    and entry.key == key
-                ):
-                    yield node, entry.value
-
-
 def replicated(graph: GraphDef) -> str:
     """Why it is, or "" if it is not."""
-    return next((f"{node.name} has _tpu_replicate" for node, _ in _marked(graph, "_tpu_replicate")), "")
+    for node, _ in _with_attribute(graph, "_tpu_replicate"):
+        return f"{node.name} has _tpu_replicate"
+    return ""
 
 
 def compiled_on_server(graph: GraphDef) -> str:
     """Why it counts as compiled on a parameter server, or "" if it does not."""
     handles = [node for node in graph.main.nodes if node.op == "_Arg" and node.kind.outputs == ["resource"]]
-    for handle in (node for node in handles if (device_parts(node.device) or {}).get("job") == "ps"):
-        for call, value in _marked(graph, "_XlaMustCompile"):
+    on_server = [node for node in handles if (device_parts(node.device) or {}).get("job") == "ps"]
+    if on_server:
+        for call, value in _with_attribute(graph, "_XlaMustCompile"):
             if call.op == "StatefulPartitionedCall" and value.b:
-                return f"{call.name} must be compiled and {handle.name} is on a parameter server"
-        break
+                return f"{call.name} must be compiled and {on_server[0].name} is on a parameter server"
     return ""
 
 
-def _by_wish(config: Config, when: str, heeds_analysis: bool) -> Answer:
-    value, setting = wish(config)
-    if value is not None:
-        return Answer(ENABLED if value else DISABLED, f"{setting} turns it {'on' if value else 'off'}")
-    if config.graph_analysis and heeds_analysis:
-        return Answer(FALLBACK if when == "today" else ENABLED, "the rollout policy finds the graph fit")
-    return Answer(DISABLED, "it runs only when the user asks" if config.graph_analysis else "no setting turns it on")
-
-
-def _in_2021(answer: Answer, devices: DeviceSet, when: str) -> Answer:
-    if when == "before":
-        return answer._replace(reason=f"{answer.reason}, and it is not told which devices there are")
-    if devices is None:
-        return answer._replace(reason=f"{answer.reason}, and there is no device set to say otherwise")
-    if has_tpu(devices):
-        return answer._replace(reason=f"{answer.reason}, and there is a TPU")
-    return Answer(DISABLED, f"{answer.reason}, but there is no TPU")
-
-
-def bridge(devices: DeviceSet, config: Config, graph: GraphDef, when: str) -> Answer:
-    if (answer := _by_wish(config, when, True)).state == DISABLED:
-        return answer
-    if when != "today":
-        return _in_2021(answer, devices, when)
-    if devices is None:
-        return Answer(DISABLED, f"{answer.reason}, but there is no device set")
-    if cause := "there is a TPU" if has_tpu(devices) else replicated(graph) or compiled_on_server(graph):
-        return answer._replace(reason=f"{answer.reason}, and {cause}")
-    lacking = "there is no TPU, and the graph is neither replicated nor compiled on a parameter server"
-    return Answer(DISABLED, f"{answer.reason}, but {lacking}")
-
-
-def v1_compat(devices: DeviceSet, config: Config, graph: GraphDef, when: str) -> Answer:
-    if (answer := _by_wish(config, when, when == "today")).state == DISABLED:
-        return answer
-    if when != "today":
-        return _in_2021(answer, devices, when)
-    if cause := replicated(graph):
-        return answer._replace(reason=f"{answer.reason}, and {cause}")
-    return Answer(DISABLED, f"{answer.reason}, but no node in reach has _tpu_replicate")
-
-
-def graph_optimization(_: DeviceSet, config: Config, __: GraphDef, ___: str) -> Answer:
-    is_set = config.enable_mlir_graph_optimization
-    return Answer(
-        ENABLED if is_set else DISABLED, f"enable_mlir_graph_optimization is {'set' if is_set else 'not set'}"
-    )
-
-
-def tfr(_: DeviceSet, config: Config, __: GraphDef, ___: str) -> Answer:
-    is_set = config.tfr_library
-    return Answer(ENABLED if is_set else DISABLED, f"TF_MLIR_TFR_LIB_DIR is {'set' if is_set else 'not set'}")
+def _with_attribute(graph: GraphDef, key: str) -> Iterator[tuple[Any, Any]]:
+    """The NodeDefs in reach that have an attribute, each with its value."""
+    bodies = [function.node_def for function in graph.reachable_functions.values()]
+    for node in chain(graph.message.node, *bodies):
+        for data in node.attr:
+            if key.encode() in data[:64]:  # an entry starts with its key, so few need decoding
+                entry = schema.decoded("NodeDef_AttrEntry", data)
+                if entry and entry.key == key:
+                    yield node, entry.value

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,8 @@ from tfcompkit.explain.why import Shown, counted, report
 from tfcompkit.formats.text import listing
 from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError, printable
-from tfcompkit.ir.op_types import ISLAND, MODULE, SCAFFOLDING, YIELD
+from tfcompkit.ir.op_types import ISLAND, SCAFFOLDING, YIELD
+from tfcompkit.ir.placement import argument_devices
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op
@@ -21,21 +22,25 @@ Pass = Callable[[Program], Any]
 IMPLIED = ("T", "N", "dtype", "Tin", "Tout", "Tcond", "config", "config_proto", "executor_type")
 
 
-def _heading(function: Op) -> str:
-    def noted(name: object, notes: Sequence[dict[str, Any]], place: int) -> str:
-        device = notes[place].get("tf.device") if place < len(notes) else None
-        return f"{name}" + f" on {device}" * bool(device)
-
-    program, blocks = function.program, function.regions[0]
-    taken, given = (queries.argument_attributes(program, function.index, key) for key in ("arg_attrs", "res_attrs"))
-    arguments = [noted(value, taken, n) for n, value in enumerate(blocks[0].arguments if blocks else ())]
-    results = [noted(f"result {n}", given, n) for n, entry in enumerate(given) if entry.get("tf.device")]
-    return f"{function}({', '.join(arguments)})" + f" -> {', '.join(results)}" * bool(results)
+def _signature(function: Op, devices: Mapping[int, str]) -> str:
+    """Its arguments, and the results that have a device."""
+    program = function.program
+    arguments = [
+        f"{value} on {devices[value.index]}" if value.index in devices else f"{value}"
+        for block in function.regions[0][:1]
+        for value in block.arguments
+    ]
+    notes = queries.argument_attributes(program, function.index, "res_attrs")
+    results = [f"result {n} on {entry['tf.device']}" for n, entry in enumerate(notes) if entry.get("tf.device")]
+    line = f"{function}({', '.join(arguments)})"
+    return f"{line} -> {', '.join(results)}" if results else line
 
 
 def _line(op: Op) -> str:
+    operands = op.operands
     node = Op(op.program, op.structure.node(op.index))
-    operands = [*op.operands, *(value for value in node.operands if node != op and value.type == CONTROL)]
+    if node != op:
+        operands += [value for value in node.operands if value.type == CONTROL]
     names = ", ".join(re.sub(r"@[^:]*", "", value.name) for value in operands)
     texts = queries.attribute_texts(op.program, op.index)
     attributes = "".join(f" {key}={text}" for key, text in sorted(texts.items()) if key not in IMPLIED)
@@ -48,13 +53,15 @@ def outline(program: Program) -> list[str]:
     """A line per op, with names in place of MLIR's numbers, which would all shift when one op goes."""
     if program.dialect == "hlo":
         return [line.text for line in listing(program)]
-    structure, lines = program.structure, []
+    structure = program.structure
+    devices = argument_devices(program)
+    lines = []
     for function in sorted(program.functions, key=lambda function: (function.name != "@main", function.name)):
-        lines.append(_heading(function))
+        lines.append(_signature(function, devices))
         for op in function.walk()[:-1]:
             is_shared_island = op.type == ISLAND and structure.wrapped[op.index] == op.index
             is_end = op.facts.terminator and op.type != YIELD and structure.body_graph[function.index] != op.index - 1
-            if op.type not in (*SCAFFOLDING, MODULE) or is_shared_island or is_end:
+            if op.type not in SCAFFOLDING or is_shared_island or is_end:
                 lines.append(_line(op))
     return lines
 
@@ -77,16 +84,30 @@ class Step(Shown):
     @cached_property
     def diff(self) -> str:
         """The lines that went and came, with two lines around them."""
-        lines = difflib.unified_diff(outline(self.before), outline(self.after), n=2, lineterm="")
-        return "\n".join(["..." if line.startswith("@@") else line for line in lines][3:] if self.changed else ())
+        if not self.changed:
+            return ""
+        lines = list(difflib.unified_diff(outline(self.before), outline(self.after), n=2, lineterm=""))
+        return "\n".join("..." if line.startswith("@@") else line for line in lines[3:])
 
     @property
     def status(self) -> str:
         """One of "changed", "unchanged", "skipped" and "failed"."""
-        return "failed" if self.error else "skipped" if not self.ran else "changed" if self.changed else "unchanged"
+        if self.error:
+            return "failed"
+        if not self.ran:
+            return "skipped"
+        return "changed" if self.changed else "unchanged"
+
+    def to_dict(self) -> dict[str, object]:
+        return {"pass": self.name, "status": self.status, "note": self.error or self.note}
 
     def __repr__(self) -> str:
-        return printable(f"{self.name}: {self.status}" + f". {self.error or self.note}" * bool(self.error or self.note))
+        remark = self.error or self.note
+        return printable(f"{self.name}: {self.status}. {remark}" if remark else f"{self.name}: {self.status}")
+
+
+def first_line(result: object) -> str:
+    return repr(result).partition("\n")[0]
 
 
 def name_of(function: object) -> str:
@@ -101,30 +122,28 @@ def applied(function: Pass, program: Program, name: str) -> Step:
         raise InputError(f"the pass {name} returned a {type(result).__name__}: expected a program")
     if getattr(result, "graph", None) is getattr(result, "original", result):  # a GraphDef that came back untouched
         after = program
-    return Step(name, program, after, "" if isinstance(result, Program) else repr(result).partition("\n")[0])
+    return Step(name, program, after, "" if isinstance(result, Program) else first_line(result))
 
 
 class Pipeline(Shown):
     """`steps` has a step for each pass, and `program` is what the last one gave."""
 
     def __init__(self, program: Program, passes: Sequence[Pass]) -> None:
-        self.original, self.program, self._passes, self.steps = program, program, passes, list[Step]()
+        self.original = self.program = program
+        self.passes = passes
+        self.steps: list[Step] = []
         for function in passes:
             self.steps.append(applied(function, self.program, name_of(function)))
             self.program = self.steps[-1].after
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per pass, as `pandas.DataFrame` takes them."""
-        return step_rows(self.steps)
+        return [step.to_dict() for step in self.steps]
 
     def __repr__(self) -> str:
         changed = sum(step.changed for step in self.steps)
         heading = f"Pipeline: {changed:,} of {counted(len(self.steps), 'step')} changed something"
         return report(heading, [*map(repr, self.steps)], len(self.steps))
-
-
-def step_rows(steps: Iterable[Step]) -> list[dict[str, object]]:
-    return [{"pass": step.name, "status": step.status, "note": step.error or step.note} for step in steps]
 
 
 def pipeline(program: Program, *passes: Pass) -> Pipeline:
@@ -140,6 +159,7 @@ def pipeline(program: Program, *passes: Pass) -> Pipeline:
     >>> [(step.name, step.status) for step in steps]
     [('prune', 'changed'), ('devices', 'unchanged')]
     """
-    if odd := [function for function in passes if not callable(function)]:
-        raise InputError(f"{odd[0]!r} is not a pass: expected a function, such as tfcompkit.prune")
+    for function in passes:
+        if not callable(function):
+            raise InputError(f"{function!r} is not a pass: expected a function, such as tfcompkit.prune")
     return Pipeline(queries.checked(program, None), passes)

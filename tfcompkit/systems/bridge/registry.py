@@ -1,6 +1,7 @@
 """The passes that may ask for a trip through MLIR: TensorFlow's own, and the user's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from tfcompkit.formats.graphdef.model import GraphDef
@@ -13,9 +14,7 @@ from tfcompkit.systems.devices.result import devices
 from tfcompkit.systems.pruning.result import prune
 
 F = TypeVar("F", bound=Callable[[Program], Any])
-TPU_OPS = tuple(
-    f"tf.TPU{name}" for name in ("ReplicateMetadata", "CompilationResult", "ReplicatedInput", "ReplicatedOutput")
-)
+TPU_OPS = ("tf.TPUReplicateMetadata", "tf.TPUCompilationResult", "tf.TPUReplicatedInput", "tf.TPUReplicatedOutput")
 
 
 class Registered(NamedTuple):
@@ -23,36 +22,29 @@ class Registered(NamedTuple):
 
     name: str
     priority: int
-    session: bool
-    state: Callable[[DeviceSet, Config, GraphDef, str], Answer]
-    run: Callable[[Program, bool], Iterator[Step]]
+    gate: Callable[[DeviceSet, Config, GraphDef, str], Answer]
+    run: Callable[[str, Program, bool], list[Step]]
+    session: bool = False  # it is for a Session's graph, and not a function's
     gauge: str = ""
 
 
-def _bridge(name: str, session: bool, state: Any) -> Registered:
-    def run(program: Program, has_work: bool) -> Iterator[Step]:
-        if not has_work:
-            yield Step(name, program, program, "It sees no TPU, and does nothing")
-            return
-        yield (pruned := applied(lambda given: prune(given, preserve=TPU_OPS), program, f"{name}: prune"))
-        yield applied(devices, pruned.after, f"{name}: devices")
-
-    return Registered(name, 10, session, state, run, f"enable_mlir_bridge_gauge_v{2 - session}")
+def _run_bridge(name: str, program: Program, has_work: bool) -> list[Step]:
+    if not has_work:
+        return [Step(name, program, program, "It sees no TPU, and does nothing")]
+    pruned = applied(partial(prune, preserve=TPU_OPS), program, f"{name}: prune")
+    return [pruned, applied(devices, pruned.after, f"{name}: devices")]
 
 
-def _gate_only(name: str, priority: int, state: Any) -> Registered:
-    def run(program: Program, _: bool) -> Iterator[Step]:
-        yield Step(name, program, program, "Only its gate is modelled, not its rewrites")
-
-    return Registered(name, priority, False, state, run)
+def _run_nothing(name: str, program: Program, has_work: bool) -> list[Step]:
+    return [Step(name, program, program, "Only its gate is modelled, not its rewrites")]
 
 
-TFR = _gate_only("tfr", -1, gates.tfr)
+TFR = Registered("tfr", -1, gates.tfr, _run_nothing)
 STANDARD = (
     TFR,
-    _gate_only("graph_optimization", 0, gates.graph_optimization),
-    _bridge("bridge", False, gates.bridge),
-    _bridge("v1_compat", True, gates.v1_compat),
+    Registered("graph_optimization", 0, gates.graph_optimization, _run_nothing),
+    Registered("bridge", 10, gates.bridge, _run_bridge, gauge="enable_mlir_bridge_gauge_v2"),
+    Registered("v1_compat", 10, gates.v1_compat, _run_bridge, session=True, gauge="enable_mlir_bridge_gauge_v1"),
 )
 
 
@@ -83,26 +75,34 @@ class PassRegistry:
 
         def add(function: F) -> F:
             name = name_of(function)
-
-            def answer(devices: DeviceSet, config: Config, graph: GraphDef, when: str) -> Answer:
-                given = state(None if when == "before" else devices, config, graph) if callable(state) else state
-                given = {True: ENABLED, False: DISABLED}[given] if isinstance(given, bool) else given
-                one_of(given, gates.STATES, f"a state of the pass {name}")
-                return Answer(ENABLED if given == FALLBACK and when != "today" else given, "its own gate says so")
-
             others = [other for other in self._passes if (other.name, other.session) != (name, session)]
-            if rivals := [other for other in others if (other.priority, other.session) == (priority, session)]:
-                raise InputError(f"{rivals[0].name} has the priority {priority}: expected another one for {name}")
-            run = lambda program, _: iter([applied(function, program, name)])  # noqa: E731
-            self._passes = [*others, Registered(name, priority, session, answer, run)]
+            for other in others:
+                if (other.priority, other.session) == (priority, session):
+                    raise InputError(f"{other.name} has the priority {priority}: expected another one for {name}")
+
+            def run(name: str, program: Program, has_work: bool) -> list[Step]:
+                return [applied(function, program, name)]
+
+            self._passes = [*others, Registered(name, priority, partial(_own_gate, name, state), run, session)]
+            self._passes.sort(key=lambda one: (one.session, one.priority))
             return function
 
         return add
 
-    def _asked(self, session: bool, when: str) -> list[Registered]:
-        """Today's wheel does not link the TFR pass in."""
-        chosen = [one for one in self._passes if one.session == session and not (one is TFR and when == "today")]
-        return sorted(chosen, key=lambda one: one.priority)
+    def asked(self, session: bool, when: str) -> list[Registered]:
+        """The passes whose state decides, in order. Today's wheel does not link the TFR pass in."""
+        return [one for one in self._passes if one.session == session and not (one is TFR and when == "today")]
 
     def __repr__(self) -> str:
-        return f"PassRegistry: {', '.join(one.name for one in sorted(self._passes, key=lambda one: one[2:0:-1]))}"
+        return f"PassRegistry: {', '.join(one.name for one in self._passes)}"
+
+
+def _own_gate(name: str, state: Any, devices: DeviceSet, config: Config, graph: GraphDef, when: str) -> Answer:
+    if callable(state):
+        state = state(None if when == "before" else devices, config, graph)
+    if isinstance(state, bool):
+        state = ENABLED if state else DISABLED
+    one_of(state, gates.STATES, f"a state of the pass {name}")
+    if state == FALLBACK and when != "today":  # there was no such state yet
+        state = ENABLED
+    return Answer(state, "its own gate says so")

@@ -1,7 +1,9 @@
 """The round trip: functionalize, import, run passes, export."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import count
+from typing import NamedTuple
 
 from tfcompkit.explain.why import Shown, counted, listed, report
 from tfcompkit.formats.graphdef.graphs import Node
@@ -9,11 +11,20 @@ from tfcompkit.formats.graphdef.model import GraphDef
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.bridge.export import Exporter
+from tfcompkit.systems.bridge.functionalize.conversion import Notice
 from tfcompkit.systems.bridge.functionalize.rewrite import Functionalized, as_graphdef
-from tfcompkit.systems.bridge.functionalize.sheet import Notice
-from tfcompkit.systems.bridge.pipeline import Step, step_rows
+from tfcompkit.systems.bridge.pipeline import Step, first_line
 
-Passes = Callable[[Program], tuple[Sequence[Step], bool]]
+IMPORT = "functionalize and import"
+
+
+class Outcome(NamedTuple):
+    """What came of the passes in the middle of a trip."""
+
+    steps: Sequence[Step] = ()
+    is_exported: bool = False
+    gauges: Mapping[str, bool] = {}
+    failure: Exception | None = None
 
 
 def imported(graph: GraphDef) -> Program:
@@ -23,15 +34,16 @@ def imported(graph: GraphDef) -> Program:
 
 def exported(program: Program, source: GraphDef) -> GraphDef:
     """TensorFlow's importer gives each function a name that the library lacks, so the old ones stay beside the new."""
-    taken = {*source.functions}
+    taken = set(source.functions)
 
     def longer(name: str) -> str:
-        taken.add(new := next(f"{name}{n}" for n in range(len(taken) + 1) if f"{name}{n}" not in taken))
+        new = next(f"{name}{n}" for n in count() if f"{name}{n}" not in taken)
+        taken.add(new)
         return new
 
-    message, old = Exporter(program, longer).message(every_function=False), source.message
-    message.library.MergeFrom(old.library)
-    message.versions.CopyFrom(old.versions)
+    message = Exporter(program, longer).message(every_function=False)
+    message.library.MergeFrom(source.message.library)
+    message.versions.CopyFrom(source.message.versions)
     return GraphDef.from_message(message, source.library.source.name, source)
 
 
@@ -46,25 +58,28 @@ class Trip(Shown):
     `renamed` has the tensor to fetch in place of each Exit that went.
     """
 
-    def __init__(self, original: GraphDef, passes: Passes | None, as_tensorflow: bool) -> None:
-        """`passes` gives their steps, and whether to export. With None there is no trip."""
-        self.original, self.graph, self._middle = original, original, list[Step]()
-        self._passes, self._functional, self._error = passes, original, None
+    def __init__(self, original: GraphDef, passes: Callable[[Program], Outcome] | None, as_tensorflow: bool) -> None:
+        """With None for `passes` there is no trip."""
+        self.original = self.graph = original
+        self.outcome = Outcome()
+        self.import_error: InputError | None = None
         self.warnings: list[Notice] = []
         self.renamed: dict[str, str] = {}
-        self._is_exported = False
-        if passes:
-            try:
-                functional = Functionalized(original, functions=True, as_tensorflow=as_tensorflow)
-                self._functional, self._made = functional.graph, repr(functional).partition("\n")[0]
-                program = imported(functional.graph)
-            except InputError as error:
-                self._error = error
-                return
-            self._middle[:], self._is_exported = passes(program)
-            if self._is_exported:
-                self.graph = exported(self._middle[-1].after if self._middle else program, functional.graph)
-                self.warnings, self.renamed = functional.warnings, functional.renamed
+        self._functional: Functionalized | None = None
+        if passes is None:
+            return
+        try:
+            functional = Functionalized(original, functions=True, as_tensorflow=as_tensorflow)
+            program = imported(functional.graph)
+        except InputError as error:
+            self.import_error = error
+            return
+        self._functional = functional
+        self.outcome = passes(program)
+        if self.outcome.is_exported:
+            self.graph = exported(self.outcome.steps[-1].after if self.outcome.steps else program, functional.graph)
+            self.warnings = functional.warnings
+            self.renamed = functional.renamed
 
     @cached_property
     def program(self) -> Program:
@@ -73,23 +88,25 @@ class Trip(Shown):
     @cached_property
     def steps(self) -> list[Step]:
         start = imported(self.original)
-        if self._error or not self._passes:
-            first = Step("functionalize and import", start, start, "No pass asks for it", ran=False)
-            return [first if not self._error else Step(first.name, start, start, error=self._error.message)]
-        steps = [Step("functionalize and import", start, imported(self._functional), self._made), *self._middle]
+        if self.import_error:
+            return [Step(IMPORT, start, start, error=self.import_error.message)]
+        if self._functional is None:
+            return [Step(IMPORT, start, start, "No pass asks for it", ran=False)]
+        functional = self._functional.graph
+        steps = [Step(IMPORT, start, imported(functional), first_line(self._functional)), *self.outcome.steps]
         last = steps[-1].after
-        if not self._is_exported:
+        if not self.outcome.is_exported:
             return [*steps, Step("export", last, last, "The old graph stays", ran=False)]
-        copies = len(self.graph.functions) - len(self._functional.functions)
-        return [
-            *steps,
-            Step(
-                "export",
-                last,
-                self.program,
-                f"{counted(copies, 'function')} given a longer name. The library keeps the old too",
-            ),
-        ]
+        copies = counted(len(self.graph.functions) - len(functional.functions), "function")
+        note = f"{copies} given a longer name. The library keeps the old too"
+        return [*steps, Step("export", last, self.program, note)]
+
+    @property
+    def failed_step(self) -> Step | None:
+        """The step for whose failure nothing was exported."""
+        if self.outcome.is_exported:
+            return None
+        return next((step for step in reversed(self.steps) if step.error), None)
 
     @property
     def lost(self) -> list[str]:
@@ -111,13 +128,9 @@ class Trip(Shown):
 
     @property
     def changed(self) -> bool:
-        return bool(
-            self.lost
-            or self.new
-            or self.rewired
-            or self.functions
-            or any(s.changed for s in self._middle * self._is_exported)
-        )
+        if self.lost or self.new or self.rewired or self.functions:
+            return True
+        return self.outcome.is_exported and any(step.changed for step in self.outcome.steps)
 
     @cached_property
     def again(self) -> "Trip":
@@ -126,38 +139,34 @@ class Trip(Shown):
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per step, as `pandas.DataFrame` takes them."""
-        return step_rows(self.steps)
+        return [step.to_dict() for step in self.steps]
 
-    def _lines(self) -> list[str]:
-        kinds = {
-            "node lost": self.lost,
-            "new node": self.new,
-            "node rewired": self.rewired,
-            "new function": self.functions,
-        }
+    def changes(self) -> list[str]:
+        """What the trip changed, a line for each kind."""
         lines = []
-        for words, names in kinds.items():
-            plural = words.replace("node", "nodes").replace("function", "functions") if len(names) > 1 else words
-            lines += [f"{len(names):,} {plural}: {listed(names, 3)}"] * bool(names)
+        for names, one, several in (
+            (self.lost, "node lost", "nodes lost"),
+            (self.new, "new node", "new nodes"),
+            (self.rewired, "node rewired", "nodes rewired"),
+            (self.functions, "new function", "new functions"),
+        ):
+            if names:
+                lines.append(f"{len(names):,} {one if len(names) == 1 else several}: {listed(names, 3)}")
         lines += [f"for {old}, fetch {new}" for old, new in list(self.renamed.items())[:4]]
-        if self._is_exported:
-            lines += [repr(step) for step in self._middle if step.changed]
-            more = counted(len(self.again.functions), "function")
-            lines.append(
-                f"a second trip would copy {more} again" if self.again.changed else "a second trip would change nothing"
-            )
+        if self.outcome.is_exported:
+            lines += [repr(step) for step in self.outcome.steps if step.changed]
+            if self.again.changed:
+                lines.append(f"a second trip would copy {counted(len(self.again.functions), 'function')} again")
+            else:
+                lines.append("a second trip would change nothing")
         return lines
 
-    @property
-    def _failed(self) -> Step | None:
-        """The step for whose failure nothing was exported."""
-        return None if self._is_exported else next((step for step in reversed(self.steps) if step.error), None)
-
     def __repr__(self) -> str:
-        if self._failed:
-            return f"Round trip: no graph comes back, since the step “{self._failed.name}” failed"
+        if self.failed_step:
+            return f"Round trip: no graph comes back, since the step “{self.failed_step.name}” failed"
         heading = f"Round trip: the graph comes back {'changed' if self.changed else 'as it was'}"
-        return report(heading, lines := self._lines(), len(lines), self.warnings[:10])
+        lines = self.changes()
+        return report(heading, lines, len(lines), self.warnings[:10])
 
 
 def round_trip(graph: object, *, as_tensorflow: bool = False) -> Trip:
@@ -173,7 +182,7 @@ def round_trip(graph: object, *, as_tensorflow: bool = False) -> Trip:
     >>> trip.lost, trip.new, trip.again.changed
     (['negated', 'switch'], ['y_if'], True)
     """
-    trip = Trip(as_graphdef(graph), lambda _: ([], True), as_tensorflow)
-    if trip._error:
-        raise trip._error
+    trip = Trip(as_graphdef(graph), lambda _: Outcome(is_exported=True), as_tensorflow)
+    if trip.import_error:
+        raise trip.import_error
     return trip

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from tfcompkit.formats.graphdef.graphs import Node
-from tfcompkit.systems.bridge.functionalize.sheet import READS, Workshop, edges_into, has_effect, role
+from tfcompkit.systems.bridge.functionalize.conversion import READS, Workshop, edges_into, has_effect, role
 
 
 def upstream(sources: Mapping[str, Sequence[str]], bits: Mapping[str, int]) -> dict[str, int]:

@@ -8,7 +8,7 @@ from tfcompkit.explain.why import listed
 from tfcompkit.formats.graphdef import writer
 from tfcompkit.formats.graphdef.graphs import Node
 from tfcompkit.systems.bridge.functionalize.conditionals import convert_conditionals
-from tfcompkit.systems.bridge.functionalize.sheet import (
+from tfcompkit.systems.bridge.functionalize.conversion import (
     CONTROL,
     Sheet,
     Workshop,

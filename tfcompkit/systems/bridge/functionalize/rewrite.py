@@ -10,8 +10,8 @@ from tfcompkit.ir.program import Program
 from tfcompkit.systems.bridge.export import to_graphdef
 from tfcompkit.systems.bridge.functionalize.changes import report_changes
 from tfcompkit.systems.bridge.functionalize.conditionals import convert_conditionals
+from tfcompkit.systems.bridge.functionalize.conversion import Notice, Sheet, Workshop, copy_of
 from tfcompkit.systems.bridge.functionalize.loops import convert_loops
-from tfcompkit.systems.bridge.functionalize.sheet import Notice, Sheet, Workshop, copy_of
 
 V1_OPS = {prefix + op for op in ("Switch", "Merge", "Enter", "Exit") for prefix in ("", "Ref")}
 
