@@ -101,18 +101,15 @@ def test_a_notebook_gets_an_image_that_survives_being_untrusted():
     assert bundle["text/plain"].startswith("Effects: 2 edges")
 
 
-@pytest.mark.parametrize(
-    "fake", ["raise ImportError", "import os\ndef AGraph(string): os._exit(139)"], ids=["missing", "crashes"]
-)
-def test_there_is_a_picture_whatever_becomes_of_graphviz(fake, monkeypatch, tmp_path):
-    (tmp_path / "pygraphviz.py").write_text(fake)
-    monkeypatch.setattr(layout, "DOT", dot.Dot())
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setenv("PATH", "")
-    picture = tk.draw(training_step("island"), show=["effects"])
-    assert keys(picture, "link", "effect") == ["op:first>op:second", "op:write>op:read"]
-    assert_no_overlap(picture)
-    assert ("apt-get install" in picture.svg) == ("ImportError" in fake)
+def nested_frames(depth):
+    return "digraph {" + "".join(f"subgraph cluster_{n} {{ n{n};" for n in range(depth)) + "}" * (depth + 1)
+
+
+def test_a_failure_of_graphviz_is_an_error_and_spoils_no_later_picture():
+    before = tk.draw(training_step()).svg
+    with pytest.raises(tk.InputError, match="Graphviz cannot lay out"):
+        dot.lay_out(nested_frames(3000))
+    assert tk.draw(training_step()).svg == before
 
 
 def test_comparing_versions():

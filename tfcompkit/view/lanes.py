@@ -12,7 +12,8 @@ from tfcompkit.ir.views import Op
 from tfcompkit.systems.effects.accesses import UNKNOWN
 from tfcompkit.systems.effects.resources import resource_name
 from tfcompkit.systems.effects.rule import access_log, has_peers, lone_resources, region_of
-from tfcompkit.view.layout import ARROW, Box, Layout, Point, text_width
+from tfcompkit.view.geometry import ARROW, Box, Point, text_width
+from tfcompkit.view.layout import Layout
 from tfcompkit.view.scene import Item, Link, Scene, key_of
 
 MOST_LANES, MOST_OPS, MOST_SECTIONS = 40, 150, 8

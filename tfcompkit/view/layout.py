@@ -2,29 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import graphviz
 import numpy as np
 
-from tfcompkit.view import dot, layers
+from tfcompkit.view import dot
+from tfcompkit.view.geometry import ARROW, Box, Point, size_of, text_width
 from tfcompkit.view.scene import Item, Link
 
-Point = tuple[float, float]
-TITLE_SIZE, NOTE_SIZE, PORT_SIZE, LINE_HEIGHT, WIDEST = 13, 11, 10, 14, 280
-ARROW, PORT_HEIGHT = 7.0, 16
-DOT = dot.Dot()
 PANE = 680, 380  # the usual room for a graph in the workbench
 BENDS = (0, 25, -25, 60, -60, 110, -110, 170, -170, 250, -250)
 BEZIER = np.array([[(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3] for t in np.linspace(0, 1, 31)])
-NO_GRAPHVIZ = "For a better layout: apt-get install graphviz"
-
-
-class Box(NamedTuple):
-    x: float  # of its centre
-    y: float
-    width: float
-    height: float
+OVERLAYS = ("channel", "order", "race")  # edges that must not shape the graph
 
 
 @dataclass(eq=False)
@@ -36,23 +26,15 @@ class Layout:
     boxes: dict[str, Box]
     paths: dict[tuple[str, str, str], list[Point]] = field(default_factory=dict)
     frames: frozenset[str] = frozenset()
-    remark: str = ""
 
     def path(self, link: Link) -> list[Point]:
-        key = link.kind, link.source, link.target
-        if key not in self.paths:
-            self.paths[key] = self._route(link)
-        return self.paths[key]
+        if link.key not in self.paths:
+            self.paths[link.key] = self._route(link)
+        return self.paths[link.key]
 
     def beside(self, boxes: Sequence[Box], width: float, links: Sequence[Link]) -> Point:
         """Where a small label can start, at a corner of one of these boxes, clear of other boxes and of edges."""
-        paths = [self.path(link) for link in links]
-        wires = [
-            (x, y, 14, 14)
-            for path in paths
-            for n in range(0, len(path) - 2, 3)
-            for x, y in BEZIER[::2] @ path[n : n + 4]
-        ]
+        wires = [(x, y, 14, 14) for link in links for x, y in _points_along(self.path(link), 2)]
         taken = np.array([*wires, *(box for key, box in self.boxes.items() if key not in self.frames)])
         places = [
             (box.x + side * (box.width / 2 + shift), box.y + rise * (box.height / 2 + 15))
@@ -61,40 +43,50 @@ class Layout:
             for shift in (4 - width / 2, 4)
             for side in (-1, 1)
         ]
-        hits = [(abs(taken[:, :2] - place) * 2 < taken[:, 2:] + (width, 12)).all(axis=1).sum() for place in places]
-        x, y = places[int(np.argmin([n + 9 * (x < width / 2 - 12 or y < -10) for n, (x, y) in zip(hits, places)]))]
+
+        def cost(place: Point) -> int:
+            hits = (abs(taken[:, :2] - place) * 2 < taken[:, 2:] + (width, 12)).all(axis=1).sum()
+            is_outside = place[0] < width / 2 - 12 or place[1] < -10
+            return hits + 9 if is_outside else hits
+
+        x, y = min(places, key=cost)
         return x - width / 2, y + 3.5
 
     def _route(self, link: Link) -> list[Point]:
         """Of many curves, the gentlest that keeps clear of the boxes, and where it can of the edges beside it."""
         source, target = self.boxes[link.source], self.boxes[link.target]
         if source == target:
-            x, y = source.x + source.width / 2, source.y
+            x, y = source.right, source.y
             return [(x, y - 7), (x + 34, y - 22), (x + 36, y + 20), (x + ARROW, y + 9), (x, y + 7)]
-        paths, ends = _curves(source, target), np.array([source[:2], target[:2]])
+        paths = _curves(source, target)
         points = BEZIER @ paths[:, :4]
-        boxes = np.array(
-            [box for key, box in self.boxes.items() if key not in self.frames and box not in (source, target)]
-        )
-        boxes = boxes.reshape(-1, 4)
-        boxes = boxes[
-            (abs(boxes[:, :2] - ends.mean(axis=0)) < boxes[:, 2:] / 2 + abs(ends[0] - ends[1]) / 2 + 200).all(axis=1)
+        neighbours = [path for key, path in self.paths.items() if link.source in key or link.target in key][-10:]
+        wires = [(x, y, 9, 9) for path in neighbours for x, y in _points_along(path, 5)][:112]
+        is_outside = ((points < -12) | (points > (self.width + 12, self.height + 12))).any(axis=2)
+        is_blocked = _hits(points, self._obstacles(source, target)) | is_outside
+        length = np.linalg.norm(np.diff(points, axis=1), axis=2).sum(axis=1)
+        cost = 12 * is_blocked.sum(axis=1) + _hits(points, wires).sum(axis=1) + length / 25
+        return [(x, y) for x, y in paths[np.argmin(cost)].tolist()]
+
+    def _obstacles(self, source: Box, target: Box) -> list[Box]:
+        """The other boxes that a curve between these two could meet, each with a margin."""
+        return [
+            Box(box.x, box.y, box.width + 12, box.height + 12)
+            for key, box in self.boxes.items()
+            if key not in self.frames and box not in (source, target)
+            if abs(2 * box.x - source.x - target.x) < box.width + abs(source.x - target.x) + 400
+            if abs(2 * box.y - source.y - target.y) < box.height + abs(source.y - target.y) + 400
         ]
-        beside = [path for key, path in self.paths.items() if link.source in key or link.target in key][-10:]
-        wires = np.array(
-            [BEZIER[::5] @ path[n : n + 4] for path in beside for n in range(0, len(path) - 2, 3)][:16]
-        ).reshape(-1, 2)
-        obstacles = np.concatenate(
-            [boxes + np.array([0, 0, 12, 12]), np.column_stack([wires, np.full((len(wires), 2), 9)])]
-        )
-        (x, y), (xs, ys, widths, heights) = points.transpose(2, 0, 1)[..., None], obstacles.T
-        hits = (abs(x - xs) < widths / 2) & (abs(y - ys) < heights / 2)
-        outside = ((points < -12) | (points > (self.width + 12, self.height + 12))).any(axis=2)
-        length = np.hypot(*np.diff(points, axis=1).transpose(2, 0, 1)).sum(axis=1)
-        cost = 12 * (hits[..., : len(boxes)].any(axis=2) | outside).sum(axis=1) + hits[..., len(boxes) :].any(
-            axis=2
-        ).sum(axis=1)
-        return [(x, y) for x, y in paths[np.argmin(cost + length / 25)].tolist()]
+
+
+def _points_along(path: Sequence[Point], stride: int) -> list[Point]:
+    return [point for start in range(0, len(path) - 2, 3) for point in BEZIER[::stride] @ path[start : start + 4]]
+
+
+def _hits(points: np.ndarray, boxes: Sequence[Sequence[float]]) -> np.ndarray:
+    """For each point of each curve, whether it lies in any of the boxes."""
+    x, y, width, height = np.reshape(boxes, (-1, 4)).T
+    return ((abs(points[..., :1] - x) < width / 2) & (abs(points[..., 1:] - y) < height / 2)).any(axis=2)
 
 
 def _curves(source: Box, target: Box) -> np.ndarray:
@@ -104,56 +96,34 @@ def _curves(source: Box, target: Box) -> np.ndarray:
         step = toward - box[:2]
         return box[:2] + step / np.maximum((abs(step) / box[2:]).max(axis=1, keepdims=True) * 2, 1e-9)
 
-    start, tip = border(source, np.array([target[:2]])), border(target, np.array([source[:2]]))
-    line = tip - start
+    def is_outside(points: np.ndarray, box: Box) -> np.ndarray:
+        return (abs(points - box[:2]) * 2 > box[2:]).any(axis=1)
+
+    start = border(source, np.array([target[:2]]))
+    line = border(target, np.array([source[:2]])) - start
     side = line[:, ::-1] * (1, -1) / (np.hypot(*line[0]) or 1)
-    first, second = (
-        start + line * share + side * bends.reshape(-1, 1)
-        for share, bends in zip((0.3, 0.7), np.meshgrid(BENDS, BENDS))
-    )
-    start, tip = border(source, first), border(target, second)
+    first_bends, second_bends = np.meshgrid(BENDS, BENDS)
+    first = start + line * 0.3 + side * first_bends.reshape(-1, 1)
+    second = start + line * 0.7 + side * second_bends.reshape(-1, 1)
+    tip = border(target, second)
     end = tip + (second - tip) / np.maximum(np.hypot(*(second - tip).T), 1e-9)[:, None] * ARROW
-    is_outside = [
-        (abs(point - box[:2]) * 2 > box[2:]).any(axis=1) for point, box in ((first, source), (second, target))
-    ]
-    usable = is_outside[0] & is_outside[1]
-    return np.stack([start, first, second, end, tip], axis=1)[usable | ~usable.any()]
-
-
-def text_width(text: str, size: float) -> float:
-    """A generous guess, since the reader's fonts are not known here."""
-    narrow, wide = sum(c in "iljtfr./:,' ()[]" for c in text), sum(c.isupper() or c in "mw@" for c in text)
-    return size * (0.6 * len(text) - 0.24 * narrow + 0.14 * wide + 0.45 * sum(c > "\u2e7f" for c in text))
-
-
-def size_of(item: Item, note: str) -> tuple[float, float]:
-    if item.kind in ("small", "argument", "end"):
-        return min(WIDEST, max(34, text_width(item.title, NOTE_SIZE + 1) + 20)), 22
-    lines = [line for line in (item.detail, note) if line]
-    width = max([text_width(item.title, TITLE_SIZE) * 1.04, *(text_width(line, NOTE_SIZE) for line in lines)])
-    width = max(width + 24 + 22 * (item.kind == "folded"), 64)
-    ports = len(item.ports) * max([text_width(port, PORT_SIZE) + 12 for port in item.ports], default=0)
-    return max(min(WIDEST, width), min(ports, 1.5 * WIDEST)), 30 + LINE_HEIGHT * len(lines) + PORT_HEIGHT * bool(ports)
-
-
-def port_box(box: Box, port: int, count: int) -> Box:
-    """The ports share the foot of a box equally."""
-    width = box.width / count
-    return Box(box.x + (port - (count - 1) / 2) * width, box.y + (box.height - PORT_HEIGHT) / 2, width, PORT_HEIGHT)
+    curves = np.stack([border(source, first), first, second, end, tip], axis=1)
+    usable = is_outside(first, source) & is_outside(second, target)
+    return curves[usable] if usable.any() else curves
 
 
 def lay_out(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str]) -> Layout:
     """Unconnected parts stand in one row, unless that is so wide that several rows show them larger."""
-    whole = _connected(items, links, notes)
-    if (
-        whole.width < max(PANE[0] * 1.1, whole.height * PANE[0] / PANE[1])
-        or not 1 < len(parts := _parts(items, links)) <= 50
-    ):
+    whole = _by_graphviz(items, links, notes)
+    if whole.width < max(PANE[0] * 1.1, whole.height * PANE[0] / PANE[1]):
         return whole
-    layouts = [
-        _connected([i for i in items if i.key in part], [link for link in links if {*link[1:3]} <= part], notes)
-        for part in parts
-    ]
+    parts = _parts(items, links)
+    if not 1 < len(parts) <= 50:
+        return whole
+    layouts = []
+    for part in parts:
+        inner = [link for link in links if link.source in part and link.target in part]
+        layouts.append(_by_graphviz([item for item in items if item.key in part], inner, notes))
     layouts.sort(key=lambda layout: -layout.height)
     widths = np.linspace(max(layout.width for layout in layouts), whole.width, 12).tolist()
     options = [whole, *(_in_rows(layouts, width) for width in widths)]
@@ -164,46 +134,32 @@ def _parts(items: Sequence[Item], links: Sequence[Link]) -> list[set[str]]:
     part_of = {item.key: {item.key} for item in items}
     if sum(item.kind in ("open", "folded") and not item.parent for item in items) > 3:  # too many to stand abreast
         links = [link for link in links if link.kind != "call"]
-    for one, other in [*((item.key, item.parent) for item in items if item.parent), *(link[1:3] for link in links)]:
+    for one, other in [*((item.key, item.parent) for item in items if item.parent), *(link.pair for link in links)]:
         if part_of[one] is not part_of[other]:
-            part_of.update(dict.fromkeys(joined := part_of[one] | part_of[other], joined))
+            joined = part_of[one] | part_of[other]
+            part_of.update(dict.fromkeys(joined, joined))
     return list({id(part): part for part in part_of.values()}.values())
 
 
 def _in_rows(layouts: Sequence[Layout], width: float) -> Layout:
-    joined, x, y = Layout(0, 0, {}, remark=layouts[0].remark), 0.0, 0.0
+    joined = Layout(0, 0, {})
+    x = y = 0.0
     for layout in layouts:
         if x and x + layout.width > width:
-            x, y = 0, joined.height + 28
+            x = 0
+            y = joined.height + 28
         joined.boxes |= {key: box._replace(x=box.x + x, y=box.y + y) for key, box in layout.boxes.items()}
         joined.paths |= {key: [(px + x, py + y) for px, py in path] for key, path in layout.paths.items()}
         joined.frames |= layout.frames
-        joined.width, joined.height = max(joined.width, x + layout.width), max(joined.height, y + layout.height)
+        joined.width = max(joined.width, x + layout.width)
+        joined.height = max(joined.height, y + layout.height)
         x += layout.width + 28
     return joined
 
 
-def _connected(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str]) -> Layout:
-    """If Graphviz fails on a graph, its other way of ranking may not."""
-    try:
-        if layout := _by_graphviz(items, links, notes, newrank=True) or _by_graphviz(
-            items, links, notes, newrank=False
-        ):
-            return layout
-        remark = ""
-    except dot.Missing:
-        remark = NO_GRAPHVIZ
-    placed = layers.place(items, links, {item.key: size_of(item, notes.get(item.key, "")) for item in items})
-    boxes, frames = {key: Box(*box) for key, box in placed.items()}, frozenset(i.key for i in items if i.kind == "open")
-    whole = boxes.pop("")
-    return Layout(whole.width, whole.height, boxes, {}, frames, remark)
-
-
-def _by_graphviz(
-    items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str], newrank: bool
-) -> Layout | None:
+def _by_graphviz(items: Sequence[Item], links: Sequence[Link], notes: Mapping[str, str]) -> Layout:
     """Graphviz is told sizes and numbers only, never a name from the program."""
-    names = {item.key: f"{'cluster_' * (item.kind == 'open')}n{n}" for n, item in enumerate(items)}
+    names = {item.key: f"cluster_{n}" if item.kind == "open" else f"n{n}" for n, item in enumerate(items)}
     inside: dict[str, list[Item]] = {item.key: [] for item in items if item.kind == "open"} | {"": []}
     for item in items:
         inside[item.parent].append(item)
@@ -215,52 +171,59 @@ def _by_graphviz(
                 with graph.subgraph(name=names[item.key], graph_attr={"label": label, "margin": "12"}) as cluster:
                     fill(cluster, item.key)
             else:
-                width, height = size_of(item, notes.get(item.key, ""))
-                cells = "|".join(f"<p{port}>" for port in range(len(item.ports)))
-                record = (
-                    {"shape": "record", "label": f"{{|{{{cells}}}}}", "margin": "0", "fontsize": "1"} if cells else {}
-                )
-                graph.node(names[item.key], width=f"{width / 72:.3f}", height=f"{height / 72:.3f}", **record)
+                graph.node(names[item.key], **_node_attributes(item, notes.get(item.key, "")))
 
     def anchor(key: str, which: int) -> str:
         return anchor(inside[key][which].key, which) if key in inside else names[key]
 
-    settings = {
-        "compound": "true",
-        "newrank": str(newrank).lower(),
-        "nodesep": "0.28",
-        "ranksep": "0.36" if any(item.ports for item in items) else "0.48",
-        "fontname": "Courier",
-        "fontsize": "12",
-    }
-    graph = graphviz.Digraph(graph_attr=settings, node_attr={"shape": "box", "fixedsize": "true", "label": ""})
+    graph = graphviz.Digraph(node_attr={"shape": "box", "fixedsize": "true", "label": ""})
+    graph.attr(compound="true", newrank="true", nodesep="0.28", fontname="Courier", fontsize="12")
+    graph.attr(ranksep="0.36" if any(item.ports for item in items) else "0.48")
     graph.edge_attr["arrowsize"] = f"{ARROW / 10}"
     fill(graph, "")
-    ends = [f"{names[item.key]};" for item in inside[""] if item.kind == "end"]
-    graph.body += ["{rank=sink;", *ends, "}"] * (len(ends) == 1)
+    ends = [names[item.key] for item in inside[""] if item.kind == "end"]
+    if len(ends) == 1:
+        graph.body.append(f"{{rank=sink; {ends[0]}}}")
+    edges = _shaping(items, links)
+    sources = {link.source for link in edges}
+    for end in items:
+        if end.kind == "end" and end.parent:  # keep it at the foot of its frame
+            lasts = [item for item in inside[end.parent] if item.kind in ("op", "folded") and item.key not in sources]
+            graph.edges((names[last.key], names[end.key]) for last in lasts[:8])
+    for number, link in enumerate(edges):
+        attributes = {side: names[key] for side, key in zip(("ltail", "lhead"), link.pair) if key in inside}
+        if link.port >= 0:
+            attributes["tailport"] = f"p{link.port}:s"
+        weight = "2" if link.kind == "effect" else "1"
+        graph.edge(anchor(link.source, -1), anchor(link.target, 0), id=str(number), weight=weight, **attributes)
+    layout = _read(dot.lay_out(graph.source), names, edges)
+    layout.frames = frozenset(inside)
+    return layout
+
+
+def _node_attributes(item: Item, note: str) -> dict[str, str]:
+    width, height = size_of(item, note)
+    size = {"width": f"{width / 72:.3f}", "height": f"{height / 72:.3f}"}
+    if not item.ports:
+        return size
+    cells = "|".join(f"<p{port}>" for port in range(len(item.ports)))
+    return size | {"shape": "record", "label": f"{{|{{{cells}}}}}", "margin": "0", "fontsize": "1"}
+
+
+def _shaping(items: Sequence[Item], links: Sequence[Link]) -> list[Link]:
+    """The edges that Graphviz is given. A call to an open function is not one, so that functions stand abreast."""
     framed = {item.key for item in items if item.parent or item.kind == "open"}
-    ports = {link[:3]: {"tailport": f"p{link.port}:s"} for link in links if link.port >= 0}
-    links = [link for link in links if link.kind not in ("channel", "order", "race")]  # these must not shape the graph
-    links = [link for link in links if link.kind != "call" or link.target not in framed]  # so functions stand abreast
-    keys = [key for key in dict.fromkeys(link[:3] for link in links) if key[1] != key[2]]
-    sources = {key[1] for key in keys}
-    for end in (item for item in items if item.kind == "end" and item.parent):  # keep it at the foot of its frame
-        for last in [item for item in inside[end.parent] if item.kind in ("op", "folded") and item.key not in sources][
-            :8
-        ]:
-            graph.edge(names[last.key], names[end.key])
-    for number, (kind, source, target) in enumerate(keys):
-        clips = {side: names[key] for side, key in (("ltail", source), ("lhead", target)) if key in inside}
-        clips |= ports.get((kind, source, target), {})
-        graph.edge(
-            anchor(source, -1), anchor(target, 0), id=str(number), weight="2" if kind == "effect" else "1", **clips
-        )
-    if (placed := DOT.layout(graph.source)) is None:
-        return None
+    distinct = {link.key: link for link in links if link.kind not in OVERLAYS and link.source != link.target}
+    return [link for link in distinct.values() if link.kind != "call" or link.target not in framed]
+
+
+def _read(placed: dict[str, Any], names: Mapping[str, str], edges: Sequence[Link]) -> Layout:
+    """Graphviz measures from the foot of the page, and sizes in inches."""
     width, height = map(float, placed["bb"].split(",")[2:])
 
     def point(text: str) -> Point:
-        return float(text.split(",")[-2]), height - float(text.split(",")[-1])
+        *_, x, y = text.split(",")
+        return float(x), height - float(y)
 
     boxes = {}
     for found in placed.get("objects", []):
@@ -269,9 +232,9 @@ def _by_graphviz(
         elif "bb" in found:
             left, low, right, high = map(float, found["bb"].split(","))
             boxes[found["name"]] = Box((left + right) / 2, height - (low + high) / 2, right - left, high - low)
-    layout = Layout(width, height, {key: boxes[name] for key, name in names.items()}, frames=frozenset(inside))
+    layout = Layout(width, height, {key: boxes[name] for key, name in names.items()})
     for edge in placed.get("edges", []):
         if edge.get("id") and edge.get("pos", "").startswith("e,"):
             tip, *curve = map(point, edge["pos"].split())
-            layout.paths[keys[int(edge["id"])]] = [*curve, tip]
+            layout.paths[edges[int(edge["id"])].key] = [*curve, tip]
     return layout

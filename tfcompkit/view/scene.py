@@ -57,6 +57,14 @@ class Link(NamedTuple):
     state: str = ""
     port: int = -1  # of the source
 
+    @property
+    def pair(self) -> tuple[str, str]:
+        return self.source, self.target
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.kind, self.source, self.target
+
 
 class Group(NamedTuple):
     key: str

@@ -10,18 +10,18 @@ from urllib.parse import quote, unquote
 from tfcompkit.explain.marks import HUES
 from tfcompkit.ir.errors import printable
 from tfcompkit.view.figure import Figure
-from tfcompkit.view.layout import (
+from tfcompkit.view.geometry import (
     LINE_HEIGHT,
     NOTE_SIZE,
     PORT_HEIGHT,
     PORT_SIZE,
     TITLE_SIZE,
     Box,
-    Layout,
     Point,
     port_box,
     text_width,
 )
+from tfcompkit.view.layout import Layout
 from tfcompkit.view.scene import Item, Link
 
 MARGIN, CAPTION_HEIGHT, BETWEEN = 18, 30, 48
@@ -248,7 +248,7 @@ def drawing(figures: Sequence[tuple[Figure, Layout]]) -> tuple[str, float, float
 
 def legend(placed: Sequence[tuple[Figure, Layout]]) -> list[tuple[str, str]]:
     """A sample, 30 wide and 20 high, and the words for each style in use."""
-    figures, remarks = [figure for figure, _ in placed], (placed[-1][0].scene.remark, placed[-1][1].remark)
+    figures = [figure for figure, _ in placed]
     used = {word for figure in figures for link in figure.links for word in (link.kind, *link.state.split())}
     used |= {style for figure in figures for styles in figure.styles.values() for style in styles}
     used |= {style for figure in figures for styles in figure.port_styles.values() for style in styles}
@@ -271,7 +271,9 @@ def legend(placed: Sequence[tuple[Figure, Layout]]) -> list[tuple[str, str]]:
         entries += [(f'<g class="sample">{sample}</g>', words)] * (style in used)
     for hue, words in sorted({pair for figure in figures for pair in figure.shade_words.items()})[:12]:
         entries.append((f'<g class="hue{hue % HUES} swatch">{rect(Box(19, 10, 20, 13), "", 4)}</g>', words))
-    return entries + [("", remark) for remark in remarks if remark]
+    if figures[-1].scene.remark:
+        entries.append(("", figures[-1].scene.remark))
+    return entries
 
 
 @cache

@@ -11,7 +11,7 @@ from tfcompkit.systems.execution.machine import Happening
 from tfcompkit.systems.execution.run import Run
 from tfcompkit.systems.execution.values import shown
 from tfcompkit.view import svg
-from tfcompkit.view.layout import ARROW, Box, text_width
+from tfcompkit.view.geometry import ARROW, Box, text_width
 from tfcompkit.view.scene import Link, key_of
 
 LANE, CHIP, GAP, TOP = 78, 36, 7, 10
