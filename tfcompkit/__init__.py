@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from tfcompkit.systems.constants.result import consts
     from tfcompkit.systems.custom.rule import kernel, rule
     from tfcompkit.systems.devices.result import devices
-    from tfcompkit.systems.execution.races import races
+    from tfcompkit.systems.execution.races.result import races
     from tfcompkit.systems.execution.run import run
     from tfcompkit.systems.execution.search import search
     from tfcompkit.systems.jit.result import diagnose
@@ -130,7 +130,7 @@ _LOADED_ON_USE = {
     "points_to": "systems.tokens.dataflow",
     "puzzle": "course.puzzles.catalogue",
     "puzzles": "course.puzzles.catalogue",
-    "races": "systems.execution.races",
+    "races": "systems.execution.races.result",
     "remove_domains": "systems.tokens.domains",
     "report": "course.report",
     "round_trip": "systems.bridge.trip",

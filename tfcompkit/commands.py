@@ -191,7 +191,7 @@ def races(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[s
     if one_or_two(options):
         text, whys = explained([result.why(*options.why)])
         return text, data | whys
-    lines = [f"  {race}" for race in (*result.races, *result.doubtful)] + result._notes()
+    lines = [f"  {finding.text}" for finding in result.findings]
     return "\n".join([repr(result).partition("\n")[0], *lines]), data
 
 
@@ -249,15 +249,15 @@ def run(program: tk.Program, options: argparse.Namespace) -> tuple[str, dict[str
     given, lines, data = _run_options(options), list[str](), dict[str, Any]()
     if options.all:
         searched = tk.search(program, max_states=options.max_states, **given)
-        found, lines = searched._run(0) if searched._found else tk.run(program, schedule=[], **given), [repr(searched)]
+        found, lines = searched.worst or tk.run(program, schedule=[], **given), [repr(searched)]
         outcomes = [*map(_run_data, searched.outcomes)] if options.json else []
         claims = ("summary", "complete", "deadlock_free", "order_matters", "missing", "states")
         data = {name: getattr(searched, name) for name in claims} | {"outcomes": outcomes}
         is_bad, is_open = bool(searched.order_matters), not searched.complete
     else:
         found = tk.run(program, seed=options.seed, **given)
-        is_bad, is_open = False, found._machine.is_open()
-    is_bad |= found.verdict in ("deadlocks", "invalid", "fails") and not found._machine.is_open()
+        is_bad, is_open = False, found.is_open
+    is_bad |= found.verdict in ("deadlocks", "invalid", "fails") and not found.is_open
     is_bad |= any(repr(result) == "dead" for result in found.results)
     if not options.all or found.verdict == "deadlocks":
         lines += [*map(repr, found.events)] * options.trace + [repr(found)]

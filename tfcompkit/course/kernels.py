@@ -18,7 +18,7 @@ KERNELS = {
     "effects": "systems.effects.rule:order_accesses",
     "ordering": "ir.traversal:reach",
     "prune": "systems.pruning.rule:prune",
-    "races": "systems.execution.races:Finder.compare",
+    "races": "systems.execution.races.rule:unordered_pairs",
     "rule": "systems.custom.rule:Facts._solved",
     "run": "systems.execution.hlo.network:Network.is_met",
     "search": "systems.execution.search:Search._explore",

@@ -9,7 +9,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.systems.constants.result import consts
 from tfcompkit.systems.devices.result import devices
 from tfcompkit.systems.effects.result import effects
-from tfcompkit.systems.execution.races import races
+from tfcompkit.systems.execution.races.result import races
 from tfcompkit.systems.execution.run import Run, run
 from tfcompkit.systems.jit.result import diagnose
 from tfcompkit.systems.pruning.result import prune
@@ -71,13 +71,8 @@ CHECKS = {
         ),
         "races": Check(
             races,
-            lambda result: () if result._notes() else result.races,
-            lambda result: [
-                *result._notes(),
-                *result.races * len(result._notes()),
-                *result.doubtful,
-                *_warnings(result),
-            ],
+            lambda result: [finding.text for finding in result.findings if finding.status == "fault"],
+            lambda result: [*(f.text for f in result.findings if f.status == "warning"), *_warnings(result)],
         ),
         "devices": Check(devices, warnings=_warnings),
     },

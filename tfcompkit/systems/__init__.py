@@ -16,7 +16,7 @@ ANALYSES = (
     "pruning.result:DeadCode",
     "constants.result:Consts",
     "jit.result:Diagnosis",
-    "execution.races:Races",
+    "execution.races.result:Races",
     "devices.result:Devices",
     "tokens.domains:Domains",
     "tokens.layouts:Layouts",

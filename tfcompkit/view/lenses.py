@@ -8,20 +8,20 @@ from tfcompkit.ir import queries, registry
 from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.facts import EMBEDDING, INSTANCE_RULES, Effect
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.kernel import Ints, ints, row
+from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants import nodes as const_graph
 from tfcompkit.systems.constants.result import Consts
 from tfcompkit.systems.custom.rule import Analysis
 from tfcompkit.systems.effects.result import Effects
-from tfcompkit.systems.execution.races import Races, races
+from tfcompkit.systems.execution.races.result import Races
 from tfcompkit.systems.jit.result import Diagnosis
 from tfcompkit.systems.pruning.result import Pruning
 from tfcompkit.view.device_lens import DEVICES
 from tfcompkit.view.editing import Control, Edit, attribute_control, fact_edit
 from tfcompkit.view.hlo.lenses import HLO_LENSES
-from tfcompkit.view.lens import CONTROLS, LEADS, Lens, are_ops, lens_of
+from tfcompkit.view.lens import CONTROLS, Lens, lens_of
 from tfcompkit.view.own_lens import own_lens
 
 # For each landmark and setting: its button's label, and what it means.
@@ -115,24 +115,8 @@ def _const_controls(op: Op) -> list[Control]:
 CONSTS = replace(lens_of(Consts), controls=_const_controls)
 
 
-def _race_edges(result: Races) -> dict[str, tuple[Ints, Ints]]:
-    first, second = ints([[op.index for op in race[:2]] for race in result.races]).reshape(-1, 2).T
-    return {"race": (first, second)}
-
-
-RACES = Lens(
-    "races",
-    "Races",
-    Races,
-    races,
-    why=lambda result, things: result.why(*things) if are_ops(things) else None,
-    edges=_race_edges,
-    warnings=lambda result: result.warnings,
-    leads=lambda result: [(repr(race), [*race[:2]]) for race in [*result.races, *result.doubtful][:LEADS]],
-    may_refuse=True,
-)
 LENSES: dict[str, Lens[Any]] = {
-    lens.name: lens for lens in (EFFECTS, lens_of(Pruning), CONSTS, lens_of(Diagnosis), RACES, DEVICES)
+    lens.name: lens for lens in (EFFECTS, lens_of(Pruning), CONSTS, lens_of(Diagnosis), lens_of(Races), DEVICES)
 }
 
 

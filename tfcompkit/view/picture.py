@@ -133,7 +133,7 @@ def draw(
         step = whole_step(thing)
         return Picture(svg.document(step_figures(step, {}, Layouts()), dark), repr(thing))
     if isinstance(thing, Run | Search) or view == "run":
-        found = thing._run(0) if isinstance(thing, Search) and thing._found else thing
+        found = (thing.worst or thing) if isinstance(thing, Search) else thing
         shown = found if isinstance(found, Run) else run(_subject(getattr(found, "program", found), ())[0])
         return Picture(timeline.document(shown, dark), repr(thing))
     program, results = _subject(thing, show)

@@ -9,7 +9,7 @@ from tfcompkit.explain.why import counted
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.execution import gaps, verdicts
+from tfcompkit.systems.execution import gaps
 from tfcompkit.systems.execution.run import Pick, Run, run
 from tfcompkit.systems.execution.search import Search, search
 from tfcompkit.systems.execution.values import shown
@@ -83,7 +83,7 @@ class Player:
         if not self.whole or not self.now:
             return []
         if name == "go":
-            self.now = (self.now if value >= len(self.now) and self.now._planned else self.whole).at(
+            self.now = (self.now if value >= len(self.now) and self.now.was_taken_back else self.whole).at(
                 min(max(value, 0), len(self.whole))
             )
         elif name == "pick" and value < len(self.now.ready):
@@ -96,7 +96,7 @@ class Player:
         elif name == "search":
             self.found = search(self.program, progress=_deadline(), **self.options)
         elif name == "outcome" and self.found:
-            self.now = self.whole = self.found._run(value)
+            self.now = self.whole = self.found.outcome(value)
             self.picked = self.whole.schedule
         elif name == "remedy" and self.now.remedy:
             return [Edit(method, arguments) for method, arguments in self.now.remedy.calls]
@@ -134,7 +134,7 @@ class Player:
         if self.found:
             outcomes = [
                 {"text": line, "act": ["outcome", n], "place": "", "python": ""}
-                for n, line in enumerate(self.found._lines(12))
+                for n, line in enumerate(self.found.lines(12))
             ]
             found.insert(0, section("Search", _search_words(self.found), outcomes))
         return found
@@ -148,9 +148,7 @@ class Player:
             ("In flight", "\n".join(flying[:8]) + f"\nand {counted(len(flying) - 8, 'other')}" * (len(flying) > 8))
         ] * bool(flying)
         found += [(name, shown(value)) for name, value in list(now.state.items())[:12]]
-        results = verdicts.lines(now._machine)[
-            : len(now.devices) if now.program.dialect == "hlo" else bool(now.results)
-        ]
+        results = now.lines()[: len(now.devices) if now.program.dialect == "hlo" else bool(now.results)]
         return found + [("Result", "\n".join(results[:16]))] * (now.verdict == "runs" and bool(results))
 
     def focus(self) -> list[Op]:

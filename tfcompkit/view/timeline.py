@@ -41,9 +41,9 @@ class Timeline:
     """`whole` is the run of which `run` is the beginning. It sets the scale, so that nothing moves while stepping."""
 
     def __init__(self, run: Run, whole: Run, chosen: frozenset[str] = frozenset()) -> None:
-        self.run, self.machine, self.chosen = run, run._machine, chosen
+        self.run, self.machine, self.chosen = run, run.machine, chosen
         self.lanes = list(self.machine.lanes[:MOST_LANES])
-        planned = [h for h in whole._machine.happenings or () if h.kind not in ("wait", "elsewhere")]
+        planned = [h for h in whole.machine.happenings or () if h.kind not in ("wait", "elsewhere")]
         busiest = max(sum(h.device == lane for h in planned) for lane in range(min(len(self.lanes), 4)))
         self.is_named = busiest <= NAMED_UP_TO or run.program.dialect == "tf"
         self.left = 20 + min(max(text_width(name, 12) for name in self.lanes), 150) + 14

@@ -224,7 +224,7 @@ def exploration_of(
     dump = DumpSteps(program) if isinstance(program, Modules) and len(program) > 1 else None
     if isinstance(program, Modules):
         program, view = (dump.program, view or "passes") if dump else (program[0], view)
-    given = program._run(0) if isinstance(program, Search) and program._found else program
+    given = (program.worst or program) if isinstance(program, Search) else program
     program, view = (given.program, view or "run") if isinstance(given, Run) else (program, view)
     if isinstance(given, Bridge | Pipeline):
         program, view = start_of(given), view or "passes"
@@ -234,7 +234,7 @@ def exploration_of(
     )
     exploration = Exploration(start, chosen(show, start), other and checked(other, start.dialect))
     if isinstance(given, Run):
-        exploration.player.options = dict(vars(given._first.options))
+        exploration.player.options = given.options
         exploration.player.show(given)
     if isinstance(given, Bridge | Pipeline):
         exploration.passes = Passes(given, start)

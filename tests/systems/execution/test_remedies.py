@@ -49,7 +49,7 @@ def test_every_change_that_may_be_tried_says_what_it_does():
     compared = 0
     for seed in range(30):
         program = random_transfers(random.Random(seed), 3, 2)
-        for change in changes(tk.run(program, devices=2, seed=seed)._machine):
+        for change in changes(tk.run(program, devices=2, seed=seed).machine):
             edited = program
             try:
                 for method, arguments in change.calls:

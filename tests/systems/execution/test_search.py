@@ -29,8 +29,8 @@ def searched(program, **options):
     found = tk.search(program, **options)
     assert found.complete
     for run in found.outcomes:
-        assert outcome_key(tk.run(program, schedule=run.schedule, **options)._machine) == outcome_key(run._machine)
-    return {outcome_key(run._machine) for run in found.outcomes}
+        assert outcome_key(tk.run(program, schedule=run.schedule, **options).machine) == outcome_key(run.machine)
+    return {outcome_key(run.machine) for run in found.outcomes}
 
 
 def random_transfers(rng, size, devices):

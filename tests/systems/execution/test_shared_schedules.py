@@ -108,7 +108,7 @@ def in_every_order(program, **options):
 
 def ending(run):
     if run.verdict == "runs":
-        return outcome_key(run._machine)
+        return outcome_key(run.machine)
     return frozenset((wait.device, wait.op.name) for wait in run.waits)
 
 

@@ -10,7 +10,7 @@ from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.effects.aliases import aliases
 from tfcompkit.systems.effects.result import effects
-from tfcompkit.systems.execution.races import races
+from tfcompkit.systems.execution.races.result import races
 from tfcompkit.systems.execution.search import search
 from tfcompkit.systems.execution.values import shown
 from tfcompkit.systems.pruning.result import prune

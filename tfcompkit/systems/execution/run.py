@@ -99,17 +99,18 @@ class Run(Shown):
     """
 
     def __init__(self, first: Machine, machine: Machine, made: Sequence[Move], planned: Sequence[Move] = ()) -> None:
-        self.program, self._first, self._machine = first.program, first, machine
-        self._made, self._planned = made, planned  # the latter were taken back, and `step` makes them again
+        self._first = first
+        self.machine = machine
+        self.moves, self._planned = made, planned  # the latter were taken back, and `step` makes them again
 
     @classmethod
-    def _of(cls, first: Machine, moves: Iterable[Move] = (), planned: Sequence[Move] = ()) -> Run:
+    def replayed(cls, first: Machine, moves: Iterable[Move] = (), planned: Sequence[Move] = ()) -> Run:
         machine = first.copy()
         machine.happenings = []
         return Run(first, machine, [])._after(moves, planned)
 
     def _after(self, moves: Iterable[Move], planned: Sequence[Move] = ()) -> Run:
-        machine, made = self._machine.copy(), list(self._made)
+        machine, made = self.machine.copy(), list(self.moves)
         for move in moves:
             machine.do(move)
             made.append(move)
@@ -120,16 +121,30 @@ class Run(Shown):
     @cached_property
     def verdict(self) -> str:
         """One of "runs", "deadlocks", "invalid", "fails" (an op did), "unknown" (see `why`) and "paused"."""
-        return self._machine.verdict()
+        return self.machine.verdict()
+
+    @property
+    def program(self) -> Program:
+        return self.machine.program
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it stopped only at a limit or for lack of data, which says nothing about the program."""
+        return self.machine.is_open()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """All that it was run with, as `run` takes it."""
+        return dict(vars(self.machine.options))
 
     @property
     def devices(self) -> list[str]:
-        return list(self._machine.lanes)
+        return list(self.machine.lanes)
 
     @property
     def is_scheduled(self) -> bool:
         """Whether every device runs a scheduled module, so that no other order is left to try."""
-        machine = self._machine
+        machine = self.machine
         return isinstance(machine, HloMachine) and all(
             map(machine.setting.topology.is_scheduled, range(len(machine.lanes)))
         )
@@ -137,58 +152,62 @@ class Run(Shown):
     @property
     def results(self) -> list[Any]:
         """For HLO, each device's result. For TensorFlow, each fetched value. What was not computed shows as `?`."""
-        return self._machine.results()
+        return self.machine.results()
 
     @property
     def state(self) -> dict[str, Any]:
         """The variables that were written, the embedding queues, and what was printed or sent to the host."""
-        return self._machine.state()
+        return self.machine.state()
 
     @property
     def events(self) -> list[Event]:
         return [
             Event(h.step, h.device, Op(self.program, h.op), h.kind, tuple(trip for _, trip in h.trips), h.value)
-            for h in self._machine.happenings or ()
+            for h in self.machine.happenings or ()
             if h.kind != "elsewhere"
         ]
 
     @property
     def in_flight(self) -> list[Event]:
         """The sends whose data has not been received yet."""
-        happenings = [h for h in self._machine.happenings or () if h.kind != "elsewhere"]
+        happenings = [h for h in self.machine.happenings or () if h.kind != "elsewhere"]
         arrived = {h.link for h in happenings if h.kind == "received"} | {None}
         return [event for event, h in zip(self.events, happenings) if h.kind == "send" and h.link not in arrived]
 
     @property
     def waits(self) -> list[Wait]:
         """Who is waiting, and for what."""
-        return verdicts.waits(self._machine)
+        return verdicts.waits(self.machine)
 
     @property
     def warnings(self) -> list[Hazard]:
         return [
-            Hazard("run", Op(self.program, op), f"{Op(self.program, op)}: {text}")
-            for op, text in self._machine.warnings
+            Hazard("run", Op(self.program, op), f"{Op(self.program, op)}: {text}") for op, text in self.machine.warnings
         ]
 
     def why(self) -> Why:
         """The reason for the verdict. For a deadlock: who waits for whom, and a remedy if one was found."""
-        return verdicts.explain(self._machine, self.remedy.text if self.remedy else None)
+        return verdicts.explain(self.machine, self.remedy.text if self.remedy else None)
 
     @cached_property
     def remedy(self) -> Remedy | None:
         """For a deadlock, an edit after which the program was seen to run; None if none was found."""
         from tfcompkit.systems.execution.remedy import find
 
-        return find(self._first, self._machine) if self.verdict == "deadlocks" else None
+        return find(self._first, self.machine) if self.verdict == "deadlocks" else None
 
     # Moving it.
 
     def __len__(self) -> int:
-        return len(self._made)
+        return len(self.moves)
 
     def __bool__(self) -> bool:
         return True
+
+    @property
+    def was_taken_back(self) -> bool:
+        """Whether `step` will repeat an earlier step."""
+        return bool(self._planned)
 
     def _pick_of(self, move: Move, moves: Sequence[Move]) -> Pick:
         alike = [other for other in moves if other[:2] == move[:2]]
@@ -197,16 +216,16 @@ class Run(Shown):
     @property
     def ready(self) -> list[Pick]:
         """What could go next, in any order."""
-        moves = self._machine.moves()
+        moves = self.machine.moves()
         return [self._pick_of(move, moves) for move in moves]
 
     @cached_property
     def schedule(self) -> list[Pick]:
         """The steps so far. `run(program, schedule=...)` replays them."""
         if self.program.dialect == "hlo":
-            return [self._pick_of(move, [move]) for move in self._made]
+            return [self._pick_of(move, [move]) for move in self.moves]
         machine, picks = self._first.copy(), []
-        for move in self._made:
+        for move in self.moves:
             picks.append(self._pick_of(move, machine.moves()))
             machine.do(move)
         return picks
@@ -222,11 +241,11 @@ class Run(Shown):
 
     def pick(self, op: object, device: int | None = None, which: int = 0) -> Run:
         """Be the scheduler: take one of the `ready` steps. By default on the first device that can."""
-        return self._after([self._move(self._machine, *(op if isinstance(op, Pick) else (op, device, which)))])
+        return self._after([self._move(self.machine, *(op if isinstance(op, Pick) else (op, device, which)))])
 
     def step(self) -> Run:
         """The step that was taken back, or else the next one as the program is written."""
-        move = self._planned[0] if self._planned else self._machine.written()
+        move = self._planned[0] if self._planned else self.machine.written()
         return self._after([move], self._planned[1:]) if move else self
 
     def back(self) -> Run:
@@ -234,16 +253,16 @@ class Run(Shown):
 
     def at(self, step: int) -> Run:
         """This run after so many steps; `at(0)` is its start."""
-        moves = [*self._made, *self._planned]
+        moves = [*self.moves, *self._planned]
         if type(step) is not int or not 0 <= step <= len(moves):
             raise InputError(f"there is no step {step!r}: expected one from 0 to {len(moves)}")
         if step >= len(self):
             return self._after(moves[len(self) : step], moves[step:])
-        return Run._of(self._first, moves[:step], moves[step:])
+        return Run.replayed(self._first, moves[:step], moves[step:])
 
     def finish(self, seed: int | None = None) -> Run:
         """Go on to the end: as the program is written, or with a `seed` in any order."""
-        machine, made, chance = self._machine.copy(), list(self._made), random.Random(seed)
+        machine, made, chance = self.machine.copy(), list(self.moves), random.Random(seed)
         while move := (machine.written() if seed is None else chance.choice(machine.moves() or [None])):
             machine.do(move)
             made.append(move)
@@ -253,11 +272,18 @@ class Run(Shown):
         """One dict per event, as `pandas.DataFrame` takes them."""
         return [event._asdict() | {"op": event.op.name, "value": shown(event.value)} for event in self.events]
 
+    @property
+    def heading(self) -> str:
+        devices = f" on {len(self.devices)} devices" if len(self.devices) > 1 else ""
+        return f"{self.verdict} after {counted(len(self), 'step')}{devices}"
+
+    def lines(self) -> list[str]:
+        """What there is to say of it, most important first."""
+        return verdicts.lines(self.machine)
+
     def __repr__(self) -> str:
-        devices = f" on {len(self.devices)} devices" * (len(self.devices) > 1)
-        heading = f"Run: {self.verdict} after {counted(len(self), 'step')}{devices}"
-        lines = verdicts.lines(self._machine)
-        return report(heading, lines[:12], len(lines), self.warnings[:5])
+        lines = self.lines()
+        return report(f"Run: {self.heading}", lines[:12], len(lines), self.warnings[:5])
 
 
 def run(
@@ -294,9 +320,9 @@ def run(
     """
     if seed is not None and type(seed) is not int:
         raise InputError(f"the seed is {seed!r}: expected a whole number")
-    begun = Run._of(start(program, {"inputs": inputs, **options}))
+    begun = Run.replayed(start(program, {"inputs": inputs, **options}))
     for step in schedule or ():
-        move = begun._move(begun._machine, *(step if isinstance(step, tuple | list) else [step]))
-        begun._machine.do(move)
-        begun._made = [*begun._made, move]
+        move = begun._move(begun.machine, *(step if isinstance(step, tuple | list) else [step]))
+        begun.machine.do(move)
+        begun.moves = [*begun.moves, move]
     return begun.finish(seed) if schedule is None or seed is not None else begun

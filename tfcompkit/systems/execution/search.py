@@ -159,12 +159,19 @@ class Search(Shown):
     @cached_property
     def outcomes(self) -> list[Run]:
         """Those that go wrong come first. Each has a short `schedule`."""
-        return [self._run(number) for number in range(len(self._found))]
+        return [self.outcome(number) for number in range(len(self._found))]
 
-    def _run(self, number: int) -> Run:
-        return Run._of(self._first, _moves(self._in_order[number][1]))
+    @property
+    def worst(self) -> Run | None:
+        """The first of `outcomes`, if there is one."""
+        return self.outcome(0) if self._found else None
 
-    def _lines(self, most: int) -> list[str]:
+    def outcome(self, number: int) -> Run:
+        """One of `outcomes`, without replaying the others."""
+        return Run.replayed(self._first, _moves(self._in_order[number][1]))
+
+    def lines(self, most: int) -> list[str]:
+        """One for each of the first outcomes."""
         texts = [(machine.verdict(), verdicts.lines(machine)) for machine, _ in self._in_order[:most]]
         return [
             f"{verdict}: {'; '.join(lines[:4])}{'; ...' * (len(lines) > 4)}".removesuffix(": ")
@@ -174,7 +181,7 @@ class Search(Shown):
     def rows(self) -> list[dict[str, object]]:
         """One dict per outcome, as `pandas.DataFrame` takes them."""
         return [
-            {"verdict": run.verdict, "outcome": "; ".join(verdicts.lines(run._machine)), "schedule": run.schedule}
+            {"verdict": run.verdict, "outcome": "; ".join(verdicts.lines(run.machine)), "schedule": run.schedule}
             for run in self.outcomes
         ]
 
@@ -211,7 +218,7 @@ class Search(Shown):
         return [*gaps.advice(self.missing), *map(str, Run(self._first, self._first, []).warnings[:5])]
 
     def __repr__(self) -> str:
-        return report(f"Search: {self.summary}", self._lines(8), len(self._found), self._notes())
+        return report(f"Search: {self.summary}", self.lines(8), len(self._found), self._notes())
 
 
 def search(

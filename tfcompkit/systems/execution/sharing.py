@@ -96,6 +96,11 @@ def homes(program: Program) -> dict[str, str]:
     return {variables.made_by(program, op): device_of(program, op) for op in makers}
 
 
+def is_copied_to(program: Program, variable: str, op: int) -> bool:
+    """Whether an op is too far from a variable to reach its buffer."""
+    return are_apart(homes(program).get(variable, ""), device_of(program, op))
+
+
 def are_apart(one: str, other: str) -> bool:
     """Whether a tensor is copied between two devices. The CPUs of one task share their memory, and what a name leaves
     open is taken to agree."""

@@ -33,6 +33,10 @@ def is_reference(program: Program, value: int) -> bool:
     return Value(program, value).type.endswith("ref>")
 
 
+def gives_reference(program: Program, op: int) -> bool:
+    return any(is_reference(program, value) for value in data_results(program, op))
+
+
 def made_by(program: Program, op: int) -> str:
     """The name of a VarHandleOp's or VariableV2's variable. Two ops with one shared_name give one variable."""
     shared, container = (queries.attribute(program, op, key, "") for key in ("shared_name", "container"))
@@ -62,7 +66,7 @@ def touched(program: Program, op: int) -> list[tuple[int, bool]]:
     structure, operands = program.structure, data_operands(program, op)
     op_type, references = structure.type_of(op), [value for value in operands if is_reference(program, value)]
     if op_type in HANDING_ON:
-        stays_one = op_type == SINK or any(is_reference(program, value) for value in data_results(program, op))
+        stays_one = op_type == SINK or gives_reference(program, op)
         return [(value, False) for value in references if not stays_one]
     written = written_references(op_type)
     by_reference = [(value, place in written) for place, value in enumerate(operands) if value in references]

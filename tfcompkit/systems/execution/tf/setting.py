@@ -29,7 +29,8 @@ from tfcompkit.systems.execution.dependencies import (
 )
 from tfcompkit.systems.execution.machine import Options, Stop
 from tfcompkit.systems.execution.paths import Paths
-from tfcompkit.systems.execution.races import Finder
+from tfcompkit.systems.execution.races.accesses import visits
+from tfcompkit.systems.execution.races.rule import contended
 from tfcompkit.systems.execution.tf import arrays, kernels, ops, state
 from tfcompkit.systems.execution.tf.state import Handle
 from tfcompkit.systems.execution.values import Skipped, Unknown, first_skipped, given_array, is_array
@@ -105,7 +106,7 @@ class Setting:
 
     @cached_property
     def contended(self) -> set[int]:
-        return Finder(self.plans).contended
+        return contended(visits(self.plans))
 
     def _named_inputs(self) -> Mapping[str, Any]:
         program, given = self.program, self.options.inputs

@@ -1,0 +1,1 @@
+"""Races: accesses to a variable that may come in either order. They are found without running anything."""
