@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tfcompkit as tk
+from tfcompkit import systems
 
 FOLDERS = ["ir", "formats", "explain", "systems", "view", "course"]
 
@@ -48,3 +49,13 @@ def test_a_small_analysis_loads_no_heavy_library():
     script = "import sys, tfcompkit as tk; tk.effects(tk.example('mlp_adam.flat')); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert {*loaded} & {"numpy", "numba", "google.protobuf", "anywidget", "tensorflow", "jax"} == {"numpy"}
+
+
+def test_a_listed_analysis_needs_no_line_of_its_own(monkeypatch):
+    class Sizes(tk.Result):
+        pass
+
+    monkeypatch.setattr(systems, "analyses", lambda dialect: {"sizes": Sizes})
+    assert tk.sizes is Sizes
+    assert "sizes" in dir(tk)
+    assert not hasattr(tk, "shapes")

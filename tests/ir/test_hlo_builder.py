@@ -107,3 +107,16 @@ def test_control_edges_come_and_go_with_their_ops():
 def test_mistakes_in_editing(edit, message):
     with pytest.raises(tk.InputError, match=message):
         edit(exchange())
+
+
+def test_an_instruction_is_fetched_through_the_root_tuple():
+    b = tk.HloBuilder()
+    x = b.parameter("f32[]", name="x")
+    b.exponential(x, name="side")
+    program = b.build(b.negate(x, name="loss"))
+    both = program.with_fetch("side")
+    assert tk.verify(tk.load(tk.to_hlo(both))).valid
+    assert [op.name for op in tk.prune(program).pruned] == ["side"]
+    assert tk.prune(both).pruned == []
+    assert both.with_fetch("side") is both
+    assert [op.name for op in tk.prune(both.with_fetch("loss", False)).pruned] == ["loss"]

@@ -19,7 +19,7 @@ KERNELS = {
     "ordering": "ir.traversal:reach",
     "prune": "systems.pruning.rule:prune",
     "races": "systems.execution.races.rule:unordered_pairs",
-    "rule": "systems.custom.rule:Facts._solved",
+    "rule": "systems.custom.rule:solve",
     "run": "systems.execution.hlo.network:Network.is_met",
     "search": "systems.execution.search:Search._explore",
 }

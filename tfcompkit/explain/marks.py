@@ -28,7 +28,16 @@ class Regions(NamedTuple):
 
 @dataclass(frozen=True)
 class Marks:
-    """By style. A mark in `ops` has a flag for each op, and after those it may have one for each value."""
+    """By style. A mark in `ops` has a flag for each op, and after those it may have one for each value.
+
+    >>> import tfcompkit as tk
+    >>> class Wiring(tk.Result):
+    ...     def marks(self):
+    ...         fetched = [op for op in self.program.ops if op.fetched]
+    ...         return tk.Marks({"found": tk.flags_of(self.program, fetched)})
+    >>> "found" in tk.draw(Wiring(tk.example("tpu_embedding.flat"))).svg
+    True
+    """
 
     ops: Mapping[str, Flags] = field(default_factory=dict)
     edges: Mapping[str, Edges] = field(default_factory=dict)
@@ -36,7 +45,13 @@ class Marks:
 
 
 def flags_of(program: Program, things: Iterable[Op | Value]) -> Flags:
-    """A mark on these ops and arguments."""
+    """A mark on these ops and arguments.
+
+    >>> import tfcompkit as tk
+    >>> program = tk.example("tpu_embedding.flat")
+    >>> int(tk.flags_of(program, program.find("Identity")).sum())
+    2
+    """
     size = program.graph.size
     flags = np.zeros(size + len(program.structure.value_type), bool)
     flags[[thing.index if isinstance(thing, Op) else size + thing.index for thing in things]] = True

@@ -16,7 +16,12 @@ class Shown:
 
 
 class Step(NamedTuple):
-    """One link of an explanation, and the op that it is about."""
+    """One link of an explanation, and the op that it is about.
+
+    >>> import tfcompkit as tk
+    >>> tk.Step("it is returned", tk.example("tpu_embedding.flat")["Identity_1"]).to_dict()["op"]
+    'Identity_1'
+    """
 
     text: str
     op: Op
@@ -37,6 +42,14 @@ class Why(Shown):
     """An answer's reason. `summary` says it in a sentence, `steps` op by op, and `rule` gives the general rule.
 
     `path` holds the ops along the chain, in the order in which they run. `resource` is what two ops contend for.
+
+    >>> import tfcompkit as tk
+    >>> g = tk.Builder()
+    >>> op = g.build(g.Neg(g.arg("x")))["Neg"]
+    >>> tk.Why("Neg is cheap.", [tk.Step("Neg only flips a sign", op)], "Ops on signs are cheap.", [op])
+    Neg is cheap.
+      - Neg only flips a sign
+    Rule: Ops on signs are cheap.
     """
 
     summary: str
@@ -65,7 +78,13 @@ class Why(Shown):
 
 
 class Hazard(NamedTuple):
-    """A place where TensorFlow's answer, which is the one given, may not be what the program's author expects."""
+    """A place where TensorFlow's answer, which is the one given, may not be what the program's author expects.
+
+    >>> import tfcompkit as tk
+    >>> g = tk.Builder()
+    >>> tk.Hazard("overflow", g.build(g.Exp(g.arg("x")))["Exp"], "Exp may overflow")
+    warning: Exp may overflow
+    """
 
     kind: str
     op: Op

@@ -6,13 +6,27 @@ is worked out when it is first asked for.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, grouped, ints, paired, spanned, where
+from tfcompkit.ir.kernel import (
+    Flags,
+    Ints,
+    Ragged,
+    filled,
+    flattened,
+    follow,
+    grouped,
+    ints,
+    paired,
+    row,
+    spanned,
+    where,
+)
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, REGION_YIELDS, RETURN, SCAFFOLDING, SINK
 from tfcompkit.ir.structure import CONTROL_NUMBER
 
@@ -21,10 +35,19 @@ if TYPE_CHECKING:
 
 
 class Edges(NamedTuple):
-    """Edge k leads from the op in row `before[k]` to that in row `after[k]`."""
+    """Edge k leads from the op in row `before[k]` to that in row `after[k]`. An op's row is its `index`.
+
+    >>> import tfcompkit as tk
+    >>> tk.Edges.of([(0, 2), (1, 2)]).after.tolist()
+    [2, 2]
+    """
 
     before: Ints
     after: Ints
+
+    @staticmethod
+    def of(pairs: Sequence[tuple[int, int]]) -> Edges:
+        return Edges(ints([before for before, _ in pairs]), ints([after for _, after in pairs]))
 
     @staticmethod
     def joined(*parts: Edges) -> Edges:
@@ -41,7 +64,16 @@ class Edges(NamedTuple):
 
 
 class Graph:
-    """Arrays have an entry for each of the program's `size` rows, or where they say so, for each value."""
+    """`program.graph`: its nodes and edges as arrays, whatever its form. `tk.Op(program, row)` is the op in a row.
+
+    Arrays have an entry for each of the program's `size` rows, or where they say so, for each value.
+
+    >>> import tfcompkit as tk
+    >>> g = tk.Builder()
+    >>> program = g.build(g.Neg(g.Abs(g.arg("x"))))
+    >>> [(tk.Op(program, a), tk.Op(program, b)) for a, b in zip(*program.graph.data_edges)]
+    [(Abs, Neg)]
+    """
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -124,13 +156,31 @@ class Graph:
     @cached_property
     def order_edges(self) -> Edges:
         """From each node to the next in its function or region, as the text has them."""
+        return self.in_program_order(self.nodes)
+
+    def in_program_order(self, members: Ints) -> Edges:
+        """Chain these rows block by block, and follow branches. An argument is given as `size` plus its value."""
         structure = self.structure
-        is_seen_through = structure.is_a(ISLAND, GRAPH)
-        holder = follow(np.where(is_seen_through, structure.parent, structure.rows))[structure.parent[self.nodes]]
-        block = np.where(holder == structure.parent[self.nodes], structure.ops.block[self.nodes], -1 - holder)
-        places = np.argsort(block, kind="stable")
-        nodes = self.nodes[places]
-        return Edges(nodes[:-1], nodes[1:]).where(np.diff(block[places]) == 0)
+        outermost = follow(np.where(structure.is_a(ISLAND, GRAPH)[structure.parent], structure.parent, structure.rows))
+        block_of = np.append(structure.ops.block[outermost], structure.home)
+        members = members[np.lexsort((members, members < self.size, block_of[members]))]
+        blocks = block_of[members]
+        chains = Edges(members[:-1], members[1:]).where(blocks[:-1] == blocks[1:])
+        if not structure.is_later_block.any():
+            return chains
+        first_of = dict(zip(blocks[::-1].tolist(), members[::-1].tolist()))
+        branches = [(op, first_of.get(block)) for op in members.tolist() for block in self._successors(op)]
+        return Edges.joined(chains, Edges.of([(op, first) for op, first in branches if first is not None]))
+
+    def _successors(self, op: int) -> list[int]:
+        """The blocks that a branch goes to."""
+        structure = self.structure
+        labels = structure.lineage.attributes[self.program.attribute_sets[op]].successors if op < self.size else ()
+        if not labels:
+            return []
+        peers = row(structure.op_blocks, structure.parent[op])
+        peers = peers[structure.blocks.region[peers] == structure.blocks.region[structure.ops.block[op]]]
+        return [block for block in peers.tolist() if structure.block_label.get(block) in labels]
 
     @cached_property
     def users(self) -> Ragged:

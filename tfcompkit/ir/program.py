@@ -164,7 +164,7 @@ class Program:
         >>> program.with_op_type("Beep", must_execute=True).with_op("Beep", name="beep")["beep"].facts.must_execute
         True
         """
-        return edits.with_facts(self, registry.new_type(name), facts)
+        return edits.with_facts(queries.checked(self), registry.new_type(name), facts)
 
     def with_resource_kind(self, name: str, *, lone: bool = False) -> Program:
         """Declare a kind of resource. A `lone` one, like Send, is not ordered against ops of unknown effect.
@@ -176,7 +176,7 @@ class Program:
         >>> logging.with_facts("a", effects=["write Log"]).with_facts("b", effects=["read Log"])["b"].facts.effects
         ('read Log',)
         """
-        return replace(self, facts=self.facts.with_kind(name, lone))
+        return replace(queries.checked(self), facts=self.facts.with_kind(name, lone))
 
     def with_attr(self, op: object, /, **attributes: Any) -> Program:
         """Set attributes of one op. None removes one.

@@ -13,7 +13,6 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants import nodes as const_graph
 from tfcompkit.systems.constants.result import Consts
-from tfcompkit.systems.custom.rule import Analysis
 from tfcompkit.systems.effects.result import Effects
 from tfcompkit.systems.execution.races.result import Races
 from tfcompkit.systems.jit.result import Diagnosis
@@ -22,7 +21,6 @@ from tfcompkit.view.device_lens import DEVICES
 from tfcompkit.view.editing import Control, Edit, attribute_control, fact_edit
 from tfcompkit.view.hlo.lenses import HLO_LENSES
 from tfcompkit.view.lens import CONTROLS, Lens, lens_of
-from tfcompkit.view.own_lens import own_lens
 
 # For each landmark and setting: its button's label, and what it means.
 VERSIONS = {
@@ -130,7 +128,7 @@ def _usual(program: Program) -> list[str]:
     return ["verify", "ordering", "dataflow", *["domains"] * bool(hlo.shardings(program)[0].any())]
 
 
-Show = Iterable[str | Analysis] | str | Analysis | None
+Show = Iterable[str | type] | str | type | None
 
 
 def chosen(show: Show, program: Program) -> list[Lens[Any]]:
@@ -143,9 +141,6 @@ def chosen(show: Show, program: Program) -> list[Lens[Any]]:
     )
     known = lenses_for(program)
     for name in names:
-        if not isinstance(name, Analysis | type):
+        if not isinstance(name, type):
             one_of(name, known, "an analysis of HLO" if program.dialect == "hlo" else "an analysis")
-    return [
-        own_lens(name) if isinstance(name, Analysis) else lens_of(name) if isinstance(name, type) else known[name]
-        for name in dict.fromkeys(names)
-    ]
+    return [lens_of(name) if isinstance(name, type) else known[name] for name in dict.fromkeys(names)]

@@ -15,7 +15,6 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.bridge.islands import Islands
 from tfcompkit.systems.bridge.pipeline import Step
-from tfcompkit.systems.custom.rule import Facts
 from tfcompkit.systems.execution.run import Run, run
 from tfcompkit.systems.execution.search import Search
 from tfcompkit.systems.jit.result import Diagnosis
@@ -27,7 +26,6 @@ from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.layout import Layout
 from tfcompkit.view.lens import Lens, Results, lens_of, results_of
 from tfcompkit.view.lenses import EFFECTS, LENSES, VERSIONS, Show, chosen
-from tfcompkit.view.own_lens import own_lens
 from tfcompkit.view.passes import Staged, whole_step
 
 VIEWS = ("graph", "nearby", "lanes", "run", "passes")
@@ -172,7 +170,6 @@ def _subject(thing: object, show: Show) -> tuple[Program, Results]:
     given: dict[Any, Any] = {
         lens: thing for lens in (*LENSES.values(), *HLO_LENSES.values()) if type(thing) is lens.result_type
     }
-    given |= {own_lens(thing._analysis): thing} if isinstance(thing, Facts) else {}
     given |= {lens_of(thing.analysis): thing} if isinstance(thing, Result) else {}
     if given:
         program = getattr(thing, "original", None) or thing.program  # type: ignore[attr-defined]

@@ -13,7 +13,8 @@ from tfcompkit.explain.why import counted, listed
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.systems.custom.rule import Facts, rule
+from tfcompkit.systems.custom.decorators import rule
+from tfcompkit.systems.custom.result import Facts
 
 SIZES, TRIES = range(1, 9), 20
 Case = tuple[Any, ...]
@@ -84,7 +85,11 @@ class Trial:
     def is_stub(self, answer: Callable[..., Any]) -> bool:
         with suppress(Exception):
             given = [answer(*case) for case in self.cases[::TRIES]]
-            facts = [fact for one in given for fact in (one._facts if isinstance(one, Facts) else [one])]
+            facts = [
+                fact
+                for one in given
+                for fact in (map(one.__getitem__, one.program.ops) if isinstance(one, Facts) else [one])
+            ]
             return all(fact is None or fact is ... for fact in facts)
         return False
 
@@ -133,3 +138,7 @@ def _marked(program: Program, notes: Mapping[str, str]) -> Facts:
         return ", ".join(filter(None, [notes.get(op.name), "MustExecute" * op.facts.must_execute]))
 
     return rule("forward", start="")(difference)(program)
+
+
+def _facts_in(answer: Any) -> list[Any]:
+    return [row["fact"] for row in answer.rows()] if isinstance(answer, Facts) else [answer]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self, cast
+from itertools import count
+from typing import Any, Self, cast
 
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError, one_of
@@ -174,19 +175,32 @@ class HloProgram(Program):
         row = edits.instruction(self, op)
         return edits.with_inputs(self, int(self.structure.parent[row]) - 1, [row])
 
-    def _only_tensorflow(self, *_: object, **__: object) -> NoReturn:
-        raise InputError("this edit is for TensorFlow programs. An HLO computation has one result: see with_root")
-
-    with_fetch = with_op_type = with_resource_kind = _only_tensorflow
+    def with_fetch(self, op: object, fetched: bool = True) -> Self:
+        """Add an instruction to the tuple that its computation returns, or take it out. A lone root is put in one."""
+        view = Op(self, edits.instruction(self, op))
+        computation = int(self.structure.parent[view.index])
+        if computation in self.graph.callees.items:
+            raise InputError(f"that would change the result of {view.function}, which its callers rely on")
+        root = Op(self, hlo.root(self, computation))
+        is_bundle = root.type == "hlo.tuple" and not root.users and root != view
+        returned = root.inputs if is_bundle else [root]
+        if (view in returned) == fetched:
+            return self
+        returned = [*returned, view] if fetched else [other for other in returned if other != view]
+        if is_bundle:
+            return self.with_operands(root, returned)
+        name = next(name for name in (f"results.{number}" for number in count()) if name not in self)
+        return self.with_op("tuple", *returned, name=name, near=root).with_root(name)
 
     def __repr__(self) -> str:
-        count, entries = int(hlo.is_instruction(self).sum()), hlo.entries(self)
+        size = int(hlo.is_instruction(self).sum())
+        entries = hlo.entries(self)
         computations = int(self.structure.is_a(FUNCTION).sum())
         where = f"a group of {len(entries)} modules" if len(entries) > 1 else hlo.written_name(self, entries[0])
         others = computations - len(entries)
         more = f" and {others:,} more computation{'s' * (others > 1)}" * bool(others)
         date = "".join(f", {when} the tokens change" for when in self.facts.landmarks.values())
-        return f"Program: {count:,} HLO instruction{'s' * (count != 1)} in {where}{more}{date}"
+        return f"Program: {size:,} HLO instruction{'s' * (size != 1)} in {where}{more}{date}"
 
 
 def checked_hlo(program: Program) -> HloProgram:
