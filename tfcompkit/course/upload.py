@@ -68,7 +68,7 @@ class Upload(ipywidgets.VBox):  # type: ignore[misc]
 
     def _open(self, name: str, data: bytes) -> None:
         found = modules(data, name=name)
-        summary = [ipywidgets.HTML(report(found[0])._repr_html_())] if len(found) == 1 else []
+        summary = [] if found.are_steps else [ipywidgets.HTML(report(found[0])._repr_html_())]
         self._bench = Workbench(exploration_of(found), Keeper(self._cell, name))
         self.children = [self._bar, *summary, self._bench]
         self._status.value = escaped(name)

@@ -62,6 +62,7 @@ class Part(NamedTuple):
 
     title: str
     read: Callable[[], Content]
+    is_meta_graph: bool = False
     fingerprint: Callable[[], object] = object
 
 
@@ -100,7 +101,8 @@ def modules_of(source: Stored, name: str | None = None) -> list[Part]:
     if only is None or only.format != "graphdef" or len(tag_sets := tag_sets_of(only.data, only.name)) < 2:
         return parts
     return [
-        Part(f"tags {','.join(tags)}", partial(only._replace, meta_graph=place)) for place, tags in enumerate(tag_sets)
+        Part(f"tags {','.join(tags)}", partial(only._replace, meta_graph=place), is_meta_graph=True)
+        for place, tags in enumerate(tag_sets)
     ]
 
 

@@ -17,6 +17,11 @@ class Modules:
         self._path = path_of(source)
         self._name, self.names = name or self._path, [part.title for part in self.parts]
 
+    @property
+    def are_steps(self) -> bool:
+        """Whether they follow from one another, as a dump's do. A SavedModel's meta graphs do not."""
+        return len(self) > 1 and not self.parts[0].is_meta_graph
+
     def __len__(self) -> int:
         return len(self.parts)
 

@@ -221,7 +221,7 @@ def exploration_of(
 ) -> Exploration:
     if isinstance(program, str | bytes | os.PathLike):
         program = modules(program)
-    dump = DumpSteps(program) if isinstance(program, Modules) and len(program) > 1 else None
+    dump = DumpSteps(program) if isinstance(program, Modules) and program.are_steps else None
     if isinstance(program, Modules):
         program, view = (dump.program, view or "passes") if dump else (program[0], view)
     given = (program.worst or program) if isinstance(program, Search) else program
