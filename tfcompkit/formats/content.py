@@ -62,8 +62,8 @@ class Part(NamedTuple):
 
     title: str
     read: Callable[[], Content]
-    is_meta_graph: bool = False
     fingerprint: Callable[[], object] = object
+    is_meta_graph: bool = False
 
 
 def path_of(source: object) -> str | None:
