@@ -113,7 +113,7 @@ def dataflow(program: tk.Program, options: argparse.Namespace) -> tuple[str, dic
         text, whys = explained([result.why(*options.why)])
         return text, data | whys
     lists = {key: [found.name for found in getattr(result, key, [])] for key in ("live_out", "phis")}
-    rows = result.rows()
+    rows: list[dict[str, Any]] = result.rows()
     lines = [f"  {row['position']} holds {', '.join(row['sources']) or 'nothing'}" for row in rows]
     lines += [f"{key.replace('_', ' ').capitalize()}: {', '.join(names)}" for key, names in lists.items() if names]
     return "\n".join([repr(result).partition("\n")[0], *lines]), data | lists | {"positions": rows}

@@ -12,7 +12,7 @@ KERNELS = {
     "break_up_islands": "systems.bridge.islands:Splitter.split",
     "bridge": "systems.bridge.gates:bridge",
     "consts": "systems.constants.rule:mark_needs",
-    "dataflow": "systems.tokens.spread:spread",
+    "dataflow": "systems.tokens.dataflow.rule:spread",
     "devices": "systems.devices.result:propagate",
     "diagnose": "systems.jit.rule:worst",
     "effects": "systems.effects.rule:order_accesses",

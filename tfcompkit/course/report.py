@@ -13,9 +13,9 @@ from tfcompkit.systems.execution.races.result import races
 from tfcompkit.systems.execution.run import Run, run
 from tfcompkit.systems.jit.result import diagnose
 from tfcompkit.systems.pruning.result import prune
-from tfcompkit.systems.tokens.dataflow import dataflow
-from tfcompkit.systems.tokens.ordering import ordering
-from tfcompkit.systems.tokens.verifier import verify
+from tfcompkit.systems.tokens.dataflow.result import dataflow
+from tfcompkit.systems.tokens.ordering.result import ordering
+from tfcompkit.systems.tokens.verifier.result import verify
 from tfcompkit.view.svg import escaped
 
 SHOWN = 5  # findings of each analysis

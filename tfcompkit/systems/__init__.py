@@ -7,10 +7,10 @@ from tfcompkit.explain.result import Result
 
 # The one list of analyses. The commands, `report`, `compare` and the workbench take them from here, in this order.
 ANALYSES = (
-    "tokens.verifier:Verification",
-    "tokens.ordering:Ordering",
-    "tokens.dataflow:Dataflow",
-    "tokens.dataflow:PointsTo",
+    "tokens.verifier.result:Verification",
+    "tokens.ordering.result:Ordering",
+    "tokens.dataflow.result:Dataflow",
+    "tokens.dataflow.result:PointsTo",
     "effects.result:Effects",
     "pruning.result:Pruning",
     "pruning.result:DeadCode",
@@ -18,8 +18,8 @@ ANALYSES = (
     "jit.result:Diagnosis",
     "execution.races.result:Races",
     "devices.result:Devices",
-    "tokens.domains:Domains",
-    "tokens.layouts:Layouts",
+    "tokens.domains.result:Domains",
+    "tokens.layouts.result:Layouts",
 )
 
 

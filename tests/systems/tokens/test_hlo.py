@@ -6,6 +6,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import entry, exchange, names, random_module
+from tfcompkit.systems.tokens.dataflow.flows import DATAFLOW, Flows
 from tfcompkit.systems.tokens.side_effects import has_side_effect
 
 NEGATE = "f { x = f32[2] parameter(0)\n ROOT y = negate(x) }"
@@ -20,14 +21,16 @@ def ancestors(program):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_values_are_the_least_fixed_point_of_the_flows(seed, either_mode):
-    result = tk.dataflow(random_module(seed))
-    flows = result._flows
+    program = random_module(seed)
+    result = tk.dataflow(program)
+    flows = Flows(program, DATAFLOW)
     held = [{position} if defines else set() for position, defines in enumerate(flows.defines)]
     size = -1
     while size < (size := sum(map(len, held))):
         for source, target in zip(flows.source, flows.target):
             held[target] |= held[source]
-    assert [{*result._values(position)} for position in range(len(held))] == held
+    views = flows.positions.views
+    assert [result.sources(position) for position in views(range(len(held)))] == [views(values) for values in held]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -67,6 +70,7 @@ def test_why_follows_a_value_through_a_loop():
     assert plain.why("loop{1}").summary == "loop{1} can hold the 2 values defined at next{} and changed{}."
     assert "may make no trip" in plain.why("loop{1}", "changed").steps[-1].text
     assert plain.why("loop{0}", "changed").summary == "loop{0} and changed{} never hold the same value."
+    assert plain.why("changed", "loop{1}") == plain.why("loop{1}", "changed")
     assert names(ssa.sources("loop{0}")) == ["kept{}"]
     assert ssa.why("loop{1}").summary == "loop{1} defines a phi, which merges next{} and changed{}."
 

@@ -9,7 +9,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.systems.effects.result import effects
 from tfcompkit.systems.execution.run import Run
 from tfcompkit.systems.execution.search import Search
-from tfcompkit.systems.tokens.verifier import verify
+from tfcompkit.systems.tokens.verifier.result import verify
 
 Judge = Callable[[Program], Iterator[Fault]]
 

@@ -15,7 +15,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.systems.execution.run import Run, run
 from tfcompkit.systems.execution.search import search
 from tfcompkit.systems.execution.values import digest, shown
-from tfcompkit.systems.tokens.ordering import ordering
+from tfcompkit.systems.tokens.ordering.result import ordering
 
 
 def _never_hangs(start: Program, program: Program) -> Iterator[Fault]:

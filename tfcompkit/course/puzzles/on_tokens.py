@@ -15,9 +15,9 @@ from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.builder import HloBuilder
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.tokens.dataflow import dataflow
-from tfcompkit.systems.tokens.domains import isolate_domains
-from tfcompkit.systems.tokens.ordering import ordering
+from tfcompkit.systems.tokens.dataflow.result import dataflow
+from tfcompkit.systems.tokens.domains.result import isolate_domains
+from tfcompkit.systems.tokens.ordering.result import ordering
 
 
 def _letter() -> Program:

@@ -33,6 +33,11 @@ def is_old(program: Program) -> bool:
     return program.facts.when("tokens") == "before"
 
 
+def is_2018(program: Program) -> bool:
+    """Whether it is judged as it was just before or just after that change."""
+    return program.facts.when("tokens") != "today"
+
+
 def having(program: Program, *names: str) -> Flags:
     return program.structure.is_a(*(opcodes.PREFIX + name for name in names))
 
@@ -68,6 +73,13 @@ def value_of(program: Program, op: int) -> int:
 
 def shape(program: Program, op: int) -> Shape:
     return lineage_of(program).shapes[program.structure.value_type[program.structure.results.lo[op]]]
+
+
+@per_program
+def shape_numbers(program: Program) -> Ints:
+    """Per op. One that is no instruction has shape 0, which has no positions."""
+    structure = program.structure
+    return np.where(is_instruction(program), structure.value_type.take(structure.results.lo), 0)
 
 
 @per_program
@@ -114,6 +126,11 @@ def users(program: Program, op: int) -> list[int]:
 def callees(program: Program, op: int) -> list[int]:
     """A loop's body comes before its condition."""
     return row(program.graph.callees, op).tolist()
+
+
+def callers(program: Program, computation: int) -> list[int]:
+    called, ops = program.graph.calls
+    return np.unique(ops[called == computation]).tolist()
 
 
 def find_callees(program: Program) -> Ragged:
@@ -187,6 +204,10 @@ def is_return(program: Program, op: int) -> bool:
 # Transfers and shardings.
 
 
+def is_done(program: Program, op: int) -> bool:
+    return opcode(program, op).endswith("-done")
+
+
 def channel(program: Program, op: int) -> int | None:
     found = text.decode(texts(program, op).get("channel_id", ""))
     return found if type(found) is int else None
@@ -248,6 +269,20 @@ def sharding(program: Program, op: int) -> str:
     return distinct[numbers[op]]
 
 
+def is_tuple_sharding(sharding: str) -> bool:
+    return sharding.startswith("{{")
+
+
+def placement(program: Program, op: int) -> dict[str, str]:
+    """The attributes that put a new instruction where this one is."""
+    own = sharding(program, op)
+    return {"sharding": own} if own and not is_tuple_sharding(own) else {}
+
+
+def is_annotation(program: Program, op: int) -> bool:
+    return texts(program, op).get("custom_call_target") == '"Sharding"'
+
+
 def device_in(sharding: str) -> int | None:
     found = re.fullmatch(r"\{maximal device=(-?\d{1,9})\}", sharding)
     return int(found[1]) if found else None
@@ -268,6 +303,6 @@ def finished_by(program: Program) -> dict[int, int]:
 
 def halves(program: Program, op: int) -> list[int]:
     """A transfer's start and done, given either, as far as they stand together."""
-    start = operands(program, op)[0] if opcode(program, op).endswith("-done") else op
+    start = operands(program, op)[0] if is_done(program, op) else op
     done = finished_by(program).get(start)
     return [op] if done is None else [start, done]

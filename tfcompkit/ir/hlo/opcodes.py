@@ -7,6 +7,10 @@ def _words(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
+def with_article(opcode: str) -> str:
+    return f"an {opcode}" if opcode[0] in "aeiou" else f"a {opcode}"
+
+
 UNARY = _words(
     "abs acos acosh asin asinh atanh cbrt ceil cosine cosh count-leading-zeros erf exponential exponential-minus-one "
     "floor imag is-finite log log-plus-one logistic negate not popcnt real reduce-precision round-nearest-afz "

@@ -10,7 +10,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.traversal import reach
 from tfcompkit.systems.execution.hlo.evaluator import FROM_SHARDS, target
 from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, COLLECTIVES
-from tfcompkit.systems.tokens.flows import DATAFLOW, Flows, embedded
+from tfcompkit.systems.tokens.dataflow.flows import DATAFLOW, Flows, embedded
 
 DONES = ("send-done", "recv-done", *(f"{name}-done" for name in opcodes.SPLIT[1:]))
 

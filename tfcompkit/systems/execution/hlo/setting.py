@@ -25,7 +25,7 @@ from tfcompkit.systems.execution.hlo.evaluator import (
 from tfcompkit.systems.execution.hlo.topology import Topology
 from tfcompkit.systems.execution.machine import Options, Stop, Trouble
 from tfcompkit.systems.execution.values import Skipped
-from tfcompkit.systems.tokens.verifier import verify
+from tfcompkit.systems.tokens.verifier.result import verify
 
 # These take time, so they are steps of a run, though their order changes nothing.
 HEAVY = ("dot", "convolution", "fusion", "custom-call", "call", "while", "conditional", "sort", "scatter")

@@ -1,10 +1,12 @@
 """Which position takes its value from which: one rule per opcode. A position that no rule covers defines a value.
 
+A rule gets all the instructions with its opcode at once, as an array, and reads as it would for one.
 (XLA's hlo_dataflow_analysis.cc, and tuple_points_to_analysis.cc with logical_buffer_analysis.cc)
 """
 
 import re
 from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,29 +15,42 @@ from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.inference import misfit
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, spanned, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, ints, spanned
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.traversal import reach
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.tokens.positions import Places, positions
+from tfcompkit.systems.tokens.dataflow.positions import Places, positions
+
+ALIAS = re.compile(r"(\{[\d, ]*\})\s*:\s*\(\s*(\d{1,9})\s*,\s*(\{[\d, ]*\})")  # as in {1}: (0, {2})
 
 
 class Flows:
     """`source[k]` flows into `target[k]`. At a position that `merges`, control flow joins, so SSA gives it a phi."""
 
     def __init__(self, program: Program, rules: "Rules") -> None:
-        self.program, self.positions = program, positions(program)
-        self.defines, self.merges = np.ones(self.positions.count, bool), np.zeros(self.positions.count, bool)
-        self._pairs = [(ints([]), ints([]))]
+        self.program = program
+        self.positions = positions(program)
+        self.defines = np.ones(self.positions.count, bool)
+        self.merges = np.zeros(self.positions.count, bool)
+        self._sources = [ints([])]
+        self._targets = [ints([])]
         for opcode, rule in rules.items():
-            if len(ops := hlo.rows_of(program, opcode)):
+            ops = hlo.rows_of(program, opcode)
+            if len(ops):
                 rule(self, ops)
-        self.source, self.target = (np.concatenate(side) for side in zip(*self._pairs))
 
-    def refuse(self, *ops: int) -> InputError:
-        """Values cannot be followed through tuples that do not match."""
-        faults = [(op, fault) for op in ops if (fault := misfit(hlo.site(self.program, op)))]
-        op, fault = faults[0] if faults else (ops[0], "its tuples do not match those that flow into it")
+    @cached_property
+    def source(self) -> Ints:
+        return np.concatenate(self._sources)
+
+    @cached_property
+    def target(self) -> Ints:
+        return np.concatenate(self._targets)
+
+    def refusal(self, *ops: int) -> InputError:
+        """Values cannot be followed through tuples that do not match. This blames the first op whose shape is wrong."""
+        faults = ((op, misfit(hlo.site(self.program, op))) for op in ops)
+        unexplained = ops[0], "its tuples do not match those that flow into it"
+        op, fault = next(((op, fault) for op, fault in faults if fault), unexplained)
         return Op(self.program, op).error(f"values cannot be followed through {Op(self.program, op)}, as {fault}")
 
     def own(self, ops: Ints) -> Places:
@@ -51,47 +66,51 @@ class Flows:
     def element(self, places: Places, index: Ints | int) -> Places:
         table = self.positions.table
         slots = table.parts.lo.take(places.shape) + index
-        if (outside := (slots >= table.parts.hi.take(places.shape)) | (index < 0)).any():
+        outside = (index < 0) | (slots >= table.parts.hi.take(places.shape))
+        if outside.any():
             op = self.positions.op(places.at[outside][0])
-            raise self.refuse(op, *hlo.users(self.program, op))
+            raise self.refusal(op, *hlo.users(self.program, op))
         return Places(places.at + table.offsets.take(slots), table.parts.items.take(slots))
 
     def add(self, into: Places, source: Places, skip: int = 0, leaves: bool = False, merging: bool = False) -> None:
         """Every position under `into`, but the first `skip`, takes what is at the same path under `source`."""
         table = self.positions.table
-        if (differs := table.outline.take(into.shape) != table.outline.take(source.shape)).any():
-            ops = [self.positions.op(side.at[differs][0]) for side in (into, source)]
-            raise self.refuse(*ops, *hlo.users(self.program, ops[1]))
-        sizes, (targets, sources) = table.size.take(into.shape), (into.at, source.at)
+        differs = table.outline.take(into.shape) != table.outline.take(source.shape)
+        if differs.any():
+            taker = self.positions.op(into.at[differs][0])
+            giver = self.positions.op(source.at[differs][0])
+            raise self.refusal(taker, giver, *hlo.users(self.program, giver))
+        sizes = table.size.take(into.shape) - skip
+        sources = source.at
+        targets = into.at
+        if skip or sizes.max(initial=1) > 1:  # there are tuples
+            sources = spanned(sources + skip, sizes)
+            targets = spanned(targets + skip, sizes)
         if leaves:
-            found = [ints([]), *map(self.positions.leaves, *into)]
-            sizes, targets = ints([*map(len, found[1:])]), np.concatenate(found)
-            sources = targets + np.repeat(source.at - into.at, sizes)
-        elif skip or sizes.max(initial=1) > 1:
-            sizes = sizes - skip
-            targets = np.repeat(into.at + skip - (np.cumsum(sizes, dtype=np.int32) - sizes), sizes)
-            targets += np.arange(len(targets), dtype=np.int32)
-            sources = targets + np.repeat(source.at - into.at, sizes)
+            is_leaf = np.isin(targets, [leaf for place in zip(*into) for leaf in self.positions.leaves(*place)])
+            sources = sources[is_leaf]
+            targets = targets[is_leaf]
         self.link(sources, targets)
         if merging:
             self.merges[targets] = True
 
     def link(self, sources: Ints, targets: Ints) -> None:
-        self._pairs.append((sources, targets))
+        self._sources.append(sources)
+        self._targets.append(targets)
         self.defines[targets] = False
 
 
 Rules = dict[str, Callable[[Flows, Ints], None]]
 
 
-def numbered(lists: Ragged, ops: Ints) -> tuple[Ints, Ints, Ints]:
+def _numbered(lists: Ragged, ops: Ints) -> tuple[Ints, Ints, Ints]:
     """Each item of these ops' lists, its op, and its place in the list."""
     items, owners = flattened(lists, ops)
     return items, owners, spanned(np.zeros_like(ops), lists.hi.take(ops) - lists.lo.take(ops))
 
 
 def _tuple(f: Flows, ops: Ints) -> None:
-    operands, tuples, places = numbered(hlo.operand_lists(f.program), ops)
+    operands, tuples, places = _numbered(hlo.operand_lists(f.program), ops)
     f.add(f.element(f.own(tuples), places), f.own(operands))
 
 
@@ -105,11 +124,12 @@ def _same(f: Flows, ops: Ints) -> None:
 
 def _recv_done(f: Flows, ops: Ints) -> None:
     """Before July 2018 the data was its whole result; since then it is element 0, beside a token."""
-    f.add(f.own(ops) if hlo.is_old(f.program) else f.element(f.own(ops), 0), f.element(f.operand(ops), 0))
+    data = f.own(ops) if hlo.is_old(f.program) else f.element(f.own(ops), 0)
+    f.add(data, f.element(f.operand(ops), 0))
 
 
 def _async_operands(f: Flows, ops: Ints, leaves: bool = False) -> None:
-    operands, starts, places = numbered(hlo.operand_lists(f.program), ops)
+    operands, starts, places = _numbered(hlo.operand_lists(f.program), ops)
     f.add(f.element(f.element(f.own(starts), 0), places), f.own(operands), leaves=leaves)
 
 
@@ -135,23 +155,24 @@ SHARED: Rules = {
 
 
 def _aliasing_fusion(f: Flows, ops: Ints) -> None:
-    places, _ = queries.attribute_numbers(f.program, ops, "output_to_operand_aliasing")
-    for op in ops[places >= 0, None]:
-        written = hlo.texts(f.program, op[0])["output_to_operand_aliasing"]
-        for own, operand, path in re.findall(r"(\{[\d, ]*\})\s*:\s*\(\s*(\d{1,9})\s*,\s*(\{[\d, ]*\})", written):
-            if int(operand) >= len(hlo.operands(f.program, op[0])):
-                raise f.refuse(op[0])
-            ends = [f.own(op), f.operand(op, int(operand))]
-            for side, indices in enumerate((own, path)):
-                for index in text.numbers(indices):
-                    ends[side] = f.element(ends[side], min(index, 2**30))
-            f.link(ends[1].at, ends[0].at)
+    def at(places: Places, path: str) -> Ints:
+        for index in text.numbers(path):
+            places = f.element(places, min(index, 2**30))  # it must fit in 32 bits to be refused
+        return places.at
+
+    aliasing, _ = queries.attribute_numbers(f.program, ops, "output_to_operand_aliasing")
+    for op in ops[aliasing >= 0].tolist():
+        for own_path, operand, path in ALIAS.findall(hlo.texts(f.program, op)["output_to_operand_aliasing"]):
+            if int(operand) >= len(hlo.operands(f.program, op)):
+                raise f.refusal(op)
+            target = at(f.own(ints([op])), own_path)
+            f.link(at(f.operand(ints([op]), int(operand)), path), target)
 
 
 POINTS_TO: Rules = SHARED | {
     "async-start": _async_operands,
     "async-update": _async_update,
-    "async-done": lambda f, ops: _done(f, ops, leaves=False),
+    "async-done": partial(_done, leaves=False),
     "fusion": _aliasing_fusion,
 }
 
@@ -159,16 +180,19 @@ POINTS_TO: Rules = SHARED | {
 @queries.per_program
 def embedded(program: Program) -> Flags:
     """The computations that are part of an instruction, like a fusion's or a reducer, and whatever those call."""
-    structure, callees = program.structure, program.graph.callees
-    called, callers = flattened(callees, where(callees.hi > callees.lo))
-    flows, top = hlo.having(program, *opcodes.CONTROL_FLOW)[callers], len(structure) - 1
-    is_embedded = np.zeros(len(structure), bool)
-    is_embedded[called[~flows]] = True
-    if is_embedded[structure.parent[callers[flows]]].any():
-        is_embedded = reach(top, grouped(np.where(flows, structure.parent[callers], top), top + 1, called))[0] >= 0
-    for caller in callers[flows & is_embedded[called] & ~is_embedded[structure.parent[callers]]][:1].tolist():
-        raise Op(program, caller).error(
-            f"{Op(program, caller)} runs a computation that is also part of a fusion, a reduce or the like. "
+    graph = program.graph
+    called, callers = graph.calls
+    homes = program.structure.parent[callers]
+    embeds = ~hlo.having(program, *opcodes.CONTROL_FLOW)[callers]
+    is_embedded = np.zeros(graph.size, bool)
+    is_embedded[called[embeds]] = True
+    for call in np.flatnonzero(~embeds)[::-1].tolist():  # a callee is written before its caller
+        is_embedded[called[call]] |= is_embedded[homes[call]]
+    in_both_ways = callers[~embeds & is_embedded[called] & ~is_embedded[homes]]
+    if len(in_both_ways):
+        caller = Op(program, int(in_both_ways[0]))
+        raise caller.error(
+            f"{caller} runs a computation that is also part of a fusion, a reduce or the like. "
             "XLA cannot analyse that: expected a computation for each use"
         )
     return is_embedded
@@ -176,10 +200,12 @@ def embedded(program: Program) -> Flags:
 
 def _feed(f: Flows, callers: Ints, callees: Ints, number: Ints | int, values: Places, merging: bool = False) -> None:
     """Into a parameter of each callee, unless that is embedded."""
-    lists, fed = hlo.parameter_lists(f.program), ~embedded(f.program)[callees]
+    lists = hlo.parameter_lists(f.program)
+    fed = ~embedded(f.program)[callees]
     slots = lists.lo[callees] + number
-    if (missing := slots >= lists.hi[callees]).any():
-        raise f.refuse(callers[missing][0])
+    missing = slots >= lists.hi[callees]
+    if missing.any():
+        raise f.refusal(callers[missing][0])
     f.add(f.own(lists.items[slots[fed]]), values.take(fed), merging=merging)
 
 
@@ -189,7 +215,7 @@ def _callee(f: Flows, ops: Ints, place: int = 0) -> Ints:
 
 
 def _arguments(f: Flows, ops: Ints) -> None:
-    operands, callers, places = numbered(hlo.operand_lists(f.program), ops)
+    operands, callers, places = _numbered(hlo.operand_lists(f.program), ops)
     _feed(f, callers, _callee(f, callers), places, f.own(operands))
 
 
@@ -199,24 +225,20 @@ def _call(f: Flows, ops: Ints) -> None:
 
 
 def _while(f: Flows, ops: Ints) -> None:
-    body, condition = _callee(f, ops), _callee(f, ops, 1)
+    body = _callee(f, ops, 0)
+    condition = _callee(f, ops, 1)
     for state in (f.operand(ops), f.root(body)):
         f.add(f.own(ops), state, merging=True)
         for callee in (body, condition):
             _feed(f, ops, callee, 0, state, merging=True)
 
 
-def is_first_naming(callers: Ints, branches: Ints) -> Flags:
-    """XLA feeds a branch from the first operand that goes to it. If a conditional names it twice, that is unsound."""
-    first = np.zeros(len(callers), bool)
-    first[np.unique(callers.astype(np.int64) << 32 | branches, return_index=True)[1]] = True
-    return first
-
-
 def _conditional(f: Flows, ops: Ints, as_tensorflow: bool = False) -> None:
-    branches, callers, places = numbered(f.program.graph.callees, ops)
+    branches, callers, places = _numbered(f.program.graph.callees, ops)
     f.add(f.own(callers), f.root(branches), merging=True)
-    fed = is_first_naming(callers, branches) if as_tensorflow else slice(None)
+    fed = np.arange(len(branches))
+    if as_tensorflow:  # XLA feeds a branch from the first operand that goes to it, and misses any other
+        _, fed = np.unique([callers, branches], axis=1, return_index=True)
     _feed(f, callers[fed], branches[fed], 0, f.operand(callers[fed], places[fed] + 1), merging=True)
 
 
@@ -229,11 +251,13 @@ def _async_start(f: Flows, ops: Ints) -> None:
 def _collective_start(f: Flows, ops: Ints) -> None:
     for op, place, shape in zip(ops.tolist(), *f.element(f.own(ops), 0)):
         targets = f.positions.leaves(place, shape)
-        sources = np.concatenate([*map(f.positions.leaves, *f.own(ints(hlo.operands(f.program, op))))])
+        operands = f.own(ints(hlo.operands(f.program, op)))
+        sources = np.concatenate([f.positions.leaves(*operand) for operand in zip(*operands)])
         if len(sources) < len(targets):
-            raise f.refuse(op)
+            raise f.refusal(op)
         f.link(sources[: len(targets)], targets)
-        f.defines[place] &= hlo.opcode(f.program, op) == "all-gather-start"  # a permute's tuple holds nothing
+        if hlo.opcode(f.program, op) == "collective-permute-start":  # its tuple of operands holds nothing
+            f.defines[place] = False
 
 
 DATAFLOW: Rules = SHARED | {
@@ -243,10 +267,10 @@ DATAFLOW: Rules = SHARED | {
     "all-gather-done": _done,
     "collective-permute-done": _done,
     "async-start": _async_start,
-    "async-update": lambda f, ops: _async_update(f, ops, leaves=True),
+    "async-update": partial(_async_update, leaves=True),
     "async-done": _done,
     "call": _call,
     "conditional": _conditional,
     "while": _while,
 }
-XLAS_DATAFLOW: Rules = DATAFLOW | {"conditional": lambda f, ops: _conditional(f, ops, as_tensorflow=True)}
+XLAS_DATAFLOW: Rules = DATAFLOW | {"conditional": partial(_conditional, as_tensorflow=True)}

@@ -1,12 +1,13 @@
 """Positions, numbered. Those of one instruction are consecutive and depth first, so a nested tuple is a range."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import Position
-from tfcompkit.ir.kernel import Flags, Ints, ints
+from tfcompkit.ir.kernel import Flags, Ints, ints, row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 
@@ -22,10 +23,13 @@ class Places(NamedTuple):
 
 
 class Positions:
+    """`start` has the first position of each op."""
+
     def __init__(self, program: Program) -> None:
-        structure, self.program, self.table = program.structure, program, hlo.lineage_of(program).shape_table()
-        self.shape = structure.value_type.take(structure.results.lo) * hlo.is_instruction(program)  # per op
-        self.start = np.zeros(len(structure) + 1, np.int32)
+        self.program = program
+        self.table = hlo.lineage_of(program).shape_table()
+        self.shape = hlo.shape_numbers(program)
+        self.start = np.zeros(len(self.shape) + 1, np.int32)
         np.cumsum(self.table.size.take(self.shape), out=self.start[1:])
         self.count = int(self.start[-1])
 
@@ -40,19 +44,31 @@ class Positions:
         return range(self.start[op], self.start[op + 1])
 
     def number(self, position: Position) -> int:
-        at, shape = self.start[position.index], self.shape[position.index]
+        at = self.start[position.index]
+        shape = self.shape[position.index]
         for index in position.path:
-            slot = self.table.parts.lo[shape] + index
-            at, shape = at + self.table.offsets[slot], self.table.parts.items[slot]
+            at += self._offsets(shape)[index]
+            shape = row(self.table.parts, shape)[index]
         return int(at)
 
     def view(self, position: int) -> Position:
-        op, path, (lo, hi, parts) = self.op(position), list[int](), self.table.parts
-        rest, shape = position - self.start[op], self.shape[op]
+        op = self.op(position)
+        rest = position - self.start[op]
+        shape = self.shape[op]
+        path = []
         while rest:
-            path.append(int(np.searchsorted(self.table.offsets[lo[shape] : hi[shape]], rest, side="right")) - 1)
-            rest, shape = rest - self.table.offsets[lo[shape] + path[-1]], parts[lo[shape] + path[-1]]
+            index = int(np.searchsorted(self._offsets(shape), rest, side="right")) - 1
+            path.append(index)
+            rest -= self._offsets(shape)[index]
+            shape = row(self.table.parts, shape)[index]
         return Position(self.program, op, tuple(path))
+
+    def views(self, positions: Iterable[int]) -> list[Position]:
+        return [self.view(position) for position in sorted(set(positions))]
+
+    def _offsets(self, shape: int) -> Ints:
+        """How many positions after a tuple's own each of its elements starts."""
+        return self.table.offsets[self.table.parts.lo[shape] : self.table.parts.hi[shape]]
 
     def leaves(self, place: int, shape: int) -> Ints:
         """The positions at or under one that are not tuples."""

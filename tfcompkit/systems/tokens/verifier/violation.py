@@ -1,7 +1,7 @@
 """What the checks of an HLO module report."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfcompkit.ir.errors import printable
 from tfcompkit.ir.program import Program
@@ -20,7 +20,7 @@ RULES = {
 }
 
 
-class Finding(NamedTuple):
+class Violation(NamedTuple):
     """A fault or a warning: the `kind` of rule, the instruction that breaks it, and any `others` that take part."""
 
     kind: str
@@ -28,9 +28,13 @@ class Finding(NamedTuple):
     message: str
     others: Sequence[Op] = ()
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": self.kind, "op": self.op.name, "line": self.op.line, "message": self.message}
+
     def __repr__(self) -> str:
-        return printable(f"{self.op}" + f" (line {self.op.line})" * bool(self.op.line) + f": {self.message}")
+        place = f" (line {self.op.line})" if self.op.line else ""
+        return printable(f"{self.op}{place}: {self.message}")
 
 
-def finding(program: Program, kind: str, op: int, message: str, *others: int) -> Finding:
-    return Finding(kind, Op(program, op), message, [Op(program, other) for other in others])
+def violation(program: Program, kind: str, op: int, message: str, *others: int) -> Violation:
+    return Violation(kind, Op(program, op), message, [Op(program, other) for other in others])

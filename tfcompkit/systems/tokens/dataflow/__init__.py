@@ -1,0 +1,1 @@
+"""Which values, or buffers, can each position of an HLO module hold?"""

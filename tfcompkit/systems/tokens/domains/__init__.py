@@ -1,0 +1,1 @@
+"""Where do sharding domains meet?"""

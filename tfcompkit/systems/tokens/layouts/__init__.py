@@ -1,0 +1,1 @@
+"""In which layout is each payload sent and received?"""

@@ -1,0 +1,1 @@
+"""Which HLO instructions must keep their order?"""

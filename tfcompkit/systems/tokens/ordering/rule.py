@@ -1,0 +1,103 @@
+"""HLO has no ordering by effect. One instruction waits for another only if a path of operands, tokens and control
+edges leads to it, and a compiler may schedule the rest as it likes.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+
+from tfcompkit.ir import queries
+from tfcompkit.ir.graph import Edges
+from tfcompkit.ir.hlo import instructions as hlo
+from tfcompkit.ir.hlo import opcodes
+from tfcompkit.ir.hlo.inference import misfit
+from tfcompkit.ir.kernel import Ragged, row
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.traversal import chain, reach
+from tfcompkit.systems.tokens.side_effects import has_side_effect
+
+
+@queries.per_program
+def waits(program: Program) -> Ragged:
+    """Per instruction: its inputs. Before July 2018 a done gave no token, so a use of one as that orders nothing."""
+    inputs = hlo.inputs(program)
+    if not hlo.is_old(program):
+        return inputs
+    items = inputs.items.copy()
+    for op in hlo.rows_of(program, *opcodes.STARTS, "after-all", "get-tuple-element").tolist():
+        opcode = hlo.opcode(program, op)
+        if opcode == "get-tuple-element" and not misfit(hlo.site(program, op)):
+            continue  # it takes a part of the data, not the token
+        first_token = inputs.lo[op] + opcodes.TOKEN_OPERAND.get(opcode, 0)
+        for slot in range(first_token, hlo.operand_lists(program).hi[op]):
+            if hlo.opcode(program, items[slot]) in opcodes.TRANSFERS:
+                items[slot] = op
+    return inputs._replace(items=items)
+
+
+def path_between(program: Program, one: int, other: int) -> list[int]:
+    """From the earlier of two instructions of one computation to the later. Empty if they are not ordered."""
+    earlier, later = sorted((one, other))
+    needed_by, _ = reach(later, waits(program))
+    if earlier == later or needed_by[earlier] < 0:
+        return []
+    return chain(needed_by, earlier)
+
+
+def peers(program: Program, one: int, other: int) -> tuple[int, int] | None:
+    """The two, or the calls and loops around them, in the innermost computation that runs both."""
+    around_other = _enclosing(program, other)
+    for computation, op in _enclosing(program, one).items():
+        if computation in around_other:
+            return op, around_other[computation]
+    return None
+
+
+def _enclosing(program: Program, op: int) -> dict[int, int]:
+    """By computation: the instruction, and the calls around it for as long as each computation has just one."""
+    found = {}
+    callers = [op]
+    while len(callers) == 1:
+        computation = int(program.structure.parent[callers[0]])
+        found[computation] = callers[0]
+        callers = hlo.callers(program, computation)
+    return found
+
+
+def effect_edges(program: Program) -> Edges:
+    """To each instruction with a side effect from the nearest ones that it waits for, a done's own start aside."""
+    flags = has_side_effect(program)
+    has_effect = flags.tolist()
+    pairs = [
+        (before, after)
+        for computation in set(program.structure.parent[flags].tolist())
+        for before, after in _nearest_effects(hlo.members(program, computation), waits(program), has_effect)
+        if not (hlo.is_done(program, after) and hlo.operands(program, after)[0] == before)
+    ]
+    return Edges.of(sorted(pairs))
+
+
+def _nearest_effects(ops: range, inputs: Ragged, has_effect: list[bool]) -> Iterator[tuple[int, int]]:
+    """Pairs of instructions with effects, where a path joins them and none passes a third."""
+    effects: list[int] = []  # a set of these is an int, with bit k for effects[k]
+    upstream: dict[int, int] = {}  # per instruction: the effects at or above it
+    covered: dict[int, int] = {}  # those of them that are above another of them
+    for op in ops:
+        sources = [source for source in row(inputs, op).tolist() if source in upstream]
+        if not sources and not has_effect[op]:
+            continue
+        upstream[op] = _union(upstream, sources)
+        covered[op] = _union(covered, sources)
+        if has_effect[op]:
+            nearest = upstream[op] & ~covered[op]
+            while nearest:
+                bit = nearest.bit_length() - 1
+                yield effects[bit], op
+                nearest ^= 1 << bit
+            covered[op] = upstream[op]
+            upstream[op] |= 1 << len(effects)
+            effects.append(op)
+
+
+def _union(sets: dict[int, int], ops: list[int]) -> int:
+    return reduce(or_, map(sets.__getitem__, ops)) if ops else 0

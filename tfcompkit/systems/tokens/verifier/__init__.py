@@ -1,0 +1,1 @@
+"""Is an HLO module valid?"""

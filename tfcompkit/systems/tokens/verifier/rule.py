@@ -1,0 +1,204 @@
+"""The verifier's rules. Each check yields what breaks it. (XLA's hlo_verifier.cc)"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from tfcompkit.explain.why import counted, listed
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.hlo import inference, opcodes
+from tfcompkit.ir.hlo import instructions as hlo
+from tfcompkit.ir.hlo.shapes import UNBOUNDED
+from tfcompkit.ir.kernel import Ints, ints, where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.structure import Pool
+from tfcompkit.ir.views import Op
+from tfcompkit.systems.tokens.dataflow.flows import DATAFLOW, Flows
+from tfcompkit.systems.tokens.dataflow.rule import flood
+from tfcompkit.systems.tokens.verifier.channel_rule import check_ends_meet, check_host_channels, check_payloads
+from tfcompkit.systems.tokens.verifier.order_rule import repeated_devices
+from tfcompkit.systems.tokens.verifier.violation import Violation, violation
+
+CARRIERS = ("tuple", "get-tuple-element", "copy", "opt-barrier")  # what may take a start in place of its done
+DONE_OF = {"send": "send-done", "recv": "recv-done", **{f"{name}-start": f"{name}-done" for name in opcodes.SPLIT}}
+START_OF = {done: start for start, done in DONE_OF.items()}
+NO_TOKEN_YET = "Before July 2018 a transfer gave no token, so only a control predecessor could order what follows it"
+
+
+def verify(program: Program) -> tuple[list[Violation], list[Violation]]:
+    """The faults, and the warnings. Some of what was a fault in 2018 is no longer checked, so it is a warning today."""
+    faults: list[Violation] = []
+    for check in (check_shapes, check_starts, check_dones, check_async, check_host_channels, check_permutes):
+        faults += check(program)
+    warnings = list(check_loop_states(program))
+    once_faults = faults if hlo.is_2018(program) else warnings
+    once_faults += check_tokens(program)
+    once_faults += check_payloads(program)
+    if len(hlo.entries(program)) > 1:
+        once_faults += check_ends_meet(program)
+    else:  # the other end may be in a module that was not given
+        warnings += check_ends_meet(program)
+    return faults, warnings
+
+
+# Shapes.
+
+
+def _spelling_hint(program: Program, op: int) -> str:
+    """The two spellings of a transfer are easily mixed up."""
+    sources = {hlo.opcode(program, source) for source in hlo.operands(program, op)}
+    if hlo.is_old(program):
+        if "send-done" in sources or ("recv-done" in sources and hlo.opcode(program, op) == "get-tuple-element"):
+            return (
+                ". Before July 2018 a transfer gave no token, so only a control predecessor could order what follows it"
+            )
+    elif hlo.lineage_of(program).old_spelling and sources & {"recv-done", "send-done"}:
+        return ". The text has the shapes of before July 2018: load it with the landmark 'before'"
+    return ""
+
+
+def _shape_hint(program: Program, op: int) -> str:
+    hint = _spelling_hint(program, op)
+    takes_done = any(hlo.opcode(program, source) == "recv-done" for source in hlo.operands(program, op))
+    if takes_done and not hint and not hlo.is_old(program):
+        return ". A recv-done gives the data and a token: take element 0"
+    return hint
+
+
+def _cases(program: Program, ops: Ints) -> Iterator[tuple[int, ...]]:
+    """Per instruction: all that shape inference goes by, as numbers. A large module has few distinct cases."""
+    structure = program.structure
+    sets, places = np.unique(program.attribute_sets, return_inverse=True)
+    distinct = Pool[object]()
+    relevant = [inference.relevant(structure.lineage.attributes[number].texts) for number in sets.tolist()]
+    attributes = ints([distinct.add(texts) for texts in relevant])[places]
+    module = structure.parent[structure.parent]
+    operand_shapes = structure.value_type[structure.uses].tolist()
+    lo, hi, _ = hlo.operand_lists(program)
+    columns = (structure.ops.type, module, attributes, hlo.shape_numbers(program), lo, hi)
+    for *own, start, stop in zip(*(column[ops].tolist() for column in columns)):
+        yield (*own, *operand_shapes[start:stop])
+
+
+def check_shapes(program: Program) -> Iterator[Violation]:
+    ops = hlo.rows_of(program, *inference.RULES)
+    misfits: dict[tuple[int, ...], str | None] = {}
+    for op, case in zip(ops.tolist(), _cases(program, ops)):
+        if case not in misfits:
+            misfits[case] = inference.misfit(hlo.site(program, op))
+        if misfits[case]:
+            yield violation(program, "shape", op, f"{misfits[case]}{_shape_hint(program, op)}")
+    is_unbounded = np.array([UNBOUNDED in shape.dimensions for shape in hlo.lineage_of(program).shapes])
+    for op in where(is_unbounded[hlo.shape_numbers(program)] & hlo.is_instruction(program)).tolist():
+        yield violation(program, "shape", op, "its shape has a size with no bound: expected a number, or <=N")
+
+
+def check_tokens(program: Program) -> Iterator[Violation]:
+    for op in hlo.rows_of(program, "send", "recv", "after-all").tolist():
+        first_token = opcodes.TOKEN_OPERAND.get(hlo.opcode(program, op), 0)
+        for source in hlo.operands(program, op)[first_token:]:
+            shape = hlo.shape(program, source)
+            if not shape.is_token:
+                message = f"it takes {Op(program, source)}, which is {shape}: expected a token"
+                yield violation(program, "token", op, message + _spelling_hint(program, op), source)
+
+
+def check_loop_states(program: Program) -> Iterator[Violation]:
+    """XLA lets a body return another shape than it takes, though no such loop can make a second trip."""
+    for op in hlo.rows_of(program, "while").tolist():
+        state = hlo.shape(program, hlo.operands(program, op)[0])
+        result = hlo.shape(program, op)
+        if not result.fits(state):
+            yield violation(program, "shape", op, f"it starts from {state} but gives {result}: expected one shape")
+
+
+# Starts and dones.
+
+
+def _may_carry(program: Program, user: int) -> bool:
+    return not hlo.is_2018(program) and (hlo.opcode(program, user) in CARRIERS or hlo.is_annotation(program, user))
+
+
+def check_starts(program: Program) -> Iterator[Violation]:
+    wrapped = [hlo.callees(program, op)[0] for op in hlo.rows_of(program, "async-start").tolist()]
+    async_roots = {hlo.root(program, computation) for computation in wrapped}
+    for op in hlo.rows_of(program, *DONE_OF).tolist():
+        done = DONE_OF[hlo.opcode(program, op)]
+        users = hlo.users(program, op)
+        if not users:
+            if op not in async_roots:
+                yield violation(program, "pairing", op, f"it has 0 users: expected one, its {done}")
+        elif len(users) > 1:
+            names = listed(Op(program, user) for user in users)
+            message = f"it has {counted(len(users), 'user')} ({names}): expected one, its {done}"
+            yield violation(program, "pairing", op, message, *users)
+        elif hlo.opcode(program, users[0]) != done and not _may_carry(program, users[0]):
+            yield violation(program, "pairing", op, f"its user is {Op(program, users[0])}: expected its {done}", *users)
+        if done in opcodes.TRANSFERS and hlo.is_2018(program) and hlo.channel(program, op) is None:
+            message = "it has no channel_id: expected one, as in 2018 that paired the ends"
+            yield violation(program, "channel", op, message)
+
+
+def check_dones(program: Program) -> Iterator[Violation]:
+    for op in hlo.rows_of(program, *START_OF).tolist():
+        start = START_OF[hlo.opcode(program, op)]
+        (source,) = hlo.operands(program, op)
+        given = hlo.opcode(program, source)
+        may_be_carried = start != "copy-start" and not hlo.is_2018(program)
+        if given != start and not (may_be_carried and given == "get-tuple-element"):
+            message = f"its operand is {Op(program, source)}: expected {opcodes.with_article(start)}"
+            if may_be_carried:
+                message += ", or an element of a tuple"
+            yield violation(program, "pairing", op, message, source)
+        elif given in opcodes.STARTS:
+            for key, read in (("channel_id", hlo.channel), ("is_host_transfer", hlo.is_host_transfer)):
+                if read(program, op) != read(program, source):
+                    message = f"its {key} differs from that of {Op(program, source)}"
+                    yield violation(program, "pairing", op, message, source)
+
+
+def _async_starts(program: Program) -> dict[int, list[int]]:
+    """The starts that each async-done may finish. Updates, copies, tuples and loops may come between the two."""
+    hands_on = hlo.having(program, "async-update", "copy")
+    sources = {}
+    for done in hlo.rows_of(program, "async-done").tolist():
+        source = hlo.operands(program, done)[0]
+        while hands_on[source]:
+            source = hlo.operands(program, source)[0]
+        sources[done] = [source]
+    if carried := [done for done, (source,) in sources.items() if hlo.opcode(program, source) != "async-start"]:
+        with suppress(InputError):  # shapes that do not match are reported as such
+            flows = Flows(program, DATAFLOW)
+            flows.link(flows.operand(where(hands_on)).at, flows.own(where(hands_on)).at)
+            held = flood(flows, flows.defines)
+            for done in carried:
+                values = held.values_at(flows.positions.start[sources[done][0]])
+                sources[done] = [flows.positions.op(value) for value in values]
+    return {done: [op for op in ops if hlo.opcode(program, op) == "async-start"] for done, ops in sources.items()}
+
+
+def check_async(program: Program) -> Iterator[Violation]:
+    dones_of: dict[int, list[int]] = {op: [] for op in hlo.rows_of(program, "async-start").tolist()}
+    for done, starts in _async_starts(program).items():
+        if not starts:
+            yield violation(program, "pairing", done, "its operand does not lead back to an async-start")
+        for start in starts:
+            dones_of[start].append(done)
+    for start, dones in dones_of.items():
+        per_computation = Counter(program.structure.parent[dones].tolist())  # a body and its caller may each have one
+        if max(per_computation.values(), default=0) != 1:
+            message = f"it leads to {counted(len(dones), 'async-done')}: expected one"
+            yield violation(program, "pairing", start, message, *dones)
+
+
+def check_permutes(program: Program) -> Iterator[Violation]:
+    for op in hlo.rows_of(program, "collective-permute", "collective-permute-start").tolist():
+        texts = hlo.texts(program, op)
+        pairs = hlo.pairs_in(texts.get("source_target_pairs"))
+        if pairs is None:
+            yield violation(program, "permute", op, "expected pairs such as {{0,1},{1,2}} in source_target_pairs")
+        elif "slice_sizes" not in texts:
+            for role, device in repeated_devices(pairs).items():
+                yield violation(program, "permute", op, f"device {device} is a {role} twice: expected at most once")
