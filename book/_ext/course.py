@@ -23,6 +23,8 @@ def gather(app, config):
             copy.unlink()
     for name, path in notebooks.items():
         write(BOOK / "lessons" / name, path.read_text(encoding="utf-8"))
+    if live := os.environ.get("TFCOMPKIT_LIVE_LESSONS"):  # the others show their stored outputs, which is far quicker
+        config.nb_execution_excludepatterns = [name for name in notebooks if Path(name).stem not in live.split()]
     write(BOOK / "generated" / "api.md", reference_pages.api())
     write(BOOK / "generated" / "command_line.md", reference_pages.command_line())
 
