@@ -100,6 +100,7 @@ class Result(Shown):
     of_unknown_op: ClassVar[str] = ""  # what it makes of an op of unknown type, if it goes by types at all
     rows_key: ClassVar[str] = "rows"  # of its table, in JSON
     in_report: ClassVar[bool] = True
+    in_workbench: ClassVar[bool] = True
     may_refuse: ClassVar[bool] = False  # it cannot analyse a faulty program, which the workbench must still show
 
     def __init_subclass__(cls) -> None:

@@ -18,6 +18,7 @@ ANALYSES = (
     "jit.result:Diagnosis",
     "execution.races.result:Races",
     "devices.result:Devices",
+    "execution.result:WrittenRun",
     "tokens.domains.result:Domains",
     "tokens.layouts.result:Layouts",
 )

@@ -16,6 +16,7 @@ class WrittenRun(Run, Result):  # type: ignore[misc]  # a run's `why` takes no o
 
     name = "run"
     dialects = ("hlo",)
+    in_workbench = False  # which has a view of its own for runs
     may_refuse = True
 
     def __init__(self, program: Program) -> None:
