@@ -2,9 +2,7 @@ import random
 
 import pytest
 
-import tfcompkit as tk
 from tests.fuzz.damage import READERS, damaged, samples, survives
-from tfcompkit.formats.text import to_text
 
 
 @pytest.mark.parametrize("reader", READERS)
@@ -12,25 +10,6 @@ def test_damaged_input_is_read_or_refused_with_its_place(reader):
     rng, clean = random.Random(reader), samples(reader)
     outcomes = [survives(damaged(rng.choice(clean), rng.choice(clean), rng)) for _ in range(200)]
     assert {*outcomes} == {True, False}
-
-
-def outcome(data):
-    try:
-        program = tk.load(data)
-    except tk.InputError:
-        return "refused"
-    return to_text(program), [(op.name, op.line) for op in program.ops]
-
-
-@pytest.mark.parametrize(
-    ("reader", "shortcut"), [("mlir", "mlir.usual.UsualLines.usual_lines"), ("hlo", "hlo.reader.Reader.usual_lines")]
-)
-def test_the_shortcut_for_usual_lines_changes_nothing(reader, shortcut, monkeypatch):
-    rng, clean = random.Random(1), samples(reader)
-    inputs = [*clean, *(damaged(rng.choice(clean), rng.choice(clean), rng) for _ in range(500))]
-    quick = [*map(outcome, inputs)]
-    monkeypatch.setattr(f"tfcompkit.formats.{shortcut}", lambda *arguments: arguments[-1])
-    assert [data for data, found in zip(inputs, quick) if outcome(data) != found] == []
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,8 @@ class Draft:
             sizes = np.append(np.ones(start, np.int32), ints(np.where(waits == BARE, 1, 3)))
             moved = np.cumsum(sizes, dtype=np.int32) - 1
             rows = None if rows is None else spanned((moved + 1 - sizes)[rows], sizes[rows])
-            blocks = blocks._replace(owner=moved[blocks.owner])
+            own_rows = moved + 1 - sizes  # a wrapped op keeps its regions
+            blocks = blocks._replace(owner=own_rows[blocks.owner])
             blocks, uses, value_type = self._make_islands(columns, waits, blocks, uses, value_type)
         columns["id"] = self.lineage.new_ids(columns["type"], columns["attributes"], columns["location"])
         if self.base:
@@ -185,7 +186,7 @@ class Draft:
         for rows, changes in (
             (islands - 2, {"block": inner, "operand_hi": split, "result_lo": made - counts, "result_hi": made}),
             (islands - 1, {"block": inner, "operand_lo": yielded - counts, "operand_hi": yielded}),
-            (islands - 1, {"type": YIELD_NUMBER, "result_lo": 0, "result_hi": 0, "attributes": 0}),
+            (islands - 1, {"type": YIELD_NUMBER, "result_lo": 0, "result_hi": 0, "regions": 0, "attributes": 0}),
             (islands, {"type": ISLAND_NUMBER, "operand_lo": split, "regions": 1, "attributes": 0}),
         ):
             for name, values in changes.items():

@@ -13,7 +13,7 @@ from tfcompkit.ir.errors import InputError, Source
 T = TypeVar("T")
 
 CONTROL, TOKEN = "!tf_executor.control", "!tf_executor.token"
-SPACE = r"(?:\s++|//[^\n]*+)*+"
+SPACE = r"\s*+(?://[^\n]*+\s*+)*+"
 STRING = r'"(?:[^"\\\n]++|\\(?:[0-9a-fA-F]{2}|["\\nt]))*+"'
 WORD = r"[A-Za-z_][\w$.]*+"
 SUFFIX = r"(?:\d++|[A-Za-z$._-][\w$.-]*+)"
@@ -24,7 +24,10 @@ def token(pattern: str) -> re.Pattern[str]:
     return re.compile(f"{SPACE}({pattern})", re.ASCII)
 
 
-NOTHING, A_STRING, A_WORD, A_KEY = token(""), token(STRING), token(WORD), token(f"{WORD}|{STRING}")
+NEXT_CHARACTER = token(".?")
+A_STRING = token(STRING)
+A_WORD = token(WORD)
+A_KEY = token(f"{WORD}|{STRING}")
 A_NUMBER = token(r"-?\s*(?:0x[0-9a-fA-F]+|\d+(?:\.\d*(?:[eE][-+]?\d+)?)?)")
 A_SYMBOL = token(f"@(?:{WORD}|{STRING})")
 A_TYPE_NAME, AN_ATTRIBUTE_NAME = token("!" + SUFFIX), token("#" + SUFFIX)
@@ -176,12 +179,15 @@ class Cursor:
         return found
 
     def skip(self) -> int:
-        self.take(NOTHING)
+        self.peek()
         return self.at
 
     def peek(self) -> str:
-        at = self.skip()
-        return self.text[at : at + 1]
+        """Move to the next token, and return its first character."""
+        found = NEXT_CHARACTER.match(self.text, self.at)
+        assert found
+        self.at = found.start(1)
+        return found[1]
 
     def take(self, pattern: re.Pattern[str]) -> str | None:
         found = pattern.match(self.text, self.at)
@@ -194,9 +200,12 @@ class Cursor:
         return self.take(pattern) or self.fail(expected)
 
     def accept(self, mark: str) -> bool:
-        found = self.text.startswith(mark, self.at) or self.text.startswith(mark, self.skip())
-        self.at += len(mark) * found
-        return found
+        if not self.text.startswith(mark, self.at):
+            self.peek()
+            if not self.text.startswith(mark, self.at):
+                return False
+        self.at += len(mark)
+        return True
 
     def keyword(self, word: str) -> bool:
         found = A_WORD.match(self.text, self.at)
