@@ -15,7 +15,7 @@ from tfcompkit.ir.hlo import opcodes, text, wellformed
 from tfcompkit.ir.hlo.assembly import Assembler, Computation, Form
 from tfcompkit.ir.hlo.lineage import NAME, TABLE_NAMES, TABLES, HloLineage
 from tfcompkit.ir.hlo.program import HloProgram
-from tfcompkit.ir.hlo.shapes import LAYOUT, Shape, shape_at, shape_of
+from tfcompkit.ir.hlo.shapes import LAYOUT, Shape, shape_at
 from tfcompkit.ir.hlo.text import BRACKETED, SPACE, VALUE, Misfit
 from tfcompkit.ir.limits import HLO_NESTING, NESTING
 
@@ -28,25 +28,18 @@ def _token(pattern: str) -> re.Pattern[str]:
     return re.compile(SPACE + pattern, re.ASCII)
 
 
-NOTHING, A_WORD = _token(""), _token(f"{A_NAME}:?")
+NOTHING = _token("")
+A_WORD = _token(f"{A_NAME}:?")
 HEAD = _token(rf"(ROOT\s{SPACE})?{A_NAME}{SPACE}={SPACE}{CALL}")
-PLAIN_OPERANDS = re.compile(r"([\w%., -]*+)\)", re.ASCII)
 OPERAND = _token(rf"(?:({A_SHAPE}){SPACE})?+{A_NAME}((?:#\d{{1,9}})*+){SPACE}([,)(]?)")
 ATTRIBUTE = _token(rf",{SPACE}({text.NAME}){SPACE}={SPACE}(?:({VALUE})((?<=[\]}}]) +(?:{wellformed.NUMBER})\b)?)?")
-# An instruction as XLA prints it, on a line of its own: ROOT, name, shape, opcode, operands and attributes.
-USUAL_LINE = re.compile(
-    r"\n *+(ROOT )?+%?+([A-Za-z_][\w.-]*+) = ([^ \n(]++|\([^\n=]{0,4000}?\)(?= )) ([\w-]++)\(([\w%., -]*+)\)"
-    r"([^\n]{0,4000}+)(?=\n\s*+[\w%}])",
-    re.ASCII,
-)
-USUAL_ATTRIBUTE = re.compile(rf", (\w++)=({VALUE})(?=, |$)|(?s:.++)", re.ASCII)
-MOST_FORMS = 4096  # that are remembered: those with metadata or a channel seldom come again
 HAVE_NO_OPERANDS = ("parameter", "constant")
+PARAMETER_NUMBER = re.compile(r"[0-9]{1,9}")
 BODY = re.compile(BRACKETED)
 TABLE = _token(rf"(?:{'|'.join(TABLE_NAMES)})\b(?!{SPACE}[({{])(?:{SPACE}\d++{SPACE}{VALUE})*+")
 SHARED_WITH_WRAPPED = ("metadata", "backend_config", "frontend_attributes", "statistics")
 OF_THE_START = (*SHARED_WITH_WRAPPED, "sharding", "origin", "async_execution_thread", "output_to_operand_aliasing")
-WITH_TOKEN, WITHOUT_TOKEN = (rf"{last}\[\](\{{[^}}]*\}})?\)\s*(send|recv)\(" for last in ("token", "u32"))
+TRANSFER = r"\[\](\{[^}]*\})?\)\s*(send|recv)\("  # what follows the last element type of a transfer's shape
 OLD_HINT = ". This looks like HLO from before July 2018, when transfers got tokens: load it with the landmark 'before'"
 
 
@@ -58,8 +51,14 @@ def read_hlo(source: Source, when: str | None = None, otherwise: str = "today") 
     """
     saved = Reader(source, "today").header()[1]
     wanted = when or saved or otherwise
-    has_tokens = wanted == "before" and re.search(WITH_TOKEN, source.text) and not re.search(WITHOUT_TOKEN, source.text)
-    reader = Reader(source, "after" if has_tokens else saved or wanted)
+    spelling = saved or wanted
+    if (
+        wanted == "before"
+        and re.search("token" + TRANSFER, source.text)
+        and not re.search("u32" + TRANSFER, source.text)
+    ):
+        spelling = "after"
+    reader = Reader(source, spelling)
     reader.expected_landmark = None if when else wanted
     try:
         program = reader.program().with_landmark("tokens", wanted)
@@ -72,12 +71,15 @@ def read_hlo(source: Source, when: str | None = None, otherwise: str = "today") 
 
 class Reader:
     def __init__(self, source: Source, when: str) -> None:
-        self.source, self.text, self.at = source, source.text, 0
+        self.source = source
+        self.text = source.text
+        self.at = 0
         self.lineage = HloLineage(source)
         self.assembler = Assembler(self.lineage, when)
         self.expected_landmark: str | None = None  # of every module that was saved with one
         self.blamed = 0  # where a Misfit is reported
-        self.depth, self.anonymous = 0, set[str]()
+        self.depth = 0
+        self.anonymous = set[str]()  # the names given to computations that are written in place
         self.shapes: dict[str | None, int] = {None: 0}
         self.forms: dict[tuple[object, ...], Form] = {}  # by opcode, what is in the parentheses, and the attributes
         self.channels: dict[int, tuple[str, str | None]] = {}  # the opcode and channel of each send and recv
@@ -85,13 +87,15 @@ class Reader:
 
     def skip(self) -> int:
         found = NOTHING.match(self.text, self.at)
-        self.at = found.end() if found else self.at
+        assert found
+        self.at = found.end()
         return self.at
 
     def accept(self, mark: str) -> bool:
-        found = self.text.startswith(mark, self.skip())
-        self.at += len(mark) * found
-        return found
+        if not self.text.startswith(mark, self.skip()):
+            return False
+        self.at += len(mark)
+        return True
 
     def keyword(self, word: str) -> bool:
         found = A_WORD.match(self.text, self.at)
@@ -102,8 +106,9 @@ class Reader:
         depths = accumulate(1 if mark in "{([" else -1 for mark in re.findall(r"[{(\[\])}]", line))
         if "nested at most" not in message and max(depths, default=0) > HLO_NESTING.value:
             message = f"expected brackets nested at most {HLO_NESTING.value} deep. {HLO_NESTING.remedy}"
-        old = self.lineage.old_spelling and "shape" in message
-        raise self.source.error(offset, message + OLD_HINT * old)
+        if self.lineage.old_spelling and "shape" in message:
+            message += OLD_HINT
+        raise self.source.error(offset, message)
 
     def fail(self, expected: str) -> NoReturn:
         found = re.match(r"[\w%.-]{1,40}|.", self.text[self.skip() : self.at + 40])
@@ -123,31 +128,36 @@ class Reader:
         return shape
 
     def shape_number(self, found: re.Match[str], group: int) -> int:
+        """The number of the shape in this group of a match, or 0 if none is written."""
         if found[group] not in self.shapes:
-            resume, self.at = self.at, found.start(group)
-            self.shapes[found[group]], self.at = self.lineage.shape_number(self.shape()), resume
+            resume = self.at
+            self.at = found.start(group)
+            self.shapes[found[group]] = self.lineage.shape_number(self.shape())
+            self.at = resume
         return self.shapes[found[group]]
 
     def attributes(self) -> dict[str, str]:
         texts: dict[str, str] = {}
         while found := ATTRIBUTE.match(self.text, self.at):
-            key, value, self.at = found[1], found[2], found.end()
-            if not value or self.text[self.at : self.at + 1] in ("{", "(", "[", '"'):
+            key, value, number = found.groups("")
+            self.at = found.end()
+            if not value or self.text.startswith(("{", "(", "[", '"'), self.at):
                 self.refuse(self.at, f"expected the value of {key}, with its brackets and quotes closed")
             if key in texts and key != "statistics":  # XLA itself prints that one twice on an async start
                 self.refuse(found.start(1), f"the attribute {key} is given twice: expected it once")
-            value = value.rstrip() + (found[3] or "")
-            if key in opcodes.CALLEE_KEYS and "=" in value:
-                self.at, name = found.start(2), self.unused_name("_", self.anonymous)
-                self.anonymous.add(name)
-                value = self.computation(name)
+            value = value.rstrip() + number
+            if key in opcodes.CALLEE_KEYS and "=" in value:  # a computation that is written in place
+                self.at = found.start(2)
+                value = self.unused_name("_", self.anonymous)
+                self.anonymous.add(value)
+                self.computation(value)
             is_verbatim = key == "backend_config"  # XLA keeps this as a string, spaces and all
-            texts[key] = value.replace("\r\n", "\n") if is_verbatim else text.one_line(value)
+            texts[intern(key)] = value.replace("\r\n", "\n") if is_verbatim else text.one_line(value)
         return texts
 
-    def unused_name(self, stem: str, taken: Container[str], suffix: str = "") -> str:
+    def unused_name(self, stem: str, taken: Container[str]) -> str:
         """A name for what the text leaves unnamed. It must not be one that the text defines further on."""
-        names = (stem + suffix + f".{n}" * bool(n) for n in count())
+        names = (f"{stem}.{n}" if n else stem for n in count())
         return next(name for name in names if name not in taken and name not in self.written_names)
 
     @cached_property
@@ -179,7 +189,7 @@ class Reader:
             self.refuse(start, f"{OVERLAY}: {damaged(error.message)}")
 
     def module(self) -> None:
-        start, entry, last = self.skip(), "", ""
+        start = self.skip()
         texts, landmark = self.header()
         if landmark and self.expected_landmark not in (None, landmark):
             problem = f"this module was saved with the landmark '{landmark}'"
@@ -188,92 +198,51 @@ class Reader:
         while found := TABLE.match(self.text, self.at):
             self.at = found.end()
             texts[TABLES] = self.text[tables : self.at].strip().replace("\r\n", "\n")
+        entry = last = ""
         while not last or (self.skip() < len(self.text) and not self.text.startswith("HloModule", self.at)):
-            offset, is_entry = self.skip(), self.keyword("ENTRY")
+            offset = self.skip()
+            is_entry = self.keyword("ENTRY")
             if is_entry and entry:
                 self.refuse(offset, f"{entry} is already the ENTRY: expected only one in a module")
-            last = self.computation(self.name("a computation, such as 'ENTRY main {'"), offset)
-            entry = last if is_entry else entry
+            last = self.name("a computation, such as 'ENTRY main {'")
+            self.computation(last, offset)
+            if is_entry:
+                entry = last
         if not entry and "entry_computation_layout" in texts:  # XLA writes that, and then always an ENTRY
             self.refuse(start, "this module has an entry_computation_layout: expected an ENTRY too. Is it cut off?")
         self.assembler.end_module(entry or last, {NAME: text.quote(f"module_{entry or last}")} | texts, start)
 
-    def computation(self, name: str, offset: int = -1) -> str:
-        home, result = self.assembler.begin(name, offset), None
+    def computation(self, name: str, offset: int = -1) -> None:
+        """One that is written in place, as an attribute's value, has no offset."""
+        home = self.assembler.begin(name, offset)
+        declared = None
         if self.text.startswith("(", self.skip()):
             if not (parameters := BODY.match(self.text, self.at)):
                 self.refuse(self.at, "expected this list of parameters to be closed")
             self.at = parameters.end()
             if not self.accept("->"):
                 self.fail("'->' and the result's shape")
-            result = self.skip(), self.shape()
+            declared_at = self.skip()
+            declared = self.shape()
         if not self.accept("{"):
             self.fail(f"'{{' to open the computation {name}")
-        root = self.usual_lines(home, -1)
-        while not self.text.startswith("\n}", self.at) and (found := HEAD.match(self.text, self.at)):
+        root = -1
+        while found := HEAD.match(self.text, self.at):
             self.at = found.end()
             value = self.instruction(home, found[2], self.shape_number(found, 3), found[4], found.start(2))
-            if found[1] and root >= 0:
-                self.refuse(found.start(1), f"{name} already has a ROOT: expected only one")
-            root = self.usual_lines(home, value if found[1] else root)
+            if found[1]:
+                if root >= 0:
+                    self.refuse(found.start(1), f"{name} already has a ROOT: expected only one")
+                root = value
         if not home.rows or not self.accept("}"):
             self.explain_head(name)
-        texts, self.blamed = self.attributes() if offset >= 0 else {}, max(offset, 0)
-        found_shape = self.assembler.close(
-            home, next(reversed(home.values.values())) if root < 0 else root, texts
-        ).result
-        if result and not result[1].fits(found_shape):
-            self.refuse(
-                result[0], f"the root of {name} has the shape {found_shape}: expected {result[1]}, as this says"
-            )
-        return name
-
-    def usual_lines(self, home: Computation, root: int) -> int:
-        """Read on while the lines are as XLA prints them, and return the root so far. Any other line, and any fault,
-        is left to `instruction`."""
-        source, at, match, add = self.text, self.at, USUAL_LINE.match, self.assembler.add
-        shapes, forms, value_of = self.shapes, self.forms, home.values.__getitem__
-        try:
-            while found := match(source, at):
-                is_root, name, shape, opcode, inside, rest = found.groups()
-                if opcode in HAVE_NO_OPERANDS:
-                    operands, key = [], (opcode, inside, rest)
-                else:
-                    operands = [*map(value_of, inside.replace("%", "").split(", "))] if inside else []
-                    key = opcode, "", rest
-                number, self.blamed = shapes.get(shape) or self.usual_shape(shape), found.start(2)
-                if not (form := forms.get(key) or self.usual_form(*key)) or (is_root and root >= 0):
-                    break
-                value, at = add(home, name, form, operands, number, (), self.blamed), found.end()
-                if is_root:
-                    root = value
-                if opcode in opcodes.TRANSFERS:
-                    self.transfer(form, value, operands, number)
-        except KeyError:
-            pass
-        self.at = at
-        return root
-
-    def usual_shape(self, written: str) -> int:
-        try:
-            self.shapes[written] = self.lineage.shape_number(shape_of(written))
-        except Misfit:
-            raise KeyError(written) from None
-        return self.shapes[written]
-
-    def usual_form(self, opcode: str, inside: str, rest: str) -> Form | None:
-        if opcode not in opcodes.OPERANDS or (opcode == "parameter" and not (inside.isdecimal() and len(inside) < 10)):
-            return None
-        pairs = USUAL_ATTRIBUTE.findall(rest.removesuffix("\r"))
-        if "" in (texts := {intern(key): value for key, value in pairs}) or len(texts) < len(pairs) or "/*" in rest:
-            return None
-        for key in opcodes.CALLEE_KEYS.intersection(texts):
-            if "=" in texts[key]:
-                return None
-        if len(self.forms) > MOST_FORMS:
-            self.forms.clear()
-        form = self.forms[opcode, inside, rest] = self.form(opcode, inside.strip(), texts, [], 0)
-        return form
+        if root < 0:
+            root = next(reversed(home.values.values()))
+        texts = self.attributes() if offset >= 0 else {}
+        self.blamed = max(offset, 0)
+        actual = self.assembler.close(home, root, texts).result
+        if declared and not declared.fits(actual):
+            self.refuse(declared_at, f"the root of {name} has the shape {actual}: expected {declared}, as this says")
 
     def explain_head(self, computation: str) -> NoReturn:
         """Read the start of an instruction piece by piece, to find what is wrong with it."""
@@ -290,31 +259,31 @@ class Reader:
 
     def instruction(self, home: Computation, name: str | None, shape: int, opcode: str, offset: int) -> int:
         """Read on from the parenthesis after the opcode. One that is nested in an operand has no name."""
-        inside, operands = "", list[int]()
-        if opcode in HAVE_NO_OPERANDS:
-            inside = self.inside(opcode)
-        else:
-            operands = self.operands(home)
-        start, texts, after = self.at, self.attributes() if name else {}, list[int]()
-        if written := texts.pop("control-predecessors", None):
-            after = self.predecessors(home, written, start)
+        inside = self.inside(opcode) if opcode in HAVE_NO_OPERANDS else ""
+        operands = [] if opcode in HAVE_NO_OPERANDS else self.operands(home)
+        start = self.at
+        texts = self.attributes() if name else {}
+        written = texts.pop("control-predecessors", None)
+        predecessors = self.predecessors(home, written, start) if written else []
         self.blamed = offset
-        if not (form := self.forms.get(key := (opcode, inside, *texts.items()))):
-            form = self.form(opcode, inside, texts, operands, shape)
-            self.forms |= {key: form} if form.opcode == opcode else {}
-        name = name or self.unused_name(opcode, home.values, ".anon")
-        value = self.assembler.add(home, name, form, operands, shape, after, offset)
+        key = (opcode, inside, *texts.items())
+        form = self.forms.get(key) or self.form(opcode, inside, texts, operands, shape)
+        if form.opcode == opcode:  # else it depends on the operands too
+            self.forms[key] = form
+        name = name or self.unused_name(f"{opcode}.anon", home.values)
+        value = self.assembler.add(home, name, form, operands, shape, predecessors, offset)
         if opcode in opcodes.TRANSFERS:
-            self.transfer(form, value, operands, shape)
+            self.check_channel(form, value, operands, shape)
         return value
 
     def inside(self, opcode: str) -> str:
+        """What a parameter or a constant has in place of operands."""
         found = BODY.match(self.text, self.at - 1)
         inside = text.one_line(found[0][1:-1]).strip() if found else ""
-        if not found or (opcode == "parameter" and not re.fullmatch(r"\d{1,9}", inside, re.ASCII)):
-            self.fail(
-                "the parameter's number and ')'" if opcode == "parameter" else "a constant with its brackets closed"
-            )
+        if opcode == "parameter" and not PARAMETER_NUMBER.fullmatch(inside):
+            self.fail("the parameter's number and ')'")
+        if not found:
+            self.fail("a constant with its brackets closed")
         self.at = found.end()
         return inside
 
@@ -324,40 +293,46 @@ class Reader:
         elif opcode == "constant":
             texts = {"literal": wellformed.modern_literal(inside), **texts}
         elif opcode in opcodes.RENAMED:
-            opcode, texts = opcodes.RENAMED[opcode][0], opcodes.RENAMED[opcode][1] | texts
+            opcode, implied = opcodes.RENAMED[opcode]
+            texts = implied | texts
         elif opcode not in opcodes.OPERANDS:
             wrapped, _, half = opcode.rpartition("-")
             if wrapped not in opcodes.OPERANDS or half not in ("start", "update", "done"):
                 raise Misfit(f"expected an opcode, found '{opcode}'.{did_you_mean(opcode, opcodes.OPERANDS)}")
             opcode = f"async-{half}"
-            texts = self.wrap(wrapped, texts, operands, shape) if half == "start" else texts
+            if half == "start":
+                texts = self.wrap(wrapped, texts, operands, shape)
         return self.assembler.form(opcode, texts)
 
     def wrap(self, opcode: str, texts: dict[str, str], operands: list[int], shape: int) -> dict[str, str]:
         """`add-start` is short for an async-start around a computation that holds one add."""
-        assembler, parts = self.assembler, self.lineage.shapes[shape].elements
-        if len(parts) < 2 or opcode in ("parameter", "constant"):
+        assembler = self.assembler
+        parts = self.lineage.shapes[shape].elements
+        if len(parts) < 2 or opcode in HAVE_NO_OPERANDS:
             raise Misfit(f"expected {opcode}-start to have the shape ((operands), result, context)")
         home = assembler.begin(self.unused_name("async_wrapped", assembler.computations))
         for n, operand in enumerate(operands):
             form = assembler.form("parameter", {"number": str(n)})
             assembler.add(home, f"async_param.{n}", form, [], assembler.draft.value_type[operand])
         inner = {key: item for key, item in texts.items() if key in SHARED_WITH_WRAPPED or key not in OF_THE_START}
-        form, result = assembler.form(opcode, inner), self.lineage.shape_number(parts[1])
-        thread = {key.removeprefix("async_"): item for key, item in texts.items() if key == "async_execution_thread"}
-        assembler.close(home, assembler.add(home, f"wrapped_{opcode}", form, [*home.values.values()], result), thread)
+        result = self.lineage.shape_number(parts[1])
+        root = assembler.add(home, f"wrapped_{opcode}", assembler.form(opcode, inner), [*home.values.values()], result)
+        thread = texts.get("async_execution_thread")
+        assembler.close(home, root, {"execution_thread": thread} if thread else {})
         return {"calls": home.name} | {key: item for key, item in texts.items() if key in OF_THE_START}
 
-    def transfer(self, form: Form, value: int, operands: list[int], written: int) -> None:
+    def check_channel(self, form: Form, value: int, operands: list[int], written: int) -> None:
+        """A send-done or a recv-done must name the channel of its start."""
         channel = form.texts.get("channel_id")
         if form.opcode in opcodes.STARTS:
             self.channels[value] = form.opcode, channel
-            self.lineage.old_spelling |= (
-                len(self.lineage.shapes[written].elements) == 2 and self.assembler.when != "before"
-            )
-        elif (start := self.channels.get(operands[0])) and form.opcode == f"{start[0]}-done" and channel != start[1]:
-            said, wanted = (f"channel_id={number}" if number else "no channel_id" for number in (channel, start[1]))
-            raise Misfit(f"this {form.opcode} has {said}: expected {wanted}, like its {start[0]}")
+            if len(self.lineage.shapes[written].elements) == 2 and self.assembler.when != "before":
+                self.lineage.old_spelling = True
+            return
+        opcode, started = self.channels.get(operands[0], ("", None))
+        if form.opcode == f"{opcode}-done" and channel != started:
+            said, wanted = (f"channel_id={number}" if number else "no channel_id" for number in (channel, started))
+            raise Misfit(f"this {form.opcode} has {said}: expected {wanted}, like its {opcode}")
 
     def defined(self, home: Computation, name: str, offset: int) -> int:
         if name not in home.values:
@@ -366,55 +341,56 @@ class Reader:
         return home.values[name]
 
     def predecessors(self, home: Computation, written: str, start: int) -> list[int]:
-        offset, names = self.text.find("control-predecessors", start), wellformed.NAMES.findall(written)
-        return [self.defined(home, name, offset) for name in dict.fromkeys(names)]
+        offset = self.text.find("control-predecessors", start)
+        return [self.defined(home, name, offset) for name in dict.fromkeys(wellformed.NAMES.findall(written))]
 
     def operands(self, home: Computation) -> list[int]:
-        if plain := PLAIN_OPERANDS.match(self.text, self.at):
-            names = plain[1].replace("%", "").split(", ") if plain[1] else []
-            try:
-                values, self.at = [home.values[name] for name in names], plain.end()
-                return values
-            except KeyError:
-                pass
-        values = []
-        closed = self.accept(")")
-        while not closed:
-            if not (found := OPERAND.match(self.text, self.at)):
-                self.fail("an operand")
-            written, self.at, closed = self.shape_number(found, 1), found.end(), found[4] == ")"
-            if found[4] == "(":
-                values.append(self.nested(home, written, found[2], found.start(2)))
-                closed = self.accept(")")
+        values = list[int]()
+        if self.accept(")"):
+            return values
+        while found := OPERAND.match(self.text, self.at):
+            shape, name, indices, mark = found.groups()
+            written = self.shape_number(found, 1)
+            self.at = found.end()
+            if mark == "(":
+                value = self.nested(home, written, name, found.start(2))
+                mark = next((mark for mark in ",)" if self.accept(mark)), "")
             else:
-                values.append(self.element(home, found))
-                shape, wanted = self.assembler.shape(values[-1]), self.lineage.shapes[written]
-                if written and shape is not wanted and not shape.fits(wanted):
-                    self.refuse(found.start(1), f"{found[2]} has the shape {shape}: expected that here, not {wanted}")
-            if not closed and found[4] != "," and not self.accept(","):
+                value = self.defined(home, name, found.start(2))
+                if indices:
+                    value = self.element(home, value, name, indices, found.start(2))
+                if shape:
+                    self.check_shape(value, name, self.lineage.shapes[written], found.start(1))
+            values.append(value)
+            if mark == ")":
+                return values
+            if not mark:
                 self.fail("',' or ')' after an operand")
-        return values
+        self.fail("an operand")
+
+    def check_shape(self, value: int, name: str, written: Shape, offset: int) -> None:
+        shape = self.assembler.shape(value)
+        if shape is not written and not shape.fits(written):
+            self.refuse(offset, f"{name} has the shape {shape}: expected that here, not {written}")
 
     def nested(self, home: Computation, shape: int, opcode: str, offset: int) -> int:
-        if (depth := self.depth + 1) > NESTING.value:
+        if self.depth >= NESTING.value:
             self.refuse(offset, f"expected instructions nested at most {NESTING.value} deep. {NESTING.remedy}")
-        self.depth = depth
-        value, self.depth = self.instruction(home, None, shape, opcode, offset), depth - 1
+        self.depth += 1
+        value = self.instruction(home, None, shape, opcode, offset)
+        self.depth -= 1
         return value
 
-    def element(self, home: Computation, found: re.Match[str]) -> int:
+    def element(self, home: Computation, value: int, name: str, indices: str, offset: int) -> int:
         """`t#0#1` is short for two get-tuple-elements, t_0 and t_0_1, which later uses share."""
-        name = found[2]
-        value = self.defined(home, name, found.start(2))
-        for index in found[3].split("#")[1:]:
-            name, self.blamed = f"{name}_{index}", found.start(2)
+        self.blamed = offset
+        for index in indices.split("#")[1:]:
+            name = f"{name}_{index}"
             if (value, index) not in self.elements:
                 is_taken = name in home.values or re.search(rf"\s%?{re.escape(name)}\s*=", self.rest_of(name))
-                form, unused = (
-                    self.assembler.form("get-tuple-element", {"index": index}),
-                    self.unused_name(name, home.values) if is_taken else name,
-                )
-                self.elements[value, index] = self.assembler.add(home, unused, form, [value], 0, (), self.blamed)
+                unused = self.unused_name(name, home.values) if is_taken else name
+                form = self.assembler.form("get-tuple-element", {"index": index})
+                self.elements[value, index] = self.assembler.add(home, unused, form, [value], 0, (), offset)
             value = self.elements[value, index]
         return value
 
