@@ -1,39 +1,26 @@
 """The differences between two programs, and between what the analyses say of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tfcompkit.explain.why import Shown, counted, listed, report
 from tfcompkit.ir import queries
+from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, paired, row, where
 from tfcompkit.ir.matching import matching
-from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import thing_at
 from tfcompkit.systems.execution.hlo.needs import talks
-from tfcompkit.view.lens import Lens
-from tfcompkit.view.lenses import Show, chosen
+from tfcompkit.view.analyses import Analysis, Show, chosen, marks_of, refusal, result_of
 from tfcompkit.view.scene import edge_kinds
+from tfcompkit.view.styles import MARKS, Mark
 
 HEADER = {"is_scheduled": "false", "replica_count": "1", "num_partitions": "1"}  # with the defaults
-# What it is called when an op gains a mark, and when it loses it.
-WORDS = {
-    "op": ("added", "removed"),
-    "edited": ("edited", ""),
-    "pruned": ("pruned", "revived"),
-    "constant": ("must now be constant", "need no longer be constant"),
-    "fault": ("now fails", "no longer fails"),
-    "invalid": ("now invalid", "no longer invalid"),
-    "suspect": ("new warning at", "no more warning at"),
-    "placed": ("now placed by the pass", "no longer placed by the pass"),
-    "conflict": ("operands now disagree at", "operands no longer disagree at"),
-    "found": ("now found", "no longer found"),
-    "must-execute": ("given MustExecute", "without MustExecute"),
-}
+PROGRAM_MARKS = {"op": Mark("", gained="added", lost="removed"), "edited": Mark("", gained="edited")}
 # The marks that are told of an op that only one program has: a removed op takes its fault along, but is not revived.
 NEWS_OF_REMOVED = ("fault", "invalid", "suspect", "conflict")
 NEWS_OF_ADDED = ("pruned", *NEWS_OF_REMOVED)
@@ -51,136 +38,162 @@ class Change(NamedTuple):
     def word(self) -> str:
         if self.targets is not None:
             return f"{self.style} edge {'gained' if self.gained else 'lost'}"
-        return WORDS[self.style][not self.gained]
+        mark = (MARKS | PROGRAM_MARKS).get(self.style, Mark(""))
+        if self.gained:
+            return mark.gained or f"now {self.style}"
+        return mark.lost or f"no longer {self.style}"
+
+    @property
+    def columns(self) -> list[Ints]:
+        return [self.ops] if self.targets is None else [self.ops, self.targets]
 
     def subjects(self, most: int | None = None) -> Iterator[tuple[int, ...]]:
         """Each op, or the two ends of each edge."""
-        columns = [self.ops] if self.targets is None else [self.ops, self.targets]
-        return zip(*(column[:most].tolist() for column in columns))
-
-
-def _structure_edges(program: Program) -> dict[str, tuple[Ints, Ints]]:
-    structure = program.structure
-    inner = structure.wrapped[structure.parent] != structure.parent % len(structure)
-    values, users = flattened(structure.operands, where(~(inner & structure.is_a(*SCAFFOLDING))))
-    definers = structure.definer[values]
-    drawn = (definers >= 0) & (structure.body_graph[structure.function[users]] != definers)
-    kinds = {kind: drawn & mask for kind, mask in edge_kinds(program, values, users).items()}
-    return {kind: (structure.wrapped[definers[mask]], structure.wrapped[users[mask]]) for kind, mask in kinds.items()}
+        return zip(*(column[:most].tolist() for column in self.columns))
 
 
 class Comparison(Shown):
     """What `after` has that `before` lacks, and the other way round."""
 
-    def __init__(self, before: Program, after: Program, lenses: Sequence[Lens[Any]]) -> None:
-        self.before, self.after = before, after
-        self._refused = [lens for lens in lenses if lens.refusal(before) or lens.refusal(after)]
-        self._lenses = [lens for lens in lenses if lens not in self._refused]
-        self._forward = _with_arguments(before, after, matching(before, after))
-        self._backward = filled(len(after.structure) + len(after.structure.value_type))
-        self._backward[self._forward[self._forward >= 0]] = where(self._forward >= 0)
-        self._changes = [change for change in self._find() if len(change.ops)]
+    def __init__(self, before: Program, after: Program, analyses: Sequence[Analysis]) -> None:
+        self.before = before
+        self.after = after
+        self._refused = [analysis for analysis in analyses if refusal(analysis, before) or refusal(analysis, after)]
+        self.analyses = [analysis for analysis in analyses if analysis not in self._refused]
+        # For each op and then each value of one program: its counterpart in the other, or -1.
+        self.forward = _with_arguments(before, after, matching(before, after))
+        self.backward = filled(len(after.structure) + len(after.structure.value_type))
+        self.backward[self.forward[self.forward >= 0]] = where(self.forward >= 0)
+        self.changes = [change for change in self._find() if len(change.ops)]
+        old = self._figures(before)
+        new = self._figures(after)
+        self.recounts = [(key[1], old[key], text) for key, text in new.items() if old.get(key, text) != text]
 
     def _find(self) -> Iterator[Change]:
-        programs, (forward, backward) = (self.before, self.after), (self._forward, self._backward)
-        old_work, new_work = (~program.structure.is_a(*SCAFFOLDING) for program in programs)
-        yield Change("op", True, where(new_work & (backward[: len(new_work)] < 0)))
-        yield Change("op", False, where(old_work & (forward[: len(old_work)] < 0)))
-        yield Change("edited", True, self._edited(where(new_work & (backward[: len(new_work)] >= 0))))
-        edges = [[*map(_structure_edges, programs)]] if self.before.structure is not self.after.structure else []
-        for old, new in edges + [[lens.edges(lens.result(program)) for program in programs] for lens in self._lenses]:
-            for style in new:
-                yield Change(style, True, *_missing(new[style], backward, old[style], len(forward)))
-                yield Change(style, False, *_missing(old[style], forward, new[style], len(backward)))
-        for old_marks, new_marks in (
-            [lens.marks(lens.result(program)) for program in programs] for lens in self._lenses
-        ):
-            for style in new_marks:
-                gained = _unmatched(new_marks[style], new_work, backward, old_marks[style])
-                lost = _unmatched(old_marks[style], old_work, forward, new_marks[style])
-                yield Change(style, True, gained if style in NEWS_OF_ADDED else gained[backward[gained] >= 0])
-                yield Change(style, False, lost if style in NEWS_OF_REMOVED else lost[forward[lost] >= 0])
+        old_nodes = self.before.graph.nodes
+        new_nodes = self.after.graph.nodes
+        yield Change("op", True, new_nodes[self.backward[new_nodes] < 0])
+        yield Change("op", False, old_nodes[self.forward[old_nodes] < 0])
+        yield Change("edited", True, self._edited(new_nodes[self.backward[new_nodes] >= 0]))
+        if self.before.structure is not self.after.structure:
+            yield from self._edge_changes(_structure_edges(self.before), _structure_edges(self.after))
+        old_marks = [marks_of(result_of(analysis, self.before)) for analysis in self.analyses]
+        new_marks = [marks_of(result_of(analysis, self.after)) for analysis in self.analyses]
+        for old, new in zip(old_marks, new_marks):
+            yield from self._edge_changes(old.edges, new.edges)
+        for old, new in zip(old_marks, new_marks):
+            yield from self._mark_changes(old.ops, new.ops)
+
+    def _edge_changes(self, old: Mapping[str, Edges], new: Mapping[str, Edges]) -> Iterator[Change]:
+        for style in {**new, **old}:
+            these = old.get(style, Edges.joined())
+            those = new.get(style, Edges.joined())
+            yield Change(style, True, *_missing(those, self.backward, these, len(self.forward)))
+            yield Change(style, False, *_missing(these, self.forward, those, len(self.backward)))
+
+    def _mark_changes(self, old: Mapping[str, Flags], new: Mapping[str, Flags]) -> Iterator[Change]:
+        for style in {**new, **old}:
+            these = _marked(self.before, old.get(style))
+            those = _marked(self.after, new.get(style))
+            gained = those[~np.isin(self.backward[those], these)]
+            lost = these[~np.isin(self.forward[these], those)]
+            yield Change(style, True, gained if style in NEWS_OF_ADDED else gained[self.backward[gained] >= 0])
+            yield Change(style, False, lost if style in NEWS_OF_REMOVED else lost[self.forward[lost] >= 0])
 
     def _edited(self, ops: Ints) -> Ints:
         """Those whose type, attributes, declared effects or operands differ. Columns name the suspects."""
-        olds, old, new = self._backward[ops], self.before.structure, self.after.structure
-        suspect = (self.before.attribute_sets[olds] != self.after.attribute_sets[ops]) | (
-            old.lineage is not new.lineage
-        )
-        suspect |= old.ops.type[olds] != new.ops.type[ops]
-        suspect |= old.ops.operand_lo[olds] != new.ops.operand_lo[ops]
-        suspect |= np.isin(new.ops.id[ops], [*self.before.facts.by_op, *self.after.facts.by_op])
-        suspect |= new.is_a(*self.before.facts.by_type, *self.after.facts.by_type)[ops]
-        pairs = zip(olds[suspect].tolist(), ops[suspect].tolist())
-        return ints(
-            [
-                b
-                for a, b in pairs
-                if self._content(self.before, a, self._forward) != self._content(self.after, b, new.rows)
-            ]
-        )
+        old = self.before.structure
+        new = self.after.structure
+        if old.lineage is new.lineage:
+            olds = self.backward[ops]
+            suspect = self.before.attribute_sets[olds] != self.after.attribute_sets[ops]
+            suspect |= old.ops.type[olds] != new.ops.type[ops]
+            suspect |= old.ops.operand_lo[olds] != new.ops.operand_lo[ops]
+            suspect |= np.isin(new.ops.id[ops], [*self.before.facts.by_op, *self.after.facts.by_op])
+            suspect |= new.is_a(*self.before.facts.by_type, *self.after.facts.by_type)[ops]
+            ops = ops[suspect]
+
+        def is_edited(op: int) -> bool:
+            then = self._content(self.before, int(self.backward[op]), self.forward)
+            return then != self._content(self.after, op, new.rows)
+
+        return ints(list(filter(is_edited, ops.tolist())))
 
     def _content(self, program: Program, op: int, rows: Ints) -> object:
-        structure, facts = program.structure, self.after.facts
+        structure = program.structure
         sources = []
         for value in row(structure.operands, op).tolist():
             definer = structure.definer[value]
-            start = structure.results.lo[definer] if definer >= 0 else structure.arguments.lo[structure.home[value]]
-            sources.append((rows[structure.wrapped[definer]] if definer >= 0 else None, value - start))
-        same_day = type(facts)(facts.landmarks, program.facts.by_type, program.facts.by_op)
-        declared = same_day.of(structure.type_of(op), int(structure.ops.id[op]))
-        return (
-            structure.type_of(op),
-            queries.attribute_texts(program, op),
-            replace(declared, must_execute=False),
-            sources,
-        )
+            if definer >= 0:
+                sources.append((rows[structure.wrapped[definer]], value - structure.results.lo[definer]))
+            else:
+                sources.append((None, value - structure.arguments.lo[structure.home[value]]))
+        op_type = structure.type_of(op)
+        same_day = type(program.facts)(self.after.facts.landmarks, program.facts.by_type, program.facts.by_op)
+        declared = replace(same_day.of(op_type, int(structure.ops.id[op])), must_execute=False)
+        return op_type, queries.attribute_texts(program, op), declared, sources
+
+    def _figures(self, program: Program) -> dict[tuple[object, str], str]:
+        """By whose figure it is, and its name."""
+        figures: dict[Analysis | None, Mapping[str, str]] = {}
+        for analysis in self.analyses:
+            figures[analysis] = result_of(analysis, program).figures()
+        for analysis in self._refused:
+            figures[analysis] = {analysis.name: "no answer" if refusal(analysis, program) else "answered"}
+        if program.dialect == "hlo":
+            figures[None] = _how_it_runs(program)
+        return {(owner, name): text for owner, own in figures.items() for name, text in own.items()}
 
     @property
     def same(self) -> bool:
         """Whether the two have the same ops, attributes, edges and facts, and get the same answers."""
-        return not self._changes and not self._recounts("")
-
-    def _name_now(self, change: Change, op: int) -> str:
-        """Ops with no name of their own are numbered, so after an edit of the text a name may mean another op."""
-        now = op if change.gained else int(self._forward[op])
-        if now >= 0:
-            return thing_at(self.after, now).name
-        name = thing_at(self.before, op).name
-        return f"the old {name}" if name in self.after and self.after[name].name == name else name
+        return not self.changes and not self.recounts
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per difference, as `pandas.DataFrame` takes them. An edge runs from `op` to `to`."""
         rows = list[dict[str, object]]()
-        for change in self._changes:
+        for change in self.changes:
             for ops in change.subjects():
                 names = [thing_at(self.after if change.gained else self.before, op).name for op in ops]
                 rows.append({"change": change.word, "op": names[0], "to": names[1] if len(names) > 1 else None})
         return rows
 
-    def _lines(self, most: int, changes: Iterable[Change], arrow: str = "->") -> list[str]:
-        lines = []
-        for change in changes:
-            subjects = [f" {arrow} ".join(self._name_now(change, op) for op in ops) for ops in change.subjects(most)]
-            rest = len(change.ops) - most
-            word = change.word.replace(" edge", " edges") if len(change.ops) > 1 else change.word
-            lines.append(f"{word}: {listed(subjects + [f'{rest:,} more'] * (rest > 0), most + 1)}")
-        return lines
-
-    def _figures(self, program: Program) -> dict[str, str]:
-        figures = {name: text for lens in self._lenses for name, text in lens.figures(lens.result(program)).items()}
-        figures |= {lens.name: "no answer" if lens.refusal(program) else "answered" for lens in self._refused}
-        return figures | (_how_it_runs(program) if program.dialect == "hlo" else {})
-
-    def _recounts(self, arrow: str) -> list[str]:
-        old, new = map(self._figures, (self.before, self.after))
-        return [f"{name}: {old[name]} {arrow} {text}" for name, text in new.items() if old.get(name, text) != text]
-
     def __repr__(self) -> str:
-        total = sum(len(change.ops) for change in self._changes) + len(self._recounts(""))
-        lines = self._lines(6, self._changes) + self._recounts("->")
-        notes = [f"Not compared: {lens.name}, which cannot judge both programs." for lens in self._refused]
+        total = sum(len(change.ops) for change in self.changes) + len(self.recounts)
+        lines = [described(self, change, 6) for change in self.changes]
+        lines += [f"{name}: {old} -> {new}" for name, old, new in self.recounts]
+        notes = [f"Not compared: {analysis.name}, which cannot judge both programs." for analysis in self._refused]
         return report(f"Comparison: {counted(total, 'difference')}", lines, len(lines), notes)
+
+
+def described(comparison: Comparison, change: Change, most: int, arrow: str = "->") -> str:
+    """A line that names the first few ops or edges of a change."""
+
+    def name_now(op: int) -> str:
+        """Ops with no name of their own are numbered, so after an edit of the text a name may mean another op."""
+        after = comparison.after
+        now = op if change.gained else int(comparison.forward[op])
+        if now >= 0:
+            return thing_at(after, now).name
+        name = thing_at(comparison.before, op).name
+        return f"the old {name}" if name in after and after[name].name == name else name
+
+    subjects = [f" {arrow} ".join(map(name_now, ops)) for ops in change.subjects(most)]
+    if len(change.ops) > most:
+        subjects.append(f"{len(change.ops) - most:,} more")
+    word = change.word.replace(" edge", " edges") if len(change.ops) > 1 else change.word
+    return f"{word}: {listed(subjects, most + 1)}"
+
+
+def _structure_edges(program: Program) -> dict[str, Edges]:
+    """As they are drawn: by style, and with those into a fetch or a return."""
+    structure = program.structure
+    is_in_island = structure.wrapped[structure.parent] != structure.parent % len(structure)
+    values, users = flattened(structure.operands, where(program.graph.is_node | ~is_in_island))
+    definers = structure.definer[values]
+    drawn = (definers >= 0) & (structure.body_graph[structure.function[users]] != definers)
+    edges = Edges(structure.wrapped[definers], structure.wrapped[users])
+    return {kind: edges.where(drawn & is_kind) for kind, is_kind in edge_kinds(program, values, users).items()}
 
 
 def _how_it_runs(module: Program) -> dict[str, str]:
@@ -195,33 +208,32 @@ def _how_it_runs(module: Program) -> dict[str, str]:
 
 def _with_arguments(before: Program, after: Program, rows: Ints) -> Ints:
     """Extend a matching of ops to the arguments of their first blocks, which are numbered after the ops."""
-    old, new = before.structure, after.structure
+    old = before.structure
+    new = after.structure
     owners = where((old.op_blocks.hi > old.op_blocks.lo) & (rows >= 0) & (new.op_blocks.hi > new.op_blocks.lo)[rows])
-    these, those = paired(
-        old.arguments,
-        old.op_blocks.items[old.op_blocks.lo[owners]],
-        new.arguments,
-        new.op_blocks.items[new.op_blocks.lo[rows[owners]]],
-    )
+    old_blocks = old.op_blocks.items[old.op_blocks.lo[owners]]
+    new_blocks = new.op_blocks.items[new.op_blocks.lo[rows[owners]]]
+    these, those = paired(old.arguments, old_blocks, new.arguments, new_blocks)
     values = filled(len(old.value_type))
     values[these] = len(new) + those
     return np.concatenate([rows, values])
 
 
-def _unmatched(marks: Flags, is_work: Flags, counterpart: Ints, others: Flags) -> Ints:
-    """What has a mark, and either no counterpart or one without that mark."""
-    nodes = where(marks & np.append(is_work, np.ones(len(marks) - len(is_work), bool)))
-    return nodes[~np.append(others, False)[counterpart[nodes]]]
+def _marked(program: Program, flags: Flags | None) -> Ints:
+    """The ops and arguments that have a mark."""
+    if flags is None:
+        return ints([])
+    return where(flags & np.append(program.graph.is_node, np.ones(len(flags) - program.graph.size, bool)))
 
 
-def _missing(edges: tuple[Ints, Ints], counterpart: Ints, others: tuple[Ints, Ints], count: int) -> tuple[Ints, Ints]:
-    """The edges that the other program lacks."""
-    width, (sources, targets) = np.int64(count + 1), edges
-    missing = ~np.isin(
-        (counterpart[sources] + 1) * width + counterpart[targets] + 1, (others[0] + 1) * width + others[1] + 1
-    )
-    pairs = np.unique(np.stack([sources[missing], targets[missing]]), axis=1)
-    return pairs[0], pairs[1]
+def _missing(edges: Edges, counterpart: Ints, others: Edges, count: int) -> Edges:
+    """The edges that the other program lacks. It has `count` ops and values."""
+
+    def numbered(before: Ints, after: Ints) -> np.ndarray:
+        return (before + 1) * np.int64(count + 1) + after + 1
+
+    is_there = np.isin(numbered(counterpart[edges.before], counterpart[edges.after]), numbered(*others))
+    return Edges(*np.unique(np.stack(edges.where(~is_there)), axis=1))
 
 
 def compare(before: Program, after: Program, *, show: Show = None) -> Comparison:

@@ -1,13 +1,8 @@
-"""The workbench's controls. Each stands for calls of Program's own methods, so any edit can be shown as code."""
+"""The workbench's controls for a TensorFlow program: attributes, and adding, deleting and joining ops."""
 
-import zlib
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
-from tfcompkit.formats.content import Content
-from tfcompkit.formats.files import load
-from tfcompkit.formats.text import to_text
 from tfcompkit.ir import edits, inference, queries, registry, syntax
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.facts import op_table
@@ -15,11 +10,9 @@ from tfcompkit.ir.op_types import FUNCTION, SCAFFOLDING, SINK, SOURCE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL, Raw
 from tfcompkit.ir.views import Op, Value, op_at
-from tfcompkit.view.text_edits import Splice, spliced, splices
+from tfcompkit.view.edit import Control, Edit, Names, button, control_edge_button, whole_number
 
 LONGEST_EDITABLE = 2_000
-LONGEST_QUOTED = 20_000  # characters of a program's text
-TEXT_EDITS = ("load", "splice")
 COMMON_OPS = {
     "VarHandleOp": "a variable",
     "ReadVariableOp": "read a variable",
@@ -37,130 +30,47 @@ COMMON_OPS = {
 }
 
 
-class Edit(NamedTuple):
-    """A call of one method. Ops and values are given by name, or as an Op where a name could be read as a type."""
-
-    method: str
-    arguments: tuple[Any, ...]
-    keywords: Mapping[str, Any] = {}
-
-    def apply(self, program: Program) -> Program:
-        if self.method not in TEXT_EDITS:
-            return getattr(program, self.method)(*self.arguments, **self.keywords)
-        text = self.arguments[0] if self.method == "load" else _spliced_text(program, *self.arguments)
-        # As it stands: the text holds the facts too, and a stray word that was typed here is no banner.
-        return load(Content(text, "text"))
-
-    def code(self, dialect: str) -> str:
-        if self.method == "load":
-            return f"edited = tk.load(\n{text_code(self.arguments[0])}\n)"
-        if self.method == "splice":
-            lines = [f"text = text[:{start}] + {new!r} + text[{end}:]" for start, end, new in self.arguments[1]]
-            printer = "to_hlo" if dialect == "hlo" else "to_mlir"
-            return "\n".join([f"text = tk.{printer}(edited)", *lines, "edited = tk.load(text)"])
-        plain = all(key.isidentifier() and key not in ("in", "is", "if", "class", "from") for key in self.keywords)
-        keywords = (
-            [f"{key}={_code(value)}" for key, value in self.keywords.items()]
-            if plain
-            else [f"**{_code(self.keywords)}"]
-        )
-        return f"edited = edited.{self.method}({', '.join([*map(_code, self.arguments), *keywords])})"
-
-
-def text_edit(old: str, new: str) -> Edit:
-    """Of a long text only the changes, which keeps the weights out of the notebook and of "copy as code"."""
-    if len(new) <= LONGEST_QUOTED:
-        return Edit("load", (new,))
-    return Edit("splice", (_checksum(old), splices(old, new)))
-
-
-def _checksum(text: str) -> int:
-    return zlib.crc32(text.encode(errors="surrogatepass"))
-
-
-def _spliced_text(program: Program, checksum: int, changes: Sequence[Splice]) -> str:
-    if _checksum(text := to_text(program)) != checksum:
-        raise InputError("the text is not the one that this edit was made in")
-    return spliced(text, changes)
-
-
-def text_code(text: str) -> str:
-    return "\n".join(f"    {line!r}" for line in text.splitlines(keepends=True) or ["\n"])
-
-
-def _code(value: object) -> str:
-    if isinstance(value, Op):
-        return f"edited[{value.name!r}]"
-    if isinstance(value, Value):
-        block = f"edited[{str(value.function)!r}].regions[0][0].arguments[{value.position}]"
-        is_main = value.function and value.function.index == value.program.graph.entry
-        return repr(value.name) if is_main else block
-    if isinstance(value, list):
-        return f"[{', '.join(map(_code, value))}]"
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key!r}: {_code(item)}" for key, item in value.items()) + "}"
-    return f"tk.{value!r}" if isinstance(value, Raw) else repr(value)
-
-
-class Control(NamedTuple):
-    """`kind` is switch, number, choice, text, code, fixed, button or pair (a name and a value)."""
-
-    id: str
-    label: str
-    kind: str
-    value: Any
-    edits: Callable[[Any], list[Edit]]
-    options: Sequence[str] = ()
-
-
-def fact_edit(op: Op, **facts: Any) -> list[Edit]:
-    return [Edit("with_facts", (op,), facts)]
-
-
-def whole_number(text: object) -> int:
-    try:
-        return int(str(text))
-    except ValueError:
-        raise InputError(f"{text!r} is not a whole number") from None
-
-
 def attribute_control(op: Op, key: str, default: object = None) -> Control:
     text = queries.attribute_texts(op.program, op.index).get(key)
     if text is not None and len(text) > LONGEST_EDITABLE:
         return Control(f"attr:{key}", key, "fixed", text[:200] + "...", lambda _: [])
     value = default if text is None else op.attrs[key]
-    kinds: dict[type, tuple[str, Callable[[Any], object]]] = {
-        bool: ("switch", bool),
-        int: ("number", whole_number),
-        str: ("text", str),
-    }
-    exact = not (isinstance(value, str) and not value.isprintable()) and not (type(value) is int and abs(value) > 2**53)
-    kind, read = (
-        kinds[type(value)] if type(value) in kinds and exact else ("code", lambda new: Raw(new) if new else None)
-    )
-    return Control(
-        f"attr:{key}",
-        key,
-        kind,
-        text if kind == "code" else value,
-        lambda new: [Edit("with_attr", (op.name,), {key: read(new)})],
-    )
+
+    def control(kind: str, shown: object, read: Callable[[Any], object]) -> Control:
+        return Control(f"attr:{key}", key, kind, shown, lambda new: [Edit("with_attr", (op.name,), {key: read(new)})])
+
+    if type(value) is bool:
+        return control("switch", value, bool)
+    if type(value) is int and abs(value) <= 2**53:  # beyond that JavaScript would round it
+        return control("number", value, whole_number)
+    if type(value) is str and value.isprintable():
+        return control("text", value, str)
+    return control("code", text, lambda new: Raw(new) if new else None)
+
+
+def _typed_value(text: str, wants_string: bool) -> object:
+    """What was typed for a new attribute. A string needs no quotes."""
+    if wants_string and not text.startswith('"'):
+        return text
+    try:
+        value = syntax.decode(syntax.encode(Raw(text)), {})
+    except InputError:
+        return text
+    return value if type(value) in (bool, int, str) else Raw(text)
 
 
 def attribute_controls(op: Op) -> list[Control]:
     def added(pair: Sequence[str]) -> list[Edit]:
-        (key, text), known = pair, found.attributes.get(pair[0]) if found else None
-        try:
-            value: object = syntax.decode(syntax.encode(Raw(text)), {})
-        except InputError:
-            value = text
-        value = text if known and known.type == "string" and not text.startswith('"') else value
-        return [Edit("with_attr", (op.name,), {key: value if type(value) in (bool, int, str) else Raw(text)})]
+        key, text = pair
+        wants_string = key in declared and declared[key].type == "string"
+        return [Edit("with_attr", (op.name,), {key: _typed_value(text, wants_string)})]
 
-    found, present = registry.signature(op.type), queries.attribute_texts(op.program, op.index)
-    controls = [attribute_control(op, "device", "")] * (op.type not in SCAFFOLDING)
+    signature = registry.signature(op.type)
+    declared = signature.attributes if signature else {}
+    present = queries.attribute_texts(op.program, op.index)
+    controls = [] if op.type in SCAFFOLDING else [attribute_control(op, "device", "")]
     controls += [attribute_control(op, key) for key in present if key != "device"]
-    missing = [key for key in (found.attributes if found else ()) if key not in present]
+    missing = [key for key in declared if key not in present]
     return [*controls, Control("new attribute", "", "pair", None, added, missing)]
 
 
@@ -171,8 +81,12 @@ def reference(value: Value) -> str:
     return value.name
 
 
-def _data_operands(op: Op) -> list[Value]:
-    return [value for value in op.operands if value.type != CONTROL]
+def _data(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if value.type != CONTROL]
+
+
+def _is_handle(value: Value) -> bool:
+    return bool(syntax.RESOURCE_TYPE.match(value.type))
 
 
 def producer(value: Value) -> Op | Value:
@@ -181,31 +95,18 @@ def producer(value: Value) -> Op | Value:
 
 def _users(op: Op) -> list[Op]:
     """The ops that take one of this op's results as data, apart from fetches and returns."""
-    program, structure = op.program, op.structure
-    results = {*op.results, *Op(program, structure.node(op.index)).results}
-    numbers = [value.index for value in results if value.type != CONTROL]
-    users = [Op(program, user) for user in edits.users_of(structure, numbers).tolist()]
+    node = Op(op.program, op.structure.node(op.index))
+    numbers = [value.index for value in _data([*op.results, *node.results])]
+    users = [Op(op.program, user) for user in edits.users_of(op.structure, numbers).tolist()]
     return [user for user in users if user.type not in SCAFFOLDING]
 
 
-class Names:
-    """Names that no op of a program has."""
-
-    def __init__(self, program: Program) -> None:
-        self.taken = {program.structure.lineage.names[op_id] for op_id in program.structure.ops.id.tolist()}
-
-    def new(self, stem: str) -> str:
-        name = next(name for n in count() if (name := stem + f"_{n}" * bool(n)) not in self.taken)
-        self.taken.add(name)
-        return name
-
-    def placeholder(self, value_type: str, near: Op | None) -> Edit:
-        """What stands in for an operand that is not connected."""
-        return Edit(
-            "with_op",
-            ("Placeholder",),
-            {"name": self.new("input"), "types": value_type} | ({"near": near.name} if near else {}),
-        )
+def _placeholder(names: Names, value_type: str, near: Op | None) -> Edit:
+    """What stands in for an operand that is not connected."""
+    keywords = {"name": names.new("input"), "types": value_type}
+    if near:
+        keywords["near"] = near.name
+    return Edit("with_op", ("Placeholder",), keywords)
 
 
 def op_types(program: Program) -> list[dict[str, str]]:
@@ -226,109 +127,111 @@ def op_types(program: Program) -> list[dict[str, str]]:
 
 def add_op(program: Program, name_of_type: str, selected: Sequence[Op | Value]) -> list[Edit]:
     """The selected values become the operands that they fit. The other operands start as placeholders."""
-    op_type, names = edits.known_type(program, name_of_type), Names(program)
-    found = registry.signature(op_type)
-    arguments = inference.input_arguments(op_type, len(found.inputs or []) if found else 0)
-    offered = [
-        thing if isinstance(thing, Value) else thing.results[0]
-        for thing in selected
-        if isinstance(thing, Value) or thing.results
-    ]
-    offered = [value for value in offered if value.type != CONTROL]
+    op_type = edits.known_type(program, name_of_type)
+    signature = registry.signature(op_type)
+    arguments = inference.input_arguments(op_type, len(signature.inputs or []) if signature else 0)
+    offered = _data([value for thing in selected for value in _results(thing)[:1]])
     near = next((thing for thing in selected if isinstance(thing, Op) and thing.function), None)
-    steps, operands = list[Edit](), list[str]()
+    names = Names(program)
+    steps: list[Edit] = []
+    operands = []
     for dtype in inference.input_dtypes(op_type, arguments, [None] * len(arguments)):
-        fits = [
-            value for value in offered if bool(syntax.RESOURCE_TYPE.match(value.type)) == (dtype == "!tf_type.resource")
-        ]
-        if fits:
+        if fits := [value for value in offered if _is_handle(value) == (dtype == "!tf_type.resource")]:
             offered.remove(fits[0])
+            operands.append(reference(fits[0]))
         else:
-            steps.append(names.placeholder(inference.argument_type(dtype or "f32"), near))
-        operands.append(reference(fits[0]) if fits else steps[-1].keywords["name"])
-    name = names.new("v" if op_type == "tf.VarHandleOp" else op_type.partition(".")[2])
-    keywords = (
-        {"name": name}
-        | ({"near": near.name} if near else {})
-        | ({"shared_name": name} if op_type == "tf.VarHandleOp" else {})
-    )
+            steps.append(_placeholder(names, inference.argument_type(dtype or "f32"), near))
+            operands.append(steps[-1].keywords["name"])
+    is_variable = op_type == "tf.VarHandleOp"
+    keywords = {"name": names.new("v" if is_variable else op_type.partition(".")[2])}
+    if near:
+        keywords["near"] = near.name
+    if is_variable:
+        keywords["shared_name"] = keywords["name"]
     return [*steps, Edit("with_op", (name_of_type, *operands), keywords)]
+
+
+def _results(thing: Op | Value) -> Sequence[Value]:
+    return [thing] if isinstance(thing, Value) else thing.results
 
 
 def _rewire(op: Op, new: Mapping[int, str | None], names: Names) -> list[Edit]:
     """Replace operands by place. None leaves one unconnected, and a placeholder that falls idle is removed."""
-    old, steps = _data_operands(op), list[Edit]()
-    operands = [*map(reference, old), *[""] * (max(new) + 1 - len(old))]
+    old = _data(op.operands)
+    operands = dict(enumerate(map(reference, old)))
+    steps: list[Edit] = []
     for place, source in new.items():
         if source is None:
-            steps.append(names.placeholder(old[place].type, op))
+            steps.append(_placeholder(names, old[place].type, op))
         operands[place] = source or steps[-1].keywords["name"]
-    idle = {p for n in new if n < len(old) and isinstance(p := producer(old[n]), Op) and p.type == "tf.Placeholder"}
-    idle = {p for p in idle if p.name.startswith("input") and p.name not in operands and _users(p) == [op]}
-    return [*steps, Edit("with_operands", (op.name, operands)), *(Edit("without", (p.name,)) for p in idle)]
+    steps.append(Edit("with_operands", (op.name, list(operands.values()))))
+    for former in dict.fromkeys(producer(old[place]) for place in new if place < len(old)):
+        is_placeholder = former.type == "tf.Placeholder" and former.name.startswith("input")
+        if (
+            isinstance(former, Op)
+            and is_placeholder
+            and former.name not in operands.values()
+            and _users(former) == [op]
+        ):
+            steps.append(Edit("without", (former.name,)))
+    return steps
+
+
+def _deletion(op: Op) -> list[Edit]:
+    names = Names(op.program)
+    removal = Edit("without", (op.name,))
+    steps = []
+    for user in _users(op):
+        places = [place for place, value in enumerate(_data(user.operands)) if producer(value) == op]
+        steps += _rewire(user, dict.fromkeys(places), names)
+    return [*(step for step in steps if step != removal), removal]
 
 
 def op_buttons(op: Op) -> list[Control]:
-    def delete(_: object) -> list[Edit]:
-        names, steps = Names(op.program), list[Edit]()
-        for user in _users(op):
-            steps += _rewire(
-                user, {n: None for n, value in enumerate(_data_operands(user)) if producer(value) == op}, names
-            )
-        steps = [step for step in steps if step != Edit("without", (op.name,))]
-        return [*steps, Edit("without", (op.name,))]
-
     if op.type in SCAFFOLDING or op.type in (SOURCE, SINK):
         return []
     fetched = op.index in edits.returned_ops(op.program)
     return [
         Control("fetched", "Fetched", "switch", fetched, lambda on: [Edit("with_fetch", (op.name, bool(on)))]),
-        Control("delete", "Delete op", "button", None, delete),
+        button("delete", "Delete op", lambda: _deletion(op)),
     ]
 
 
 def pair_buttons(source: Op | Value, target: Op | Value) -> list[Control]:
     """Ways to join the first of two to the second, or to part them."""
-    if not isinstance(target, Op) or target.type == FUNCTION or (isinstance(source, Op) and source.type == FUNCTION):
+    if not isinstance(target, Op) or FUNCTION in (source.type, target.type):
         return []
-    program, structure, buttons = target.program, target.structure, list[Control]()
-
-    def button(name: str, label: str, make: Callable[[], list[Edit]]) -> None:
-        buttons.append(Control(name, label, "button", None, lambda _: make()))
-
-    def rewire(name: str, label: str, place: int, value: str | None) -> None:
-        button(name, label, lambda: _rewire(target, {place: value}, Names(program)))
-
     if isinstance(source, Op) and target.type in SCAFFOLDING and target.facts.terminator:
-        fetched = source.index in edits.returned_ops(program)
-        button(
-            "fetch",
-            f"{'Stop fetching' if fetched else 'Fetch'} {source}",
-            lambda: [Edit("with_fetch", (source.name, not fetched))],
-        )
-        return buttons
-    old, results = (
-        _data_operands(target),
-        [source] if isinstance(source, Value) else [v for v in source.results if v.type != CONTROL],
-    )
-    found = registry.signature(target.type)
-    arguments = (
-        inference.input_arguments(target.type, len(old)) if found and len(old) >= len(found.inputs or []) else []
-    )
-    for place, value in list(enumerate(old))[:12]:
+        fetched = source.index in edits.returned_ops(target.program)
+        label = f"Stop fetching {source}" if fetched else f"Fetch {source}"
+        return [button("fetch", label, lambda: [Edit("with_fetch", (source.name, not fetched))])]
+    buttons = _operand_buttons(source, target)
+    if isinstance(source, Op) and all(edits.in_graph(op.structure, op.index) for op in (source, target)):
+        node = Op(target.program, target.structure.node(target.index))
+        awaited = [producer(value) for value in node.operands if value.type == CONTROL]
+        buttons.append(control_edge_button(source, target, source in awaited))
+    return buttons
+
+
+def _operand_buttons(source: Op | Value, target: Op) -> list[Control]:
+    def rewire(name: str, label: str, place: int, value: str | None) -> None:
+        buttons.append(button(name, label, lambda: _rewire(target, {place: value}, Names(target.program))))
+
+    buttons: list[Control] = []
+    old = _data(target.operands)
+    results = _data(_results(source))
+    signature = registry.signature(target.type)
+    is_complete = signature and len(old) >= len(signature.inputs or [])
+    arguments = inference.input_arguments(target.type, len(old)) if is_complete else []
+    for place, value in enumerate(old[:12]):
         argument = arguments[place] if place < len(arguments) else None
-        slot = f"operand {place}" + (f" ({argument.name})" if argument else "")
+        slot = f"operand {place} ({argument.name})" if argument else f"operand {place}"
         if producer(value) == source:
             rewire(f"disconnect:{place}", f"Disconnect {slot}", place, None)
         for result in results[:4]:
-            is_handle = [bool(syntax.RESOURCE_TYPE.match(v.type)) for v in (value, result)]
-            if reference(result) != reference(value) and is_handle[0] == is_handle[1]:
+            if reference(result) != reference(value) and _is_handle(result) == _is_handle(value):
                 rewire(f"connect:{place}:{result.position}", f"Use {result} as {slot}", place, reference(result))
-    if results and (found is None or (found.inputs and found.is_list(found.inputs[-1]))):
+    takes_more = signature is None or (signature.inputs and signature.is_list(signature.inputs[-1]))
+    if results and takes_more:
         rewire("append", f"Add {results[0]} as an operand", len(old), reference(results[0]))
-    if isinstance(source, Op) and edits.in_graph(structure, source.index) and edits.in_graph(structure, target.index):
-        waits = [value for value in Op(program, structure.node(target.index)).operands if value.type == CONTROL]
-        present = source in map(producer, waits)
-        method, verb = ("without_control_edge", "Remove") if present else ("with_control_edge", "Add")
-        button("control edge", f"{verb} control edge", lambda: [Edit(method, (source.name, target.name))])
     return buttons

@@ -4,22 +4,22 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
+from tfcompkit import systems
+from tfcompkit.explain.result import Result
 from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.why import Why, listed
 from tfcompkit.formats.text import language, to_text
 from tfcompkit.ir.errors import InputError, one_of
-from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.view import inspector, picture, scene, svg, timeline
-from tfcompkit.view.comparison import Comparison
+from tfcompkit.view.analyses import Analysis, chosen, has_stages, result_of, results_of, title_of
+from tfcompkit.view.comparison import Comparison, described
+from tfcompkit.view.controls import VERSIONS
 from tfcompkit.view.dump_steps import DumpSteps
-from tfcompkit.view.editing import Edit, text_edit
-from tfcompkit.view.figure import Figure, Layouts
+from tfcompkit.view.edit import Edit, text_edit
+from tfcompkit.view.figure import Figure, Layouts, Placed
 from tfcompkit.view.lanes import Lanes
-from tfcompkit.view.layout import Layout
-from tfcompkit.view.lens import Lens, Results, results_of
-from tfcompkit.view.lenses import EFFECTS, VERSIONS, chosen, lenses_for
 from tfcompkit.view.passes import Passes
 from tfcompkit.view.player import Player
 from tfcompkit.view.recipes import starting_line
@@ -27,6 +27,7 @@ from tfcompkit.view.scene import found_by_key, key_of, plain
 from tfcompkit.view.text_edits import FoldedText, refuse_if_too_long
 
 EDITABLE_UP_TO = 30_000  # rows
+CAUSES = ("op", "edited", "data", "token", "control", "must-execute")  # the changes that are an edit itself
 
 
 class Version(NamedTuple):
@@ -41,18 +42,29 @@ class Status(NamedTuple):
     unjudged: str = ""
 
 
+class Stepping(NamedTuple):
+    analysis: Analysis
+    stages: Stages
+    number: int
+
+
 class Exploration:
-    def __init__(self, program: Program, lenses: list[Lens[Any]], other: Program | None) -> None:
-        self.history, self.at = [Version(program)], 0
-        self.lenses, self.view, self.other = lenses, "graph", other
-        self.own = [lens for lens in lenses if lens not in lenses_for(program).values()]
+    def __init__(self, program: Program, analyses: list[Analysis], other: Program | None) -> None:
+        self.history = [Version(program)]
+        self.at = 0
+        self.analyses = analyses  # those that are switched on
+        self.own = [analysis for analysis in analyses if analysis not in systems.analyses(program.dialect).values()]
+        self.view = "graph"
+        self.other = other
         self.judge: Callable[[Exploration], Status] = lambda _: Status()
         self.keys: list[str] = []  # the selection, kept by name so that it outlasts edits
         self.folds: dict[str, bool] = {}
         self.previous: Program | None = None  # the program before the last change, which the picture marks
         self.baseline = "other" if other else ""
-        self.stepping: tuple[Lens[Any], Stages, int] | None = None
-        self.layouts, self.player, self.passes = Layouts(), Player(program), Passes()
+        self.stepping: Stepping | None = None
+        self.layouts = Layouts()
+        self.player = Player(program)
+        self.passes = Passes()
         self._shelved: dict[int, tuple[list[Version], int]] = {}
         self._near: list[str] = []
         self._centre: list[str] = []
@@ -62,23 +74,24 @@ class Exploration:
         return self.history[self.at].program
 
     @property
-    def results(self) -> Results:
-        return results_of(self.lenses, self.program)
+    def results(self) -> list[Result]:
+        return results_of(self.analyses, self.program)
 
     @property
-    def known(self) -> dict[str, Lens[Any]]:
-        return lenses_for(self.program) | {lens.name: lens for lens in self.own}
+    def known(self) -> dict[str, Analysis]:
+        return systems.analyses(self.program.dialect) | {analysis.name: analysis for analysis in self.own}
 
     def copy(self) -> "Exploration":
         """One that can go its own way from here."""
         other = copy(self)
-        other.history, other.folds = list(self.history), dict(self.folds)
-        other.layouts, other.player, other.passes = copy(self.layouts), copy(self.player), copy(self.passes)
+        for part in ("history", "folds", "layouts", "player", "passes"):
+            setattr(other, part, copy(getattr(self, part)))
         other.player.options = dict(self.player.options)
         return other
 
     def _things(self, keys: Sequence[str], program: Program | None = None) -> list[Op | Value]:
-        return [thing for key in keys if (thing := found_by_key(program or self.program, key))]
+        found = (found_by_key(program or self.program, key) for key in keys)
+        return [thing for thing in found if thing]
 
     @property
     def selection(self) -> list[Op | Value]:
@@ -104,13 +117,15 @@ class Exploration:
             self.history[self.at - 1].program.cache.clear()
         for edit in edits:
             program = edit.apply(program)
-        results_of(self.lenses, program)  # which may refuse the program
+        results_of(self.analyses, program)  # which may refuse the program
         self.history[self.at + 1 :] = [Version(program, edits)]
         self.go_to(self.at + 1)
 
     def go_to(self, at: int) -> None:
         if 0 <= at < len(self.history) and at != self.at:
-            self.previous, self.at, self.stepping = self.program, at, None
+            self.previous = self.program
+            self.at = at
+            self.stepping = None
 
     def undo(self) -> None:
         self.go_to(self.at - 1)
@@ -139,7 +154,8 @@ class Exploration:
 
     def rewrite(self, text: str) -> None:
         refuse_if_too_long(text)
-        folded = FoldedText(old := to_text(self.program))
+        old = to_text(self.program)
+        folded = FoldedText(old)
         if text == folded.text:
             return
         try:
@@ -153,70 +169,84 @@ class Exploration:
     # Changes to what is shown.
 
     def select(self, keys: Sequence[str], found: bool = False) -> None:
-        self.keys, self.stepping = list(dict.fromkeys(keys))[-2:], None
-        if found and keys and self.view not in ("nearby", "run", "passes") and self._is_crowded():
+        self.keys = list(dict.fromkeys(keys))[-2:]
+        self.stepping = None
+        if found and keys and self.view in ("graph", "lanes") and self._is_crowded():
             self.view = "nearby"
-        if self.view == "nearby" and self.keys and not (len(self.keys) == 2 and {*self.keys} <= {*self._near}):
-            self._centre, self._near = self.keys, []
-            self.layouts.start_afresh()
+        is_pair_in_view = len(self.keys) == 2 and {*self.keys} <= {*self._near}
+        if self.view == "nearby" and self.keys and not is_pair_in_view:
+            self._recentre()
+
+    def _recentre(self) -> None:
+        self._centre = self.keys
+        self._near = []
+        self.layouts.start_afresh()
 
     def _is_crowded(self) -> bool:
-        return int((~self.program.structure.is_a(*SCAFFOLDING)).sum()) > scene.CROWDED
+        return len(self.program.graph.nodes) > scene.CROWDED
 
     def best_view(self) -> str:
-        """A graph too large to read at once opens on the selection, or else on its effects."""
+        """A graph too large to read at once opens on the selection, or else on its effects or its first finding."""
         if not self._is_crowded():
             return "graph"
-        if EFFECTS not in self.lenses and (leads := [lead for lens, r in self.results[::-1] for lead in lens.leads(r)]):
-            self.keys = self.keys or [*map(key_of, leads[0][1])]
-        return "nearby" if self.keys else "lanes" if EFFECTS in self.lenses and Lanes(self.program).chips else "graph"
+        shows_effects = any(analysis.name == "effects" for analysis in self.analyses)
+        if not self.keys and not shows_effects:
+            self.keys = [*map(key_of, _first_lead(self.results[::-1]))][-2:]
+        if self.keys:
+            return "nearby"
+        return "lanes" if shows_effects and self.program.dialect == "tf" and Lanes(self.program).chips else "graph"
 
     def _views(self) -> list[str]:
-        return list(dict.fromkeys([*picture.views_of(self.program), *["passes"] * (self.passes.functions is not None)]))
+        views = list(picture.views_of(self.program))
+        if self.passes.functions is not None and "passes" not in views:
+            views.append("passes")
+        return views
 
     def set_view(self, view: str) -> None:
         one_of(view, self._views(), "a view of this program")
-        self.view, self._centre, self._near = view, self.keys, []
-        self.stepping, self.baseline = (None, "") if view in ("run", "passes") else (self.stepping, self.baseline)
-        self.layouts.start_afresh()
+        self.view = view
+        if view in ("run", "passes"):
+            self.stepping = None
+            self.baseline = ""
+        self._recentre()
 
     def fold(self, key: str, opened: bool) -> None:
         group = scene.whole(self.program, self.folds, self._revealed(self.program)).groups.get(key)
-        if group and not opened:
-            self.keys = [
-                k
-                for k, op in zip(self.keys, self.selection)
-                if not (isinstance(op, Op) and group.holds(op) and k != key)
-            ]
-        self.folds[key], self.stepping = opened, None
+        if group and not opened:  # or the selection would open it again
+            inside = {key_of(op) for op in self.selection if isinstance(op, Op) and group.holds(op)} - {key}
+            self.keys = [other for other in self.keys if other not in inside]
+        self.folds[key] = opened
+        self.stepping = None
         self.layouts.start_afresh()
 
     def show(self, name: str, on: bool) -> None:
         one_of(name, self.known, "an analysis")
-        lenses = [lens for lens in self.known.values() if (on if lens.name == name else lens in self.lenses)]
-        results_of(lenses, self.program)  # which may refuse the program
-        self.lenses, self.stepping, self.previous = lenses, None, None
+        wanted = {analysis.name: True for analysis in self.analyses} | {name: on}
+        analyses = [analysis for analysis in self.known.values() if wanted.get(analysis.name)]
+        results_of(analyses, self.program)  # which may refuse the program
+        self.analyses = analyses
+        self.stepping = None
+        self.previous = None
 
     def compare(self, baseline: str) -> None:
-        previous, self.baseline, self.stepping = self.baseline, baseline, None
-        try:
-            self.comparison()
-        except InputError:
-            self.baseline = previous
-            raise
+        self._comparison(baseline)  # which may refuse a program
+        self.baseline = baseline
+        self.stepping = None
         self.layouts.start_afresh()
 
     def step(self, name: str, number: int = 0) -> None:
-        lens = self.known.get(name)
-        if lens is None or lens.stages is None:
+        analysis = self.known.get(name)
+        if analysis is None or not has_stages(analysis):
             self.stepping = None
             return
-        stages = (
-            self.stepping[1] if self.stepping and self.stepping[0] is lens else lens.stages(lens.result(self.program))
-        )
+        if self.stepping and self.stepping.analysis is analysis:
+            stages = self.stepping.stages
+        else:
+            stages = result_of(analysis, self.program).stages()
         if not len(stages):
             raise InputError("there is nothing to step through: no op here matters to this analysis")
-        self.stepping, self.baseline = (lens, stages, min(max(number, 0), len(stages) - 1)), ""
+        self.stepping = Stepping(analysis, stages, min(max(number, 0), len(stages) - 1))
+        self.baseline = ""
 
     def play(self, name: str, value: Any = None) -> None:
         self.player.follow(self.program)
@@ -234,52 +264,21 @@ class Exploration:
     def _turn_to(self, module: Program) -> None:
         """Another module of a dump. Each keeps its own edits."""
         if module.dialect != self.program.dialect:
-            self.lenses, self.own, self.other = chosen(None, module), [], None
+            self.analyses = chosen(None, module)
+            self.own = []
+            self.other = None
         self._shelved = {**self._shelved, id(self.history[0].program): (self.history, self.at)}
         history, self.at = self._shelved.get(id(module), ([Version(module)], 0))
-        self.history, self.player, self.folds = list(history), Player(module), {}
+        self.history = list(history)
+        self.player = Player(module)
+        self.folds = {}
 
     # What it looks like.
 
-    def _step_figures(self) -> list[tuple[Figure, Layout]]:
-        self.passes.follow(self.program)
-        figures = picture.step_figures(self.passes.step, self.folds, self.layouts, self.own)
-        for figure, _ in figures:
-            figure.light(self._things(self.keys, figure.scene.program), [])
-        return figures
-
-    def _passes_model(self) -> dict[str, Any]:
-        body, width, height = svg.drawing(figures := self._step_figures())
-        drawn = {"svg": body, "width": width, "height": height, "shape": f"passes {width} {height}"}
-        own = {"picture": drawn | {"legend": svg.legend(figures)}, "panel": self.passes.panel()}
-        return own | {"lines": [], "run": None, "passes": self.passes.bar(), "selection": [], "news": []}
-
-    def _run_model(self) -> dict[str, Any]:
-        """The parts of the page that the Run view has otherwise."""
-        player, selection = self.player, self.selection
-        player.follow(self.program)
-        drawn = {"svg": "", "width": 100.0, "height": 100.0, "legend": [], "shape": "run"}
-        if player.now and player.whole:
-            now = timeline.Timeline(player.now, player.whole, frozenset(self.keys)).drawing()
-            width = max(now.width, timeline.Timeline(player.whole, player.whole).drawing().width)
-            drawn = {
-                "svg": now.body,
-                "width": width,
-                "height": now.height,
-                "legend": now.legend,
-                "shape": f"run {width // 60} {now.height}",
-            }
-        panel = inspector.panel(self.program, selection, self.lenses, inspector.whys(selection, self.results))
-        panel["sections"] = player.sections() + panel["sections"] * bool(selection)
-        lines = [*map(key_of, map(plain, selection or player.focus()))]
-        return {"picture": drawn, "panel": panel | {"values": player.values()}, "lines": lines, "run": player.bar()}
-
     def _focus(self, program: Program) -> list[Op | Value]:
-        return (
-            [Op(program, int(self.stepping[1]._ops[self.stepping[2]]))]
-            if self.stepping
-            else self._things(self.keys, program)
-        )
+        if self.stepping:
+            return [Op(program, int(self.stepping.stages.rows[self.stepping.number]))]
+        return self._things(self.keys, program)
 
     def _revealed(self, program: Program) -> list[int]:
         structure = program.structure
@@ -295,123 +294,167 @@ class Exploration:
             drawn = scene.whole(program, self.folds, self._revealed(program))
             self.folds |= {item.key: True for item in drawn.items if item.kind == "open" and self.keys}
             return drawn
+        results = results_of(self.analyses, program)
         centre = self._focus(program) if self.stepping else self._things(self._centre, program)
         if not centre and not self._things(self._near, program):
-            leads = [ops for lens, result in results_of(self.lenses, program) for _, ops in lens.leads(result)]
-            centre = [*(leads[0][-1:] if leads else program.ops[-1:])]
+            centre = [*(_first_lead(results) or program.ops)[-1:]]
         path = [op for why in whys for op in why.path[:16] if op.program is program]
-        near = picture.nearby(program, centre, results_of(self.lenses, program))
-        self._near = list(dict.fromkeys([*([] if self.stepping else self._near), *map(key_of, [*near, *path])]))
+        near = [*map(key_of, [*picture.nearby(program, centre, results), *path])]
+        self._near = list(dict.fromkeys(near if self.stepping else self._near + near))
         return scene.only(program, self._things(self._near, program))
 
-    def comparison(self) -> Comparison | None:
-        """With the chosen baseline if there is one, else with the program before the last change."""
-        if ":" in self.baseline:
-            return Comparison(self.program.with_landmark(*self.baseline.split(":")), self.program, self.lenses)
-        before = {"start": self.history[0].program, "other": self.other}.get(self.baseline, self.previous)
-        return Comparison(before, self.program, self.lenses) if before else None
+    def _comparison(self, baseline: str) -> Comparison | None:
+        """With the baseline if there is one, else with the program before the last change."""
+        if ":" in baseline:
+            return Comparison(self.program.with_landmark(*baseline.split(":")), self.program, self.analyses)
+        before = {"start": self.history[0].program, "other": self.other}.get(baseline, self.previous)
+        return Comparison(before, self.program, self.analyses) if before else None
 
-    def figures(self, whys: Sequence[Why], comparison: Comparison | None) -> list[tuple[Figure, Layout]]:
+    def _figures(self, whys: Sequence[Why], comparison: Comparison | None) -> list[Placed]:
+        if self.view == "passes":
+            self.passes.follow(self.program)
+            figures = picture.step_figures(self.passes.step, self.folds, self.layouts, self.own)
+            for figure, _ in figures:
+                figure.light(self._things(self.keys, figure.scene.program))
+            return figures
+        now = self._scene(self.program, whys)
         if self.baseline and comparison:
-            scenes = [self._scene(program, whys) for program in (comparison.after, comparison.before)]
-            figures = picture.side_by_side(comparison, scenes[::-1], self.layouts)
-            figures[0][0].light(self._things(self.keys, comparison.before), [])
+            figures = picture.side_by_side(comparison, [self._scene(comparison.before, whys), now], self.layouts)
+            figures[0][0].light(self._things(self.keys, comparison.before))
             figures[1][0].light(self.selection, whys, self.results)
             return figures
-        figure = Figure(self._scene(self.program, whys))
-        if self.stepping:
-            lens, stages, number = self.stepping
-            complete = Figure(figure.scene).show(self.results)
-            return [(figure.show_stage(lens, lens.result(self.program), stages, number), self.layouts.of(complete))]
-        figure.show(self.results)
+        figure = Figure(now).show(self.results)
+        if self.stepping:  # in the layout of the finished analysis
+            analysis, stages, number = self.stepping
+            stage = Figure(now).show_stage(result_of(analysis, self.program), stages, number)
+            return [(stage, self.layouts.of(figure))]
         if comparison:
             figure.show_changes(comparison, gains=True, losses=True)
         figure.light(self.selection, whys, self.results)
         return [(figure, self.layouts.of(figure))]
 
     def svg(self, dark: bool = False) -> str:
-        if self.view == "passes":
-            return svg.document(self._step_figures(), dark)
         if self.view == "run":
             self.player.follow(self.program)
-            if self.player.now:
-                return timeline.document(self.player.now, dark, self.player.whole)
-        whys = [why for _, why in inspector.whys(self.selection, self.results)]
-        return svg.document(self.figures(whys, self.comparison()), dark)
+            if self.player.now and self.player.whole:
+                return svg.document(timeline.Timeline(self.player.now, self.player.whole).drawing(), dark)
+        whys = inspector.whys(self.selection, self.results)
+        return svg.document(svg.drawing(self._figures([*whys.values()], self._comparison(self.baseline))), dark)
 
     def _news(self, comparison: Comparison | None) -> list[str]:
         if comparison is None or self.stepping:
             return []
-        causes = ("op", "edited", "data", "token", "control", "must-execute")
-        answers = [change for change in comparison._changes if change.style not in causes]
-        lines = comparison._lines(
-            2, [*answers, *(c for c in comparison._changes if c.style in causes and self.baseline)], "\u2192"
-        )
-        unchanged = listed(lens.title.lower() for lens in self.lenses) or "the picture"
-        news = [line[0].upper() + line[1:] for line in [*lines, *comparison._recounts("\u2192")[:3]]]
-        return [f"Nothing changed in {unchanged}."] * (not answers and not comparison._recounts("")) + news
+        answers = [change for change in comparison.changes if change.style not in CAUSES]
+        causes = [change for change in comparison.changes if change.style in CAUSES and self.baseline]
+        lines = [described(comparison, change, 2, "\u2192") for change in answers + causes]
+        lines += [f"{name}: {old} \u2192 {new}" for name, old, new in comparison.recounts[:3]]
+        if not answers and not comparison.recounts:
+            unchanged = listed(title_of(analysis).lower() for analysis in self.analyses) or "the picture"
+            lines.insert(0, f"Nothing changed in {unchanged}.")
+        return [line[0].upper() + line[1:] for line in lines]
 
-    def _graph_model(self, explained: list[tuple[str, Why]], comparison: Comparison | None) -> dict[str, Any]:
-        figures = self.figures([why for _, why in explained], comparison)
-        body, width, height = svg.drawing(figures)
-        shape = f"{self.view} {[id(layout) if self.view != 'lanes' else layout.height for _, layout in figures]}"
+    def _graph_model(self, comparison: Comparison | None) -> dict[str, Any]:
+        explained = {} if self.stepping else inspector.whys(self.selection, self.results)
+        figures = self._figures([*explained.values()], comparison)
+        layouts = [layout.height if self.view == "lanes" else id(layout) for _, layout in figures]
         return {
-            "picture": {"svg": body, "width": width, "height": height, "shape": shape, "legend": svg.legend(figures)},
-            "panel": inspector.panel(self.program, self.selection, self.lenses, explained),
+            "picture": svg.drawing(figures)._asdict() | {"shape": f"{self.view} {layouts}"},
+            "panel": inspector.panel(self.program, self.selection, self.analyses, explained),
             "lines": [key_of(plain(thing)) for thing in self._focus(self.program)],
-            "run": None,
         }
+
+    def _passes_model(self) -> dict[str, Any]:
+        drawn = svg.drawing(self._figures([], None))
+        return {
+            "picture": drawn._asdict() | {"shape": f"passes {drawn.width} {drawn.height}"},
+            "panel": self.passes.panel(),
+            "passes": self.passes.bar(),
+            "lines": [],
+            "selection": [],
+            "news": [],
+        }
+
+    def _run_model(self) -> dict[str, Any]:
+        player = self.player
+        player.follow(self.program)
+        drawn = svg.Drawing("", 100.0, 100.0, [])
+        if player.now and player.whole:
+            drawn = timeline.Timeline(player.now, player.whole, frozenset(self.keys)).drawing()
+            at_the_end = timeline.Timeline(player.whole, player.whole).drawing()
+            drawn = drawn._replace(width=max(drawn.width, at_the_end.width))
+        selection = self.selection
+        panel = inspector.panel(self.program, selection, self.analyses, inspector.whys(selection, self.results))
+        panel["sections"] = player.sections() + (panel["sections"] if selection else [])
+        return {
+            "picture": drawn._asdict() | {"shape": f"run {drawn.width // 60} {drawn.height}"},
+            "panel": panel | {"values": player.values()},
+            "lines": [key_of(plain(thing)) for thing in selection or player.focus()],
+            "run": player.bar(),
+        }
+
+    def _landmarks(self) -> list[str]:
+        """Those that bear on what is shown."""
+        if self.view == "passes":
+            return ["bridge"] if self.passes.functions is None else []
+        if self.program.dialect == "hlo":
+            return ["tokens"]
+        return list(dict.fromkeys(analysis.landmark for analysis in self.analyses if analysis.landmark))
+
+    def _toolbar(self) -> dict[str, Any]:
+        baselines = {"other": "the other program"} if self.other else {}
+        baselines["start"] = "the start"
+        landmarks = []
+        for name in self._landmarks():
+            options = [(when, *words) for when, words in VERSIONS[name].items()]
+            landmarks.append({"name": name, "when": self.program.landmark(name), "options": options})
+            baselines |= {f"{name}:{when}": f"\u201c{meaning}\u201d" for when, _, meaning in options}
+        toggles = [
+            {"name": name, "title": title_of(analysis), "on": analysis in self.analyses, "steps": has_stages(analysis)}
+            for name, analysis in self.known.items()
+        ]
+        return {
+            "view": self.view,
+            "views": self._views(),
+            "landmarks": landmarks,
+            "analyses": toggles,
+            "baseline": self.baseline,
+            "baselines": baselines,
+            "can": {"undo": self.at > 0, "redo": self.at < len(self.history) - 1},
+        }
+
+    def _stage(self) -> dict[str, Any] | None:
+        if not self.stepping:
+            return None
+        analysis, stages, number = self.stepping
+        stage = stages[number]
+        place = {"analysis": analysis.name, "title": title_of(analysis), "number": number, "count": len(stages)}
+        return place | {"text": stage.text, "table": stage.table}
 
     def model(self) -> dict[str, Any]:
         """Everything that the page needs in order to draw itself, but for the source text."""
-        selection, results, comparison = self.selection, self.results, self.comparison()
-        explained = [] if self.stepping else inspector.whys(selection, results)
-        special = {"run": self._run_model, "passes": self._passes_model}.get(self.view)
-        own_part = special() if special else self._graph_model(explained, comparison)
-        own = ["tokens"] if self.program.dialect == "hlo" else [lens.landmark for lens in self.lenses]
-        own = ["bridge"] * (self.passes.functions is None) if self.view == "passes" else own
-        landmarks = dict.fromkeys(filter(None, own))
-        versions = {
-            f"{name}:{when}": f"\u201c{words[1]}\u201d" for name in landmarks for when, words in VERSIONS[name].items()
-        }
-        stage = None
-        if self.stepping:
-            lens, stages, number = self.stepping
-            stage = {
-                "lens": lens.name,
-                "title": lens.title,
-                "number": number,
-                "count": len(stages),
-                **stages[number]._asdict(),
-            }
-            del stage["op"]
+        comparison = self._comparison(self.baseline)
+        if self.view == "run":
+            of_view = self._run_model()
+        elif self.view == "passes":
+            of_view = self._passes_model()
+        else:
+            of_view = self._graph_model(comparison)
         return {
             "selection": [key_of(thing) for thing in self._focus(self.program)],
             "entry": key_of(Op(self.program, self.program.graph.entry)),
             "language": language(self.program),
-            "views": self._views(),
-            "stage": stage,
+            "stage": self._stage(),
             "news": self._news(comparison),
-            "view": self.view,
-            "landmarks": [
-                {
-                    "name": name,
-                    "when": self.program.landmark(name),
-                    "options": [(when, *words) for when, words in VERSIONS[name].items()],
-                }
-                for name in landmarks
-            ],
-            "lenses": [
-                {"name": lens.name, "title": lens.title, "on": lens in self.lenses, "steps": bool(lens.stages)}
-                for lens in self.known.values()
-            ],
-            "baseline": self.baseline,
-            "baselines": ({"other": "the other program"} if self.other else {}) | {"start": "the start"} | versions,
-            "can": {"undo": self.at > 0, "redo": self.at < len(self.history) - 1},
+            "run": None,
             "passes": None,
+            **self._toolbar(),
             **self.judge(self)._asdict(),
-            **own_part,
+            **of_view,
         }
 
     def source(self) -> list[tuple[str, str, int | None]]:
         return inspector.source_lines(self.program, self._focus(self.program))
+
+
+def _first_lead(results: Sequence[Result]) -> Sequence[Op | Value]:
+    return next((lead.things for result in results for lead in result.leads() if lead.things), ())

@@ -1,193 +1,220 @@
 """A scene with everything laid over it: the analyses' marks and edges, what changed, and what is selected."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise, product
-from typing import Any
 
 import numpy as np
 
 from tfcompkit.explain.marks import Regions
+from tfcompkit.explain.result import Result, Thing
 from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.why import Why, counted
 from tfcompkit.ir.hlo.program import Position
 from tfcompkit.ir.kernel import Flags, Ints
-from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.view.comparison import Comparison
+from tfcompkit.view.analyses import marks_of
+from tfcompkit.view.comparison import Change, Comparison
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.layout import Layout, lay_out
-from tfcompkit.view.lens import Lens, Results
-from tfcompkit.view.scene import Link, Scene, key_of, plain
+from tfcompkit.view.scene import Item, Link, Scene, key_of, plain
+from tfcompkit.view.styles import EDGES, MARKS, STRUCTURE
 
-STRUCTURE = ("data", "token", "control", "call")
+TALLIES = {"pruned": "pruned", "constant": "constant", "invalid": "invalid", "waiting": "to come"}  # on a folded group
 
 
-@dataclass
 class Figure:
-    scene: Scene
-    caption: str = ""
-    links: list[Link] = field(default_factory=list)
-    styles: dict[str, list[str]] = field(default_factory=dict)  # by item
-    notes: dict[str, str] = field(default_factory=dict)
-    port_styles: dict[tuple[str, int], list[str]] = field(default_factory=dict)  # by item and port
-    shades: dict[str, tuple[int, int, str]] = field(default_factory=dict)  # by item: its region, a hue, and its words
-    shade_words: dict[int, str] = field(default_factory=dict)  # by hue, for the legend
+    def __init__(self, scene: Scene, caption: str = "") -> None:
+        self.scene = scene
+        self.caption = caption
+        self.links = scene.structure_links()
+        self.styles = defaultdict[str, list[str]](list)  # by item
+        self.port_styles = defaultdict[tuple[str, int], list[str]](list)  # by item and port
+        self.shades: dict[str, tuple[int, int, str]] = {}  # by item: its region, a hue, and its words
+        self.shade_words: dict[int, str] = {}  # by hue, for the legend
+        self.own_words = defaultdict[str, list[str]](list)  # by style: the users' own styles that it stands for
+        self._rows = scene.program.graph.size
+        self._sizes = self._counts(np.ones(self._rows, bool))
+        folded = [(item, size) for item, size in zip(scene.items, self._sizes) if item.kind == "folded"]
+        self.notes = {item.key: counted(size, "op") for item, size in folded}
 
-    def __post_init__(self) -> None:
-        self.links = self.scene.structure_links()
-        structure, place = self.scene.structure, self.scene.place[:-1]
-        self._work = ~structure.is_a(*SCAFFOLDING) & (place >= 0)
-        self._sizes = np.bincount(place[self._work], minlength=len(self.scene.items))
-        self.notes = {
-            item.key: counted(size, "op")
-            for item, size in zip(self.scene.items, self._sizes.tolist())
-            if item.kind == "folded"
-        }
+    def _counts(self, flags: Flags) -> list[int]:
+        """Per item: how many of its ops are flagged."""
+        place = self.scene.place[:-1]
+        counts = self.scene.program.graph.is_node & (place >= 0) & flags[: self._rows]
+        return np.bincount(place[counts], minlength=len(self.scene.items)).tolist()
 
-    def mark(self, style: str, flags: Flags, words: str = "") -> None:
-        """A folded group takes a mark that all its ops have. With `words` it also says how many have it."""
-        rows = len(self._work)
-        counts = np.bincount(self.scene.place[:-1][self._work & flags[:rows]], minlength=len(self._sizes))
-        for item, count, size in zip(self.scene.items, counts.tolist(), self._sizes.tolist()):
-            node = rows + item.value if item.value >= 0 else item.op
-            if item.kind == "folded" and words and 0 < count < size:
-                self.notes[item.key] += f", {count:,} {words}"
+    def _node(self, item: Item) -> int:
+        """Its place in a mark."""
+        return self._rows + item.value if item.value >= 0 else item.op
+
+    def _drawn_as(self, style: str, is_edge: bool) -> str:
+        """A style that has no look of its own takes a common one, and the legend names it."""
+        if style in (EDGES if is_edge else MARKS):
+            return style
+        common = "related" if is_edge else "found"
+        self.own_words[common].append(style)
+        return common
+
+    def mark(self, style: str, flags: Flags) -> None:
+        """A folded group takes a mark that any of its ops has, or for some styles says how many have it."""
+        for item, count, size in zip(self.scene.items, self._counts(flags), self._sizes):
+            node = self._node(item)
+            if item.kind == "folded" and style in TALLIES and 0 < count < size:
+                self.notes[item.key] += f", {count:,} {TALLIES[style]}"
             elif (item.kind == "folded" and count) or (0 <= node < len(flags) and flags[node]):
-                self.styles.setdefault(item.key, []).append(style)
+                self.styles[item.key].append(style)
 
     def mark_ops(self, style: str, nodes: Ints) -> None:
-        flags = np.zeros(len(self.scene.structure) + len(self.scene.structure.value_type), bool)
+        flags = np.zeros(self._rows + len(self.scene.structure.value_type), bool)
         flags[nodes] = True
         self.mark(style, flags)
 
-    def show(self, results: Results) -> "Figure":
-        for lens, result in results:
-            for style, (before, after) in lens.edges(result).items():
-                self._add_links(self.scene.links(style, before, after))
-            for style, flags in lens.marks(result).items():
-                self.mark(style, flags, style * (style in ("pruned", "constant", "invalid")))
-            self._annotate(lens, result)
-            self._shade(lens.regions(result))
+    def show(self, results: Sequence[Result]) -> "Figure":
+        for result in results:
+            marks = marks_of(result)
+            for style, (before, after) in marks.edges.items():
+                self._add_edges(style, before, after)
+            for style, flags in marks.ops.items():
+                self.mark(self._drawn_as(style, is_edge=False), flags)
+            self._annotate(result, marks.regions, np.zeros(self._rows, bool))
         return self
 
-    def _shade(self, regions: Regions | None, hidden: Flags | None = None) -> None:
-        for item in self.scene.items if regions else ():
-            node = len(self._work) + item.value if item.value >= 0 else item.op
-            is_box = item.kind in ("op", "small", "argument") and not (
-                hidden is not None and item.value < 0 and hidden[node]
-            )
-            if regions and is_box and node < len(regions.kind) and (kind := int(regions.kind[node])):
-                self.shades[item.key] = int(regions.region[node]), kind, regions.names[kind]
-                self.shade_words |= dict(entry for entry in regions.legend if entry[0] == kind)
-
-    def _add_links(self, links: Sequence[Link]) -> None:
-        """A domain is a mark on an edge that is there. An order is drawn only where tokens do not show it."""
-        crossing = {link[1:3] for link in links if link.kind == "domain"}
-        self.links = [
-            link._replace(state="domain") if link[1:3] in crossing and link.kind in ("data", "token") else link
-            for link in self.links
-        ]
-        self.links += [link for link in links if link.kind != "domain" and not self._is_evident(link)]
+    def _add_edges(self, style: str, before: Ints, after: Ints) -> None:
+        """A domain is a mark on an edge that is there."""
+        links = self.scene.links(self._drawn_as(style, is_edge=True), before, after)
+        if style != "domain":
+            self.links += [link for link in links if not self._is_evident(link)]
+            return
+        crossing = {link.pair for link in links}
+        for place, link in enumerate(self.links):
+            if link.pair in crossing and link.kind in ("data", "token"):
+                self.links[place] = link._replace(state="domain")
 
     def _is_evident(self, link: Link) -> bool:
-        reached, size = {link.source}, 0
-        while link.kind == "order" and size < (size := len(reached)):
-            steps = [step for step in self.links if step.source in reached and step.kind in STRUCTURE]
-            reached |= {step.target for step in steps if step.kind != "data" or step[1:3] == link[1:3]}
-        return link.kind == "order" and link.target in reached
+        """An order is drawn only where tokens do not show it."""
+        if link.kind != "order":
+            return False
+        steps = [step for step in self.links if step.kind in STRUCTURE]
+        steps = [step for step in steps if step.kind != "data" or step.pair == link.pair]
+        reached = {link.source}
+        while new := {step.target for step in steps if step.source in reached} - reached:
+            reached |= new
+        return link.target in reached
 
-    def _annotate(self, lens: Lens[Any], result: Any) -> None:
+    def _annotate(self, result: Result, regions: Regions | None, to_come: Flags) -> None:
+        """Notes and shades, except on the ops that are still to come."""
         for item in self.scene.items:
-            if item.kind == "op" and (note := lens.note(result, Op(self.scene.program, item.op))):
-                self.notes.setdefault(item.key, note)
+            if item.kind not in ("op", "small", "argument") or (item.op >= 0 and to_come[item.op]):
+                continue
+            if item.kind == "op" and item.key not in self.notes:
+                note = result.note(Op(self.scene.program, item.op))
+                self.notes |= {item.key: note} if note else {}
+            node = self._node(item)
+            if regions and 0 <= node < len(regions.kind) and regions.kind[node]:
+                kind = int(regions.kind[node])
+                self.shades[item.key] = int(regions.region[node]), kind, regions.names[kind]
+                self.shade_words |= {hue: words for hue, words in regions.legend if hue == kind}
 
-    def show_stage(self, lens: Lens[Any], result: Any, stages: Stages, number: int) -> "Figure":
+    def show_stage(self, result: Result, stages: Stages, number: int) -> "Figure":
         """Only what the analysis has found by this stage."""
-        structure, seen = self.scene.structure, np.zeros(len(self.scene.structure), bool)
-        seen[stages._ops[: number + 1]] = True
-        for style, (before, after) in lens.edges(result).items():
-            self.links += self.scene.links(style, before[seen[after]], after[seen[after]])
-        for style, flags in {**lens.marks(result), **stages._marks(number)}.items():
-            self.mark(style, flags)
-        reached = np.append(0, np.cumsum(seen))
-        waiting = (reached[structure.rows + 1] == reached[structure.first]) & ~seen[structure.parent]
-        for flags in stages._marks(number).values():
-            waiting &= ~flags[: len(waiting)]
-        self.mark("waiting", waiting, "to come")
-        self.mark_ops("current", stages._ops[number : number + 1])
-        self._annotate(lens, result)
-        if regions := lens.regions(result):
-            to_come = np.isin(structure.rows, stages._ops[number + 1 :])
-            self._shade(regions, to_come)
-            for item in self.scene.items:
-                if item.kind == "op" and to_come[item.op]:
-                    self.notes.pop(item.key, None)
+        structure = self.scene.structure
+        marks = marks_of(result)
+        so_far = stages.marks(number)
+        seen = np.isin(structure.rows, stages.rows[: number + 1])
+        for style, (before, after) in marks.edges.items():
+            self._add_edges(style, before[seen[after]], after[seen[after]])
+        for style, flags in {**marks.ops, **so_far}.items():
+            self.mark(self._drawn_as(style, is_edge=False), flags)
+        seen_before = np.append(0, np.cumsum(seen))
+        holds_none = seen_before[structure.rows + 1] == seen_before[structure.first]
+        waiting = holds_none & ~seen[structure.parent]
+        for flags in so_far.values():
+            waiting &= ~flags[: self._rows]
+        self.mark("waiting", waiting)
+        self.mark_ops("current", stages.rows[number : number + 1])
+        to_come = stages.rows[number + 1 :] if marks.regions else []
+        self._annotate(result, marks.regions, np.isin(structure.rows, to_come))
         return self
 
     def show_changes(self, comparison: Comparison, *, gains: bool, losses: bool) -> None:
         """On the earlier program only losses make sense. On the later, a lost edge is drawn as a ghost."""
-        is_later = gains
-        for change in comparison._changes:
+        for change in comparison.changes:
             if not (gains if change.gained else losses):
                 continue
-            rows = [
-                ops if change.gained or not is_later else comparison._forward[ops]
-                for ops in change[2:]
-                if ops is not None
-            ]
-            rows = [ops[np.all([other >= 0 for other in rows], axis=0)] for ops in rows]
-            if change.targets is not None and change.style == "data" and gains != losses:
-                twins = comparison._backward if gains else comparison._forward  # an op's own mark covers its edges
-                rows = [ops[(twins[rows[0]] >= 0) & (twins[rows[1]] >= 0)] for ops in rows]
+            is_ghost = gains and not change.gained
+            ends = np.stack(change.columns)
+            if is_ghost:
+                ends = comparison.forward[ends]
+                ends = ends[:, (ends >= 0).all(axis=0)]
             if change.targets is None:
-                self.mark_ops({"op": change.word}.get(change.style, "changed"), rows[0])
+                self.mark_ops(change.word if change.style == "op" else "changed", ends[0])
                 continue
-            present = {link[:3]: place for place, link in enumerate(self.links)}
-            for link in self.scene.links(change.style, rows[0], rows[1], "gained" if change.gained else "lost"):
-                if link[:3] not in present and change.style not in ("data", "domain") and not self._is_evident(link):
-                    self.links.append(link)
-                elif link[:3] in present and (change.gained or not is_later):
-                    old = self.links[present[link[:3]]]
-                    self.links[present[link[:3]]] = link._replace(state=f"{link.state} {old.state}".strip())
+            if change.style == "data" and gains != losses:  # an added or removed op's own mark covers its edges
+                twins = comparison.backward if gains else comparison.forward
+                ends = ends[:, (twins[ends] >= 0).all(axis=0)]
+            self._show_changed_edges(change, ends[0], ends[1], is_ghost)
+
+    def _show_changed_edges(self, change: Change, before: Ints, after: Ints, is_ghost: bool) -> None:
+        present = {link.key: place for place, link in enumerate(self.links)}
+        style = self._drawn_as(change.style, is_edge=True)
+        for link in self.scene.links(style, before, after, "gained" if change.gained else "lost"):
+            place = present.get(link.key)
+            if place is None and style not in ("data", "domain") and not self._is_evident(link):
+                self.links.append(link)
+            elif place is not None and not is_ghost:
+                self.links[place] = link.also(self.links[place].state)
 
     def _style(self, thing: Op, style: str) -> None:
         """A position inside a tuple is shown on the port of its outermost element."""
-        if (item := self.scene.item_of(thing)) and isinstance(thing, Position) and thing.path and item.ports:
-            self.port_styles.setdefault((item.key, min(thing.path[0], len(item.ports) - 1)), []).append(style)
+        item = self.scene.item_of(thing)
+        if item and item.ports and isinstance(thing, Position) and thing.path:
+            self.port_styles[item.key, min(thing.path[0], len(item.ports) - 1)].append(style)
         elif item:
-            self.styles.setdefault(item.key, []).append(style)
+            self.styles[item.key].append(style)
 
-    def light(self, selection: Sequence[Op | Value], whys: Sequence[Why], results: Results = ()) -> None:
+    def light(self, selection: Sequence[Thing], whys: Sequence[Why] = (), results: Sequence[Result] = ()) -> None:
         """Ring the selection, and light the ops and edges along its explanations."""
-        related = [pair for lens, result in results for pair in lens.related(result, selection).items()][:2]
-        for style, things in [*related, ("selected", [thing for thing in selection if isinstance(thing, Position)])]:
-            for thing in things if sum(len(things) for _, things in related) > 1 or style == "selected" else ():
-                self._style(thing, style)
+        related = next(filter(None, (result.related(selection) for result in results if selection)), {})
+        if sum(map(len, related.values())) > 1:  # not just the selection itself
+            for style, ops in related.items():
+                for op in ops:
+                    self._style(op, self._drawn_as(style, is_edge=False))
+        for thing in selection:
+            if isinstance(thing, Position):
+                self._style(thing, "selected")
         selection = [thing for thing in selection if not isinstance(thing, Position)]
-        chosen, keys = [key_of(thing) for thing in selection], set[str]()
-        on_path = {
-            (kind, pair) for kind in ("effect", "order", "channel", "race", *STRUCTURE) for pair in pairwise(chosen)
-        }
+        selected = [key_of(thing) for thing in selection]
+        lit_edges = set(product(EDGES, pairwise(selected)))
+        lit_ops = set[str]()
         for why in whys:
             path = [key_of(plain(op)) for op in why.path]
-            pairs = [*pairwise(path), *((key, path[-1]) for key in path[:-1] if len(selection) == 1)]
-            on_path.update(product((*STRUCTURE, *["effect"] * (why.analysis == "effects")), pairs))
-            keys.update(path * (why.analysis not in ("dataflow", "buffers")))  # those have marks of their own
-            for call, argument in pairwise(why.path):  # the graph has no edge from a call to its callee's argument
-                ends = [item.key for thing in (call, argument) if (item := self.scene.item_of(thing))]
-                if isinstance(argument, Value) and len({*ends}) == 2:
-                    self.links.append(Link("call", ends[0], ends[1], (key_of(call), key_of(argument)), "passing"))
-        hiding = [item.key for thing in selection if (item := self.scene.item_of(thing))]
+            pairs = list(pairwise(path))
+            if len(selection) == 1:
+                pairs += [(key, path[-1]) for key in path[:-1]]
+            name = getattr(why.analysis, "name", why.analysis)
+            lit_edges.update(product([*STRUCTURE, "effect" if name == "effects" else "related"], pairs))
+            if name not in ("dataflow", "buffers"):  # those have marks of their own
+                lit_ops.update(path)
+            self._link_arguments(why)
+        holders = [self.scene.item_of(thing) for thing in selection]
         for item in self.scene.items:
-            if item.selects in chosen or item.key in hiding or item.selects in keys:
-                self.styles.setdefault(item.key, []).append(
-                    "selected" if item.selects in chosen or item.key in hiding else "lit"
-                )
-        self.links = [
-            link._replace(state=f"{link.state} lit".strip()) if (link.kind, link.ends) in on_path else link
-            for link in self.links
-        ]
+            if item.selects in selected or item in holders:
+                self.styles[item.key].append("selected")
+            elif item.selects in lit_ops:
+                self.styles[item.key].append("lit")
+        self.links = [link.also("lit") if (link.kind, link.ends) in lit_edges else link for link in self.links]
+
+    def _link_arguments(self, why: Why) -> None:
+        """The graph has no edge from a call to its callee's argument."""
+        for call, argument in pairwise(why.path):
+            source = self.scene.item_of(call)
+            target = self.scene.item_of(argument)
+            if isinstance(argument, Value) and source and target and source != target:
+                self.links.append(Link("call", source.key, target.key, (key_of(call), key_of(argument)), "passing"))
+
+
+Placed = tuple[Figure, Layout]
 
 
 class Layouts:
@@ -195,7 +222,8 @@ class Layouts:
 
     def __init__(self) -> None:
         self._known: dict[object, Layout] = {}
-        self._last: tuple[frozenset[object], Layout] | None = None
+        self._last: Layout | None = None
+        self._last_boxes = frozenset[object]()
 
     def start_afresh(self) -> None:
         """The next figure is another view, which should not be fitted into the last one's layout."""
@@ -205,23 +233,23 @@ class Layouts:
         """A `twin` is to be drawn in the same layout if it can, so room is left for its edges and notes."""
         if isinstance(figure.scene, Lanes):
             return figure.scene.layout
-        boxes: frozenset[object] = frozenset(
-            (item.key, item.kind, item.parent, len(item.ports), len(item.detail) // 8) for item in figure.scene.items
-        )
-        fixed = [
-            link for link in figure.links if link.kind in STRUCTURE and not {"lost", "passing"} & {*link.state.split()}
-        ]
-        shape = boxes, frozenset(link[:3] for link in fixed)
+        items = figure.scene.items
+        boxes = frozenset((item.key, item.kind, item.parent, len(item.ports), len(item.detail) // 8) for item in items)
+        fixed = [link for link in figure.links if link.kind in STRUCTURE]
+        fixed = [link for link in fixed if not {"lost", "passing"} & {*link.state.split()}]
+        shape = boxes, frozenset(link.key for link in fixed)
         if shape not in self._known:
-            if self._last and boxes <= self._last[0] and all(_runs_down(self._last[1], link) for link in fixed):
-                return self._last[1]
-            keys = {item.key for item in figure.scene.items}
-            links = [*figure.links, *(link for link in (twin or figure).links if {link.source, link.target} <= keys)]
-            notes = {key: max(figure.notes.get(key, ""), (twin or figure).notes.get(key, ""), key=len) for key in keys}
-            self._known = dict([*self._known.items()][-30:]) | {shape: lay_out(figure.scene.items, links, notes)}
-        self._last = boxes, self._known[shape]
-        return self._known[shape]
+            if self._last and boxes <= self._last_boxes and all(_runs_down(self._last, link) for link in fixed):
+                return self._last
+            twin = twin or figure
+            keys = {item.key for item in items}
+            links = [*figure.links, *(link for link in twin.links if {*link.pair} <= keys)]
+            notes = {key: max(figure.notes.get(key, ""), twin.notes.get(key, ""), key=len) for key in keys}
+            self._known = dict([*self._known.items()][-30:]) | {shape: lay_out(items, links, notes)}
+        self._last = self._known[shape]
+        self._last_boxes = boxes
+        return self._last
 
 
 def _runs_down(layout: Layout, link: Link) -> bool:
-    return link[:3] in layout.paths or link.kind == "call" or layout.boxes[link.source].y < layout.boxes[link.target].y
+    return link.key in layout.paths or link.kind == "call" or layout.boxes[link.source].y < layout.boxes[link.target].y

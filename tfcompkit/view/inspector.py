@@ -1,11 +1,12 @@
 """What the workbench says about the selection, and the text that it shows beside the graph."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from tfcompkit.explain.result import Result
 from tfcompkit.explain.why import Why, listed
 from tfcompkit.formats.text import first_line, listing
 from tfcompkit.ir import edits, queries
@@ -16,21 +17,23 @@ from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op, Value, op_at
 from tfcompkit.systems.effects.aliases import aliases
 from tfcompkit.view import editing
-from tfcompkit.view.editing import Control, Edit
+from tfcompkit.view.analyses import Analysis, refusal, results_of, title_of
+from tfcompkit.view.controls import fact_controls
+from tfcompkit.view.edit import Control, Edit
 from tfcompkit.view.hlo import editing as hlo_editing
 from tfcompkit.view.hlo import labels
-from tfcompkit.view.lens import LEADS, Lens, Results, results_of
 from tfcompkit.view.scene import key_of, plain
 
 WHOLE_TEXT_UP_TO = 4_000  # rows; a larger program shows the text around the selection
 LONGEST_LINE = 700
+MOST_LEADS = 5
 Selection = Sequence[Op | Value]
 
 
-def whys(selection: Selection, results: Results) -> list[tuple[str, Why]]:
+def whys(selection: Selection, results: Sequence[Result]) -> dict[Result, Why]:
     if not selection or any(thing.function in (thing, None) for thing in selection):
-        return []
-    return [(lens.title, why) for lens, result in results if (why := lens.why(result, selection))]
+        return {}
+    return {result: result.why(*selection) for result in results if result.explains(selection)}
 
 
 def _instructions(selection: Selection) -> list[Op]:
@@ -47,31 +50,44 @@ def add_op(program: Program, op_type: str, selection: Selection) -> list[Edit]:
     return editing.add_op(program, op_type, selection)
 
 
-def controls(selection: Selection, results: Results) -> dict[str, list[Control]]:
-    if selection and selection[0].program.dialect == "hlo":
-        first, *more = _instructions(selection)
-        if more:
-            return {"buttons": hlo_editing.pair_buttons(first, more[0])}
-        return hlo_editing.controls(first, [control for lens, _ in results for control in lens.controls(first)])
-    if len(selection) == 2:
-        return {"buttons": editing.pair_buttons(*selection)}
+def controls(selection: Selection, results: Sequence[Result]) -> dict[str, list[Control]]:
+    """By their place on the page."""
     if not selection:
         return {}
-    if not isinstance(op := selection[0], Op):
-        return {"quick": [control for lens, _ in results for control in lens.argument_controls(op)]}
-    traits = [control for lens, _ in reversed(results) for control in lens.controls(op) if op.type not in SCAFFOLDING]
-    attributes = [
-        control for control in editing.attribute_controls(op) if control.id not in {trait.id for trait in traits}
-    ]
+    if selection[0].program.dialect == "hlo":
+        ops = _instructions(selection)
+        if len(ops) == 2:
+            return {"buttons": hlo_editing.pair_buttons(*ops)}
+        return hlo_editing.controls(ops[0], fact_controls(ops[0], results))
+    if len(selection) == 2:
+        return {"buttons": editing.pair_buttons(*selection)}
+    thing = selection[0]
+    if isinstance(thing, Value):
+        return {"quick": fact_controls(thing, results)}
+    traits = [] if thing.type in SCAFFOLDING else fact_controls(thing, results[::-1])
+    taken = {trait.id for trait in traits}
+    attributes = [control for control in editing.attribute_controls(thing) if control.id not in taken]
     quick = [control for control in traits if control.kind in ("switch", "number") or control.id == "device"]
     others = [control for control in traits if control not in quick]
-    return {"quick": quick, "traits": others + editing.op_buttons(op), "attributes": attributes}
+    return {"quick": quick, "traits": others + editing.op_buttons(thing), "attributes": attributes}
+
+
+def entry(text: str, **more: object) -> dict[str, Any]:
+    """A line of a section."""
+    return {"text": text, "place": "", "python": "", **more}
 
 
 def link(text: str, *things: Op | Value) -> dict[str, Any]:
-    line, made_at = (op.line, op.python_line) if isinstance(op := things[-1], Op) else (None, None)
-    place = os.path.basename(made_at) if made_at else f"line {line}" if line else ""
-    return {"text": text, "keys": [*map(key_of, things)], "place": place, "python": made_at or ""}
+    """A line that selects these, and says where the last of them comes from."""
+    if not things:
+        return entry(text)
+    found = entry(text, keys=[*map(key_of, things)])
+    last = things[-1]
+    if isinstance(last, Op) and last.python_line:
+        found |= {"place": os.path.basename(last.python_line), "python": last.python_line}
+    elif isinstance(last, Op) and last.line:
+        found["place"] = f"line {last.line}"
+    return found
 
 
 def _callees(op: Op) -> list[dict[str, Any]]:
@@ -97,11 +113,8 @@ def _properties(thing: Op | Value) -> list[tuple[str, str]]:
     node = Op(thing.program, thing.structure.node(thing.index))
     waits = listed(value.name[1:] for value in node.operands[:200] if value.type == CONTROL)
     found = [("Operands", "\n".join(operands)), ("Results", "\n".join(value.type for value in thing.results[:12]))]
-    return [
-        (label, text)
-        for label, text in [*found, ("Control inputs", waits), ("Made at", thing.python_line or "")]
-        if text
-    ]
+    found += [("Control inputs", waits), ("Made at", thing.python_line or "")]
+    return [(label, text) for label, text in found if text]
 
 
 def _joining(source: Op | Value, target: Op | Value) -> list[tuple[str, str]]:
@@ -114,68 +127,60 @@ def _joining(source: Op | Value, target: Op | Value) -> list[tuple[str, str]]:
     ]
 
 
-def _sections(selection: Selection, results: Results, explained: list[tuple[str, Why]]) -> list[dict[str, Any]]:
-    details = {lens.title: lens.details(result, selection) for lens, result in results} if explained else {}
-    sections = []
-    for title, why in explained:
-        steps = [
-            *(link(*step) for step in why.steps[:60]),
-            *(link(text, *things) | {"place": ""} for text, things in details[title]),
-        ]
-        sections.append(section(title, why.summary, steps, why.rule))
-    return sections
+def headline(result: object) -> str:
+    return repr(result).partition("\n")[0].partition(": ")[2]
+
+
+def _overview(result: Result) -> dict[str, Any]:
+    found = result.leads()[: MOST_LEADS + 1]
+    leads = [link(lead.text, *lead.things) for lead in found[:MOST_LEADS]]
+    leads += [link("and more", *lead.things) | {"place": ""} for lead in found[MOST_LEADS:]]
+    return section(title_of(result), headline(result), leads)
+
+
+def _explanation(result: Result, why: Why, selection: Selection) -> dict[str, Any]:
+    steps = [link(*step) for step in why.steps[:60]]
+    steps += [link(detail.text, *detail.things) | {"place": ""} for detail in result.details(selection)]
+    return section(title_of(result), why.summary, steps, why.rule)
+
+
+def _used_by(value: Value) -> dict[str, Any]:
+    users = [Op(value.program, user) for user in edits.users_of(value.structure, [value.index])[:60].tolist()]
+    return section("Used by", "" if users else "No op uses it.", [link(user.name, user) for user in users])
+
+
+def plain_panel(title: str, sections: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"title": title, "subtitle": "", "properties": [], "sections": sections, "warnings": [], "controls": {}}
 
 
 def panel(
-    program: Program, selection: Selection, lenses: Sequence[Lens[Any]], explained: list[tuple[str, Why]]
+    program: Program, selection: Selection, analyses: Sequence[Analysis], explained: Mapping[Result, Why]
 ) -> dict[str, Any]:
-    results = results_of(lenses, program)
-    sections = _sections(selection, results, explained)
-    hazards = [
-        hazard
-        for lens, result in results
-        for hazard in lens.warnings(result)
-        if not selection or hazard.op in selection
-    ]
-    heading: dict[str, Any] = {
-        "title": " and ".join(thing.name for thing in selection),
-        "subtitle": "",
-        "properties": [],
-    }
-    if len(selection) == 2:
-        heading["properties"] = _joining(*selection)
-    elif selection:
-        thing = selection[0]
-        subtitle = (
-            thing.type.removeprefix("hlo.") + f", line {thing.line}" * bool(thing.line)
-            if isinstance(thing, Op)
-            else "argument"
-        )
-        heading |= {"subtitle": subtitle, "properties": _properties(thing)}
-        if isinstance(thing, Op) and (callees := _callees(thing)):
-            sections.insert(0, section("Calls", "", callees))
-        if isinstance(thing, Value):
-            users = [Op(program, user) for user in edits.users_of(program.structure, [thing.index]).tolist()]
-            steps = [link(user.name, user) for user in users[:60]]
-            sections.append(section("Used by", "" if users else "No op uses it.", steps))
-    else:
-        heading["title"] = repr(program).removeprefix("Program: ")
-        for lens, result in results:
-            found = lens.leads(result)
-            leads = [link(text, *things) for text, things in found[: LEADS - 1]]
-            leads += [link("and more", *found[-1][1]) | {"place": ""}] if len(found) == LEADS else []
-            sections.append(section(lens.title, repr(result).partition("\n")[0].partition(": ")[2], leads))
-    sections += [section(lens.title, f"Not shown: {e.message}.", []) for lens in lenses if (e := lens.refusal(program))]
-    groups = {
-        group: [{key: value for key, value in control._asdict().items() if key != "edits"} for control in members]
-        for group, members in controls(selection, results).items()
-    }
-    return {
-        **heading,
-        "sections": sections,
-        "warnings": [link(h.message, h.op) for h in hazards[:20]],
-        "controls": groups,
-    }
+    results = results_of(analyses, program)
+    sections = [_explanation(result, why, selection) for result, why in explained.items()]
+    found = plain_panel(" and ".join(thing.name for thing in selection), sections)
+    match selection:
+        case []:
+            found["title"] = repr(program).removeprefix("Program: ")
+            sections += map(_overview, results)
+        case [Op() as op]:
+            kind = op.type.removeprefix("hlo.")
+            found |= {"subtitle": f"{kind}, line {op.line}" if op.line else kind, "properties": _properties(op)}
+            if callees := _callees(op):
+                sections.insert(0, section("Calls", "", callees))
+        case [Value() as value]:
+            found |= {"subtitle": "argument", "properties": _properties(value)}
+            sections.append(_used_by(value))
+        case [source, target]:
+            found["properties"] = _joining(source, target)
+    for analysis in analyses:
+        if error := refusal(analysis, program):
+            sections.append(section(title_of(analysis), f"Not shown: {error.message}.", []))
+    hazards = [hazard for result in results for hazard in result.warnings if not selection or hazard.op in selection]
+    found["warnings"] = [link(hazard.message, hazard.op) for hazard in hazards[:20]]
+    for group, members in controls(selection, results).items():
+        found["controls"][group] = [control.to_dict() for control in members]
+    return found
 
 
 def source_lines(program: Program, selection: Selection) -> list[tuple[str, str, int | None]]:

@@ -10,11 +10,11 @@ import numpy as np
 from tfcompkit.view import dot
 from tfcompkit.view.geometry import ARROW, Box, Point, size_of, text_width
 from tfcompkit.view.scene import Item, Link
+from tfcompkit.view.styles import OVERLAYS
 
 PANE = 680, 380  # the usual room for a graph in the workbench
 BENDS = (0, 25, -25, 60, -60, 110, -110, 170, -170, 250, -250)
 BEZIER = np.array([[(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3] for t in np.linspace(0, 1, 31)])
-OVERLAYS = ("channel", "order", "race")  # edges that must not shape the graph
 
 
 @dataclass(eq=False)

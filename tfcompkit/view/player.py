@@ -13,7 +13,7 @@ from tfcompkit.systems.execution import gaps
 from tfcompkit.systems.execution.run import Pick, Run, run
 from tfcompkit.systems.execution.search import Search, search
 from tfcompkit.systems.execution.values import shown
-from tfcompkit.view.editing import Edit, whole_number
+from tfcompkit.view.edit import Edit, whole_number
 from tfcompkit.view.inspector import link, section
 
 SEARCH_SECONDS = 5.0  # a button cannot be interrupted

@@ -4,7 +4,7 @@ import sys
 
 from tfcompkit.formats.text import to_text
 from tfcompkit.ir.program import Program
-from tfcompkit.view.editing import text_code
+from tfcompkit.view.edit import text_code
 
 INLINE_UP_TO = 3_000  # rows
 LONGEST_INLINE = 1_000_000  # characters, well within what Jupyter lets a cell send

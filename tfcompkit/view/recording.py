@@ -75,12 +75,12 @@ def _identity(state: Exploration) -> Hashable:
         "run": (tuple(player.picked), len(player.now or ()), player.found is None, player.options.get("capacity", 0)),
         "passes": (passes.number, repr(passes.situation[:3])),
     }
-    stage = state.stepping and (state.stepping[0].name, state.stepping[2])
+    stage = state.stepping and (state.stepping.analysis.name, state.stepping.number)
     folds = frozenset(state.folds.items())
     return (
         _fingerprint(state.program),
         state.view,
-        tuple(state.lenses),
+        tuple(state.analyses),
         state.baseline,
         folds,
         stage,
@@ -93,7 +93,7 @@ def _places(page: dict[str, Any]) -> list[Action]:
         return np.unique(np.linspace(0, last, MOST_PLACES).round().astype(int)).tolist()
 
     if page["stage"]:
-        return [("step", page["stage"]["lens"], n) for n in spread(page["stage"]["count"] - 1)]
+        return [("step", page["stage"]["analysis"], n) for n in spread(page["stage"]["count"] - 1)]
     if page["run"]:
         return [("play", "go", n) for n in spread(page["run"]["count"])]
     return [("staged", "step", step["number"]) for step in page["passes"]["steps"]] if page["passes"] else []
@@ -130,8 +130,8 @@ def _setting_actions(page: dict[str, Any]) -> Iterator[Action]:
             values = (True, False, None)[: 2 + switch["three"]]
             yield from (("staged", switch["name"], value) for value in values if value is not switch["value"])
     elif not page["passes"]:
-        yield from (("show", lens["name"], not lens["on"]) for lens in page["lenses"])
-        yield from (("step", lens["name"]) for lens in page["lenses"] if lens["on"] and lens["steps"])
+        yield from (("show", analysis["name"], not analysis["on"]) for analysis in page["analyses"])
+        yield from (("step", analysis["name"]) for analysis in page["analyses"] if analysis["on"] and analysis["steps"])
         yield from [("step", "")] * bool(page["stage"])
         yield from (("compare", name) for name in ("", *page["baselines"]) if name != page["baseline"])
         yield from (("fold", item, kind == "folded") for kind, item in FOLDS.findall(page["picture"]["svg"]))

@@ -14,7 +14,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import Raw
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.execution.run import Pick
-from tfcompkit.view.editing import TEXT_EDITS, Edit
+from tfcompkit.view.edit import TEXT_EDITS, Edit
 from tfcompkit.view.exploration import Exploration
 from tfcompkit.view.scene import found_by_key, key_of
 

@@ -65,6 +65,9 @@ class Link(NamedTuple):
     def key(self) -> tuple[str, str, str]:
         return self.kind, self.source, self.target
 
+    def also(self, state: str) -> "Link":
+        return self._replace(state=f"{self.state} {state}".strip())
+
 
 class Group(NamedTuple):
     key: str

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfcompkit.view import svg
 from tfcompkit.view.exploration import Exploration
-from tfcompkit.view.picture import Picture
+from tfcompkit.view.picture import Picture, image
 from tfcompkit.view.recording import Recording
 
 PAGE = Path(__file__).with_name("page")
@@ -47,7 +47,7 @@ def fragment(exploration: Exploration, states: int | None = None) -> str:
     usual = max(20, STATES * SMALL // max(SMALL, len(exploration.program.ops)))
     recording = Recording(exploration, usual if states is None else states)
     packed = base64.b64encode(gzip.compress(recording.to_json().encode(), mtime=0)).decode()
-    still = Picture(exploration.svg(), repr(exploration.program))._html()
+    still = image(Picture(exploration.svg(), repr(exploration.program)))
     code = f'{script("replay.js")}\nreplay(document.currentScript.previousElementSibling, "{packed}");'
     return f"<style>{stylesheet()}</style><div>{still}</div><script>(() => {{\n{code}\n}})();</script>"
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import NamedTuple
 
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution import verdicts
@@ -28,13 +27,6 @@ WORDS = {
 }
 WORDS |= {"enter": "begins", "compute": "gives {}", "join": "brings {}", "output": "puts out {}"}
 WIDTHS = {"compute": 46.0, "enter": 0.0}  # without names; any other step is a thin mark
-
-
-class Drawing(NamedTuple):
-    body: str
-    width: float
-    height: float
-    legend: list[tuple[str, str]]
 
 
 class Timeline:
@@ -188,7 +180,7 @@ class Timeline:
                 self.front.append(svg.label("finished", self.cursor[lane] + 4, self.y(lane) + 4, "key"))
                 self.cursor[lane] += 56
 
-    def drawing(self) -> Drawing:
+    def drawing(self) -> svg.Drawing:
         happenings = [
             h
             for h in self.machine.happenings or ()
@@ -205,7 +197,7 @@ class Timeline:
         cut = [f"Only the first {MOST_LANES} devices are drawn."] * (len(self.machine.lanes) > MOST_LANES)
         cut += [f"Only the last {MOST_SHOWN:,} events are drawn."] * (len(happenings) > MOST_SHOWN)
         body = "".join([*lanes, *self.back, *self.wires, *self.front])
-        return Drawing(
+        return svg.Drawing(
             body, width + 6, 2 * TOP + LANE * len(self.lanes), [*self.legend(), *(("", text) for text in cut)]
         )
 
@@ -213,7 +205,6 @@ class Timeline:
         def sample(style: str, width: float = 24) -> str:
             return f'<g class="item event {style}">{svg.rect(Box(29 - width / 2, 10, width, 13), "shape", 3)}</g>'
 
-        line = [(3.0, 10.0), (3.0, 10.0), (23.0, 10.0), (23.0, 10.0), (30.0, 10.0)]
         marks = {
             "send-step": "send",
             "join-step": "joins a collective",
@@ -224,21 +215,16 @@ class Timeline:
         entries = {
             "compute-step": (sample("compute-step"), "computes"),
             **{style: (sample(f"{style} thin", 7), word) for style, word in marks.items() if not self.is_named},
-            "message": (svg.link_markup(Link("message", "", ""), line), "message"),
-            "pooled": (svg.link_markup(Link("pooled", "", ""), line), "a group pools its data"),
+            "message": (svg.link_markup(Link("message", "", ""), svg.SAMPLE_EDGE), "message"),
+            "pooled": (svg.link_markup(Link("pooled", "", ""), svg.SAMPLE_EDGE), "a group pools its data"),
             "idle": (svg.rect(Box(17, 10, 24, 9), "idle", 4), "idle"),
             "ready": (sample("ready"), "ready: click to take this step"),
             "blocked": (sample("blocked"), "blocked"),
             "stuck": (sample("stuck"), "stuck for good"),
-            "waits-for": (svg.link_markup(Link("waits-for", "", ""), line), "waits for"),
+            "waits-for": (svg.link_markup(Link("waits-for", "", ""), svg.SAMPLE_EDGE), "waits for"),
         }
         return [
             (f'<g class="sample">{markup}</g>', words)
             for style, (markup, words) in entries.items()
             if style in self.used
         ]
-
-
-def document(run: Run, dark: bool = False, whole: Run | None = None) -> str:
-    drawn = Timeline(run, whole or run).drawing()
-    return svg.framed(drawn.body, drawn.width, drawn.height, drawn.legend, dark)

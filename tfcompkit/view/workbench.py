@@ -23,10 +23,10 @@ from tfcompkit.systems.bridge.pipeline import Pipeline
 from tfcompkit.systems.execution.run import Run
 from tfcompkit.systems.execution.search import Search
 from tfcompkit.view import inspector, static
+from tfcompkit.view.analyses import Show, chosen
 from tfcompkit.view.dump_steps import DumpSteps
 from tfcompkit.view.exploration import Exploration
 from tfcompkit.view.keeping import Keeper, running_cell
-from tfcompkit.view.lenses import Show, chosen
 from tfcompkit.view.messages import Parts, sendable
 from tfcompkit.view.passes import Passes, start_of
 from tfcompkit.view.picture import Picture, mime_bundle
@@ -63,7 +63,8 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
     _kept = traitlets.Dict().tag(sync=True)
 
     def __init__(self, exploration: Exploration, keeper: Keeper | None = None) -> None:
-        self._exploration, self._parts = exploration, Parts()
+        self._exploration = exploration
+        self._parts = Parts()
         self._keeper = keeper or Keeper(running_cell())
         super().__init__(**self._traits_now())
         self.on_msg(lambda _, message, buffers: self._receive(message, buffers))
@@ -85,10 +86,11 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
     @property
     def run(self) -> Run:
         """The run that the Run view shows, up to its present step."""
-        self._exploration.player.follow(self.program)
-        if (now := self._exploration.player.now) is None:
-            raise InputError(self._exploration.player.refusal)
-        return now
+        player = self._exploration.player
+        player.follow(self.program)
+        if player.now is None:
+            raise InputError(player.refusal)
+        return player.now
 
     def select(self, *ops: object) -> None:
         """Select one op to see why it waits and why it is kept, or two to see whether they are ordered."""
@@ -125,10 +127,13 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
     def _receive(self, message: dict[str, Any], buffers: Sequence[memoryview] = ()) -> None:
         """Carry out an action or answer a question. Either way the page gets a reply, which may be an error."""
         if buffers:
-            if (whole := self._parts.joined(message, buffers)) is None:
+            whole = self._parts.joined(message, buffers)
+            if whole is None:
                 return
             message = json.loads(whole)
-        state, name, arguments = self._exploration, message["name"], message["arguments"]
+        state = self._exploration
+        name = message["name"]
+        arguments = message["arguments"]
         offers = {"take_offer": self._keeper.take_offer, "discard_offer": self._keeper.discard_offer}
         questions: dict[str, Any] = {
             "search": lambda text: sendable(search(state.program, text)),
@@ -138,7 +143,8 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
             "svg": state.svg,
             "html": lambda: static.document(state),
         }
-        reply, last_good = {"id": message["id"]}, state.copy()
+        reply = {"id": message["id"]}
+        last_good = state.copy()
         try:
             if name in ACTIONS:
                 getattr(state, name)(*arguments)
@@ -166,10 +172,11 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         state = self._exploration
-        results: list[Any] = (
-            [state.player.now] if state.view == "run" and state.player.now else [result for _, result in state.results]
-        )
-        results = [state.passes.result] if state.view == "passes" and state.passes.result else results
+        results: Sequence[object] = state.results
+        if state.view == "run" and state.player.now:
+            results = [state.player.now]
+        if state.view == "passes" and state.passes.result:
+            results = [state.passes.result]
         summaries = [repr(result).partition("\n")[0] for result in results]
         return "\n".join([f"Workbench for {self.program!r}", *summaries])
 
@@ -182,11 +189,9 @@ def _empty() -> Program:
 
 def _keys(program: Program, things: Iterable[object]) -> list[str]:
     def found(thing: object) -> Op | Value:
-        if isinstance(program, HloProgram):
-            return (
-                program.position(thing) if isinstance(thing, Position) or str(thing).endswith("}") else program[thing]
-            )
-        return thing_at(program, lookup.node_number(program, thing, program.graph.entry))
+        if not isinstance(program, HloProgram):
+            return thing_at(program, lookup.node_number(program, thing, program.graph.entry))
+        return program.position(thing) if isinstance(thing, Position) or str(thing).endswith("}") else program[thing]
 
     return [key_of(found(thing)) for thing in things]
 
@@ -203,9 +208,9 @@ def explore(
 
     `select` is an op or argument, or a pair, to start on. `show` lists the analyses: "effects" and "prune" (the
     default), "consts", "diagnose", "races", "devices". For HLO they are "verify", "ordering", "dataflow" (the default,
-    with "domains" if anything is sharded), "buffers", "prune" and "layouts". One made with `rule` or `kernel` may be
-    among them. `view` is "graph", "nearby", "run" or,
-    except for HLO, "lanes" and "passes". `against` is a program to compare with. With no argument the graph is empty.
+    with "domains" if anything is sharded), "buffers", "prune" and "layouts". Your own may be among them: a subclass
+    of `Result`, or one made with `rule` or `kernel`. `view` is "graph", "nearby", "run" or, except for HLO, "lanes" and
+    "passes". `against` is a program to compare with. With no argument the graph is empty.
 
     >>> import tfcompkit as tk
     >>> tk.explore(tk.example("tpu_embedding.flat"))
@@ -216,29 +221,38 @@ def explore(
     return Workbench(exploration_of(program, select, show, view, against))
 
 
+def _start_of(given: object) -> Program:
+    match given:
+        case None:
+            return _empty()
+        case DumpSteps():
+            return given.step.after
+        case Run():
+            return given.program
+        case Bridge() | Pipeline():
+            return start_of(given)
+    return as_program(given)
+
+
 def exploration_of(
-    program: object, select: object = (), show: Show = None, view: str | None = None, against: object = None
+    given: object, select: object = (), show: Show = None, view: str | None = None, against: object = None
 ) -> Exploration:
-    if isinstance(program, str | bytes | os.PathLike):
-        program = modules(program)
-    dump = DumpSteps(program) if isinstance(program, Modules) and program.are_steps else None
-    if isinstance(program, Modules):
-        program, view = (dump.program, view or "passes") if dump else (program[0], view)
-    given = (program.worst or program) if isinstance(program, Search) else program
-    program, view = (given.program, view or "run") if isinstance(given, Run) else (program, view)
-    if isinstance(given, Bridge | Pipeline):
-        program, view = start_of(given), view or "passes"
-    start, other = (
-        _empty() if program is None else as_program(program),
-        None if against is None else as_program(against),
-    )
-    exploration = Exploration(start, chosen(show, start), other and checked(other, start.dialect))
+    if isinstance(given, str | bytes | os.PathLike):
+        given = modules(given)
+    if isinstance(given, Modules):
+        given = DumpSteps(given) if given.are_steps else given[0]
+    if isinstance(given, Search):
+        given = given.worst or given.program
+    start = _start_of(given)
+    other = None if against is None else checked(as_program(against), start.dialect)
+    exploration = Exploration(start, chosen(show, start), other)
     if isinstance(given, Run):
         exploration.player.options = given.options
         exploration.player.show(given)
-    if isinstance(given, Bridge | Pipeline):
-        exploration.passes = Passes(given, start)
-    exploration.passes = dump or exploration.passes
+        view = view or "run"
+    if isinstance(given, DumpSteps | Bridge | Pipeline):
+        exploration.passes = given if isinstance(given, DumpSteps) else Passes(given, start)
+        view = view or "passes"
     exploration.select(_keys(start, select if isinstance(select, list | tuple) else [select]))
     exploration.set_view(view or exploration.best_view())
     return exploration

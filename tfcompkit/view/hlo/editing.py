@@ -1,17 +1,17 @@
 """The workbench's controls for HLO: a transfer's token, channel, route and sharding, and the joining of two ops."""
 
-import re
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Sequence
 from typing import Any
 
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes, options
+from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import Raw
 from tfcompkit.ir.views import Op
-from tfcompkit.view.editing import LONGEST_EDITABLE, Control, Edit, whole_number
+from tfcompkit.view.edit import Control, Edit, Names, button, control_edge_button, whole_number
+from tfcompkit.view.editing import LONGEST_EDITABLE
 from tfcompkit.view.hlo.labels import route_words
 
 FRESH, UNSHARDED = "a fresh token", "none"
@@ -30,73 +30,89 @@ ADDABLE = {
 }
 
 
-def _gives_token(program: Program, op: int) -> bool:
-    shape = hlo.shape(program, op)
-    return shape.is_token or (hlo.opcode(program, op) == "recv-done" and not hlo.is_old(program))
+def _opcode(op: Op) -> str:
+    return hlo.opcode(op.program, op.index)
 
 
-def _token_giver(program: Program, token: int) -> int:
+def _shape(op: Op) -> Shape:
+    return hlo.shape(op.program, op.index)
+
+
+def _operands(op: Op) -> list[Op]:
+    return [Op(op.program, row) for row in hlo.operands(op.program, op.index)]
+
+
+def _users(op: Op) -> list[Op]:
+    return [Op(op.program, row) for row in hlo.users(op.program, op.index)]
+
+
+def _halves(op: Op) -> list[Op]:
+    """A transfer's start and done. Any other op is whole."""
+    if _opcode(op) not in opcodes.TRANSFERS:
+        return [op]
+    return [Op(op.program, row) for row in hlo.halves(op.program, op.index)]
+
+
+def _gives_token(op: Op) -> bool:
+    return _shape(op).is_token or (_opcode(op) == "recv-done" and not hlo.is_old(op.program))
+
+
+def _token_giver(token: Op) -> Op:
     """A recv's token goes by its done, so that it can be offered whether or not it has been taken out yet."""
-    source = hlo.operands(program, token)[:1] * (hlo.opcode(program, token) == "get-tuple-element")
-    return source[0] if source and hlo.opcode(program, source[0]) == "recv-done" else token
+    is_from_recv = _opcode(token) == "get-tuple-element" and [*map(_opcode, _operands(token)[:1])] == ["recv-done"]
+    return _operands(token)[0] if is_from_recv else token
+
+
+def _independent(op: Op) -> list[Op]:
+    """The instructions near an op that do not wait for it."""
+    program = op.program
+    peers = hlo.members(program, program.structure.parent[op.index])
+    peers = range(max(peers.start, op.index - 500), min(peers.stop, op.index + 500))
+    later = {op.index}
+    for other in range(op.index + 1, peers.stop):
+        if later.intersection(hlo.operands(program, other) + hlo.predecessors(program, other)):
+            later.add(other)
+    return [Op(program, other) for other in peers if other not in later]
 
 
 def _token_control(op: Op) -> Control:
-    program, row = op.program, op.index
-    present = hlo.operands(program, row)[opcodes.TOKEN_OPERAND[hlo.opcode(program, row)]]
-    peers, later = hlo.members(program, program.structure.parent[row]), {row}
-    peers = range(max(peers.start, row - 500), min(peers.stop, row + 500))
-    for other in range(row + 1, peers.stop):
-        later.update([other] * (not later.isdisjoint(hlo.operands(program, other) + hlo.predecessors(program, other))))
-    offered = {_token_giver(program, other) for other in peers if other not in later and _gives_token(program, other)}
-    nearest = sorted({_token_giver(program, present), *sorted(offered, key=lambda o: abs(o - row))[:MOST_CHOICES]})
-    names = {Op(program, other).node: Op(program, other).name for other in nearest}
-
     def edits(choice: str) -> list[Edit]:
         return [Edit("with_token", (op.name, names.get(choice)))]
 
-    return Control("token", "Token", "choice", Op(program, _token_giver(program, present)).node, edits, [*names, FRESH])
+    present = _token_giver(_operands(op)[opcodes.TOKEN_OPERAND[_opcode(op)]])
+    offered = dict.fromkeys(_token_giver(other) for other in _independent(op) if _gives_token(other))
+    nearest = sorted(offered, key=lambda other: abs(other.index - op.index))[:MOST_CHOICES]
+    names = {other.node: other.name for other in sorted([present, *nearest], key=lambda other: other.index)}
+    return Control("token", "Token", "choice", present.node, edits, [*names, FRESH])
 
 
 def _sharding_control(op: Op) -> Control:
+    def edits(word: str) -> list[Edit]:
+        return [Edit("with_sharding", (op.name, choices.get(word, own)))]
+
     known = hlo.shardings(op.program)[1]
-    devices = [device for sharding in known if (device := hlo.device_in(sharding)) is not None]
-    choices: dict[str, Any] = {UNSHARDED: None}
-    choices |= {f"device {n}": n for n in range(min(max([*devices, 2]) + 2, MOST_CHOICES))} | {
-        "replicated": "replicated"
-    }
-    choices = {hlo.sharding_words(sharding): sharding for sharding in known[1:MOST_CHOICES]} | choices
+    highest = max([2, *(hlo.device_in(sharding) or 0 for sharding in known)])
+    choices: dict[str, Any] = {hlo.sharding_words(sharding): sharding for sharding in known[1:MOST_CHOICES]}
+    choices |= {f"device {n}": n for n in range(min(highest + 2, MOST_CHOICES))}
+    choices |= {UNSHARDED: None, "replicated": "replicated"}
     own = hlo.sharding(op.program, op.index)
     current = hlo.sharding_words(own) if own else UNSHARDED
-    words = sorted(
-        {*choices, current}, key=lambda word: (word != UNSHARDED, not word.startswith("device "), len(word), word)
-    )
-    return Control(
-        "sharding",
-        "Sharding",
-        "choice",
-        current,
-        lambda word: [Edit("with_sharding", (op.name, choices.get(word, own)))],
-        words,
-    )
+    words = sorted({*choices, current}, key=lambda w: (w != UNSHARDED, not w.startswith("device "), len(w), w))
+    return Control("sharding", "Sharding", "choice", current, edits, words)
 
 
 def _quick(op: Op) -> list[Control]:
-    """On a done they are those of its start."""
-    program, row = op.program, op.index
-    if hlo.opcode(program, row) in opcodes.TRANSFERS:
-        op = Op(program, row := hlo.halves(program, row)[0])
-    found = [_token_control(op)] if hlo.opcode(program, row) in opcodes.TOKEN_OPERAND else []
-
     def set_channel(text: str) -> list[Edit]:
         return [Edit("with_channel", (op.name, whole_number(text) if str(text).strip() else None))]
 
-    if hlo.opcode(program, row) in opcodes.STARTS:
-        channel, route = hlo.channel(program, row), route_words(hlo.route(program, row), "->")
+    def set_route(text: str) -> list[Edit]:
+        return [Edit("with_route", (op.name, text.strip() or None))]
+
+    found = [_token_control(op)] if _opcode(op) in opcodes.TOKEN_OPERAND else []
+    if _opcode(op) in opcodes.STARTS:
+        channel = hlo.channel(op.program, op.index)
         found.append(Control("channel", "Channel", "text", "" if channel is None else str(channel), set_channel))
-        found.append(
-            Control("route", "Route", "text", route, lambda new: [Edit("with_route", (op.name, new.strip() or None))])
-        )
+        found.append(Control("route", "Route", "text", route_words(hlo.route(op.program, op.index), "->"), set_route))
     return [*found, _sharding_control(op)]
 
 
@@ -112,82 +128,60 @@ def _attributes(op: Op) -> list[Control]:
     return [*present, Control("new attribute", "", "pair", None, lambda pair: changed(*pair))]
 
 
-def _button(name: str, label: str, edits: Callable[[], list[Edit]]) -> Control:
-    return Control(name, label, "button", None, lambda _: edits())
-
-
 def _deletion(op: Op) -> list[Edit]:
     """A transfer goes as a whole, with the elements taken from it. What took its token gets a fresh one."""
-    program, is_transfer = op.program, hlo.opcode(op.program, op.index) in opcodes.TRANSFERS
-    gone = hlo.halves(program, op.index) if is_transfer else [op.index]
-    gone += [
-        user
-        for user in hlo.users(program, gone[-1])
-        if is_transfer and hlo.opcode(program, user) == "get-tuple-element"
-    ]
-    takers = [user for row in gone if hlo.shape(program, row).is_token for user in hlo.users(program, row)]
-    fresh = [
-        Edit("with_token", (Op(program, user).name, None))
-        for user in takers
-        if hlo.opcode(program, user) in opcodes.TOKEN_OPERAND
-    ]
-    return [*fresh, Edit("without", tuple(Op(program, row).name for row in gone))]
+    gone = _halves(op)
+    if _opcode(op) in opcodes.TRANSFERS:
+        gone += [user for user in _users(gone[-1]) if _opcode(user) == "get-tuple-element"]
+    takers = [user for one in gone if _shape(one).is_token for user in _users(one)]
+    fresh = [Edit("with_token", (user.name, None)) for user in takers if _opcode(user) in opcodes.TOKEN_OPERAND]
+    return [*fresh, Edit("without", tuple(one.name for one in gone))]
+
+
+def _root_button(op: Op, label: str) -> Control:
+    return button("root", label, lambda: [Edit("with_root", (op.name,))])
 
 
 def controls(op: Op, traits: Sequence[Control]) -> dict[str, list[Control]]:
+    """The quick ones of a done are those of its start."""
     if not hlo.is_instruction(op.program)[op.index]:
         return {}
-    buttons = [_button("root", "Make it the root", lambda: [Edit("with_root", (op.name,))])] * (
-        not hlo.is_root(op.program, op.index)
-    )
-    buttons.append(_button("delete", "Delete op", lambda: _deletion(op)))
-    return {"quick": _quick(op), "traits": [*traits, *buttons], "attributes": _attributes(op)}
+    buttons = [] if hlo.is_root(op.program, op.index) else [_root_button(op, "Make it the root")]
+    buttons.append(button("delete", "Delete op", lambda: _deletion(op)))
+    return {"quick": _quick(_halves(op)[0]), "traits": [*traits, *buttons], "attributes": _attributes(op)}
 
 
 def pair_buttons(source: Op, target: Op) -> list[Control]:
     """Ways to join the first of two to the second, or to part them."""
-    program, one, other = target.program, source.index, target.index
-    if source.function != target.function or one == other or not hlo.is_instruction(program)[one]:
+
+    def connect(name: str, label: str, new: Sequence[Op]) -> None:
+        buttons.append(button(name, label, lambda: [Edit("with_operands", (target.name, [op.name for op in new]))]))
+
+    is_instruction = hlo.is_instruction(target.program)
+    if source.function != target.function or source == target or not is_instruction[source.index]:
         return []
-    if not hlo.is_instruction(program)[other]:
-        return [_button("root", f"Make {source} the root", lambda: [Edit("with_root", (source.name,))])]
-    buttons, operands = list[Control](), [Op(program, op).name for op in hlo.operands(program, other)]
-    done, start = (
-        hlo.halves(program, op) if hlo.opcode(program, op) in opcodes.TRANSFERS else [op] for op in (one, other)
-    )
-    if _gives_token(program, done[-1]) and hlo.opcode(program, start[0]) in opcodes.TOKEN_OPERAND and done != start:
-        taker, giver = Op(program, start[0]), Op(program, _token_giver(program, done[-1]))
-        buttons.append(
-            _button(
-                "give token", f"Give the token of {giver} to {taker}", lambda: _token_control(taker).edits(giver.node)
-            )
-        )
-
-    def connect(name: str, label: str, new: list[str]) -> None:
-        buttons.append(_button(name, label, lambda: [Edit("with_operands", (target.name, new))]))
-
-    for place, operand in enumerate(hlo.operands(program, other)[:12]):
-        if (
-            operand != one
-            and hlo.shape(program, operand).fits(hlo.shape(program, one))
-            and not (buttons and hlo.shape(program, one).is_token)
-        ):
-            connect(
-                f"connect:{place}",
-                f"Use {source} as operand {place}",
-                [*operands[:place], source.name, *operands[place + 1 :]],
-            )
-    if hlo.opcode(program, other) in ("after-all", "tuple"):
-        is_in = source.name in operands
-        new = [name for name in operands if name != source.name] + [source.name] * (not is_in)
-        connect("append", f"{'Remove' if is_in else 'Add'} {source} as an operand", new)
-    method, verb = (
-        ("without_control_edge", "Remove") if one in hlo.predecessors(program, other) else ("with_control_edge", "Add")
-    )
-    return [
-        *buttons,
-        _button("control edge", f"{verb} control edge", lambda: [Edit(method, (source.name, target.name))]),
-    ]
+    if not is_instruction[target.index]:
+        return [_root_button(source, f"Make {source} the root")]
+    buttons: list[Control] = []
+    done = _halves(source)[-1]
+    taker = _halves(target)[0]
+    if _gives_token(done) and _opcode(taker) in opcodes.TOKEN_OPERAND and _halves(source) != _halves(target):
+        giver = _token_giver(done)
+        label = f"Give the token of {giver} to {taker}"
+        buttons.append(button("give token", label, lambda: _token_control(taker).edits(giver.node)))
+    operands = _operands(target)
+    for place, operand in enumerate(operands[:12]):
+        is_offered = buttons and _shape(source).is_token
+        if operand != source and _shape(operand).fits(_shape(source)) and not is_offered:
+            replaced = [*operands[:place], source, *operands[place + 1 :]]
+            connect(f"connect:{place}", f"Use {source} as operand {place}", replaced)
+    if _opcode(target) in ("after-all", "tuple"):
+        if source in operands:
+            connect("append", f"Remove {source} as an operand", [op for op in operands if op != source])
+        else:
+            connect("append", f"Add {source} as an operand", [*operands, source])
+    is_awaited = source.index in hlo.predecessors(target.program, target.index)
+    return [*buttons, control_edge_button(source, target, is_awaited)]
 
 
 def op_types() -> list[dict[str, str]]:
@@ -200,19 +194,20 @@ def op_types() -> list[dict[str, str]]:
 
 def add_op(program: Program, name_of_type: str, selected: Sequence[Op]) -> list[Edit]:
     """The selected instructions become the operands that they fit. A missing array starts as a new parameter."""
-    opcode, steps = options.known_opcode(name_of_type), list[Edit]()
+    opcode = options.known_opcode(name_of_type)
+    steps: list[Edit] = []
     chosen = [op for op in selected if hlo.is_instruction(program)[op.index]]
     near = {"near": selected[0].name} if selected and selected[0].function else {}
-    taken = {re.sub("@.*", "", program.structure.lineage.names[op_id]) for op_id in program.structure.ops.id.tolist()}
+    names = Names(program)
 
     def add(stem: str, kind: str, *operands: str, **attributes: Any) -> str:
-        taken.add(name := next(name for n in count() if (name := stem + f"_{n}" * bool(n)) not in taken))
+        name = names.new(stem)
         steps.append(Edit("with_op", (kind, *operands), {"name": name, **near, **attributes}))
         return name
 
-    tokens = [op.name for op in chosen if hlo.shape(program, op.index).is_token]
-    arrays = [op for op in chosen if hlo.shape(program, op.index).is_array]
-    shape = hlo.shape(program, arrays[0].index).bare if arrays else "f32[4]"
+    tokens = [op.name for op in chosen if _shape(op).is_token]
+    arrays = [op for op in chosen if _shape(op).is_array]
+    shape = _shape(arrays[0]).bare if arrays else "f32[4]"
 
     def array(place: int = 0) -> str:
         return arrays[min(place, len(arrays) - 1)].name if arrays else add("x", "parameter", shape=shape)
@@ -222,24 +217,26 @@ def add_op(program: Program, name_of_type: str, selected: Sequence[Op]) -> list[
 
     if opcode in opcodes.STARTS:
         channel = max([0, *hlo.number_column(program, program.structure.rows, "channel_id").tolist()]) + 1
-        operands, more = ([array(), token()], {}) if opcode == "send" else ([token()], {"shape": [shape]})
-        start = add(f"{opcode}_start", opcode, *operands, channel_id=channel, **more)
+        if opcode == "send":
+            start = add("send_start", opcode, array(), token(), channel_id=channel)
+        else:
+            start = add("recv_start", opcode, token(), channel_id=channel, shape=[shape])
         done = add(f"{opcode}_done", f"{opcode}-done", start, channel_id=channel)
         if opcode == "recv" and not hlo.is_old(program):
             add("data", "get-tuple-element", done, index=0)
-    elif opcode in ("after-all", "tuple"):
-        add(
-            opcode.replace("after-all", "joined"),
-            opcode,
-            *(tokens if opcode == "after-all" else [op.name for op in chosen]),
-        )
+    elif opcode == "after-all":
+        add("joined", opcode, *tokens)
+    elif opcode == "tuple":
+        add(opcode, opcode, *(op.name for op in chosen))
     elif opcode == "parameter":
         add("x", opcode, shape=shape)
     elif opcode == "add-dependency":
         add("later", opcode, array(), token())
-    elif opcode in ("copy", *opcodes.UNARY, *opcodes.BINARY):
+    elif opcode in opcodes.BINARY:
         first = array()
-        add(opcode, opcode, first, *[array(1) if arrays else first] * (opcode in opcodes.BINARY))
+        add(opcode, opcode, first, array(1) if arrays else first)
+    elif opcode in ("copy", *opcodes.UNARY):
+        add(opcode, opcode, array())
     else:
         raise InputError(f"a {opcode} needs attributes: add it with \u201cEdit text\u201d")
     return steps

@@ -42,8 +42,8 @@ function makePanel(bench) {
       h("h5", {}, title),
       h("", {}, h("p.summary", {}, summary), steps.length > 0 && h("ul", {}, steps.map(step)), rule && h("p.rule", {}, rule)));
 
-  function showStage({ lens, title, number, count, text, table }) {
-    const go = (to) => bench.ask("step", lens, to);
+  function showStage({ analysis, title, number, count, text, table }) {
+    const go = (to) => bench.ask("step", analysis, to);
     const slider = h("input.slider", { type: "range", min: 0, max: count - 1, value: number, "data-id": "stage", "aria-label": "Step" });
     slider.onchange = () => go(Number(slider.value));
     refill(why,

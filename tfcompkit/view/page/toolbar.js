@@ -59,16 +59,16 @@ function makeToolbar(bench, canvas) {
       h(".segments.downloads", {},
         button("svg", "SVG", saveSvg, { title: "Save the picture" }),
         button("html", "HTML", saveHtml, { title: "Save one file whose toggles work without Python. This takes a few seconds" })));
-    const lens = ({ name, title, on }) =>
+    const analysis = ({ name, title, on }) =>
       h("label.check", {}, h("input", { type: "checkbox", "data-id": `show:${name}`, checked: on, onchange: () => bench.ask("show", name, !on) }), title);
-    const steps = page.lenses.filter((lens) => lens.on && lens.steps).map(({ name, title }) => [name, `Step: ${title.toLowerCase()}`]);
+    const steps = page.analyses.filter((analysis) => analysis.on && analysis.steps).map(({ name, title }) => [name, `Step: ${title.toLowerCase()}`]);
     const baselines = Object.entries(page.baselines).map(([name, words]) => [name, `Beside ${words}`]);
     refill(settings,
       ...page.landmarks.map(({ name, options, when }) =>
         segments(name, "TensorFlow version", options, when, (next) => bench.ask("landmark", name, next))),
-      !page.passes && page.lenses.map(lens),
+      !page.passes && page.analyses.map(analysis),
       h(".spacer"),
-      !page.run && !page.passes && steps.length > 0 && choice("step", "Step through an analysis", [["", "Step\u2026"], ...steps], page.stage?.lens ?? "", (name) => bench.ask("step", name)),
+      !page.run && !page.passes && steps.length > 0 && choice("step", "Step through an analysis", [["", "Step\u2026"], ...steps], page.stage?.analysis ?? "", (name) => bench.ask("step", name)),
       !page.run && !page.passes && choice("compare", "Compare", [["", page.baseline ? "Stop comparing" : "Compare\u2026"], ...baselines], page.baseline, (name) => bench.ask("compare", name)));
   }
 
