@@ -61,7 +61,7 @@ def call(function):
 def prose(thing):
     text = inspect.cleandoc(thing.__doc__ or "")
     words, mark, example = ("" if text.startswith(f"{thing.__name__}(") else text).partition(">>>")
-    return words.strip() + f"\n\n```pycon\n{mark}{example}\n```" * bool(mark)
+    return f"{words.strip()}\n\n```pycon\n{mark}{example}\n```" if mark else words.strip()
 
 
 def entry(thing, prefix):
@@ -91,8 +91,7 @@ def api():
 
 
 def command_line():
-    commands = next(action.choices for action in cli.parser()._actions if action.dest == "command")
-    helps = {name: cli.LAB_USAGE if name == "lab" else command.format_help() for name, command in commands.items()}
+    helps = {"lab": cli.LAB_USAGE} | {name: parser.format_help() for name, parser in cli.parsers().items() if name}
     sections = (f"## {name}\n\n```text\n{text.strip()}\n```\n" for name, text in helps.items())
     return (
         "# Command reference\n\nWhat `--help` prints. [Commands](../commands.md) has JSON keys and exit statuses.\n\n"

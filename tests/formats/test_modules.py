@@ -113,7 +113,7 @@ def test_a_dump_opens_in_the_passes_view_and_each_module_keeps_its_edits(folder,
     state.rewrite(tk.to_hlo(bench.program.with_op("abs", "x", name="mine")))
     state.staged("step", 4)
     state.set_view("graph")
-    assert [lens["name"] for lens in state.model()["lenses"] if lens["on"]] == ["effects", "prune"]
+    assert [toggle["name"] for toggle in state.model()["analyses"] if toggle["on"]] == ["effects", "prune"]
     assert bench.code == f"edited = tk.load({str(folder)!r}, module=4)\n"
     state.staged("step", 2)
     assert "mine" in bench.program

@@ -8,6 +8,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import function, training_step
+from tfcompkit.view.comparison import described
 from tfcompkit.view.timeline import LANE, TOP
 
 
@@ -90,7 +91,8 @@ def test_no_edge_is_both_gained_and_lost_when_ops_are_numbered_anew(seed):
     before = function("\n".join(lines))
     place = chance.randrange(8)
     lines[place : place + 1] = chance.choices(kinds, k=chance.randrange(3))
-    news = "\n".join((comparison := tk.compare(before, function("\n".join(lines))))._lines(99, comparison._changes))
+    comparison = tk.compare(before, function("\n".join(lines)))
+    news = "\n".join(described(comparison, change, 99) for change in comparison.changes)
     gained, lost = (
         {edge for line in re.findall(f"effect edges? {verb}: (.*)", news) for edge in re.split(", | and ", line)}
         for verb in ("gained", "lost")

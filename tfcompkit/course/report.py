@@ -1,89 +1,17 @@
 """Everything that the analyses find in one program, on one page."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from tfcompkit import systems
+from tfcompkit.explain.result import Finding, Result
 from tfcompkit.formats.files import as_program
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.program import Program
-from tfcompkit.systems.constants.result import consts
-from tfcompkit.systems.devices.result import devices
-from tfcompkit.systems.effects.result import effects
-from tfcompkit.systems.execution.races.result import races
-from tfcompkit.systems.execution.run import Run, run
-from tfcompkit.systems.jit.result import diagnose
-from tfcompkit.systems.pruning.result import prune
-from tfcompkit.systems.tokens.dataflow.result import dataflow
-from tfcompkit.systems.tokens.ordering.result import ordering
-from tfcompkit.systems.tokens.verifier.result import verify
+from tfcompkit.systems.execution.result import WrittenRun
 from tfcompkit.view.svg import escaped
 
 SHOWN = 5  # findings of each analysis
 COLOURS = {"fault": "#d6452c", "warning": "#c98200", "fine": "#12a074", "skipped": "#8b94a5"}
-
-
-class Check(NamedTuple):
-    """An analysis, and how to get from its result what is wrong, what is suspect and what is worth knowing."""
-
-    analysis: Callable[[Any], Any]
-    faults: Callable[[Any], Iterable[object]] = lambda _: ()
-    warnings: Callable[[Any], Iterable[object]] = lambda _: ()
-    notes: Callable[[Any], Iterable[object]] = lambda _: ()
-
-
-def _pruned(result: Any) -> list[str]:
-    """Those with an effect come first, since losing one of them is the surprise."""
-    ops = sorted(result.pruned, key=lambda op: not any(e.kind == "write" for e in op.facts.effects or ()))
-    return [*(result.why(op).summary for op in ops[:SHOWN]), *map(str, ops[SHOWN:])]
-
-
-def _warnings(result: Any) -> list[str]:
-    return [hazard.message for hazard in result.warnings]
-
-
-def _ending(*verdicts: str) -> Callable[[Any], list[str]]:
-    return lambda made: [made.why().summary] if made.verdict in verdicts else []
-
-
-def _doubts(made: Run) -> list[str]:
-    return [*_ending("invalid", "unknown")(made), *(hazard.message for hazard in made.warnings)]
-
-
-def _untried(made: Run) -> list[str]:
-    if made.verdict != "runs" or len(made.devices) == 1 or made.is_scheduled:
-        return []
-    return ["Only the order as written was tried. A search, or run --all, tries the others."]
-
-
-CHECKS = {
-    "tf": {
-        "effects": Check(effects, warnings=_warnings),
-        "prune": Check(prune, warnings=_warnings, notes=_pruned),
-        "consts": Check(
-            consts,
-            warnings=_warnings,
-            notes=lambda result: [result.why(argument).summary for argument in result.arguments],
-        ),
-        "diagnose": Check(
-            diagnose,
-            lambda result: [fault for fault in result.faults if not fault.doubt],
-            lambda result: [*(fault for fault in result.faults if fault.doubt), *_warnings(result)],
-        ),
-        "races": Check(
-            races,
-            lambda result: [finding.text for finding in result.findings if finding.status == "fault"],
-            lambda result: [*(f.text for f in result.findings if f.status == "warning"), *_warnings(result)],
-        ),
-        "devices": Check(devices, warnings=_warnings),
-    },
-    "hlo": {
-        "verify": Check(verify, lambda result: result.faults, lambda result: result.warnings),
-        "ordering": Check(ordering, notes=lambda result: result.edges),
-        "dataflow": Check(dataflow, warnings=_warnings),
-        "prune": Check(prune, notes=_pruned),
-        "run": Check(lambda module: run(module, compute="control"), _ending("deadlocks", "fails"), _doubts, _untried),
-    },
-}
 
 
 class Section(NamedTuple):
@@ -94,28 +22,37 @@ class Section(NamedTuple):
 
     def shown(self) -> list[str]:
         more = len(self.findings) - SHOWN
-        return self.findings[:SHOWN] + [f"and {more:,} more"] * (more > 0)
+        return [*self.findings[:SHOWN], f"and {more:,} more"] if more > 0 else self.findings
 
 
 class Report:
     """`results` has each analysis's result by name, and `faults` the findings that show something to be wrong."""
 
     def __init__(self, program: Program) -> None:
-        self.program, self.results, self.faults = program, dict[str, Any](), list[str]()
-        self._sections = [self._section(name, check) for name, check in CHECKS[program.dialect].items()]
+        self.program = program
+        self.results: dict[str, Result] = {}
+        self.faults: list[str] = []
+        analyses = [analysis for analysis in systems.analyses(program.dialect).values() if analysis.in_report]
+        if program.dialect in WrittenRun.dialects:
+            analyses.append(WrittenRun)
+        self._sections = [self._section(analysis) for analysis in analyses]
 
-    def _section(self, name: str, check: Check) -> Section:
+    def _section(self, analysis: type[Result]) -> Section:
+        name = analysis.name
         try:
-            result = check.analysis(self.program)
-            faults, warnings, notes = ([*map(str, part(result))] for part in check[1:])
+            result = analysis(self.program)
+            findings = [*result.reported(), *(Finding(hazard.message, status="warning") for hazard in result.warnings)]
             summary = repr(result).partition("\n")[0]
         except InputError as error:
             return Section(name, "skipped", f"{name} cannot judge this program", [error.message])
+        faults = [finding.text for finding in findings if finding.status == "fault"]
+        warnings = [finding.text for finding in findings if finding.status == "warning"]
+        notes = [finding.text for finding in findings if finding.status not in ("fault", "warning")]
         self.results[name] = result
         self.faults += faults
-        return Section(
-            name, "fault" if faults else "warning" if warnings else "fine", summary, faults + warnings + notes
-        )
+        if faults:
+            return Section(name, "fault", summary, faults + warnings + notes)
+        return Section(name, "warning" if warnings else "fine", summary, warnings + notes)
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per analysis. Its `status` is "fine", "warning", "fault" or "skipped"."""

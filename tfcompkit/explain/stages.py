@@ -28,11 +28,12 @@ class Stages:
     def __init__(
         self, ops: Ints, stage: Callable[[int], Stage], marks: Callable[[int], Mapping[str, Flags]] = lambda _: {}
     ) -> None:
-        self._ops, self._stage = ops, stage
-        self._marks = marks  # those of the final result's marks that stand otherwise at a stage
+        self.rows = ops  # of the op at each stage
+        self.marks = marks  # those of the final result's marks that stand otherwise at a stage
+        self._stage = stage
 
     def __len__(self) -> int:
-        return len(self._ops)
+        return len(self.rows)
 
     def __getitem__(self, number: int) -> Stage:
         return self._stage(range(len(self))[number])

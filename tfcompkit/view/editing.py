@@ -166,13 +166,9 @@ def _rewire(op: Op, new: Mapping[int, str | None], names: Names) -> list[Edit]:
         operands[place] = source or steps[-1].keywords["name"]
     steps.append(Edit("with_operands", (op.name, list(operands.values()))))
     for former in dict.fromkeys(producer(old[place]) for place in new if place < len(old)):
-        is_placeholder = former.type == "tf.Placeholder" and former.name.startswith("input")
-        if (
-            isinstance(former, Op)
-            and is_placeholder
-            and former.name not in operands.values()
-            and _users(former) == [op]
-        ):
+        if not isinstance(former, Op) or former.type != "tf.Placeholder" or not former.name.startswith("input"):
+            continue
+        if former.name not in operands.values() and _users(former) == [op]:
             steps.append(Edit("without", (former.name,)))
     return steps
 

@@ -229,7 +229,7 @@ class Exploration:
         self.previous = None
 
     def compare(self, baseline: str) -> None:
-        self._comparison(baseline)  # which may refuse a program
+        self.comparison(baseline)  # which may refuse a program
         self.baseline = baseline
         self.stepping = None
         self.layouts.start_afresh()
@@ -303,7 +303,7 @@ class Exploration:
         self._near = list(dict.fromkeys(near if self.stepping else self._near + near))
         return scene.only(program, self._things(self._near, program))
 
-    def _comparison(self, baseline: str) -> Comparison | None:
+    def comparison(self, baseline: str = "") -> Comparison | None:
         """With the baseline if there is one, else with the program before the last change."""
         if ":" in baseline:
             return Comparison(self.program.with_landmark(*baseline.split(":")), self.program, self.analyses)
@@ -339,7 +339,7 @@ class Exploration:
             if self.player.now and self.player.whole:
                 return svg.document(timeline.Timeline(self.player.now, self.player.whole).drawing(), dark)
         whys = inspector.whys(self.selection, self.results)
-        return svg.document(svg.drawing(self._figures([*whys.values()], self._comparison(self.baseline))), dark)
+        return svg.document(svg.drawing(self._figures([*whys.values()], self.comparison(self.baseline))), dark)
 
     def _news(self, comparison: Comparison | None) -> list[str]:
         if comparison is None or self.stepping:
@@ -432,7 +432,7 @@ class Exploration:
 
     def model(self) -> dict[str, Any]:
         """Everything that the page needs in order to draw itself, but for the source text."""
-        comparison = self._comparison(self.baseline)
+        comparison = self.comparison(self.baseline)
         if self.view == "run":
             of_view = self._run_model()
         elif self.view == "passes":

@@ -11,7 +11,7 @@ from tfcompkit.explain.result import Result, Thing
 from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.why import Why, counted
 from tfcompkit.ir.hlo.program import Position
-from tfcompkit.ir.kernel import Flags, Ints
+from tfcompkit.ir.kernel import Flags, Ints, ints
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.view.analyses import marks_of
 from tfcompkit.view.comparison import Change, Comparison
@@ -133,7 +133,7 @@ class Figure:
             waiting &= ~flags[: self._rows]
         self.mark("waiting", waiting)
         self.mark_ops("current", stages.rows[number : number + 1])
-        to_come = stages.rows[number + 1 :] if marks.regions else []
+        to_come = stages.rows[number + 1 :] if marks.regions else ints([])
         self._annotate(result, marks.regions, np.isin(structure.rows, to_come))
         return self
 

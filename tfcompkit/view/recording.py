@@ -80,7 +80,7 @@ def _identity(state: Exploration) -> Hashable:
     return (
         _fingerprint(state.program),
         state.view,
-        tuple(state.analyses),
+        tuple(analysis.name for analysis in state.analyses),
         state.baseline,
         folds,
         stage,

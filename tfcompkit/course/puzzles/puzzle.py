@@ -17,7 +17,7 @@ from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.execution.run import Run, run
 from tfcompkit.view.exploration import Exploration, Status
-from tfcompkit.view.picture import draw
+from tfcompkit.view.picture import draw, image
 from tfcompkit.view.recipes import variable_of
 from tfcompkit.view.svg import escaped
 from tfcompkit.view.workbench import Workbench, exploration_of
@@ -51,7 +51,7 @@ class Verdict:
 
     def _repr_html_(self) -> str:
         colour = "#12a074" if self.solved else "#8b94a5"
-        picture = "" if self.counterexample is None else draw(self.counterexample)._html()
+        picture = "" if self.counterexample is None else image(draw(self.counterexample))
         return f'<div style="{CARD.format(colour)}">{_prose(self.text)}</div>{picture}'
 
 
