@@ -102,7 +102,7 @@ def test_a_notebook_gets_an_image_that_survives_being_untrusted():
 
 
 def nested_frames(depth):
-    return "digraph {" + "".join(f"subgraph cluster_{n} {{ n{n};" for n in range(depth)) + "}" * (depth + 1)
+    return "digraph {" + "".join(f"subgraph cluster_{n} {{" for n in range(depth)) + "a" + "}" * (depth + 1)
 
 
 def test_a_failure_of_graphviz_is_an_error_and_spoils_no_later_picture():
