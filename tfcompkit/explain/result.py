@@ -209,7 +209,10 @@ class Result(Shown):
 
     def figures(self) -> Mapping[str, str]:
         """The answers that are no mark or edge, by name, for a comparison."""
-        return {}
+        if type(self).fact is Result.fact:
+            return {}
+        facts = {op.name: self.fact(op) for op in self.original.ops}
+        return {name: fact_text(fact) for name, fact in facts.items() if not isinstance(fact, bool)}
 
     def leads(self) -> Sequence[Finding]:
         """What the workbench lists, the first few of it, while nothing is selected."""
