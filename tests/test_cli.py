@@ -11,6 +11,7 @@ import tfcompkit as tk
 from tests.programs import CORPUS, GRAPHS, MODULES, exchange, plain_text, stale_read, swap, training_step
 from tfcompkit.cli import main
 from tfcompkit.course.lab import copy_notebooks
+from tfcompkit.systems import analyses
 
 
 @pytest.fixture
@@ -223,6 +224,20 @@ def test_report(run):
         1,
         ["diagnose"],
     )
+
+
+def test_a_report_has_each_analysis_once_and_names_the_op_of_a_warning(run):
+    rows = json.loads(run("report", "example:tf_send_recv.hlo", "--json")[1])["analyses"]
+    assert [row["analysis"] for row in rows] == ["verify", "ordering", "dataflow", "prune", "run"]
+    assert rows[0]["findings"][0].startswith("XlaSend.4 (line 10): this send")
+
+
+@pytest.mark.parametrize("dialect", ["tf", "hlo"])
+def test_every_analysis_has_a_command(run, dialect):
+    file = "example:jax_psend_precv.hlo" if dialect == "hlo" else "step.mlir"
+    for name in analyses(dialect):
+        assert run(name, file)[1].strip(), name
+        assert json.loads(run(name, file, "--json")[1]), name
 
 
 def test_draw_writes_a_page_and_lab_can_just_copy(run, tmp_path):

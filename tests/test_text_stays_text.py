@@ -12,6 +12,7 @@ import pytest
 import tfcompkit as tk
 from tests.programs import ODD, odd_program
 from tfcompkit import cli
+from tfcompkit.course.examples import example_file
 from tfcompkit.formats.text import to_text
 
 DIALECTS = ["mlir", "graphdef", "hlo"]
@@ -96,7 +97,7 @@ def test_loading_starts_nothing_and_opens_no_socket(tmp_path):
     files = [tmp_path / dialect for dialect in DIALECTS]
     for file in files:
         tk.save(odd_program(file.name), file)
-    files += [cli.example_file(name) for name in ("mlp.saved_model", "nested_calls.graphdef")]
+    files += [example_file(name) for name in ("mlp.saved_model", "nested_calls.graphdef")]
     assert json.loads(subprocess.check_output([sys.executable, "-c", WATCHED, *files])) == [[], ["os.system"]]
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import entry, exchange, random_module
-from tfcompkit.systems import analyses
 from tfcompkit.view import inspector
+from tfcompkit.view.analyses import offered
 from tfcompkit.view.scene import key_of
 
 
@@ -17,7 +17,7 @@ def classes(picture):
 @pytest.mark.parametrize("name", [name for name in tk.examples() if name.endswith(".hlo")])
 def test_each_example_opens_with_every_analysis(name):
     program = tk.example(name)
-    bench = tk.explore(program, show=list(analyses("hlo")))
+    bench = tk.explore(program, show=list(offered("hlo")))
     for op in program.ops[::9]:
         bench.select(op)
         assert any("selected" in words for words in classes(bench.picture()))
@@ -46,9 +46,7 @@ def test_text_from_the_file_stays_text():
 @pytest.mark.parametrize("seed", range(6))
 def test_any_run_of_controls_can_be_repeated_as_code(seed):
     rng = random.Random(seed)
-    state = tk.explore(
-        exchange() if seed % 2 else random_module(seed, "order"), show=list(analyses("hlo"))
-    )._exploration
+    state = tk.explore(exchange() if seed % 2 else random_module(seed, "order"), show=list(offered("hlo")))._exploration
     for _ in range(25):
         state.select([key_of(op) for op in rng.sample(state.program.ops, rng.choice([1, 1, 2]))])
         controls = [c for group in inspector.controls(state.selection, state.results).values() for c in group]

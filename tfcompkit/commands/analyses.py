@@ -2,7 +2,6 @@
 
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Sequence
 from typing import Any
 
 import tfcompkit as tk
@@ -94,6 +93,7 @@ class Consts(AnalysisCommand):
 class Verify(AnalysisCommand):
     about = "check an HLO module, and list every fault"
     why = "explain an op's faults"
+    lists_warnings = True
     beside_why = ("valid", "findings")
 
     def add_options(self, parser: ArgumentParser) -> None:
@@ -101,10 +101,6 @@ class Verify(AnalysisCommand):
 
     def analyse(self, program: tk.Program, options: Namespace) -> Any:
         return tk.verify(program, order=options.order)
-
-    def hazards(self, result: Any) -> Sequence[Any]:
-        """Its warnings are among its findings."""
-        return []
 
 
 class Dataflow(AnalysisCommand):

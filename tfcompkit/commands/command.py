@@ -79,6 +79,7 @@ class AnalysisCommand(Command):
 
     why = "explain an op"
     takes_pairs = False  # two of --why are one question, whatever they are
+    lists_warnings = False  # they are among its findings, so they need not go to standard error
     beside_why: tuple[str, ...] = ()  # the keys of the JSON that stay with --why
 
     def __init__(self, name: str) -> None:
@@ -101,9 +102,6 @@ class AnalysisCommand(Command):
     def status(self, result: Any) -> int:
         return int(any(finding.status == "fault" for finding in result.reported()))
 
-    def hazards(self, result: Any) -> Sequence[Any]:
-        return result.warnings
-
     def whys(self, result: Result, names: Sequence[str]) -> list[Why]:
         if self.takes_pairs or (len(names) == 2 and result.explains([result.thing(name) for name in names])):
             return [result.why(*one_or_two(names))]
@@ -116,12 +114,12 @@ class AnalysisCommand(Command):
         whys = self.whys(result, options.why) if options.why else []
         status = self.status(result)
         if not options.json:
-            warn(self.hazards(result))
+            warn([] if self.lists_warnings else result.warnings)
             return Answer("\n\n".join(map(repr, whys)) or self.text(result), status=status)
         if not whys:
             return Answer(data=result.to_dict(), status=status)
         whole = result.to_dict() if self.beside_why else {}
-        data = {"why": [why.to_dict() for why in whys], "warnings": [h.to_dict() for h in self.hazards(result)]}
+        data = {"why": [why.to_dict() for why in whys], "warnings": [h.to_dict() for h in result.warnings]}
         return Answer(data=data | {key: whole[key] for key in self.beside_why}, status=status)
 
 

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import tfcompkit as tk
-from tfcompkit import systems
 from tfcompkit.commands import reading
 from tfcompkit.commands.command import Answer, Command, add_output, one_or_two
+from tfcompkit.view.analyses import offered
 
 USUALLY_DRAWN = {"tf": ["effects", "prune"], "hlo": ["verify", "ordering", "prune", "domains"]}
 
@@ -32,7 +32,7 @@ class Draw(Command):
 
     def add_options(self, parser: ArgumentParser) -> None:
         add_output(parser, "a name in .svg, or in .html for a page with toggles, or '-'", required=True)
-        known = f"{', '.join(systems.analyses('tf'))}; for HLO {', '.join(systems.analyses('hlo'))}"
+        known = f"{', '.join(offered('tf'))}; for HLO {', '.join(offered('hlo'))}"
         parser.add_argument("--show", action="append", metavar="ANALYSIS", help=known)
         parser.add_argument("--lanes", action="store_true", help="only ops with effects, in a lane per resource")
         parser.add_argument("--dark", action="store_true", help="for a dark background")

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from tfcompkit import systems
 from tfcompkit.explain.result import Finding, Result
+from tfcompkit.explain.why import Hazard
 from tfcompkit.formats.files import as_program
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.program import Program
-from tfcompkit.systems.execution.result import WrittenRun
 from tfcompkit.view.svg import escaped
 
 SHOWN = 5  # findings of each analysis
@@ -25,6 +25,11 @@ class Section(NamedTuple):
         return [*self.findings[:SHOWN], f"and {more:,} more"] if more > 0 else self.findings
 
 
+def _warning(hazard: object) -> Finding:
+    """A `Hazard`'s message names its op. The verifier's warnings do so only when they are printed."""
+    return Finding(hazard.message if isinstance(hazard, Hazard) else str(hazard), status="warning")
+
+
 class Report:
     """`results` has each analysis's result by name, and `faults` the findings that show something to be wrong."""
 
@@ -33,15 +38,13 @@ class Report:
         self.results: dict[str, Result] = {}
         self.faults: list[str] = []
         analyses = [analysis for analysis in systems.analyses(program.dialect).values() if analysis.in_report]
-        if program.dialect in WrittenRun.dialects:
-            analyses.append(WrittenRun)
         self._sections = [self._section(analysis) for analysis in analyses]
 
     def _section(self, analysis: type[Result]) -> Section:
         name = analysis.name
         try:
             result = analysis(self.program)
-            findings = [*result.reported(), *(Finding(hazard.message, status="warning") for hazard in result.warnings)]
+            findings = [*result.reported(), *map(_warning, result.warnings)]
             summary = repr(result).partition("\n")[0]
         except InputError as error:
             return Section(name, "skipped", f"{name} cannot judge this program", [error.message])

@@ -15,6 +15,11 @@ Show = Iterable[str | Analysis] | str | Analysis | None
 _MARKS = WeakKeyDictionary[Result, Marks]()
 
 
+def offered(dialect: str) -> dict[str, Analysis]:
+    """Those of the package that can be laid over a picture, by name."""
+    return {name: analysis for name, analysis in systems.analyses(dialect).items() if analysis.in_workbench}
+
+
 def chosen(show: Show, program: Program) -> list[Analysis]:
     """What a `show=` stands for."""
     if show is None:
@@ -27,7 +32,7 @@ def chosen(show: Show, program: Program) -> list[Analysis]:
 def _analysis(entry: str | Analysis, program: Program) -> Analysis:
     if isinstance(entry, type) and issubclass(entry, Result):
         return entry
-    known = systems.analyses(program.dialect)
+    known = offered(program.dialect)
     one_of(entry, known, "an analysis of HLO" if program.dialect == "hlo" else "an analysis")
     return known[entry]
 

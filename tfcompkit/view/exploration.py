@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
-from tfcompkit import systems
 from tfcompkit.explain.result import Result
 from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.why import Why, listed
@@ -13,7 +12,7 @@ from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.view import inspector, picture, scene, svg, timeline
-from tfcompkit.view.analyses import Analysis, chosen, has_stages, result_of, results_of, title_of
+from tfcompkit.view.analyses import Analysis, chosen, has_stages, offered, result_of, results_of, title_of
 from tfcompkit.view.comparison import Comparison, described
 from tfcompkit.view.controls import VERSIONS
 from tfcompkit.view.dump_steps import DumpSteps
@@ -53,7 +52,7 @@ class Exploration:
         self.history = [Version(program)]
         self.at = 0
         self.analyses = analyses  # those that are switched on
-        self.own = [analysis for analysis in analyses if analysis not in systems.analyses(program.dialect).values()]
+        self.own = [analysis for analysis in analyses if analysis not in offered(program.dialect).values()]
         self.view = "graph"
         self.other = other
         self.judge: Callable[[Exploration], Status] = lambda _: Status()
@@ -79,7 +78,7 @@ class Exploration:
 
     @property
     def known(self) -> dict[str, Analysis]:
-        return systems.analyses(self.program.dialect) | {analysis.name: analysis for analysis in self.own}
+        return offered(self.program.dialect) | {analysis.name: analysis for analysis in self.own}
 
     def copy(self) -> "Exploration":
         """One that can go its own way from here."""

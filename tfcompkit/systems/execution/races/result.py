@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import Finding, Result, Thing
@@ -77,16 +76,6 @@ class Races(Result):
     def rows(self) -> list[dict[str, object]]:
         """One dict per pair, doubtful ones too, as `pandas.DataFrame` takes them."""
         return [race._asdict() | {"first": race.first.name, "second": race.second.name} for race in self._found]
-
-    @property
-    def status(self) -> int:
-        """What the command exits with: 1 for a race, and 2 if it cannot be told whether there is one."""
-        if self.races:
-            return 1
-        return 2 if self.doubtful else 0
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"status": self.status}
 
     def thing(self, reference: object) -> Op:
         return op_at(self.original, lookup.op_row(self.original, reference))
