@@ -14,7 +14,7 @@ KERNELS = {
     "consts": "systems.constants.rule:mark_needs",
     "dataflow": "systems.tokens.dataflow.rule:spread",
     "devices": "systems.devices.result:propagate",
-    "diagnose": "systems.jit.rule:worst",
+    "diagnose": "systems.jit.rule:classify",
     "effects": "systems.effects.rule:order_accesses",
     "ordering": "ir.traversal:reach",
     "prune": "systems.pruning.rule:prune",

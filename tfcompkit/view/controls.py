@@ -9,7 +9,7 @@ from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.placement import argument_devices, short_name
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.systems.constants import nodes as const_graph
+from tfcompkit.systems.constants.inputs import EXPLICIT, const_input_names, input_names
 from tfcompkit.view.edit import Control, Edit
 from tfcompkit.view.editing import attribute_control
 
@@ -86,14 +86,14 @@ def _effects(op: Op) -> list[Control]:
 
 
 def _const_input(op: Op, name: str) -> Control:
-    needed = const_graph.const_input_names(op.program, op.index)
+    needed = const_input_names(op.program, op.index)
 
     def edits(on: object) -> list[Edit]:
         names = [other for other in needed if other != name]
         if on:
             names.append(name)
-        if const_graph.EXPLICIT in queries.attribute_texts(op.program, op.index):
-            return [Edit("with_attr", (op.name,), {const_graph.EXPLICIT: names})]
+        if EXPLICIT in queries.attribute_texts(op.program, op.index):
+            return [Edit("with_attr", (op.name,), {EXPLICIT: names})]
         return _fact_edit(op, const_inputs=names)
 
     return Control(f"const:{name}", f"Needs {name}", "switch", name in needed, edits)
@@ -103,7 +103,7 @@ def _constants(op: Op) -> list[Control]:
     def edits(on: object) -> list[Edit]:
         return _fact_edit(op, metadata=bool(on))
 
-    names = list(dict.fromkeys(const_graph.input_names(op.program, op.index)))[:6]
+    names = list(dict.fromkeys(input_names(op.program, op.index)))[:6]
     if not names or len(row(op.program.graph.callees, op.index)):
         return []
     metadata = Control("metadata", "Reads only shapes", "switch", op.facts.metadata, edits)

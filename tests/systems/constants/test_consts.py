@@ -8,7 +8,7 @@ import pytest
 import tfcompkit as tk
 from tests.programs import GRAPHS, diamond, names
 from tfcompkit.ir.kernel import ints, ragged
-from tfcompkit.systems.constants.nodes import depth_first
+from tfcompkit.systems.constants.order import depth_first
 
 
 def needed(program, **options):

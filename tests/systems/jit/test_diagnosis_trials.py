@@ -7,7 +7,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import GRAPHS
-from tfcompkit.systems.jit import lateness, xla_kernels
+from tfcompkit.systems.jit import elements, xla_kernels
 
 LINES = gzip.decompress((GRAPHS / "jit/trials.jsonl.gz").read_bytes()).splitlines()
 TRIALS = {case["name"]: case for case in map(json.loads, LINES)}
@@ -36,7 +36,7 @@ def test_each_op_that_is_sure_to_hand_lateness_on_was_tried():
     faults = [fault for case in failing for fault in tk.diagnose(tk.load(bytes.fromhex(case["graph"]))).faults]
     tried = {thing.type for fault in faults for thing in fault.why().path[1:-1]}
     groups = ("ELEMENTWISE", "REDUCING", "SCANNING", "REARRANGING", "PICKING", "JOINING", "CHOOSING")
-    assert {op for group in groups for op in getattr(lateness, group)} - tried == set()
+    assert {op for group in groups for op in getattr(elements, group)} - tried == set()
 
 
 @pytest.mark.parametrize(

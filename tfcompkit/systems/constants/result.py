@@ -13,15 +13,16 @@ from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Why, counted, listed
 from tfcompkit.ir import lookup, queries
-from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Flags, ints, row, where
+from tfcompkit.ir.errors import InputError, did_you_mean
+from tfcompkit.ir.kernel import Flags, ints, where
+from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import SIGNATURE
 from tfcompkit.ir.views import Op, Value, thing_at
-from tfcompkit.systems.constants import nodes as const_graph
-from tfcompkit.systems.constants import why as consts_why
-from tfcompkit.systems.constants.rule import Walk, shares_a_branch
+from tfcompkit.systems.constants import why
+from tfcompkit.systems.constants.inputs import const_input_names
+from tfcompkit.systems.constants.rule import UNMARKED, Walk, shares_a_branch
 from tfcompkit.systems.effects.accesses import unseen_callees
 
 BUDGET = 20_000
@@ -32,15 +33,34 @@ CACHE_ERRORS = {
 
 
 @per_program
-def _kept_walk(program: Program) -> Walk | None:
+def _shared_walk(program: Program) -> Walk | None:
     """What a function is meant to need depends on nothing else, so all queries can share it. Not so with recursion."""
     recursive = unseen_callees(program) & (program.graph.callees.items >= 0)
     return None if recursive.any() else Walk(program, "intended")
 
 
+def chosen_function(program: Program, function: object) -> Op:
+    """The function that the user means, by default the main one."""
+    if function is None:
+        if program.graph.entry < 0:
+            raise InputError("this program has no function with a body to analyse")
+        return Op(program, program.graph.entry)
+    if isinstance(function, str):
+        function = "@" + function.removeprefix("@")
+        known = [op.name for op in program.functions]
+        if function not in known:
+            close = [name for name in known if function[1:] in name][:3]
+            hint = f" Did you mean {' or '.join(close)}?" if close else did_you_mean(function, known)
+            raise InputError(f"there is no function {function}.{hint}")
+    op = program[function]
+    if op.type != FUNCTION:
+        raise InputError(f"{op} is a {op.type}: expected a function")
+    return op
+
+
 def titled(function: Op) -> str:
     signature = queries.attribute(function.program, function.index, SIGNATURE)
-    return f"{function}" + f" (signature {signature})" * bool(signature)
+    return f"{function} (signature {signature})" if signature else f"{function}"
 
 
 class Consts(Result):
@@ -54,30 +74,32 @@ class Consts(Result):
 
     def __init__(self, program: Program, function: object = None, intended: bool = True, budget: int = BUDGET) -> None:
         super().__init__(program)
-        self.function = Op(program, const_graph.chosen_function(program, function))
+        self.function = chosen_function(program, function)
         self._budget = budget
         if program.landmark("consts") != "today":
             self._walk = Walk(program, "none", budget)
         elif not intended and shares_a_branch(program):
             self._walk = Walk(program, "tensorflow")
         else:
-            self._walk = _kept_walk(program) or Walk(program, "intended")
+            self._walk = _shared_walk(program) or Walk(program, "intended")
         self._walk.run(self.function.index)
 
     @cached_property
     def functions(self) -> list[Op]:
         """`function`, and those that were opened from it."""
         found = [self.function.index]
-        seen = {*found}
+        seen = set(found)
         for function in found:
-            found += (new := [callee for callee in dict.fromkeys(self._walk.opened[function]) if callee not in seen])
-            seen.update(new)
+            for callee in self._walk.opened[function]:
+                if callee not in seen:
+                    seen.add(callee)
+                    found.append(callee)
         return [Op(self.program, function) for function in found]
 
     @property
     def bodies_analysed(self) -> int:
         """How many times a function's body was walked, starting from an empty cache."""
-        return len(self.functions) if self._walk is _kept_walk(self.program) else self._walk.bodies
+        return len(self.functions) if self._walk is _shared_walk(self.program) else self._walk.bodies
 
     @cached_property
     def _is_opened(self) -> Flags:
@@ -86,31 +108,31 @@ class Consts(Result):
 
     @cached_property
     def _marked(self) -> Flags:
-        by = self._walk.marks.by
-        return (by >= 0) & self._is_opened[by]
+        demanders = self._walk.marked.by
+        return (demanders != UNMARKED) & self._is_opened[demanders]
 
     @property
     def arguments(self) -> list[Value]:
         """The arguments of `function` that must be constant. Each new value of one means compiling again."""
-        structure, body = self.program.structure, self.program.structure.body(self.function.index)
-        values = row(structure.arguments, body).tolist() if body >= 0 else []
-        return [Value(self.program, value) for value in values if self._walk.marks.by[len(structure) + value] >= 0]
+        demanders = self._walk.marked.by[self.program.graph.size :]
+        blocks = self.function.regions[0][:1]
+        return [value for block in blocks for value in block.arguments if demanders[value.index] != UNMARKED]
 
     def marked(self, function: object = None) -> list[Op | Value]:
         """The arguments and ops that must be constant, in one function or by default in all that were opened."""
-        structure, nodes = self.program.structure, where(self._marked)
+        things = [thing_at(self.program, node) for node in where(self._marked).tolist()]
         if function is not None:
-            nodes = nodes[
-                structure.function[self._walk.marks.by[nodes]] == const_graph.chosen_function(self.program, function)
-            ]
-        return [thing_at(self.program, node) for node in sorted(nodes.tolist(), key=lambda node: node < len(structure))]
+            chosen = chosen_function(self.program, function)
+            things = [thing for thing in things if thing.function == chosen]
+        return sorted(things, key=lambda thing: isinstance(thing, Op))
 
     def _node(self, thing: object) -> int:
         """A node's name may be in many functions. It is enough that it is in one of those that were opened."""
         try:
             return lookup.node_number(self.program, thing, self.function.index)
         except InputError:
-            found = [name for function in self.functions if (name := f"{thing}{function.name}") in self.program]
+            names = [f"{thing}{function.name}" for function in self.functions]
+            found = [name for name in names if name in self.program]
             if len(found) != 1:
                 raise
             return lookup.node_number(self.program, found[0])
@@ -128,17 +150,17 @@ class Consts(Result):
     def explain(self, *things: Thing) -> Why:
         """The chain from an argument or op to the input that needs it, through every call; or why there is none."""
         node = self._node(only(things))
-        why = consts_why.explain(self, node)
+        found = why.explain(why.Record(self._walk, self.functions, self._marked), node)
         for kind, differs in self._cache_errors.items():
             if differs[node]:
-                why = replace(why, summary=f"{why.summary} {CACHE_ERRORS[kind].format(why.path[0])}")
-        return why
+                found = replace(found, summary=f"{found.summary} {CACHE_ERRORS[kind].format(found.path[0])}")
+        return found
 
     def stages(self) -> Stages:
         """The walk node by node, in TensorFlow's order, with the marks that wait for their turn."""
-        walk = Walk(self.program, self._walk.caching, self._walk.budget, const_graph.tensorflows_order(self.program))
+        walk = Walk(self.program, self._walk.caching, self._walk.budget, in_order=True)
         walk.run(self.function.index)
-        return consts_why.stages(walk)
+        return why.stages(walk)
 
     @cached_property
     def as_tensorflow(self) -> "Consts":
@@ -160,27 +182,31 @@ class Consts(Result):
         found = unknown_op_warnings(self.program, "it is taken to need no constant", self._is_opened)
         for kind, differs in self._cache_errors.items():
             if things := [thing_at(self.program, node) for node in where(differs)[::-1].tolist()]:
-                found.append(
-                    Hazard(kind, things[0].function or self.function, CACHE_ERRORS[kind].format(listed(things)))
-                )
+                function = things[0].function or self.function
+                found.append(Hazard(kind, function, CACHE_ERRORS[kind].format(listed(things))))
         for function in self.functions:
             if function.index in self._walk.assumed:
                 message = f"{function} is recursive, which crashes TensorFlow. Here it gets all it could need."
                 found.append(Hazard("recursion", function, message))
             elif not function.regions[0]:
-                found.append(
-                    Hazard("bodiless_callee", function, f"{function} has no body here, so it is taken to need nothing.")
-                )
+                message = f"{function} has no body here, so it is taken to need nothing."
+                found.append(Hazard("bodiless_callee", function, message))
         return found
 
     def rows(self) -> list[dict[str, object]]:
         """One dict for each thing that must be constant, as `pandas.DataFrame` takes them."""
         rows: list[dict[str, object]] = []
         for thing in self.marked():
-            node, marks = lookup.node_number(self.program, thing), self._walk.marks
-            kind = thing.type if isinstance(thing, Op) else "argument"
-            user = {"needed_by": Op(self.program, int(marks.by[node])).name, "input": int(marks.place[node])}
-            rows.append({"function": str(thing.function), "name": thing.name, "type": kind, **user})
+            node = self._node(thing)
+            rows.append(
+                {
+                    "function": str(thing.function),
+                    "name": thing.name,
+                    "type": thing.type if isinstance(thing, Op) else "argument",
+                    "needed_by": Op(self.program, int(self._walk.marked.by[node])).name,
+                    "input": int(self._walk.marked.place[node]),
+                }
+            )
         return rows
 
     def to_dict(self) -> dict[str, Any]:
@@ -205,7 +231,7 @@ class Consts(Result):
     def note(self, op: Op) -> str:
         if op.facts.metadata:
             return "reads only shapes"
-        needed = const_graph.const_input_names(op.program, op.index)
+        needed = const_input_names(op.program, op.index)
         return f"needs {', '.join(needed)}" if needed else ""
 
 

@@ -1,4 +1,7 @@
-"""The backward walk that finds what must be constant at compile time. (TensorFlow's tf2xla/const_analysis.cc)"""
+"""The backward walk that finds what must be constant at compile time. (TensorFlow's tf2xla/const_analysis.cc)
+
+A node is an op, which goes by its row, or an argument, which goes by the number of rows plus its value.
+"""
 
 from typing import NamedTuple
 
@@ -6,100 +9,106 @@ import numpy as np
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Ints, Ragged, filled, flattened, kernel, row, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, kernel, row, where
 from tfcompkit.ir.nesting import Nested, finish
-from tfcompkit.ir.op_types import FUNCTION, SOURCE
+from tfcompkit.ir.op_types import BRANCHES, FUNCTION, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import UNBUILT
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.constants import nodes as const_graph
-from tfcompkit.systems.constants.nodes import BRANCHES, Nodes
+from tfcompkit.systems.constants.inputs import const_inputs, data_inputs, is_invariant, node_of, origins
+from tfcompkit.systems.constants.order import backwards, for_signature, tensorflows_order
 
+CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", "func.call")
 DEVICE_ARGUMENT = "tf._device_arg"
+UNMARKED = -1
 Needs = frozenset[int]  # the places of a function's arguments that must be constant
 
 
-class Marks(NamedTuple):
-    """Per node: the op that first demanded it, or -1, and as which of its inputs."""
+class Nodes(NamedTuple):
+    """What the walk knows of each op."""
+
+    inputs: Ragged  # for each data input, the node that a demand for it marks
+    const_inputs: Ragged  # the places of the inputs that must be constant
+    is_metadata: Flags
+    opens: Flags  # it passes on the needs of the functions that it runs
+
+
+class Marked(NamedTuple):
+    """Per node: the op that first demanded it, or UNMARKED, and as which of its inputs."""
 
     by: Ints
     place: Ints
 
 
-def demand(nodes: Nodes, marks: Marks, op: int, place: int) -> None:
-    source = nodes.inputs.items[nodes.inputs.lo[op] + place]
-    if marks.by[source] < 0:
-        marks.by[source], marks.place[source] = op, place
-
-
 @kernel
-def mark_needs(order: Ints, position: int, stop: int, nodes: Nodes, marks: Marks) -> int:
+def mark_needs(order: Ints, start: int, stop: int, nodes: Nodes, marked: Marked) -> int:
     """Visit ops, consumers before producers, until one needs its functions looked into. Return where that is."""
-    while position < stop:
+    for position in range(start, stop):
         op = order[position]
         if nodes.is_metadata[op]:  # its result depends on a shape alone, and shapes are known
             pass
-        elif marks.by[op] >= 0:  # to compute it at compile time, all its inputs are needed
-            for place in range(nodes.inputs.hi[op] - nodes.inputs.lo[op]):
-                demand(nodes, marks, op, place)
+        elif marked.by[op] != UNMARKED:  # to compute it at compile time, all its inputs are needed
+            for place in range(len(row(nodes.inputs, op))):
+                demand(nodes, marked, op, place)
         elif nodes.opens[op]:
-            break
+            return position
         else:
-            for k in range(nodes.needs.lo[op], nodes.needs.hi[op]):
-                demand(nodes, marks, op, nodes.needs.items[k])
-        position += 1
-    return position
+            for place in row(nodes.const_inputs, op):
+                demand(nodes, marked, op, place)
+    return stop
 
 
-def functions_of(program: Program, op: int) -> list[int]:
-    """In the order in which TensorFlow folds them: a loop's condition comes before its body."""
-    functions = row(program.graph.callees, op).tolist()
-    return functions[::-1] if len(functions) > 1 and program.structure.type_of(op) == "tf.While" else functions
+def demand(nodes: Nodes, marked: Marked, op: int, place: int) -> None:
+    source = nodes.inputs.items[nodes.inputs.lo[op] + place]
+    if marked.by[source] == UNMARKED:
+        marked.by[source] = op
+        marked.place[source] = place
 
 
 @per_program
-def shares_a_branch(program: Program) -> bool:
-    """Whether a function is used twice, once among several. Only then can TensorFlow's cache go wrong."""
-    callees = program.graph.callees
-    called, callers = flattened(callees, where(const_graph.nodes(program).opens))
-    return bool((np.bincount(called + 1)[called + 1] > 1)[(callees.hi - callees.lo)[callers] > 1].any())
-
-
-def _extents(program: Program, order: Ragged) -> dict[int, list[int]]:
-    """Per function with a body: its first row, its stretch of `order`, and the range of its arguments' nodes."""
-    structure, (lo, hi, blocks) = program.structure, program.structure.op_blocks
-    functions = where(structure.is_a(FUNCTION) & (hi > lo))
-    arguments = (len(structure) + side[blocks[lo[functions]]] for side in structure.arguments[:2])
-    columns = structure.first[functions], order.lo[functions], order.hi[functions], *arguments
-    return dict(zip(functions.tolist(), np.stack(columns, axis=1).tolist()))
+def nodes_of(program: Program) -> Nodes:
+    lo, hi, values = data_inputs(program)
+    sources = node_of(program, origins(program).assumed.take(values))
+    calls = () if program.landmark("consts") == "before" else CALLS
+    return Nodes(
+        inputs=Ragged(lo, hi, sources),
+        const_inputs=const_inputs(program),
+        is_metadata=queries.facts_mask(program, lambda facts: facts.metadata),
+        opens=program.structure.is_a(*calls, *BRANCHES, WHILE),
+    )
 
 
 class Walk:
-    """`caching` is "none", "intended", or "tensorflow" for a cache with TensorFlow's defect."""
+    """Runs the kernel on a function, and on each that it opens.
 
-    def __init__(self, program: Program, caching: str, budget: float = np.inf, order: Ragged | None = None) -> None:
-        structure, self.program, self.caching, self.budget = program.structure, program, caching, budget
-        order_matters = caching == "tensorflow" or structure.is_a(SOURCE).any()
-        order = order or (const_graph.tensorflows_order if order_matters else const_graph.backwards)(program)
-        self.order = const_graph.for_signature(program, order)
-        self.nodes, size = const_graph.nodes(program), len(structure) + len(structure.value_type)
-        self.marks = Marks(filled(size), filled(size))
-        self.kernel = mark_needs.bound(self.order.items, 0, 0, self.nodes, self.marks)
-        notes = [*structure.lineage.indexed()["arg_attrs"].texts, *structure.lineage.aliases.values()]
-        self.has_device_arguments = any(DEVICE_ARGUMENT in text for text in notes)
+    `caching` is "none", "intended", or "tensorflow" for a cache with TensorFlow's defect.
+    """
+
+    def __init__(self, program: Program, caching: str, budget: float = np.inf, in_order: bool = False) -> None:
+        self.program = program
+        self.caching = caching
+        self.budget = budget
+        order_matters = in_order or caching == "tensorflow" or len(program.graph.back_edges.before)
+        self.order = for_signature(program, tensorflows_order(program) if order_matters else backwards(program))
+        self.nodes = nodes_of(program)
+        count = program.graph.size + len(program.structure.value_type)
+        self.marked = Marked(filled(count, UNMARKED), filled(count))
         self.cache: dict[int, Needs] = {}
+        self.assumed: dict[int, Needs] = {}  # what a recursive call is taken to need
         self.opened: dict[int, list[int]] = {}  # per function, those that its walk asked about
         self.stretches: list[tuple[int, int]] = []  # of `order`, as they were walked
-        self.bodies, self.extents = 0, _extents(program, self.order)
-        self.active: set[int] = set()
-        self.assumed: dict[int, Needs] = {}  # what a recursive call is taken to need
+        self.bodies = 0
+        self._active: set[int] = set()
+        self._extents = _extents(program, self.order)
+        self._device_arguments = _device_arguments(program)
+        self._mark_needs = mark_needs.bound(self.order.items, 0, 0, self.nodes, self.marked)
 
     def run(self, function: int) -> None:
         """Recursive functions start out needing nothing, and are walked again until their needs stop growing."""
         while function not in self.cache:
             before = dict(self.assumed)
-            self.active.clear()
+            self._active.clear()
             needs = finish(self.own(function))
             if all(before.get(callee, frozenset()) == found for callee, found in self.assumed.items()):
                 self.cache[function] = needs
@@ -109,34 +118,35 @@ class Walk:
 
     def own(self, function: int) -> Nested[Needs]:
         """Walk one function's body."""
-        marks = self.marks
         self.bodies += 1
         if self.bodies > self.budget:
             raise InputError(
                 f"with no cache, the budget of {self.budget:,} function bodies has run out: pass a larger budget="
             )
         self.opened[function] = []
-        if (extent := self.extents.get(function)) is None:
+        if function not in self._extents:
             if reason := queries.attribute(self.program, function, UNBUILT):
-                raise InputError(
-                    f"const analysis must look into {Op(self.program, function)}, but {reason}", self.program.file
-                )
+                message = f"const analysis must look into {Op(self.program, function)}, but {reason}"
+                raise InputError(message, self.program.file)
             return frozenset()
-        first, position, stop, arguments = *extent[:3], slice(*extent[3:])
-        marks.by[first:function] = marks.by[arguments] = -1
-        self.active.add(function)
-        while position < stop:
-            start, position = position, self.kernel(self.order.items, position, stop, self.nodes, marks)
-            self.stretches.append((start, position))
+        first_op, start, stop, first_argument, end_argument = self._extents[function]
+        demanders = self.marked.by[first_argument:end_argument]
+        demanders[:] = self.marked.by[first_op:function] = UNMARKED
+        self._active.add(function)
+        while start < stop:
+            position = self._mark_needs(self.order.items, start, stop, self.nodes, self.marked)
             if position < stop:
                 op = int(self.order.items[position])
-                self.opened[function] += (functions := functions_of(self.program, op))
-                self.pass_on(op, (yield self.fold(op, functions)))
-                self.stretches.append((position, position := position + 1))
-        self.active.remove(function)
-        needs = frozenset([place for place, by in enumerate(marks.by[arguments].tolist()) if by >= 0])
-        if self.has_device_arguments:
-            needs -= device_arguments(self.program, function)
+                callees = functions_of(self.program, op)
+                self.opened[function] += callees
+                self.pass_on(op, (yield self.fold(op, callees)))
+                position += 1
+            self.stretches.append((start, position))
+            start = position
+        self._active.remove(function)
+        needs = frozenset([place for place, op in enumerate(demanders.tolist()) if op != UNMARKED])
+        if function in self._device_arguments:
+            needs -= self._device_arguments[function]
         if function in self.assumed:
             self.assumed[function] |= needs
         return needs
@@ -147,7 +157,7 @@ class Walk:
         for function in functions:
             if function < 0:
                 raise Op(self.program, op).error("const analysis must look into its function, which is not defined")
-            if function in self.active:
+            if function in self._active:
                 found |= self.assumed.setdefault(function, frozenset())
             elif self.caching == "none":
                 found |= yield self.own(function)
@@ -162,20 +172,50 @@ class Walk:
         return found
 
     def pass_on(self, op: int, needs: Needs) -> None:
-        op_type, count = self.program.structure.type_of(op), len(row(self.nodes.inputs, op))
-        for place in sorted(needs):
-            place += op_type in BRANCHES  # the selector comes first
-            if place < count and (op_type != "tf.While" or is_invariant(self.program, op, place)):
-                demand(self.nodes, self.marks, op, place)
+        """Demand the inputs that become these arguments. The need for what a loop changes is dropped."""
+        op_type = self.program.structure.type_of(op)
+        count = len(row(self.nodes.inputs, op))
+        for argument in sorted(needs):
+            place = argument + 1 if op_type in BRANCHES else argument  # the selector comes first
+            if place < count and (op_type != WHILE or is_invariant(self.program, op, place)):
+                demand(self.nodes, self.marked, op, place)
 
 
-def is_invariant(program: Program, loop: int, place: int) -> bool:
-    results, certain = row(program.structure.results, loop), const_graph.origins(program).certain
-    return place < len(results) and bool(certain[results[place]] != results[place])
+def functions_of(program: Program, op: int) -> list[int]:
+    """In the order in which TensorFlow folds them: a loop's condition comes before its body."""
+    functions = row(program.graph.callees, op).tolist()
+    return functions[::-1] if len(functions) > 1 and program.structure.type_of(op) == WHILE else functions
 
 
-def device_arguments(program: Program, function: int) -> Needs:
-    """A _DeviceArg can be marked, but its function's callers are not told."""
-    return frozenset(
-        n for n, entry in enumerate(queries.argument_attributes(program, function)) if entry.get(DEVICE_ARGUMENT)
-    )
+@per_program
+def shares_a_branch(program: Program) -> bool:
+    """Whether a function is used twice, once among several. Only then can TensorFlow's cache go wrong."""
+    callees = program.graph.callees
+    called, callers = flattened(callees, where(nodes_of(program).opens))
+    is_shared = np.bincount(called + 1)[called + 1] > 1
+    is_among_several = callees.hi[callers] - callees.lo[callers] > 1
+    return bool((is_shared & is_among_several).any())
+
+
+def _device_arguments(program: Program) -> dict[int, Needs]:
+    """By function. A _DeviceArg can be marked, but its function's callers are not told."""
+    lineage = program.structure.lineage
+    functions = where(program.structure.is_a(FUNCTION))
+    texts = [*queries.attribute_numbers(program, functions, "arg_attrs")[1], *lineage.aliases.values()]
+    found = {}
+    if any(DEVICE_ARGUMENT in text for text in texts):
+        for function in functions.tolist():
+            notes = queries.argument_attributes(program, function)
+            found[function] = frozenset(place for place, entry in enumerate(notes) if entry.get(DEVICE_ARGUMENT))
+    return found
+
+
+def _extents(program: Program, order: Ragged) -> dict[int, list[int]]:
+    """Per function with a body: its first row, its stretch of `order`, and the range of its arguments' nodes."""
+    structure = program.structure
+    lo, hi, blocks = structure.op_blocks
+    functions = where(structure.is_a(FUNCTION) & (hi > lo))
+    bodies = blocks[lo[functions]]
+    columns = [structure.first[functions], order.lo[functions], order.hi[functions]]
+    columns += [len(structure) + structure.arguments.lo[bodies], len(structure) + structure.arguments.hi[bodies]]
+    return dict(zip(functions.tolist(), np.stack(columns, axis=1).tolist()))

@@ -1,9 +1,7 @@
 """Why something must be constant, or need not be; and the walk, stage by stage."""
 
-from __future__ import annotations
-
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +9,11 @@ from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import Step, Why, counted, listed
 from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import Flags, flattened, ints, row, where
+from tfcompkit.ir.op_types import BRANCHES, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at
-from tfcompkit.systems.constants import nodes as const_graph
-from tfcompkit.systems.constants.nodes import BRANCHES, CALLS, EXPLICIT
-from tfcompkit.systems.constants.rule import Walk, functions_of, is_invariant
-
-if TYPE_CHECKING:
-    from tfcompkit.systems.constants.result import Consts
+from tfcompkit.systems.constants.inputs import EXPLICIT, data_inputs, input_names, is_invariant, node_of, origins
+from tfcompkit.systems.constants.rule import CALLS, UNMARKED, Walk, functions_of
 
 RULE = (
     "XLA needs some inputs, such as shapes and axes, at compile time, and so all that they are computed from. "
@@ -26,148 +21,174 @@ RULE = (
 )
 
 
+class Record(NamedTuple):
+    """A walk may have served other queries too. The rest is what belongs to this one."""
+
+    walk: Walk
+    functions: list[Op]  # the one that was asked about, and those that were opened from it
+    is_marked: Flags
+
+
 def input_words(program: Program, op: int, place: int) -> str:
-    name = const_graph.input_names(program, op)[place]
-    return f"input {place}" + f" ('{name}')" * (not name.isdigit())
+    name = input_names(program, op)[place]
+    return f"input {place}" if name.isdigit() else f"input {place} ('{name}')"
 
 
-def copies_on_the_way(program: Program, op: int, place: int) -> list[Op]:
-    """The identities and loops that a demand for this input looks through, from the source to the user."""
-    structure, origins = program.structure, const_graph.origins(program)
-    value, ops = origins.direct[row(const_graph.data_inputs(program), op)[place]], list[Op]()
-    while origins.assumed[value] != value and (copy := int(structure.definer[value])) >= 0:
-        ops.append(Op(program, copy))
-        value = origins.direct[row(structure.operands, copy)[value - structure.results.lo[copy]]]
-    return ops[::-1]
+def explain(record: Record, node: int) -> Why:
+    start = thing_at(record.walk.program, node)
+    if not record.is_marked[node]:
+        return _not_needed(record, node)
+    path, steps, ending = _chain(record, node)
+    way = [op.node for op, after in pairwise(path[1:]) if isinstance(op, Op) and isinstance(after, Op)]
+    if calls := sum(isinstance(thing, Value) for thing in path[1:]):
+        way.insert(0, counted(calls, "call"))
+    route = f"by way of {listed(way, 3)}, it reaches" if way else "it is"
+    return Why(f"{start} must be constant: {route} {ending}.", steps, RULE, path)
 
 
-def callee_arguments(program: Program, op: int, place: int) -> list[int]:
-    """The nodes that an input of a call, branch or loop becomes in its functions."""
-    structure, position = program.structure, place - (program.structure.type_of(op) in BRANCHES)
-    bodies = [body for f in functions_of(program, op) if f >= 0 and (body := structure.body(f)) >= 0 and position >= 0]
-    return [
-        len(structure) + value
-        for body in bodies
-        for value in row(structure.arguments, body)[position : position + 1].tolist()
-    ]
-
-
-def explain(result: Consts, node: int) -> Why:
-    program, marks, nodes = result.program, result._walk.marks, result._walk.nodes
-    start = thing_at(program, node)
-    if not result._marked[node]:
-        return _not_needed(result, node)
-    path, steps, seen = [start], list[Step](), {node}
+def _chain(record: Record, node: int) -> tuple[list[Op | Value], list[Step], str]:
+    """Follow the demands from a marked node. Return the path, its steps, and the input where it ends."""
+    program = record.walk.program
+    nodes = record.walk.nodes
+    marked = record.walk.marked
+    path = [thing_at(program, node)]
+    steps = []
+    seen = set()
     while True:
-        user, place = Op(program, int(marks.by[node])), int(marks.place[node])
-        for copy in copies_on_the_way(program, user.index, place):
+        seen.add(node)
+        user = Op(program, int(marked.by[node]))
+        place = int(marked.place[node])
+        for copy in _copies_on_the_way(program, user.index, place):
             steps.append(Step(f"{copy} hands {path[-1]} on", copy))
             path.append(copy)
-        source, slot = path[-1], input_words(program, user.index, place)
+        source = path[-1]
         path.append(user)
-        inner = [n for n in callee_arguments(program, user.index, place) if result._marked[n] and n not in seen]
-        if place in row(nodes.needs, user.index) and not nodes.opens[user.index]:
-            reason = (
-                f"its attribute {EXPLICIT} names"
-                if queries.attribute(program, user.index, EXPLICIT)
-                else f"{user.type} needs"
-            )
+        slot = input_words(program, user.index, place)
+        if place in row(nodes.const_inputs, user.index) and not nodes.opens[user.index]:
+            is_explicit = queries.attribute(program, user.index, EXPLICIT)
+            reason = f"its attribute {EXPLICIT} names" if is_explicit else f"{user.type} needs"
             steps.append(Step(f"{user} takes {source} as {slot}, which {reason} at compile time", user))
-            ending = f"{slot} of {user}"
-            break
-        if marks.by[user.index] >= 0 and user.index not in seen:
+            return path, steps, f"{slot} of {user}"
+        arguments = [argument for argument in _marked_arguments(record, user.index, place) if argument not in seen]
+        if marked.by[user.index] != UNMARKED and user.index not in seen:
             steps.append(Step(f"{user} is computed from {source}", user))
             node = user.index
-        elif inner:
-            path.append(argument := thing_at(program, node := inner[0]))
-            steps.append(Step(f"{user} passes {source} to {argument.function} as {argument}", user))
+        elif arguments:
+            node = arguments[0]
+            path.append(thing_at(program, node))
+            steps.append(Step(f"{user} passes {source} to {path[-1].function} as {path[-1]}", user))
         else:
-            ending = (
-                f"{slot} of {user}, whose functions do not need it. TensorFlow's cache mixes in another branch's needs"
-            )
             steps.append(Step(f"{user} takes {source} as {slot}", user))
-            break
-        seen.add(node)
-    calls = sum(isinstance(thing, Value) for thing in path[1:])
-    between = [op.node for op, after in pairwise(path[1:]) if isinstance(op, Op) and isinstance(after, Op)]
-    way = [*[counted(calls, "call")] * bool(calls), *between]
-    route = f"by way of {listed(way, 3)}, it reaches" if way else "it is"
-    return Why(f"{start} must be constant: {route} {ending}.", steps, RULE, path, None, "consts")
+            defect = "TensorFlow's cache mixes in another branch's needs"
+            return path, steps, f"{slot} of {user}, whose functions do not need it. {defect}"
 
 
-def _not_needed(result: Consts, node: int) -> Why:
-    program, nodes, start = result.program, result._walk.nodes, thing_at(result.program, node)
-    if start.function not in result.functions:
-        reason = f"the analysis of {result.function} never looks into {start.function}"
-        return Why(f"{start} is not marked: {reason}.", [], RULE, [start], None, "consts")
-    if isinstance(start, Op) and (
-        values := [v.index for v in start.results if const_graph.origins(program).assumed[v.index] != v.index]
-    ):
-        sources = const_graph.node_of(program, const_graph.origins(program).assumed[values]).tolist()
-        marked = listed(thing_at(program, source) for source in sources if result._marked[source])
-        reason = "it only hands values on, so the analysis looks through it" + f" and marks {marked}" * bool(marked)
-        return Why(f"{start} is not marked: {reason}.", [], RULE, [start], None, "consts")
-    sources, users = flattened(nodes.inputs, program.structure.rows)
-    uses = [(int(users[n]), int(n - np.searchsorted(users, users[n]))) for n in where(sources == node)[:8]]
-    steps = [Step(_harmless_use(result, op, place), Op(program, op)) for op, place in uses]
-    reason = "no input that XLA needs at compile time is traced back to it" if uses else "nothing is computed from it"
-    places: list[int] = row(nodes.needs, node).tolist() if isinstance(start, Op) else []
-    own = f"{start} needs {listed(input_words(program, node, place) for place in places)} at compile time. Its result"
-    return Why(f"{own if len(places) else start} need not be constant: {reason}.", steps, RULE, [start], None, "consts")
+def _copies_on_the_way(program: Program, op: int, place: int) -> list[Op]:
+    """The identities and loops that a demand for this input looks through, from the source to the user."""
+    direct, _, assumed = origins(program)
+    value = Value(program, int(direct[row(data_inputs(program), op)[place]]))
+    copies = []
+    while assumed[value.index] != value.index and value.op:
+        copies.append(value.op)
+        value = Value(program, int(direct[value.op.operands[value.position].index]))
+    return copies[::-1]
 
 
-def _harmless_use(result: Consts, op: int, place: int) -> str:
-    program, user, nodes = result.program, Op(result.program, op), result._walk.nodes
-    inside = [thing_at(program, n) for n in callee_arguments(program, op, place) if result._marked[n]]
-    if nodes.is_metadata[op]:
+def _marked_arguments(record: Record, op: int, place: int) -> list[int]:
+    """The marked nodes that an input of a call, branch or loop becomes in its functions."""
+    program = record.walk.program
+    structure = program.structure
+    position = place - 1 if structure.type_of(op) in BRANCHES else place
+    found = []
+    for function in functions_of(program, op):
+        if function >= 0 and structure.body(function) >= 0:
+            arguments = node_of(program, row(structure.arguments, structure.body(function))).tolist()
+            if position in range(len(arguments)) and record.is_marked[arguments[position]]:
+                found.append(arguments[position])
+    return found
+
+
+def _not_needed(record: Record, node: int) -> Why:
+    program = record.walk.program
+    nodes = record.walk.nodes
+    start = thing_at(program, node)
+    if start.function not in record.functions:
+        reason = f"the analysis of {record.functions[0]} never looks into {start.function}"
+        return Why(f"{start} is not marked: {reason}.", [], RULE, [start])
+    subject = f"{start}"
+    if isinstance(start, Op):
+        results = row(program.structure.results, node)
+        copied = origins(program).assumed[results]
+        if sources := node_of(program, copied[copied != results]).tolist():
+            reason = "it only hands values on, so the analysis looks through it"
+            if marked := listed(thing_at(program, source) for source in sources if record.is_marked[source]):
+                reason += f" and marks {marked}"
+            return Why(f"{start} is not marked: {reason}.", [], RULE, [start])
+        if slots := listed(input_words(program, node, place) for place in row(nodes.const_inputs, node).tolist()):
+            subject = f"{start} needs {slots} at compile time. Its result"
+    inputs, users = flattened(nodes.inputs, program.graph.nodes)
+    steps = []
+    for use in where(inputs == node)[:8].tolist():
+        user = Op(program, int(users[use]))
+        place = use - int(np.searchsorted(users, user.index))
+        steps.append(Step(_harmless_use(record, user, place), user))
+    reason = "no input that XLA needs at compile time is traced back to it" if steps else "nothing is computed from it"
+    return Why(f"{subject} need not be constant: {reason}.", steps, RULE, [start])
+
+
+def _harmless_use(record: Record, user: Op, place: int) -> str:
+    program = user.program
+    opens = record.walk.nodes.opens[user.index]
+    if user.facts.metadata:
         return f"{user} reads only its shape"
-    if result._marked[op]:
+    if record.is_marked[user.index]:
         return f"{user} is marked, but only after its visit, and the walk does not go round a loop twice"
-    if not nodes.opens[op] and (user.type in CALLS or user.facts.callee):
-        return f"{user} passes it to a function, which " + (
-            "was not looked into before March 2020" if user.type in CALLS else "is not looked into"
-        )
-    if inside and user.type == "tf.While" and not is_invariant(program, op, place):
-        return (
-            f"{inside[0].function} needs it, but it changes from one turn of {user} to the next, so the need is dropped"
-        )
-    if inside and nodes.opens[op]:
-        return f"{inside[0].function} needs it as {inside[0]}, but that does not reach {user}"
-    return f"{user} can take it at run time, as {input_words(program, op, place)}"
+    if not opens and user.type in CALLS:
+        return f"{user} passes it to a function, which was not looked into before March 2020"
+    if not opens and user.facts.callee:
+        return f"{user} passes it to a function, which is not looked into"
+    if opens and (arguments := _marked_arguments(record, user.index, place)):
+        argument = thing_at(program, arguments[0])
+        if user.type == WHILE and not is_invariant(program, user.index, place):
+            change = f"it changes from one turn of {user} to the next"
+            return f"{argument.function} needs it, but {change}, so the need is dropped"
+        return f"{argument.function} needs it as {argument}, but that does not reach {user}"
+    return f"{user} can take it at run time, as {input_words(program, user.index, place)}"
 
 
 def stages(walk: Walk) -> Stages:
     """Only the nodes at which something happens. If a body is walked many times, its last walk is shown."""
-    program, marks, nodes = walk.program, walk.marks, walk.nodes
-    visits = np.concatenate([ints([]), *(walk.order.items[start:stop] for start, stop in walk.stretches)])
-    visits = visits[np.sort(len(visits) - 1 - np.unique(visits[::-1], return_index=True)[1])]
-    visits = visits[(marks.by[visits] >= 0) | nodes.opens[visits] | (nodes.needs.hi > nodes.needs.lo)[visits]]
-    turn = np.full(len(marks.by) + 1, len(visits))
+    program = walk.program
+    nodes = walk.nodes
+    marked_by = walk.marked.by
+    every_visit = [op for start, stop in walk.stretches for op in walk.order.items[start:stop].tolist()]
+    visits = ints(list(dict.fromkeys(every_visit[::-1]))[::-1])
+    demands = nodes.opens | (nodes.const_inputs.hi > nodes.const_inputs.lo)
+    visits = visits[(marked_by[visits] != UNMARKED) | demands[visits]]
+    turn = np.full(len(marked_by) + 1, len(visits))  # the extra entry, for UNMARKED, never has its turn
     turn[visits] = np.arange(len(visits))
 
-    def marked_by(number: int) -> Flags:
-        return turn[marks.by] <= number
+    def marked_at(number: int) -> Flags:
+        return turn[marked_by] <= number
+
+    def waiting(node: int) -> dict[str, str]:
+        thing = thing_at(program, node)
+        following = "an argument" if isinstance(thing, Value) else "to be visited"
+        return {"marked": thing.name, "for": Op(program, int(marked_by[node])).name, "next": following}
 
     def stage(number: int) -> Stage:
-        op, waiting = Op(program, int(visits[number])), where(marked_by(number) & (turn[:-1] > number))
-        new = listed(thing_at(program, node) for node in where(marks.by == op.index).tolist())
+        op = Op(program, int(visits[number]))
         if nodes.is_metadata[op.index]:
             text = f"{op} reads only a shape, so it passes nothing on"
-        elif marks.by[op.index] >= 0 and turn[marks.by[op.index]] < number:
+        elif turn[marked_by[op.index]] < number:
             text = f"{op} is marked, so it demands all its inputs"
         elif nodes.opens[op.index]:
             text = f"{op} demands what {listed(Op(program, f) for f in functions_of(program, op.index))} needs"
         else:
-            slots = listed(input_words(program, op.index, place) for place in row(nodes.needs, op.index))
+            slots = listed(input_words(program, op.index, place) for place in row(nodes.const_inputs, op.index))
             text = f"{op} demands {slots or 'nothing yet'}"
-        entries = [
-            {
-                "marked": thing.name,
-                "for": Op(program, int(marks.by[node])).name,
-                "next": "an argument" if isinstance(thing, Value) else "to be visited",
-            }
-            for node, thing in ((node, thing_at(program, node)) for node in waiting[:TABLE_ROWS].tolist())
-        ]
-        return Stage(op, f"{text}. " + (f"That marks {new}." if new else "That marks nothing new."), entries)
+        new = listed(thing_at(program, node) for node in where(marked_by == op.index).tolist())
+        unvisited = where(marked_at(number) & (turn[:-1] > number))[:TABLE_ROWS].tolist()
+        return Stage(op, f"{text}. That marks {new or 'nothing new'}.", list(map(waiting, unvisited)))
 
-    return Stages(visits, stage, lambda number: {"constant": marked_by(number)})
+    return Stages(visits, stage, lambda number: {"constant": marked_at(number)})

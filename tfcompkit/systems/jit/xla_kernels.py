@@ -2,8 +2,13 @@
 
 from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.constants import nodes as const_graph
-from tfcompkit.systems.jit.lateness import BOUNDED, KNOWN, RUN_TIME, op_types
+from tfcompkit.systems.constants.inputs import input_names
+from tfcompkit.systems.jit.state import BOUNDED, KNOWN, RUN_TIME
+
+
+def op_types(names: str) -> frozenset[str]:
+    return frozenset(f"tf.{name}" for name in names.split())
+
 
 TRIED = op_types("""
     All Any ArgMax ArgMin AvgPoolGrad BatchToSpaceND Bincount BroadcastArgs BroadcastGradientArgs BroadcastTo Concat
@@ -52,7 +57,7 @@ UNTRIED = "this kernel may take a value that comes at run time, as some do"
 
 def latest_taken(op: Op, place: int) -> int:
     """The latest level at which the kernel is sure to take this input."""
-    name = const_graph.input_names(op.program, op.index)[place]
+    name = input_names(op.program, op.index)[place]
     if op.type in TAKE_ANY_VALUE.get(name, ()):
         return RUN_TIME
     return BOUNDED if op.type in TAKE_A_BOUND.get(name, ()) else KNOWN
@@ -60,7 +65,7 @@ def latest_taken(op: Op, place: int) -> int:
 
 def doubt_of_refusal(op: Op, place: int, level: int) -> str:
     """Why the kernel might take a value that is later than that all the same; "" if it will not."""
-    name = const_graph.input_names(op.program, op.index)[place]
+    name = input_names(op.program, op.index)[place]
     if name not in facts_today(op.type).const_inputs:
         return "" if name in op.facts.const_inputs else UNTRIED  # the user's own facts are taken at their word
     if op.type not in TRIED:

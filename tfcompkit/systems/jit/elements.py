@@ -1,27 +1,19 @@
-"""When XLA can know a value, and how an op hands that on. (XLA's value_inference.cc, and TensorFlow's XLA kernels)
+"""How an op that only computes hands lateness on. (XLA's value_inference.cc)
 
 XLA follows each element of a tensor on its own. So a value is *certainly* late only if it came by way of ops that are
 listed here, each of which was tried on TensorFlow 2.22. Past any other op, it carries a doubt.
 """
 
-from __future__ import annotations
+from collections.abc import Sequence
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from tfcompkit.ir import queries, tensors
+from tfcompkit.ir.kernel import row
+from tfcompkit.ir.views import Op, Value
+from tfcompkit.systems.constants.inputs import data_inputs, origins
+from tfcompkit.systems.jit.state import BOUNDED, KNOWN, OTHER_DIMENSION, RUN_TIME, SIMPLIFIED, State, Trail, lateness
+from tfcompkit.systems.jit.xla_kernels import op_types
 
-from tfcompkit.ir import tensors
-from tfcompkit.ir.views import Op
-from tfcompkit.systems.constants import nodes as const_graph
-
-KNOWN, BOUNDED, RUN_TIME = range(3)
-SIMPLIFIED = "XLA may see that the late value is not the one that is used"
 FOLDED_ELSEWHERE = "TensorFlow may compute it before XLA sees it"
-OTHER_DIMENSION = "XLA may find that the size which is used is fixed"
-
-
-def op_types(names: str) -> frozenset[str]:
-    return frozenset(f"tf.{name}" for name in names.split())
-
 
 # A late element of any operand makes an element of the result late.
 ELEMENTWISE = op_types("""
@@ -39,65 +31,8 @@ CHOOSING = op_types("Select SelectV2")
 UNEVALUATED = SCANNING | op_types("MatMul TensorListSetItem TensorScatterUpdate")
 
 
-class Trail(NamedTuple):
-    node: int
-    earlier: Trail | None
-
-
-class State(NamedTuple):
-    """When a value is known. If not at compile time, `trail` leads back to the `cause`."""
-
-    level: int = KNOWN
-    doubt: str = ""
-    cause: str = ""
-    trail: Trail | None = None
-    size: State | None = None  # the state of its size, if that varies
-    mixed: bool = False  # some of its elements may be known earlier
-    known_rows: int = 0  # if it is mixed only in its first rows: how many
-    from_argument: bool = False  # so constant folding cannot compute it
-    variable: int = -1  # for a handle, the node that introduced it
-
-    def at(self, node: int) -> State:
-        if not self.trail and not self.size:
-            return self
-        return self._replace(trail=self.trail and Trail(node, self.trail), size=self.size and self.size.at(node))
-
-    def doubted(self, doubt: str) -> State:
-        """The first doubt stays."""
-        return self._replace(doubt=self.doubt or doubt) if self.level > KNOWN else self
-
-    def without_trails(self) -> State:
-        return self._replace(trail=None, cause="", size=self.size and self.size.without_trails())
-
-
-def arising(node: int, cause: str, level: int = RUN_TIME, doubt: str = "") -> State:
-    return State(level, doubt, cause, Trail(node, None))
-
-
-def lateness(state: State) -> tuple[int, bool, bool]:
-    """Sorts the state that is most surely late to the end."""
-    return state.level, not state.doubt, not state.mixed
-
-
-def worst(states: Iterable[State]) -> State:
-    """The latest known of some values, with a size that varies if any of theirs does."""
-    states = list(states)
-    sizes = [state.size for state in states if state.size]
-    return max(states, key=lateness, default=State())._replace(
-        size=worst(sizes) if sizes else None,
-        known_rows=0,
-        from_argument=any(state.from_argument for state in states),
-        variable=-1,
-    )
-
-
-def constant_input(op: Op, place: int) -> tensors.Array | None:
-    return const_graph.constant(const_graph.source_op(op, place))
-
-
-def handed_on(op: Op, inputs: Sequence[State]) -> State:
-    """The state of the results of an op that only computes."""
-    state = worst(inputs).at(op.index)
+def handed_on(op: Op, inputs: Sequence[State], state: State) -> State:
+    """`state` is the worst of the `inputs`."""
     if state.size and op.type not in ELEMENTWISE:
         state = state._replace(size=state.size.doubted(OTHER_DIMENSION))
     if state.level == KNOWN and state.from_argument and op.type in UNEVALUATED:
@@ -114,14 +49,15 @@ def handed_on(op: Op, inputs: Sequence[State]) -> State:
         return state._replace(mixed=False) if _slices_late_rows(op, inputs) else state.doubted(SIMPLIFIED)
     if op.type in CHOOSING and len(inputs) == 3:
         by_condition = lateness(inputs[0]) >= lateness(state)
-        by_both_sides = all(lateness(side) >= (state.level, True, True) for side in inputs[1:])
+        by_both_sides = all(side.is_surely(state.level) for side in inputs[1:])
         return state if by_condition or by_both_sides else state.doubted(SIMPLIFIED)
-    return state.doubted(f"XLA may be able to work out the result of {op.type[3:]}")
+    return state.doubted(f"XLA may be able to work out the result of {op.type.removeprefix('tf.')}")
 
 
 def _joined(op: Op, inputs: Sequence[State], state: State) -> State:
     parts = inputs[:-1] if op.type == "tf.ConcatV2" else inputs
-    earlier = [place for place, part in enumerate(parts) if lateness(part) < (state.level, not state.doubt, True)]
+    wholly_late = lateness(state._replace(mixed=False))
+    earlier = [place for place, part in enumerate(parts) if lateness(part) < wholly_late]
     if not earlier:
         return state
     if earlier == [0] and op.type == "tf.ConcatV2" and constant_input(op, -1) == 0:
@@ -142,7 +78,7 @@ def _slices_late_rows(op: Op, inputs: Sequence[State]) -> bool:
     starts, ends, strides = (constant_input(op, place) for place in (1, 2, 3))
     if starts is None or ends is None or strides is None:
         return False
-    source = const_graph.source_op(op, 0)
+    source = source_op(op, 0)
     if source and source.type == "tf.Shape":  # only the first size is sure to vary
         return masks["shrink_axis"] == 1 and starts.tolist() == [0]
     if whole.mixed and (not whole.known_rows or starts.size != 1 or masks["new_axis"] or masks["ellipsis"]):
@@ -159,3 +95,25 @@ def _slices_late_rows(op: Op, inputs: Sequence[State]) -> bool:
         if not is_late:
             return False
     return True
+
+
+def source_of(value: Value) -> Value:
+    """What a value is a copy of."""
+    return Value(value.program, int(origins(value.program).certain[value.index]))
+
+
+def source_op(op: Op, place: int) -> Op | None:
+    """The op that computes a data input, looking through identities. None for an argument."""
+    values = row(data_inputs(op.program), op.index).tolist()
+    return source_of(Value(op.program, values[place])).op if -len(values) <= place < len(values) else None
+
+
+def constant(op: Op | None) -> tensors.Array | None:
+    """The numbers of a Const."""
+    if op is None or op.type != "tf.Const":
+        return None
+    return tensors.constant(queries.attribute_texts(op.program, op.index).get("value", ""), op.structure.lineage)
+
+
+def constant_input(op: Op, place: int) -> tensors.Array | None:
+    return constant(source_op(op, place))

@@ -1,0 +1,221 @@
+"""The forward walk: it takes the rule through a function, and through each call, branch and loop in it."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from tfcompkit.ir.kernel import Ints, row
+from tfcompkit.ir.nesting import Nested, finish
+from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, WHILE, WHILE_REGION
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.views import Op, Value
+from tfcompkit.systems.constants.inputs import data_inputs, is_invariant, origins
+from tfcompkit.systems.constants.order import is_compiled, tensorflows_order
+from tfcompkit.systems.constants.rule import functions_of
+from tfcompkit.systems.jit.elements import constant, constant_input, source_of, source_op
+from tfcompkit.systems.jit.rule import classify, faults_at
+from tfcompkit.systems.jit.state import (
+    DROPPED_BRANCH,
+    KNOWN,
+    OTHER_DIMENSION,
+    SEEN_THROUGH,
+    SIMPLIFIED,
+    Context,
+    State,
+    arising,
+    worst,
+)
+from tfcompkit.systems.jit.used_ops import INLINED, Places, UsedOps, arguments_of
+
+UNUSED = "TensorFlow may drop this op, as no result is seen to need it"
+RETRACED = "TensorFlow does not keep this value in a list when it traces a loop's gradient for XLA"
+
+
+class LateInput(NamedTuple):
+    op: int
+    place: int
+    state: State
+    calls: tuple[int, ...]
+    doubt: str
+
+
+class Forward:
+    """Walks from one compiled function, whose arguments are known."""
+
+    def __init__(self, program: Program, function: int) -> None:
+        self.program = program
+        self.late_inputs: dict[tuple[int, int], LateInput] = {}  # by op and place
+        self.visited: set[int] = set()
+        self._used = UsedOps(program)
+        self._written: dict[int, State] = {}
+        self._results: dict[object, list[State]] = {}
+        self._active: set[int] = set()
+        nodes = [program.graph.size + value for value in arguments_of(program, function)]
+        finish(self._function(function, [State(from_argument=True, variable=node) for node in nodes], Context()))
+
+    def _function(
+        self, function: int, arguments: list[State], context: Context, wanted: Places = None
+    ) -> Nested[list[State]]:
+        """The states of a function's results. A body is walked once for each way in which it is called."""
+        if function < 0 or self.program.structure.body(function) < 0 or function in self._active:
+            return []
+        held = [self._written.get(state.variable, State()) for state in arguments]
+        given = tuple(state.without_trails() for state in [*arguments, *held, context.selector])
+        key = function, context.in_loop, context.doubt, wanted, given
+        if key in self._results:
+            return [_blamed_on(worst(arguments), state) for state in self._results[key]]
+        self.visited.add(function)
+        self._active.add(function)
+        self._results[key] = yield self._body(function, arguments, context, wanted)
+        self._active.remove(function)
+        return self._results[key]
+
+    def _body(self, function: int, arguments: list[State], context: Context, wanted: Places) -> Nested[list[State]]:
+        program = self.program
+        used = self._used.of(function, wanted)
+        states = {}
+        for value, state in zip(arguments_of(program, function), arguments):
+            states[value] = state.at(program.graph.size + value)
+        ops = row(tensorflows_order(program), function)[::-1]
+        for index in ops[is_compiled(program)[ops]].tolist():
+            op = Op(program, index)
+            inputs = self._states_of(row(data_inputs(program), index), states)
+            here = _in_regions(op, context)
+            if index not in used.ops:
+                here = here._replace(doubt=here.doubt or UNUSED)
+            self._check(op, inputs, here)
+            values = row(program.structure.results, index).tolist()
+            if op.type in (*INLINED, *BRANCHES, WHILE):
+                states.update(dict.fromkeys(values, worst(inputs).at(index).doubted(SEEN_THROUGH)))
+                results = yield self._through(op, inputs, here, self._used.results_of(index, used))
+                states.update(zip(values, results))
+            else:
+                states.update(dict.fromkeys(values, classify(op, inputs, here, self._written)))
+            if op.type in ("tf.Unique", "tf.UniqueV2") and len(values) > 1:  # it gives an index for each element
+                states[values[1]] = states[values[1]]._replace(size=worst(inputs).size)
+        return self._states_of(row(program.structure.operands, function - 1), states)
+
+    def _states_of(self, values: Ints, states: dict[int, State]) -> list[State]:
+        found = []
+        for value in origins(self.program).certain[values].tolist():
+            if value in states:
+                found.append(states[value])
+            else:  # an argument of a region, or what comes round a TensorFlow 1 loop
+                owner = Value(self.program, value).owner
+                found.append(arising(owner.index, "loop") if owner.type == WHILE_REGION else State())
+        return found
+
+    def _check(self, op: Op, inputs: list[State], context: Context) -> None:
+        """An input's first fault is kept, unless a later one is certain."""
+        for place, doubt in faults_at(op, inputs, context):
+            earlier = self.late_inputs.get((op.index, place))
+            if earlier is None or (earlier.doubt and not doubt):
+                self.late_inputs[op.index, place] = LateInput(op.index, place, inputs[place], context.calls, doubt)
+
+    def _through(self, op: Op, inputs: list[State], context: Context, wanted: Places) -> Nested[list[State]]:
+        """The states of the results of a loop, a call or a branch."""
+        functions = functions_of(self.program, op.index)
+        passed = [state.at(op.index) for state in inputs]
+        if op.type == WHILE:
+            turns = [_in_each_turn(op, place, state) for place, state in enumerate(passed)]
+            for function in functions:
+                yield self._function(function, turns, context._replace(in_loop=True, calls=()))
+            return turns
+        if op.type in INLINED:
+            inner = context._replace(calls=(*context.calls, op.index))
+            results = yield self._function(functions[0], passed, inner, wanted)
+            return [state.at(op.index) for state in results]
+        selector = worst(passed[:1])._replace(size=None)
+        inner = context._replace(selector=worst([selector, context.selector]), calls=())
+        if _may_be_known(selector) and len(functions) > 1:
+            inner = inner._replace(doubt=context.doubt or DROPPED_BRANCH)
+        branches = []
+        for function in functions:
+            branches.append((yield self._function(function, passed[1:], inner)))
+        return [_chosen(op, place, selector, options) for place, options in enumerate(zip(*branches))]
+
+
+def _blamed_on(arguments: State, result: State) -> State:
+    """What was found for another call's arguments is to be blamed on this one's."""
+    return result._replace(trail=arguments.trail) if arguments.trail and result.cause == arguments.cause else result
+
+
+def _in_regions(op: Op, context: Context) -> Context:
+    """Branches and loops may also be written inline."""
+    structure = op.structure
+    holder = structure.parent[op.index]
+    while holder != structure.function[holder]:
+        if structure.type_of(holder) == WHILE_REGION:
+            context = context._replace(in_loop=True)
+        elif structure.type_of(holder) in BRANCH_REGIONS:
+            context = context._replace(doubt=DROPPED_BRANCH)
+        holder = structure.parent[holder]
+    return context
+
+
+def _in_each_turn(loop: Op, place: int, start: State) -> State:
+    """A loop's body is compiled once, so what it changes is known only at run time."""
+    is_handle = loop.structure.is_resource[row(data_inputs(loop.program), loop.index)[place]]
+    if is_invariant(loop.program, loop.index, place) or (is_handle and start.variable >= 0):
+        return start
+    doubt = RETRACED if start.doubt == RETRACED or _gathers_constants(loop, place) else ""
+    size = start.size and start.size.doubted(OTHER_DIMENSION)
+    return arising(loop.index, "loop", doubt=doubt)._replace(size=size, from_argument=True)
+
+
+def _gathers_constants(loop: Op, place: int) -> bool:
+    """Whether a loop variable is a list of shapes or constants, such as a gradient traced without XLA keeps."""
+    value = _returned(loop.program, functions_of(loop.program, loop.index)[-1], place)
+    if not value or not value.op or value.op.type != "tf.TensorListPushBack":
+        return False
+    item = source_op(value.op, 1)
+    return item is not None and (item.type == "tf.Const" or item.facts.metadata)
+
+
+def _may_be_known(selector: State) -> bool:
+    return selector.level == KNOWN or bool(selector.doubt)
+
+
+def _chosen(op: Op, place: int, selector: State, options: Sequence[State]) -> State:
+    """XLA knows an element of a branch's result if it knows the selector, or if each branch gives the same."""
+    latest = worst(options)
+    if _may_be_known(selector):
+        latest = latest._replace(size=latest.size and latest.size.doubted(DROPPED_BRANCH))
+        if not all(option.is_surely(latest.level) for option in options):
+            latest = latest.doubted(DROPPED_BRANCH)
+    if not _branches_differ(op, place):
+        selector = selector.doubted(SIMPLIFIED)
+    return worst([selector, latest]).at(op.index)
+
+
+def _branches_differ(op: Op, place: int) -> bool:
+    """Whether two branches are sure to give different numbers: each is one value plus a constant of its own."""
+    sums = [_as_sum(_returned(op.program, function, place)) for function in functions_of(op.program, op.index)]
+    return any(one.argument == other.argument and one != other for one, other in combinations(filter(None, sums), 2))
+
+
+class Sum(NamedTuple):
+    argument: int | None  # its place, if there is one
+    added: float
+
+
+def _as_sum(value: Value | None) -> Sum | None:
+    if value is None:
+        return None
+    if (number := constant(value.op)) is not None:
+        return Sum(None, number.item()) if number.size == 1 else None
+    added = 0
+    if value.op and value.op.type in ("tf.Add", "tf.AddV2") and (number := constant_input(value.op, 1)) is not None:
+        if number.size != 1 or number.dtype.kind != "i":
+            return None
+        added = number.item()
+        value = source_of(value.op.operands[0])
+    is_argument = value.function and value.index in arguments_of(value.program, value.function.index)
+    return Sum(value.position, added) if is_argument else None
+
+
+def _returned(program: Program, function: int, place: int) -> Value | None:
+    if function < 0 or program.structure.body(function) < 0:
+        return None
+    values = row(program.structure.operands, function - 1)
+    return source_of(Value(program, int(values[place]))) if place < len(values) else None
