@@ -135,14 +135,14 @@ class Walk:
         self._active.add(function)
         while start < stop:
             position = self._mark_needs(self.order.items, start, stop, self.nodes, self.marked)
+            self.stretches.append((start, position))
+            start = position + 1
             if position < stop:
                 op = int(self.order.items[position])
                 callees = functions_of(self.program, op)
                 self.opened[function] += callees
                 self.pass_on(op, (yield self.fold(op, callees)))
-                position += 1
-            self.stretches.append((start, position))
-            start = position
+                self.stretches.append((position, start))
         self._active.remove(function)
         needs = frozenset([place for place, op in enumerate(demanders.tolist()) if op != UNMARKED])
         if function in self._device_arguments:
