@@ -95,17 +95,18 @@ class Graph:
         structure = self.structure
         holders = where(structure.is_a(ISLAND, GRAPH))
         results, yielded = paired(structure.results, holders, structure.operands, holders - 1)
-        is_data = structure.value_type[results] != CONTROL_NUMBER
         origin = structure.results.items.copy()
-        origin[results[is_data]] = yielded[is_data]
+        origin.put(results, yielded)
         return follow(origin)
 
     @cached_property
     def inputs(self) -> Ragged:
         """The values that an op takes as data, each as its origin. A function's return has inputs too."""
-        values, users = flattened(self.structure.operands, self.structure.rows)
+        lo, hi, values = self.structure.operands
         is_data = self.structure.is_data.take(values)
-        return grouped(users.compress(is_data), self.size, self.origin.take(values.compress(is_data)))
+        data_before = np.zeros(len(values) + 1, np.int32)
+        np.cumsum(is_data, out=data_before[1:])
+        return Ragged(data_before.take(lo), data_before.take(hi), self.origin.take(values.compress(is_data)))
 
     @cached_property
     def uses(self) -> Edges:
