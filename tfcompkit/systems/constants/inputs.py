@@ -63,7 +63,7 @@ def origins(program: Program) -> Origins:
             return origin
         results, operands = paired(structure.results, ops, structure.operands, givers)
         step = origin.copy()
-        step[results] = operands
+        step.put(results, operands)
         return follow(step)
 
     wrappers = where(structure.is_a(*DEVICE_WRAPPERS))
@@ -88,8 +88,11 @@ def _through_invariants(program: Program, step: Ints) -> Ints:
     inner_first = program.graph.callees_first
     for loop in inner_first[structure.is_a(*LOOPS)[inner_first]].tolist():
         regions = row(structure.op_blocks, loop).tolist()
-        bodies = [structure.body(function) for function in row(program.graph.callees, loop)[:1] if function >= 0]
-        body = [-1, *bodies, *regions][-1]
+        if regions:
+            body = regions[-1]
+        else:
+            function = row(program.graph.callees, loop)[0]
+            body = structure.body(function) if function >= 0 else -1
         if body < 0:
             continue
         for handed_back, argument, operand, *copies in zip(

@@ -39,16 +39,17 @@ FOLDED = "TensorFlow may compute it beforehand, as it depends on no argument"
 def classify(op: Op, inputs: list[State], context: Context, written: dict[int, State]) -> State:
     """When XLA can know an op's result. The first case that fits applies. `written` has what each variable holds."""
     state = worst(inputs).at(op.index)
+    op_type = op.type
     facts = op.facts
-    if op.type in SIZED_BY_DATA:
+    if op_type in SIZED_BY_DATA:
         return _sized_by_data(op, state)
     if facts.metadata:  # a shape is known, unless it depends on the data
         return _shape(op, state.size)
-    if op.type in ("tf.ZerosLike", "tf.OnesLike"):
+    if op_type in ("tf.ZerosLike", "tf.OnesLike"):
         return State(size=state.size)
-    if RANDOM.search(op.type):  # even a stateless one
+    if RANDOM.search(op_type):  # even a stateless one
         return _random(op, state)
-    if op.type in (SOURCE, WHILE_REGION):  # a loop's body is compiled once, for all its turns
+    if op_type in (SOURCE, WHILE_REGION):  # a loop's body is compiled once, for all its turns
         return arising(op.index, "loop")
     if facts.handle:
         return State(from_argument=True, variable=op.index)
@@ -71,7 +72,8 @@ def faults_at(op: Op, inputs: list[State], context: Context) -> Iterator[tuple[i
 
 
 def _late_places(op: Op, inputs: list[State]) -> list[int]:
-    return [place for place in row(const_inputs(op.program), op.index).tolist() if inputs[place].level > KNOWN]
+    late = [place for place, state in enumerate(inputs) if state.level > KNOWN]
+    return [place for place in late if place in row(const_inputs(op.program), op.index)]
 
 
 def _sized_by_data(op: Op, inputs: State) -> State:
@@ -107,9 +109,12 @@ def _random(op: Op, inputs: State) -> State:
     return arising(op.index, "random", doubt=doubt)._replace(size=inputs.size, from_argument=True)
 
 
+def is_handle(op: Op, place: int) -> bool:
+    return bool(op.structure.is_resource[row(data_inputs(op.program), op.index)[place]])
+
+
 def _variables_among(op: Op, inputs: list[State]) -> list[int]:
-    is_handle = op.structure.is_resource[row(data_inputs(op.program), op.index)].tolist()
-    return [state.variable for state, handle in zip(inputs, is_handle) if handle and state.variable >= 0]
+    return [state.variable for place, state in enumerate(inputs) if state.variable >= 0 and is_handle(op, place)]
 
 
 def _variable_access(op: Op, variables: list[int], inputs: State, context: Context, written: dict[int, State]) -> State:

@@ -43,6 +43,7 @@ class UsedOps:
             return self._known[function, wanted]
         program = self.program
         structure = program.structure
+        all_inputs = data_inputs(program)
         direct = origins(program).direct
         used = self._known[function, wanted] = Used(set(), set())
         returned = direct[row(structure.operands, function - 1)].tolist()
@@ -54,7 +55,7 @@ class UsedOps:
             if not (has_used_result or self._is_stateful[op] or is_taken_whole or is_in_region):
                 continue
             used.ops.add(op)
-            inputs = direct[row(data_inputs(program), op)].tolist()
+            inputs = direct[row(all_inputs, op)].tolist()
             callee = int(row(program.graph.callees, op)[0]) if structure.type_of(op) in INLINED else -1
             if callee >= 0 and structure.body(callee) >= 0:
                 inner = yield self._walk(callee, self.results_of(op, used))

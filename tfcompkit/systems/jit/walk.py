@@ -13,7 +13,7 @@ from tfcompkit.systems.constants.inputs import data_inputs, is_invariant, origin
 from tfcompkit.systems.constants.order import is_compiled, tensorflows_order
 from tfcompkit.systems.constants.rule import functions_of
 from tfcompkit.systems.jit.elements import constant, constant_input, source_of, source_op
-from tfcompkit.systems.jit.rule import classify, faults_at
+from tfcompkit.systems.jit.rule import classify, faults_at, is_handle
 from tfcompkit.systems.jit.state import (
     DROPPED_BRANCH,
     KNOWN,
@@ -27,6 +27,7 @@ from tfcompkit.systems.jit.state import (
 )
 from tfcompkit.systems.jit.used_ops import INLINED, Places, UsedOps, arguments_of
 
+RUN_FUNCTIONS = (*INLINED, *BRANCHES, WHILE)
 UNUSED = "TensorFlow may drop this op, as no result is seen to need it"
 RETRACED = "TensorFlow does not keep this value in a list when it traces a loop's gradient for XLA"
 
@@ -46,6 +47,7 @@ class Forward:
         self.program = program
         self.late_inputs: dict[tuple[int, int], LateInput] = {}  # by op and place
         self.visited: set[int] = set()
+        self._has_regions = program.structure.is_a(WHILE_REGION, *BRANCH_REGIONS).any()
         self._used = UsedOps(program)
         self._written: dict[int, State] = {}
         self._results: dict[object, list[State]] = {}
@@ -79,19 +81,20 @@ class Forward:
         ops = row(tensorflows_order(program), function)[::-1]
         for index in ops[is_compiled(program)[ops]].tolist():
             op = Op(program, index)
+            op_type = op.type
             inputs = self._states_of(row(data_inputs(program), index), states)
-            here = _in_regions(op, context)
+            here = _in_regions(op, context) if self._has_regions else context
             if index not in used.ops:
                 here = here._replace(doubt=here.doubt or UNUSED)
             self._check(op, inputs, here)
             values = row(program.structure.results, index).tolist()
-            if op.type in (*INLINED, *BRANCHES, WHILE):
+            if op_type in RUN_FUNCTIONS:
                 states.update(dict.fromkeys(values, worst(inputs).at(index).doubted(SEEN_THROUGH)))
                 results = yield self._through(op, inputs, here, self._used.results_of(index, used))
                 states.update(zip(values, results))
             else:
                 states.update(dict.fromkeys(values, classify(op, inputs, here, self._written)))
-            if op.type in ("tf.Unique", "tf.UniqueV2") and len(values) > 1:  # it gives an index for each element
+            if op_type in ("tf.Unique", "tf.UniqueV2") and len(values) > 1:  # it gives an index for each element
                 states[values[1]] = states[values[1]]._replace(size=worst(inputs).size)
         return self._states_of(row(program.structure.operands, function - 1), states)
 
@@ -155,8 +158,7 @@ def _in_regions(op: Op, context: Context) -> Context:
 
 def _in_each_turn(loop: Op, place: int, start: State) -> State:
     """A loop's body is compiled once, so what it changes is known only at run time."""
-    is_handle = loop.structure.is_resource[row(data_inputs(loop.program), loop.index)[place]]
-    if is_invariant(loop.program, loop.index, place) or (is_handle and start.variable >= 0):
+    if is_invariant(loop.program, loop.index, place) or (start.variable >= 0 and is_handle(loop, place)):
         return start
     doubt = RETRACED if start.doubt == RETRACED or _gathers_constants(loop, place) else ""
     size = start.size and start.size.doubted(OTHER_DIMENSION)
