@@ -4,11 +4,17 @@ Each must run as often as it did, after all that it ran after, and only for the 
 stateful nodes is held as an integer, with a bit for each.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tfcompkit.formats.graphdef.graphs import Node
-from tfcompkit.systems.bridge.functionalize.conversion import READS, Workshop, edges_into, has_effect, role
+from tfcompkit.systems.bridge.functionalize.conversion import Conversion
+from tfcompkit.systems.bridge.functionalize.graph import (
+    READS,
+    has_effect,
+    role,
+    sources_of,
+)
 
 
 def upstream(sources: Mapping[str, Sequence[str]], bits: Mapping[str, int]) -> dict[str, int]:
@@ -32,8 +38,9 @@ def outlasts_the_step(node: Node) -> bool:
 
 
 class Comparison:
-    def __init__(self, old: Sequence[Node], new: Sequence[Node], shop: Workshop) -> None:
-        self.old, self.shop = old, shop
+    def __init__(self, old: Sequence[Node], new: Sequence[Node], conversion: Conversion) -> None:
+        self.old = old
+        self.conversion = conversion
         self.stateful = [node for node in old if has_effect(node) or node.op in READS]
         self.bits = {node.name: 1 << place for place, node in enumerate(self.stateful)}
         self.effects = sum(self.bits[node.name] for node in self.stateful if has_effect(node))
@@ -47,12 +54,12 @@ class Comparison:
         done: dict[str, int] = {}
         for node in nodes:
             start = done_before
-            for source, _ in edges_into(node):
+            for source in sources_of(node):
                 start |= done[source]
             done[node.name] = start
-            if node.name in self.shop.parts:
-                for part in self.shop.parts[node.name]:  # a loop's condition comes before its body
-                    for inner in self._walk(part, done[node.name] if node.op == "While" else start).values():
+            if node.name in self.conversion.bodies:
+                for body in self.conversion.bodies[node.name]:  # a loop's condition comes before its body
+                    for inner in self._walk(body, done[node.name] if node.op == "While" else start).values():
                         done[node.name] |= inner
             elif node.name in self.bits and role(node) not in ("_Arg", "_Retval"):
                 self.copies[node.name] += 1
@@ -61,17 +68,15 @@ class Comparison:
         return done
 
     def _first(self, members: int) -> Node:
+        """The node of the lowest bit."""
         return self.stateful[(members & -members).bit_length() - 1]
 
     def _order_before(self) -> dict[str, int]:
         """Within one trip of a loop, a node does not follow those of the trip before. An Exit follows them all."""
-        back_edges = {node.name for node in self.old if role(node) == "NextIteration"}
-        sources = defaultdict[str, list[str]](list)
-        for node in self.old:
-            sources[node.name] += [name for name, _ in edges_into(node) if name not in back_edges]
-        for ends, exits in self.shop.loop_ends:
-            for name in exits:
-                sources[name] += ends
+        loop_ends = {node.name for node in self.old if role(node) == "NextIteration"}
+        sources = {node.name: [name for name in sources_of(node) if name not in loop_ends] for node in self.old}
+        for name, ends in self.conversion.back_edges.items():
+            sources[name] += ends
         return upstream(sources, self.bits)
 
     def report(self) -> None:
@@ -81,38 +86,43 @@ class Comparison:
             is_settled = not has_effect(node) and not self.effects & ~order[node.name]  # every write comes before it
             if self.copies[node.name] > 1 and not is_settled:
                 what = f"{node.name} ({node.op}) is copied into each function that needs it"
-                self.shop.warn("duplicated", node, f"{what}, so it can run more than once")
+                self.conversion.warn("duplicated", node, f"{what}, so it can run more than once")
             if node.name in self.copies:
                 conflicting = kept if has_effect(node) else kept & self.effects
                 if lost := order[node.name] & conflicting & ~self.waited_for[node.name] & ~self.bits[node.name]:
                     what = f"{node.name} no longer waits for {self._first(lost).name}"
-                    self.shop.warn("control", node, f"{what}, as a control edge between them is dropped")
+                    self.conversion.warn("control", node, f"{what}, as a control edge between them is dropped")
         self._report_fetches(kept)
 
     def _report_fetches(self, kept: int) -> None:
         """A Session runs only what its fetches need, but an If or a While runs whole."""
-        needs = upstream({node.name: [name for name, _ in edges_into(node)] for node in self.old}, self.bits)
-        new_names = {node.name: self.shop.moved.get(node.name, (node.name,))[0] for node in self.old}
-        left = [
-            node for node in self.old if new_names[node.name] in self.needs_now and node.name not in self.shop.parts
-        ]
-        results = [node for node in left if node.op == "_Retval"]
-        for fetches in [results] if results or self.shop.graph else [[node] for node in left]:
+        needs = upstream({node.name: sources_of(node) for node in self.old}, self.bits)
+        needs_now = {}
+        for node in self.old:
+            name, _ = self.conversion.moved.get(node.name, (node.name, 0))
+            if name in self.needs_now and node.name not in self.conversion.bodies:
+                needs_now[node.name] = self.needs_now[name]
+        results = [node.name for node in self.old if node.op == "_Retval" and node.name in needs_now]
+        if results or self.conversion.function_name:
+            steps = {"the results": results}
+        else:
+            steps = {name: [name] for name in needs_now}
+        for purpose, fetches in steps.items():
             then = now = 0
-            for node in fetches:
-                then |= needs[node.name]
-                now |= self.needs_now[new_names[node.name]]
-            purpose = "the results" if results else fetches[0].name if fetches else ""
-            if (gained := now & ~then & self.lasting) and not self.shop.graph:
+            for name in fetches:
+                then |= needs[name]
+                now |= needs_now[name]
+            gained = now & ~then & self.lasting
+            if gained and not self.conversion.function_name:
                 effect = self._first(gained)
                 what = f"{effect.name} ({effect.op}) did not run for {purpose}"
-                self.shop.warn("forced", effect, f"{what}, and now does, as an If or a While runs whole")
+                self.conversion.warn("forced", effect, f"{what}, and now does, as an If or a While runs whole")
             if lost := then & ~now & kept & self.effects:
                 effect = self._first(lost)
                 what = f"{effect.name} ({effect.op}) no longer runs for {purpose}"
-                self.shop.warn("control", effect, f"{what}, as a control edge is dropped")
+                self.conversion.warn("control", effect, f"{what}, as a control edge is dropped")
 
 
-def report_changes(old: Sequence[Node], new: Sequence[Node], shop: Workshop) -> None:
+def report_changes(old: Sequence[Node], new: Sequence[Node], conversion: Conversion) -> None:
     if any(map(has_effect, old)):
-        Comparison(old, new, shop).report()
+        Comparison(old, new, conversion).report()

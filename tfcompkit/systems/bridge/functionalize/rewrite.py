@@ -1,6 +1,8 @@
 """The whole rewrite: loops, then conditionals, in the main graph and in its functions."""
 
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 from tfcompkit.explain.why import Shown, counted, report
 from tfcompkit.formats.files import read_graphdef
@@ -10,7 +12,8 @@ from tfcompkit.ir.program import Program
 from tfcompkit.systems.bridge.export import to_graphdef
 from tfcompkit.systems.bridge.functionalize.changes import report_changes
 from tfcompkit.systems.bridge.functionalize.conditionals import convert_conditionals
-from tfcompkit.systems.bridge.functionalize.conversion import Notice, Sheet, Workshop, copy_of
+from tfcompkit.systems.bridge.functionalize.conversion import Conversion, Notice
+from tfcompkit.systems.bridge.functionalize.graph import MutableGraph, copy_of, role
 from tfcompkit.systems.bridge.functionalize.loops import convert_loops
 
 V1_OPS = {prefix + op for op in ("Switch", "Merge", "Enter", "Exit") for prefix in ("", "Ref")}
@@ -21,18 +24,8 @@ def as_graphdef(graph: object) -> GraphDef:
     return to_graphdef(graph) if isinstance(graph, Program) else read_graphdef(graph)
 
 
-def _rewritten(graph: Graph, shop: Workshop) -> list[Node]:
-    sheet = Sheet(map(copy_of, graph.nodes))
-    shop.begin(graph)
-    outputs = [node for node in graph.nodes if node.op in ("Exit", "RefExit") and not sheet.uses(node.name)]
-    convert_loops(sheet, shop)
-    convert_conditionals(sheet, shop)
-    for node in outputs:
-        if (moved := shop.moved.get(node.name)) and moved[0] in sheet.nodes and not graph.name:
-            shop.renamed[node.name] = f"{moved[0]}:{moved[1]}"
-    nodes = sheet.in_order(shop)
-    report_changes(graph.nodes, nodes, shop)
-    return nodes
+def _has_v1_control_flow(nodes: Iterable[Any]) -> bool:
+    return any(node.op in V1_OPS for node in nodes)
 
 
 class Functionalized(Shown):
@@ -42,36 +35,53 @@ class Functionalized(Shown):
     """
 
     def __init__(self, original: GraphDef, functions: bool, as_tensorflow: bool) -> None:
-        self.original, library = original, original.library
-        shop = Workshop(library, as_tensorflow)
-        old = original.message
-        inner = [
-            name
-            for name in original.reachable_functions
-            if any(n.op in V1_OPS for n in library.functions[name].node_def)
-        ]
-        inner *= functions
-        self.graph = original
-        if inner or any(node.op in V1_OPS for node in original.main.nodes):
-            message = shop.writer.graph_def(_rewritten(original.main, shop), [])
-            message.library.CopyFrom(old.library)
-            message.versions.CopyFrom(old.versions)
-            for function in (f for f in message.library.function if f.signature.name in inner):
-                nodes = _rewritten(body := original.function(function.signature.name), shop)
-                if lost := [n for n in body.nodes if n.op == "_Retval" and n.name not in {m.name for m in nodes}]:
-                    shop.refuse(lost[0], "this result may be dead, and no Merge takes it")
-                shop.writer.refill(function, nodes)
-            message.library.function.extend(shop.functions.values())
-            self.graph = GraphDef.from_message(message, library.source.name, original)
-        self.warnings: list[Notice] = [*shop.notices.values()]
-        self.renamed, self._made = shop.renamed, [*shop.functions]
+        self.original = self.graph = original
+        self.renamed: dict[str, str] = {}
+        self._conversion = Conversion(original.library, as_tensorflow)
+        reachable = original.reachable_functions if functions else {}
+        inner = [name for name, function in reachable.items() if _has_v1_control_flow(function.node_def)]
+        if inner or _has_v1_control_flow(original.main.nodes):
+            self.graph = GraphDef.from_message(self._message(inner), original.library.source.name, original)
+        self.warnings: list[Notice] = list(self._conversion.notices.values())
+
+    def _message(self, functions: list[str]) -> Any:
+        conversion = self._conversion
+        message = conversion.writer.graph_def(self._rewritten(self.original.main), [])
+        message.library.CopyFrom(self.original.message.library)
+        message.versions.CopyFrom(self.original.message.versions)
+        for function in message.library.function:
+            if function.signature.name in functions:
+                conversion.writer.refill(function, self._rewritten(self.original.function(function.signature.name)))
+        message.library.function.extend(conversion.functions.values())
+        return message
+
+    def _rewritten(self, old: Graph) -> list[Node]:
+        conversion = self._conversion
+        conversion.begin(old)
+        graph = MutableGraph(map(copy_of, old.nodes))
+        unused_exits = [node.name for node in old.nodes if role(node) == "Exit" and not graph.uses(node.name)]
+        convert_loops(graph, conversion)
+        convert_conditionals(graph, conversion)
+        nodes = conversion.in_order(graph)
+        report_changes(old.nodes, nodes, conversion)
+        if old is self.original.main:
+            for name in unused_exits:
+                loop, number = conversion.moved.get(name, ("", 0))
+                if loop in graph.nodes:
+                    self.renamed[name] = f"{loop}:{number}"
+        else:
+            for node in old.nodes:
+                if node.op == "_Retval" and node.name not in graph.nodes:
+                    conversion.refuse(node, "this result may be dead, and no Merge takes it")
+        return nodes
 
     @cached_property
     def program(self) -> Program:
         return self.graph.program(feeds=())
 
     def __repr__(self) -> str:
-        loops, branches = (sum(stem in name for name in self._made) for stem in ("_body_", "_then_"))
+        loops = sum("_body_" in name for name in self._conversion.functions)
+        branches = sum("_then_" in name for name in self._conversion.functions)
         heading = f"Functionalized: {counted(loops, 'While')} and {counted(branches, 'If')} made"
         return report(heading, [], 0, self.warnings[:10])
 
