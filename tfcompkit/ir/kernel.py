@@ -177,5 +177,5 @@ def _register_helpers(function: Any) -> None:
         helper = function.__globals__.get(name)
         if isinstance(helper, FunctionType) and helper not in _known_to_numba:
             _known_to_numba.add(helper)
-            register_jitable(inline="always" if helper is row else "never")(helper)
+            register_jitable(forceinline=helper is row)(helper)
             _register_helpers(helper)
