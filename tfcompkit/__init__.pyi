@@ -42,7 +42,7 @@ from tfcompkit.systems.constants.result import consts as consts
 from tfcompkit.systems.custom.decorators import kernel as kernel
 from tfcompkit.systems.custom.decorators import rule as rule
 from tfcompkit.systems.devices.result import devices as devices
-from tfcompkit.systems.effects.aliases import aliases as aliases
+from tfcompkit.systems.effects.aliases_result import aliases as aliases
 from tfcompkit.systems.effects.result import effects as effects
 from tfcompkit.systems.execution.races.result import races as races
 from tfcompkit.systems.execution.run import run as run

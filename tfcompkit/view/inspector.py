@@ -15,7 +15,7 @@ from tfcompkit.ir.op_types import MODULE, SCAFFOLDING
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op, Value, op_at
-from tfcompkit.systems.effects.aliases import aliases
+from tfcompkit.systems.effects.aliases_result import aliases
 from tfcompkit.view import editing
 from tfcompkit.view.analyses import Analysis, refusal, results_of, title_of
 from tfcompkit.view.controls import fact_controls

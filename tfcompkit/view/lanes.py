@@ -11,7 +11,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.effects.accesses import UNKNOWN
 from tfcompkit.systems.effects.resources import resource_name
-from tfcompkit.systems.effects.rule import access_log, has_peers, lone_resources, region_of
+from tfcompkit.systems.effects.rule import access_log, has_peers, ops_of, region_of
 from tfcompkit.view.geometry import ARROW, Box, Point, text_width
 from tfcompkit.view.layout import Layout
 from tfcompkit.view.scene import Item, Link, Scene, key_of
@@ -51,7 +51,7 @@ class Lanes(Scene):
         self.layout.width, self.layout.height = max(self.layout.width, width), self.layout.height + 30
 
     def section(self, accesses: Ints, focused: Ints) -> None:
-        program, log, lone = self.program, access_log(self.program), lone_resources(self.program)
+        program, log, lone = self.program, access_log(self.program), ops_of(self.program).is_self_dependent
         every = list(dict.fromkeys(log.resource[accesses].tolist()))
         chosen = set(list(dict.fromkeys([*log.resource[focused].tolist(), *sorted(every, key=bool)]))[:MOST_LANES])
         lanes = sorted(chosen)  # the unknown resource, then instances, then handles as they were introduced

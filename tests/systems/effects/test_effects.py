@@ -50,7 +50,7 @@ def test_why_an_edge_names_the_resource_accesses_and_lines():
             "they access different resources",
         ),
         (lambda g, v: (g.Neg(1.0), g.AssignVariableOp(v, 1.0)), "Neg reads and writes no resource"),
-        (lambda g, v: (g._Send(1.0, tensor_name="a"), g.Mystery()), "Send (tensor 'a') is a lone resource"),
+        (lambda g, v: (g._Send(1.0, tensor_name="a"), g.Mystery()), "Send (tensor 'a') is a self-dependent resource"),
         (
             lambda g, v: [g.EnqueueTPUEmbeddingBatch("x", "train", device_ordinal=n) for n in (0, 1)],
             "TPUEmbedding (device ordinal 0) and TPUEmbedding (device ordinal 1) are different resources",

@@ -18,7 +18,7 @@ from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
 from tfcompkit.course.puzzles.same_work import same_work
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
-from tfcompkit.systems.effects.aliases import aliases
+from tfcompkit.systems.effects.aliases_result import aliases
 from tfcompkit.systems.effects.result import effects
 from tfcompkit.systems.execution.search import search
 from tfcompkit.systems.execution.values import digest, is_array, shown

@@ -8,7 +8,7 @@ from tfcompkit.course.puzzles.judging import always_runs, are_pairs, refusals_ar
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
 from tfcompkit.ir.builder import Builder
 from tfcompkit.ir.program import Program
-from tfcompkit.systems.effects.aliases import aliases
+from tfcompkit.systems.effects.aliases_result import aliases
 from tfcompkit.systems.effects.result import effects
 from tfcompkit.systems.execution.races.result import races
 from tfcompkit.systems.execution.search import search

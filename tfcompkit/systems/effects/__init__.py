@@ -1,1 +1,12 @@
-"""Effect ordering: which ops must keep their order, because of what they read and write."""
+"""Effect ordering: which ops must keep their order, because of what they read and write.
+
+The rule has four steps. Read them in this order:
+
+1. declared.py  What does each op say of itself?                       An AssignVariableOp writes its operand 0.
+2. aliases.py   Which resources may each handle stand for?             That operand is the variable v.
+3. accesses.py  What does each op access, with its regions and calls?  So the op writes v.
+4. rule.py      Which op waits for which?                              It waits for the reads of v before it.
+
+result.py and aliases_result.py give the answers, and why.py, stages.py and resources.py put them into words.
+hazards.py finds the places where TensorFlow's answer may surprise, and implied_order.py adds the order lost there.
+"""

@@ -1,271 +1,399 @@
-"""What each op reads and writes, counting its regions and callees. (TensorFlow's side_effect_analysis.cc)
+"""Step 3. What does each op access, counting its regions and callees? (TensorFlow's side_effect_analysis.cc)
 
-Resources are numbered: 0 is the unknown one, then come the instances, and then one for each value, of which
-only those that introduce a handle are used.
+An effect on a handle is value-based. Any other is op-based, and those are all that a caller learns of its callee.
+
+Resources are numbered: 0 is the unknown one, then come the instances, and then one for each value, of which only those
+that introduce a resource are used.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, grouped, ints, kernel, row, where
-from tfcompkit.ir.op_types import FETCH, FUNCTION, YIELD
+from tfcompkit.ir.op_types import BRANCH_REGIONS, FETCH, FUNCTION, MODULE, WHILE, WHILE_REGION, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.systems.effects import aliases
-from tfcompkit.systems.effects.declared import ALL, READ, WRITE, declared
+from tfcompkit.systems.effects.declared import ALL, NONE, READ, WRITE, declared
 
 UNKNOWN = 0
-MOST_ALIKE = 64  # of resources that no caller can tell apart, a summary lists up to so many, or else just one
-TRANSPARENT = (*aliases.WRAPPERS, "tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion")  # they do what their contents do
+SMALL_SET = 8  # TensorFlow keeps a handle's resources in an llvm::SmallSet of this size, which sorts them beyond it
 
-# Why an op lays claim to a resource.
+# The ops that the rule tells apart.
+OTHER, BODY, WRAPPER, LOOP, ISLAND_END, GRAPH_END = range(6)
+ROLES = {
+    BODY: (FUNCTION,),
+    WRAPPER: (*aliases.WRAPPERS, *BRANCH_REGIONS, WHILE_REGION),  # they do what their contents do
+    LOOP: (WHILE,),
+    ISLAND_END: (YIELD,),
+    GRAPH_END: (FETCH,),
+}
+
+# Why an op has a side effect.
 DECLARED, HOLDS_HANDLE, SAYS_NOTHING, ENDS_GRAPH, UNSEEN_CALLEE = range(5)
 
 
-class Claims(NamedTuple):
-    """Every access starts as one op's claim, and spreads from there to the ops around it and to its callers."""
+class SideEffect(NamedTuple):
+    """All that an op does to one resource. `cause` is the op that really does it, perhaps in a region or a callee."""
 
-    op: Ints
-    resource: Ints
-    kinds: Ints
-    reason: Ints
-    handle: Ints  # the value through which the resource is reached, or -1
+    resource: int
+    kinds: int
+    cause: int
+    reason: int
+    handle: int  # the value by which `cause` reaches the resource, or NONE
 
 
-class Sets(NamedTuple):
-    """Per op, at most one entry for each resource: all kinds of access to it, and the claim that is most to blame."""
+class Ops(NamedTuple):
+    """Each has an entry for each op."""
 
-    claims: Ragged
-    kinds: Ints
+    role: Ints
+    contents: Ragged  # the ops directly in its regions
+    callees: Ragged  # with NONE for one that is missing or recursive
+    handles: Ragged  # those that it takes or gives
+    declarations: Ragged
+    is_terminator: Flags
+    says_nothing: Flags
+    declares_some: Flags
+    has_no_side_effect: Flags
+    is_collected: Flags
+    is_pure_call: Flags
 
-    def of(self, ops: Ints) -> tuple[Ints, Ints]:
-        """The numbers of these ops' entries, and beside each its op."""
-        return flattened(self.claims._replace(items=np.arange(len(self.kinds), dtype=np.int32)), ops)
+
+class Declarations(NamedTuple):
+    """Each has an entry for each declared effect."""
+
+    kind: Ints
+    resource: Ints  # if it is op-based, or else NONE
+    handle: Ints  # if it is value-based, or else NONE
+
+
+class Resources(NamedTuple):
+    of_handle: Ragged  # per value, from step 2
+    itself: Ints  # per resource
+    stand_in: Ints  # per resource: what it counts as outside its function
+
+
+class Spans(NamedTuple):
+    """An op's side effects are `effects[lo[op]:hi[op]]`, in a list that all ops share."""
+
+    lo: Ints
+    hi: Ints
 
 
 class Accesses(NamedTuple):
-    claims: Claims
-    summaries: Sets  # the part that does not go through handles, which is all that a caller learns
-    sets: Sets
-    quiet: Flags
-    hidden: Flags
-    pure_call: Flags
-    first_handle: int  # the resource that value 0 would introduce
+    table: Ints  # the shared list, with a line for each field of SideEffect
+    total: Spans  # the unknown resource comes first, if an op accesses that
+    op_based: Spans
 
 
 @kernel
-def unite(order: Ints, own: Sets, parts: Ragged, resource_of: Ints, is_function: Flags, resources: int) -> Sets:
-    """Give each op the union of its own entries and those of its parts, which come before it in `order`.
+def collect_side_effects(order: Ints, ops: Ops, declarations: Declarations, resources: Resources) -> Accesses:
+    """`order` has callees before their callers, and the contents of an op before the op."""
+    effects = [side_effect(NONE, NONE, NONE, NONE, NONE)]  # a blank, which tells numba what the list holds
+    op_based = op_based_effects(effects, order, ops, declarations, resources)
+    total = total_effects(effects, order, ops, declarations, resources, op_based)
+    return Accesses(as_table(effects), total, op_based)
 
-    `resource_of` has two rows: each claim's resource, and what that counts as in a function's summary.
-    """
-    lo, hi = np.zeros(len(parts.lo), np.int32), np.zeros(len(parts.lo), np.int32)
-    claims, kinds = list(own.claims.items), list(own.kinds)
-    place_of = np.full(resources, -1, np.int32)
+
+def op_based_effects(
+    effects: list[SideEffect], order: Ints, ops: Ops, declarations: Declarations, resources: Resources
+) -> Spans:
+    """The effects that go through no handle. (OpSideEffectCollector)"""
+    found = Spans(np.full(len(ops.role), 0, np.int32), np.full(len(ops.role), 0, np.int32))
+    place_of = np.full(len(resources.itself), NONE, np.int32)
     for op in order:
-        start, count = len(claims), own.claims.hi[op] - own.claims.lo[op]
-        if parts.hi[op] == parts.lo[op] and count == 1:  # nothing to unite
-            lo[op], hi[op] = own.claims.lo[op], own.claims.hi[op]
+        role = ops.role[op]
+        if ops.has_no_side_effect[op] or role in (ISLAND_END, GRAPH_END) or not ops.is_collected[op]:
             continue
-        if parts.hi[op] == parts.lo[op] + 1 and count == 0:
-            lo[op], hi[op] = lo[parts.items[parts.lo[op]]], hi[parts.items[parts.lo[op]]]
-            continue
-        counts_as = resource_of[1] if is_function[op] else resource_of[0]
-        for k in range(-1, parts.hi[op] - parts.lo[op]):
-            first, end = own.claims.lo[op], own.claims.hi[op]
-            if k >= 0:
-                first, end = lo[parts.items[parts.lo[op] + k]], hi[parts.items[parts.lo[op] + k]]
-            for entry in range(first, end):
-                place = place_of[counts_as[claims[entry]]]
-                if place < start:
-                    place_of[counts_as[claims[entry]]] = len(claims)
-                    claims.append(claims[entry])
-                    kinds.append(kinds[entry])
+        found.lo[op] = len(effects)
+        if ops.callees.hi[op] > ops.callees.lo[op]:
+            for callee in row(ops.callees, op):
+                if callee == NONE:
+                    add(effects, UNKNOWN, ALL, op, UNSEEN_CALLEE, NONE)
                 else:
-                    if kinds[entry] & WRITE and not kinds[place] & WRITE:
-                        claims[place] = claims[entry]
-                    kinds[place] |= kinds[entry]
-        lo[op], hi[op] = start, len(claims)
-    return Sets(Ragged(lo, hi, np.array(claims, np.int32)), np.array(kinds, np.int32))
+                    inherit(effects, found.lo[callee], found.hi[callee])
+                if role == LOOP:  # its body counts, but not its condition
+                    break
+        elif role in (BODY, WRAPPER):
+            for inner in row(ops.contents, op):
+                inherit(effects, found.lo[inner], found.hi[inner])
+        elif ops.says_nothing[op]:
+            add(effects, UNKNOWN, ALL, op, SAYS_NOTHING, NONE)
+        else:
+            for effect in row(ops.declarations, op):
+                resource = declarations.resource[effect]
+                if resource != NONE:
+                    add(effects, resource, declarations.kind[effect], op, DECLARED, NONE)
+            for inner in row(ops.contents, op):
+                inherit(effects, found.lo[inner], found.hi[inner])
+        if len(effects) > found.lo[op] + 1:
+            unite(effects, found.lo[op], resources.stand_in if role == BODY else resources.itself, place_of)
+        found.hi[op] = len(effects)
+    return found
 
 
-def _claims(ops: Ints, resource: Ints | int, kinds: Ints | int, reason: int, handle: Ints | int = -1) -> Claims:
-    return Claims(*(ints(np.broadcast_to(column, len(ops))) for column in (ops, resource, kinds, reason, handle)))
+def total_effects(
+    effects: list[SideEffect], order: Ints, ops: Ops, declarations: Declarations, resources: Resources, op_based: Spans
+) -> Spans:
+    """The op-based effects and the value-based ones together. (CollectSideEffectsByResourceId)"""
+    found = Spans(np.full(len(ops.role), 0, np.int32), np.full(len(ops.role), 0, np.int32))
+    place_of = np.full(len(resources.itself), NONE, np.int32)
+    declared_by = np.full(len(resources.of_handle.lo), NONE, np.int32)  # per handle: the latest op with an effect on it
+    for op in order:
+        role = ops.role[op]
+        if ops.has_no_side_effect[op] or role == BODY or ops.is_pure_call[op]:
+            continue
+        found.lo[op] = len(effects)
+        if role == GRAPH_END:
+            add(effects, UNKNOWN, ALL, op, ENDS_GRAPH, NONE)
+        elif role == WRAPPER:
+            for inner in row(ops.contents, op):
+                if not ops.is_terminator[inner]:
+                    inherit(effects, found.lo[inner], found.hi[inner])
+        else:
+            inherit(effects, op_based.lo[op], op_based.hi[op])
+            for effect in row(ops.declarations, op):
+                handle = declarations.handle[effect]
+                if handle != NONE:
+                    declared_by[handle] = op
+                    for resource in row(resources.of_handle, handle):
+                        add(effects, resource, declarations.kind[effect], op, DECLARED, handle)
+            for handle in row(ops.handles, op):
+                if declared_by[handle] != op:
+                    for resource in row(resources.of_handle, handle):
+                        add(effects, resource, ALL, op, HOLDS_HANDLE, handle)
+            if len(effects) == found.lo[op] and not ops.declares_some[op]:
+                add(effects, UNKNOWN, ALL, op, SAYS_NOTHING, NONE)
+        if len(effects) > found.lo[op] + 1:
+            unite(effects, found.lo[op], resources.itself, place_of)
+        found.hi[op] = len(effects)
+    return found
 
 
-def _joined(*tables: Claims) -> Claims:
-    return Claims(*map(np.concatenate, zip(*tables)))
+# The shared list. An op's side effects are put at its end, and then united.
 
 
-def _stand_ins(program: Program, claims: Claims, seen: Flags) -> Ints:
-    """Per claim: its resource, or one that stands for many. Else a chain of n calls would have n * n / 2 accesses.
-
-    Take resources of one kind, each claimed once and in the same way, in functions that can be reached only through
-    one and the same function. Whatever calls that has all of them or none, so any one gives the edges of all.
-    """
-    structure, (called, callers) = program.structure, program.graph.calls
-    private = where((np.bincount(claims.resource)[claims.resource] == 1) & (claims.resource != UNKNOWN))
-    if len(private) <= MOST_ALIKE or not seen.any():
-        return claims.resource
-    called, callers = np.unique(np.stack([called[seen], structure.function[callers[seen]]]), axis=1)
-    has_one_caller, through = np.bincount(called)[called] == 1, structure.rows.copy()
-    through[called[has_one_caller]] = callers[has_one_caller]
-    kind_of = np.unique([instance.kind for instance in declared(program).instances], return_inverse=True)[1]
-    ops, resources, kinds = claims.op[private], claims.resource[private], claims.kinds[private]
-    traits = np.stack([follow(through)[structure.function[ops]], kind_of[resources - 1], kinds])
-    _, first, group, size = np.unique(traits, axis=1, return_index=True, return_inverse=True, return_counts=True)
-    stand_ins = claims.resource.copy()
-    stand_ins[private] = np.where(size[group.ravel()] > MOST_ALIKE, resources[first[group.ravel()]], resources)
-    return stand_ins
+def add(effects: list[SideEffect], resource: int, kinds: int, cause: int, reason: int, handle: int) -> None:
+    effects.append(side_effect(resource, kinds, cause, reason, handle))
 
 
-def _united(program: Program, resource_of: Ints, own: tuple[Ints, Ints, Ints], parts: Ragged, resources: int) -> Sets:
-    ops, numbers, kinds = own
-    lo, hi, order = grouped(ops, len(program.structure))
-    busy = program.graph.callees_first
-    busy = busy.compress(((hi > lo) | (parts.hi > parts.lo)).take(busy))
-    given = Sets(Ragged(lo, hi, ints(numbers.take(order))), kinds.take(order))
-    return unite(busy, given, parts, resource_of, program.structure.is_a(FUNCTION), resources)
+def side_effect(resource: int, kinds: int, cause: int, reason: int, handle: int) -> SideEffect:
+    int32: Any = np.int32  # numba wants all items of a list to be of just one type
+    return SideEffect(int32(resource), int32(kinds), int32(cause), int32(reason), int32(handle))
+
+
+def inherit(effects: list[SideEffect], lo: int, hi: int) -> None:
+    for place in range(lo, hi):
+        effects.append(effects[place])
+
+
+def unite(effects: list[SideEffect], start: int, counts_as: Ints, place_of: Ints) -> None:
+    """From `start` on, leave one side effect for each resource, and a writer as its cause if there is one."""
+    end = start
+    for place in range(start, len(effects)):
+        effect = effects[place]
+        resource = counts_as[effect.resource]
+        if place_of[resource] < start:
+            place_of[resource] = end
+            effects[end] = effect
+            end += 1
+        else:
+            earlier = effects[place_of[resource]]
+            kinds = earlier.kinds | effect.kinds
+            kept = effect if effect.kinds & WRITE and not earlier.kinds & WRITE else earlier
+            effects[place_of[resource]] = side_effect(kept.resource, kinds, kept.cause, kept.reason, kept.handle)
+    while len(effects) > end:
+        effects.pop()
+    for place in range(place_of[UNKNOWN], start, -1):  # the unknown resource goes first
+        effects[place - 1], effects[place] = effects[place], effects[place - 1]
+
+
+def as_table(effects: list[SideEffect]) -> Ints:
+    table = np.empty((5, len(effects)), np.int32)
+    for place, effect in enumerate(effects):
+        for field, number in enumerate(effect):
+            table[field, place] = number
+    return table
+
+
+# What the kernel is told of a program.
 
 
 @per_program
-def _in_a_function(program: Program) -> Flags:
-    is_function = program.structure.is_a(FUNCTION)
-    return is_function.take(program.structure.function) & ~is_function
-
-
-def _quiet(program: Program) -> tuple[Flags, Flags]:
-    """Which ops have no effect; and which do not spoil a pure function, a test that TensorFlow makes more leniently."""
-    structure, effects = program.structure, declared(program)
+def has_no_side_effect(program: Program) -> Flags:
+    """It declares so, or is a stateless op or a terminator of the tf dialect. (OpIsKnownToHaveNoSideEffect)"""
+    structure = program.structure
+    effects = declared(program)
     declares_none = ~effects.says_nothing & ~effects.declares_some
-    excused = queries.attribute_is(program, "is_stateless", True) | queries.facts_mask(program, lambda f: f.terminator)
-    in_tf = structure.lineage.op_types.mask(lambda op_type: op_type.startswith("tf.")).take(structure.ops.type)
-    return declares_none | (excused & in_tf), declares_none | excused | structure.is_a("tf.Assert", FUNCTION)
+    is_tf = structure.lineage.op_types.mask(lambda op_type: op_type.startswith("tf.")).take(structure.ops.type)
+    return declares_none | (is_tf & is_stateless_or_terminator(program))
 
 
-def _pure_calls(program: Program, harmless: Flags) -> Flags:
-    structure, callees = program.structure, program.graph.callees
+@per_program
+def is_stateless_or_terminator(program: Program) -> Flags:
+    is_stateless = queries.attribute_is(program, "is_stateless", True)
+    return is_stateless | queries.facts_mask(program, lambda facts: facts.terminator)
+
+
+@per_program
+def is_collected(program: Program) -> Flags:
+    """TensorFlow collects op-based effects from each function inwards, but there are regions that it never enters."""
+    structure = program.structure
+    is_opaque = declared(program).says_nothing & ~structure.is_a(*ROLES[BODY], *ROLES[WRAPPER])
+    collected = np.ones(len(structure), bool)
+    for op in where((structure.ops.regions > 0) & (is_opaque | has_no_side_effect(program))).tolist():
+        if structure.type_of(op) != MODULE:
+            collected[structure.first[op] : op] = False
+    for loop in where(structure.is_a(WHILE_REGION)).tolist():
+        end_of_condition = structure.terminator[structure.body(loop)]
+        collected[structure.first[loop] : end_of_condition + 1] = False
+    return collected
+
+
+@per_program
+def is_pure_call(program: Program) -> Flags:
+    """A function is pure if each op in it has no effect, is an Assert, or is a call or an If of pure functions."""
+    structure = program.structure
     is_call = queries.facts_mask(program, lambda facts: facts.callee)
-    depends = (is_call | structure.is_a("tf.If")) & ~harmless
-    may_be_pure = structure.is_a(FUNCTION)
     if not is_call.any():
         return is_call
-    may_be_pure[structure.function.compress(~harmless & ~depends)] = False
-    called, callers = flattened(callees, where(depends & may_be_pure.take(structure.function)))
-    called_by = grouped(structure.function[callers], len(structure), called) if len(called) else None
-    order, pure = program.graph.function_order, np.zeros(len(structure) + 1, bool)
-    for function in order[may_be_pure[order]].tolist():
-        pure[function] = called_by is None or pure[row(called_by, function)].all()
-    pure_call = np.zeros(len(structure), bool)
-    pure_call[is_call] = pure[callees.items[callees.lo[is_call]]]
-    return pure_call
+    is_harmless = has_no_side_effect(program) | is_stateless_or_terminator(program)
+    is_harmless |= structure.is_a("tf.Assert", FUNCTION)
+    is_up_to_callees = is_call | structure.is_a("tf.If")
+    impure = {NONE, *np.unique(structure.function[~is_harmless & ~is_up_to_callees]).tolist()}
+    callees = seen_callees(program)
+    is_pure = np.zeros(len(structure), bool)
+    order = program.graph.callees_first
+    for op in order[is_up_to_callees[order]].tolist():
+        is_pure[op] = impure.isdisjoint(row(callees, op).tolist())
+        if not is_pure[op] and not is_harmless[op]:
+            impure.add(int(structure.function[op]))
+    return is_pure & is_call
 
 
-def _hidden(program: Program, closed: Flags) -> Flags:
-    """The ops in the regions of `closed` ops, or in a loop's condition: TensorFlow collects no summaries there."""
-    structure = program.structure
-    is_loop = structure.is_a("tf.WhileRegion")
-    blocks, owners = flattened(structure.op_blocks, where((closed | is_loop) & (structure.ops.regions > 0)))
-    blocks = blocks[(closed[owners] | (structure.blocks.region[blocks] == 0)) & (structure.terminator[blocks] >= 0)]
-    if not len(blocks):
-        return np.zeros(len(structure), bool)
-    depth = np.zeros(len(structure) + 1, np.int32)
-    np.add.at(depth, structure.first[structure.block_ops.items[structure.block_ops.lo[blocks]]], 1)
-    np.add.at(depth, structure.terminator[blocks] + 1, -1)
-    return np.cumsum(depth[:-1], dtype=np.int32) > 0
+def seen_callees(program: Program) -> Ragged:
+    callees = program.graph.callees
+    return callees._replace(items=ints(np.where(unseen_callees(program), NONE, callees.items)))
 
 
 def unseen_callees(program: Program) -> Flags:
     """Per item of `callees`: the function is missing, or is still being analysed because the call is recursive."""
-    structure, (called, callers), order = program.structure, program.graph.calls, program.graph.function_order
-    position = filled(len(structure) + 1, len(structure))
+    called, callers = program.graph.calls
+    order = program.graph.function_order
+    position = filled(program.graph.size + 1, len(order))
     position[order] = np.arange(len(order))
-    return position[called] >= position[structure.function[callers]]
+    return position[called] >= position[program.structure.function[callers]]
 
 
-def _summaries(program: Program, quiet: Flags, resources: int) -> tuple[Claims, Sets, Flags]:
-    structure, effects, callees = program.structure, declared(program), program.graph.callees
-    runs_functions = callees.hi > callees.lo
-    delegates = runs_functions | structure.is_a(*TRANSPARENT, FUNCTION)
-    opaque = effects.says_nothing & ~delegates & ~structure.is_a(YIELD, FETCH)
-    hidden = _hidden(program, (quiet | opaque) & _in_a_function(program))
-    counts = ~quiet & ~hidden
-    callees = callees._replace(hi=ints(callees.hi - structure.is_a("tf.While")))  # its condition is passed over
-    is_unseen = unseen_callees(program)
-    unseen, callers = flattened(callees._replace(items=ints(is_unseen)), where(runs_functions & counts))
-    plain = where((effects.instance >= 0) & (counts & ~delegates)[effects.op])
-    claims = _joined(
-        _claims(effects.op[plain], effects.instance[plain] + 1, effects.kind[plain], DECLARED),
-        _claims(where(opaque & counts), UNKNOWN, ALL, SAYS_NOTHING),
-        _claims(callers[unseen > 0], UNKNOWN, ALL, UNSEEN_CALLEE),
+def handles_of(program: Program) -> Ragged:
+    structure = program.structure
+    operands, users = flattened(structure.operands, where(~has_no_side_effect(program)))
+    taken = where(structure.is_resource.take(operands))
+    given = where(structure.is_resource)
+    holders = np.append(users[taken], structure.definer[given])
+    return grouped(holders, len(structure), np.append(operands[taken], given))
+
+
+def ops_of(program: Program) -> Ops:
+    structure = program.structure
+    effects = declared(program)
+    is_terminator = np.zeros(len(structure), bool)
+    is_terminator[structure.terminator[structure.terminator >= 0]] = True
+    return Ops(
+        role=aliases.roles(program, ROLES),
+        contents=structure.children,
+        callees=seen_callees(program),
+        handles=handles_of(program),
+        declarations=grouped(effects.op, len(structure)),
+        is_terminator=is_terminator,
+        says_nothing=effects.says_nothing,
+        declares_some=effects.declares_some,
+        has_no_side_effect=has_no_side_effect(program),
+        is_collected=is_collected(program),
+        is_pure_call=is_pure_call(program),
     )
-    lo, hi, children = structure.children
-    lo = np.where(runs_functions, callees.lo + len(children), lo)
-    hi = np.where(counts & ~opaque, np.where(runs_functions, callees.hi + len(children), hi), lo)
-    parts = Ragged(ints(lo), ints(hi), np.concatenate([children, callees.items]))
-    own = claims.op, ints(np.arange(len(claims.op))), claims.kinds
-    resource_of = np.stack([claims.resource, _stand_ins(program, claims, ~is_unseen)])
-    return claims, _united(program, resource_of, own, parts, resources), hidden
 
 
-def _through_handles(program: Program, ops: Flags, first_handle: int) -> Claims:
-    """The declared effects on handles, and every kind of effect on each other handle that these ops take or give."""
-    structure, effects = program.structure, declared(program)
-    on_handle = where((effects.value >= 0) & np.append(structure.is_resource, False)[effects.value] & ops[effects.op])
-    handles, holders = map(
-        np.concatenate, zip(*(flattened(side, where(ops)) for side in (structure.operands, structure.results)))
-    )
-    are_handles = where(structure.is_resource.take(handles))
-    handles, holders = handles.take(are_handles), holders.take(are_handles)
-    width = np.int64(len(structure.is_resource))
-    pairs, covered = holders * width + handles, np.sort(effects.op[on_handle] * width + effects.value[on_handle])
-    bare = np.append(covered, -1)[np.searchsorted(covered, pairs)] != pairs
-    claims = _joined(
-        _claims(effects.op[on_handle], UNKNOWN, effects.kind[on_handle], DECLARED, effects.value[on_handle]),
-        _claims(holders[bare], UNKNOWN, ALL, HOLDS_HANDLE, handles[bare]),
-    )
-    lo, hi, items = aliases.possible_resources(program)
-    sets = aliases.as_effects_see_them(Ragged(lo.take(claims.handle), hi.take(claims.handle), items))
-    found, which = flattened(sets, np.arange(len(claims.op), dtype=np.int32))
-    resource = ints(np.where(found == aliases.UNKNOWN, UNKNOWN, found + first_handle))
-    return Claims(*(column.take(which) for column in claims))._replace(resource=resource)
+def declarations_of(program: Program) -> Declarations:
+    """Until December 2021, a write to the embedding resource was only there to keep its op alive."""
+    effects = declared(program)
+    as_read = np.array([program.facts.kind(name).analysed_as_read for name in program.facts.kind_names()])
+    is_op_based = effects.instance != NONE
+    kind = np.where(is_op_based & as_read[effects.resource_kind], READ, effects.kind)
+    resource = np.where(is_op_based, 1 + effects.instance, NONE)
+    return Declarations(ints(kind), ints(resource), effects.handle)
+
+
+def first_handle(program: Program) -> int:
+    return 1 + len(declared(program).instances)
+
+
+def resources_of_handles(program: Program) -> Ragged:
+    """TensorFlow looks for "unknown" only at the front of a handle's resources. If it is there, no other counts."""
+    possible = aliases.possible_resources(program)
+    lo = possible.lo.copy()
+    hi = possible.hi.copy()
+    for handle in where(hi - lo > 1).tolist():
+        found = row(possible, handle)
+        front = found.argmin() if len(found) > SMALL_SET else 0
+        if found[front] == aliases.UNKNOWN:
+            lo[handle] += front
+            hi[handle] = lo[handle] + 1
+    resources = np.where(possible.items == aliases.UNKNOWN, UNKNOWN, first_handle(program) + possible.items)
+    return Ragged(lo, hi, ints(resources))
+
+
+@per_program
+def stand_ins(program: Program) -> Ints:
+    """Per resource: what it counts as outside its function. This saves work, and changes no edge.
+
+    A fresh instance, such as a random op's generator, belongs to one op. Take such ops of one type, in functions that
+    can be reached only through one and the same function. Whatever calls that has all their instances or none, so any
+    one gives the edges of all. Without this, a chain of n calls has n * n / 2 side effects, as it does in TensorFlow.
+    """
+    structure = program.structure
+    effects = declared(program)
+    stand_in = np.arange(first_handle(program) + len(structure.value_type), dtype=np.int32)
+    is_fresh = queries.facts_mask(program, lambda facts: facts.instance == "fresh")
+    fresh = where(is_fresh[effects.op] & (effects.instance != NONE))
+    if len(fresh):
+        ops = effects.op[fresh]
+        _, facts = queries.facts_column(program)
+        gateway = gateways(program)[structure.function[ops]]
+        resources = 1 + effects.instance[fresh]
+        stand_in[resources] = resources[aliases.first_alike(gateway, facts[ops], effects.resource_kind[fresh])]
+    return stand_in
+
+
+def gateways(program: Program) -> Ints:
+    """Per function: the last one that is reached by going from a function to its only caller."""
+    called, callers = program.graph.calls
+    is_seen = ~unseen_callees(program)
+    only_caller: dict[int, int] = {}
+    for callee, caller in zip(called[is_seen].tolist(), program.structure.function[callers[is_seen]].tolist()):
+        only_caller[callee] = caller if only_caller.get(callee, caller) == caller else callee
+    upwards = program.structure.rows.copy()
+    upwards[list(only_caller)] = list(only_caller.values())
+    return follow(upwards)
 
 
 @per_program
 def accesses(program: Program) -> Accesses:
-    structure, effects = program.structure, declared(program)
-    first_handle = 1 + len(effects.instances)
-    resources = first_handle + len(structure.value_type)
-    quiet, harmless = _quiet(program)
-    pure_call = _pure_calls(program, harmless)
-    summarised, summaries, hidden = _summaries(program, quiet, resources)
-    active = ~quiet & ~pure_call & _in_a_function(program)
-    transparent, fetch = active & structure.is_a(*TRANSPARENT), active & structure.is_a(FETCH)
-    ordinary = active & ~transparent & ~fetch
-    inherited, heirs = summaries.of(where(ordinary))
-    handled = _through_handles(program, ordinary, first_handle)
-    silent = ordinary & ~effects.declares_some
-    silent[heirs] = silent[handled.op] = False
-    direct = _joined(
-        handled, _claims(where(silent), UNKNOWN, ALL, SAYS_NOTHING), _claims(where(fetch), UNKNOWN, ALL, ENDS_GRAPH)
+    stand_in = stand_ins(program)
+    resources = Resources(
+        of_handle=resources_of_handles(program),
+        itself=np.arange(len(stand_in), dtype=np.int32),
+        stand_in=stand_in,
     )
-    claims = _joined(summarised, direct)
-    own = (
-        np.concatenate([heirs, direct.op]),
-        np.concatenate([summaries.claims.items[inherited], np.arange(len(summarised.op), len(claims.op))]),
-        np.concatenate([summaries.kinds[inherited], direct.kinds]),
-    )
-    members = where(
-        transparent.take(structure.parent) & (structure.terminator.take(structure.ops.block) != structure.rows)
-    )
-    parts = grouped(structure.parent.take(members), len(structure), members)
-    sets = _united(program, np.stack([claims.resource] * 2), own, parts, resources)
-    return Accesses(claims, summaries, sets, quiet, hidden, pure_call, first_handle)
+    return collect_side_effects(program.graph.callees_first, ops_of(program), declarations_of(program), resources)
 
 
-def analysed_kinds(program: Program, resources: Ints, kinds: Ints) -> Ints:
-    """Until December 2021, a write to the embedding resource was only there to keep its op alive."""
-    as_read = [program.facts.kind(instance.kind).analysed_as_read for instance in declared(program).instances]
-    return ints(np.where(np.isin(resources, np.flatnonzero(as_read) + 1), READ, kinds)) if any(as_read) else kinds
+def side_effect_at(program: Program, place: int) -> SideEffect:
+    return SideEffect(*accesses(program).table[:, place].tolist())
+
+
+def side_effects(program: Program, op: int, spans: Spans | None = None) -> list[SideEffect]:
+    lo, hi = spans or accesses(program).total
+    return [side_effect_at(program, place) for place in range(lo[op], hi[op])]

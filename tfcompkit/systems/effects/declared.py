@@ -1,126 +1,153 @@
-"""The effects that a program's ops declare: the facts table, spelled out op by op and value by value."""
+"""Step 1. The effects that ops declare: the table of op facts, spelled out for each op and value of a program.
+
+An effect is on a handle, which the op takes or gives, or else on an instance of a kind of resource.
+"""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.facts import Effect, OpFacts
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, grouped, ints, row, where
+from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, grouped, ints, row, where
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.queries import attribute_column, per_program
+from tfcompkit.ir.queries import attribute, attribute_column, per_program
 from tfcompkit.ir.structure import Pool
 from tfcompkit.ir.views import Op
 
-READ, WRITE, ALLOC, FREE, ALL = 1, 2, 4, 8, 15
+# The kinds of effect are bits, so that `|` unites them.
+READ = 1
+WRITE = 2
+ALLOC = 4
+FREE = 8
+ALL = READ | WRITE | ALLOC | FREE
 KINDS = {"read": READ, "write": WRITE, "alloc": ALLOC, "free": FREE}
+NONE = -1
 RENDEZVOUS = ("send_device", "send_device_incarnation", "recv_device", "tensor_name")
 
 
 class Instance(NamedTuple):
-    """A resource that is reached without a handle."""
+    """A resource that is reached without a handle, such as the TPUEmbedding of device ordinal 0."""
 
     kind: str
     key: str
 
 
 class Declared(NamedTuple):
-    """The first six columns have an entry for each effect."""
+    """The first six columns have an entry for each effect. One with neither a handle nor an instance orders nothing."""
 
     op: Ints
     kind: Ints
     resource_kind: Ints  # a place in Facts.kind_names()
-    value: Ints  # the operand or result that it is on, or -1
+    handle: Ints  # a value, or NONE
+    instance: Ints  # a place in `instances`, or NONE
     on_own_result: Flags
-    instance: Ints  # a place in `instances`; -1 if it is on a handle, or has no instance
     instances: list[Instance]
-    says_nothing: Flags  # per op
+    says_nothing: Flags  # per op; to declare that it has no effect is to say something
     declares_some: Flags  # per op; MustExecute counts
 
 
 @per_program
 def declared(program: Program) -> Declared:
-    structure, kind_names = program.structure, program.facts.kind_names()
-    distinct, numbers = queries.facts_column(program)
-    instances, parts = Pool[Instance](), [np.zeros((6, 0), np.int32)]
-    with_effects = where(queries.facts_mask(program, lambda facts: facts.effects))
-    members = grouped(ints(numbers.take(with_effects)), len(distinct), with_effects)
-    for number, facts in enumerate(distinct):
-        ops = row(members, number)
-        if facts.special == "function_list":
-            ops = ops[np.array([bool(names) for names in attribute_column(program, ops, "function_list")], bool)]
-        for effect in facts.effects or () if len(ops) else ():
-            values, holders = _targets(program, ops, facts, effect)
-            instance, plain = filled(len(holders)), (values < 0) | ~np.append(structure.is_resource, False)[values]
-            if facts.instance == "shared" and plain.any():
-                instance[plain] = instances.add(Instance(effect.resource, ""))
-            elif plain.any():
-                keys = instance_keys(program, holders[plain], facts.instance)
-                known = {
+    kind_names = program.facts.kind_names()
+    instances = Pool[Instance]()
+    parts = [np.zeros((6, 0), np.int32)]
+    for facts, alike in alike_ops(program):
+        for effect in effects_of(program, alike[0], facts):
+            ops, handles = targets(program, alike, facts, effect)
+            instance = filled(len(ops), NONE)
+            if (handles == NONE).any():
+                keys = instance_keys(program, ops[handles == NONE], facts.instance)
+                numbers = {None: NONE} | {
                     key: instances.add(Instance(effect.resource, key)) for key in dict.fromkeys(keys) if key is not None
                 }
-                instance[plain] = [-1 if key is None else known[key] for key in keys]
-            constants = KINDS[effect.kind], kind_names.index(effect.resource), effect.side == "result"
-            kind, resource_kind, on_result = (filled(len(holders), constant) for constant in constants)
-            parts.append(np.stack([holders, kind, resource_kind, values, on_result, instance]))
-    op, kind, resource_kind, value, on_result, instance = np.concatenate(parts, axis=1)
+                instance[handles == NONE] = [numbers[key] for key in keys]
+            kind = filled(len(ops), KINDS[effect.kind])
+            resource_kind = filled(len(ops), kind_names.index(effect.resource))
+            on_result = filled(len(ops), effect.side == "result")
+            parts.append(np.stack([ops, kind, resource_kind, handles, instance, on_result]))
+    op, kind, resource_kind, handle, instance, on_result = np.concatenate(parts, axis=1)
+    says_nothing = queries.facts_mask(program, lambda facts: facts.effects is None)
     declares_some = queries.facts_mask(program, lambda facts: facts.must_execute)
     declares_some[op] = True
-    says_nothing = queries.facts_mask(program, lambda facts: facts.effects is None)
-    return Declared(op, kind, resource_kind, value, on_result > 0, instance, instances, says_nothing, declares_some)
+    return Declared(op, kind, resource_kind, handle, instance, on_result > 0, instances, says_nothing, declares_some)
 
 
-def _targets(program: Program, ops: Ints, facts: OpFacts, effect: Effect) -> tuple[Ints, Ints]:
-    """The values that an effect is on (-1 for none), and beside each its op."""
+def alike_ops(program: Program) -> Iterator[tuple[OpFacts, Ints]]:
+    """The ops with effects, in groups that have them on the same operands and results. One op speaks for its group."""
+    operands = program.structure.operands
+    results = program.structure.results
+    distinct, numbers = queries.facts_column(program)
+    with_effects = where(queries.facts_mask(program, lambda facts: facts.effects))
+    by_facts = grouped(ints(numbers[with_effects]), len(distinct), with_effects)
+    for number, facts in enumerate(distinct):
+        ops = row(by_facts, number)
+        if facts.special or facts.operand_segments:  # the op's attributes have a say
+            yield from ((facts, ints([op])) for op in ops)
+        elif len(ops):
+            arity = (operands.hi[ops] - operands.lo[ops]) * np.int64(2**32) + (results.hi[ops] - results.lo[ops])
+            yield from ((facts, ops[arity == one]) for one in np.unique(arity))
+
+
+def effects_of(program: Program, op: int, facts: OpFacts) -> tuple[Effect, ...]:
+    if facts.special == "function_list" and not attribute(program, op, "function_list"):
+        return ()
+    return facts.effects or ()
+
+
+def targets(program: Program, alike: Ints, facts: OpFacts, effect: Effect) -> tuple[Ints, Ints]:
+    """An entry for each value that an effect is on: the op, and the value if it is a handle."""
     structure = program.structure
     if effect.side is None:
-        return filled(len(ops)), ops
-    lists = structure.operands if effect.side == "operand" else structure.results
-    start, stop = _group(program, ops, facts, effect, lists.hi[ops] - lists.lo[ops])
-    values, places = flattened(
-        Ragged(lists.lo[ops] + start, lists.lo[ops] + stop, lists.items), ints(np.arange(len(ops)))
-    )
+        return alike, filled(len(alike), NONE)
+    side = structure.operands if effect.side == "operand" else structure.results
+    places = places_of_group(program, alike[0], facts, effect, len(row(side, alike[0])))
+    ops = alike.repeat(len(places))
+    values = side.items[np.add.outer(side.lo[alike], places).ravel()]
+    is_handle = structure.is_resource[values]
     if effect.resources_only:
-        values, places = values[structure.is_resource[values]], places[structure.is_resource[values]]
+        ops = ops[is_handle]
+        handles = values[is_handle]
+    else:
+        handles = ints(np.where(is_handle, values, NONE))
     if facts.special == "update_indices" and effect.kind == "write":
-        indices = attribute_column(program, ops, "device_var_updates_indices", [])
-        nth = (np.arange(len(places)) - np.searchsorted(places, places)).tolist()
-        updated = np.array([_is_updated(indices[place], n) for place, n in zip(places.tolist(), nth)], bool)
-        values, places = values[updated], places[updated]
-    return values, ops[places]
+        indices = attribute(program, alike[0], "device_var_updates_indices")
+        updated = [n for n in range(len(ops)) if is_updated(indices, n)]
+        return ops[updated], handles[updated]
+    return ops, handles
 
 
-def _is_updated(indices: object, n: int) -> bool:
+def is_updated(indices: object, n: int) -> bool:
+    """A TPU program writes back each of its variables, except those whose index is negative."""
     return not (isinstance(indices, list) and n < len(indices) and isinstance(indices[n], int) and indices[n] < 0)
 
 
-def _group(program: Program, ops: Ints, facts: OpFacts, effect: Effect, counts: Ints) -> tuple[Ints, Ints]:
-    """Where the effect's group starts and stops, among each op's operands or results."""
+def places_of_group(program: Program, op: int, facts: OpFacts, effect: Effect, count: int) -> Ints:
+    """An op's `count` operands, or results, come in groups: a "." takes one, and each "*" a share of the rest."""
     pattern = (facts.operands if effect.side == "operand" else facts.results) or ""
     if facts.operand_segments and effect.side == "operand":
-        sizes = []
-        for op, text in zip(ops.tolist(), attribute_column(program, ops, "operandSegmentSizes", "")):
-            sizes.append(
-                [int(size) for size in re.findall(r"(?<= )\d{1,9}", str(text).replace(",", ", ").replace(":", ": "))]
-            )
-            if len(sizes[-1]) != len(pattern):
-                raise Op(program, op).error(f"expected {len(pattern)} sizes in the attribute operandSegmentSizes")
-        start, stop = (ints([sum(size[:end]) for size in sizes]) for end in (effect.group, effect.group + 1))
+        text = str(attribute(program, op, "operandSegmentSizes", ""))
+        sizes = [int(size) for size in re.findall(r"(?<=[ ,:])\d{1,9}", text)]
+        if len(sizes) != len(pattern):
+            raise Op(program, int(op)).error(f"expected {len(pattern)} sizes in the attribute operandSegmentSizes")
     else:
-        spare = (counts - pattern.count(".")) // max(pattern.count("*"), 1) - 1
-        start, stop = (end + spare * pattern[:end].count("*") for end in (effect.group, effect.group + 1))
-    return np.minimum(start, counts), np.minimum(stop, counts)
+        share = max(count - pattern.count("."), 0) // max(pattern.count("*"), 1)
+        sizes = [share if mark == "*" else 1 for mark in pattern.ljust(effect.group + 1, ".")]
+    return ints(range(count)[sum(sizes[: effect.group]) : sum(sizes[: effect.group + 1])])
 
 
 def instance_keys(program: Program, ops: Ints, rule: str) -> list[str | None]:
-    """Which resource of its kind each op means. None drops the effect."""
+    """Which resource of its kind each op means. None drops the effect. (TensorFlow's GetResourceInstanceStr)"""
     structure = program.structure
 
     def column(key: str, default: object = "") -> list[str]:
         return [str(value) for value in attribute_column(program, ops, key, default)]
 
     match rule:
+        case "shared":
+            return [""] * len(ops)
         case "device_ordinal":
             pairs = zip(column("device"), column("device_ordinal", -1))
             return [f"{device}:{ordinal}" if device else ordinal for device, ordinal in pairs]
@@ -128,9 +155,10 @@ def instance_keys(program: Program, ops: Ints, rule: str) -> list[str | None]:
             return ["" if ordinal == "-1" else ordinal for ordinal in column("device_ordinal", -1)]
         case "rendezvous":
             return [";".join(parts) for parts in zip(*map(column, RENDEZVOUS))]
-        case "collective":
+        case "collective":  # an ordering token is a handle, and then that orders the op instead
             values, holders = flattened(structure.operands, ops)
-            return [None if has_token else "" for has_token in np.isin(ops, holders[structure.is_resource[values]])]
+            with_token = set(holders[structure.is_resource[values]].tolist())
+            return [None if op in with_token else "" for op in ops.tolist()]
         case "fresh":
             return [f"#{op_id}" for op_id in structure.ops.id[ops].tolist()]
         case "none":

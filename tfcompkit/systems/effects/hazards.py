@@ -1,27 +1,34 @@
 """Where TensorFlow's side-effect analysis gives an answer that could surprise: one function for each oddity."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from tfcompkit.explain.why import Hazard
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Flags, Ints, flattened, ints, row, where
-from tfcompkit.ir.op_types import FUNCTION, YIELD
+from tfcompkit.ir.kernel import row, where
+from tfcompkit.ir.op_types import FUNCTION, IDENTITIES, ISLAND, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.effects import aliases
-from tfcompkit.systems.effects.accesses import UNKNOWN, accesses, unseen_callees
-from tfcompkit.systems.effects.declared import ALLOC, READ, declared
-from tfcompkit.systems.effects.rule import access_log, effect_edges
+from tfcompkit.systems.effects.accesses import (
+    UNKNOWN,
+    accesses,
+    first_handle,
+    has_no_side_effect,
+    is_collected,
+    unseen_callees,
+)
+from tfcompkit.systems.effects.declared import ALLOC, NONE, READ, declared
+from tfcompkit.systems.effects.rule import access_log, effect_edges, ops_of, walk
 
-Finder = Callable[[Program], Ints]
-FINDERS: dict[Finder, str] = {}
+Finder = Callable[[Program], Iterable[int]]
+MESSAGES: dict[Finder, str] = {}
 
 
 def hazard(message: str) -> Callable[[Finder], Finder]:
     def register(finder: Finder) -> Finder:
-        FINDERS[finder] = message
+        MESSAGES[finder] = message
         return finder
 
     return register
@@ -29,120 +36,138 @@ def hazard(message: str) -> Callable[[Finder], Finder]:
 
 def find(program: Program) -> list[Hazard]:
     found = []
-    for finder, message in FINDERS.items():
-        for op in (Op(program, op) for op in np.unique(program.structure.wrapped[finder(program)]).tolist()):
-            found.append(Hazard(finder.__name__, op, message.replace("$op", op.name)))
+    for finder, message in MESSAGES.items():
+        for index in sorted({int(program.structure.wrapped[op]) for op in finder(program)}):
+            op = Op(program, index)
+            found.append(Hazard(finder.__name__, op, message.format(op=op.name)))
     return found
 
 
-def _barriers(program: Program) -> Flags:
-    log, flags = access_log(program), np.zeros(len(program.structure), bool)
-    flags[log.op[(log.resource == UNKNOWN) & log.writes]] = True
-    return flags
+def is_barrier(program: Program, op: int) -> bool:
+    """It writes the unknown resource, so it is ordered whatever else the analysis has missed."""
+    ops = ops_of(program)
+    first = ops.accesses.lo[op]
+    if first == ops.accesses.hi[op]:
+        return False
+    return bool(ops.resource[first] == UNKNOWN and ops.kinds[first] not in (READ, ALLOC))
 
 
-def _touched_handles(program: Program) -> Ints:
+def accessed_handles(program: Program) -> list[int]:
     """The values that introduce a resource which some op reads or writes."""
-    resources = access_log(program).resource - accesses(program).first_handle
-    return ints(np.unique(resources[resources >= 0]))
+    values = np.unique(access_log(program).resource) - first_handle(program)
+    return values[values >= 0].tolist()
 
 
 @hazard(
-    "$op is its own predecessor, since it reads an unknown resource and writes a known one. A pass that turns "
+    "{op} is its own predecessor, since it reads an unknown resource and writes a known one. A pass that turns "
     "these edges into control edges would make a cycle."
 )
-def own_predecessor(program: Program) -> Ints:
+def own_predecessor(program: Program) -> Iterable[int]:
     edges = effect_edges(program)
     return edges.after[edges.before == edges.after]
 
 
 @hazard(
-    "$op runs a function that reaches a resource by name. Only the handles that are passed in count, so it is not "
+    "{op} runs a function that reaches a resource by name. Only the handles that are passed in count, so it is not "
     "ordered against other ops on that resource."
 )
-def callee_variable(program: Program) -> Ints:
-    structure, callees = program.structure, program.graph.callees
-    makers = structure.definer[_touched_handles(program)]
-    makers = makers[(makers >= 0) & queries.facts_mask(program, lambda facts: facts.handle == "named")[makers]]
-    reaches, order = np.zeros(len(structure) + 1, bool), program.graph.callees_first
-    reaches[structure.function[makers]] = True
-    callers = order[(callees.hi > callees.lo)[order]]
-    for op in callers.tolist():
-        reaches[op] = reaches[row(callees, op)].any()
-        reaches[structure.function[op]] |= reaches[op]
-    return callers[(reaches[:-1] & ~_barriers(program))[callers]]
+def callee_variable(program: Program) -> Iterator[int]:
+    structure = program.structure
+    callees = program.graph.callees
+    is_named = queries.facts_mask(program, lambda facts: facts.handle == "named")
+    makers = structure.definer[accessed_handles(program)].tolist()
+    reaching = {structure.function[op] for op in makers if op >= 0 and is_named[op]}
+    order = program.graph.callees_first
+    for op in order[callees.hi[order] > callees.lo[order]].tolist():
+        if not reaching.isdisjoint(row(callees, op)):
+            reaching.add(structure.function[op])
+            if not is_barrier(program, op):
+                yield op
 
 
 @hazard(
-    "$op declares an effect, but TensorFlow does not collect effects in the region around it, so it is not ordered "
+    "{op} declares an effect, but TensorFlow does not collect effects in the region around it, so it is not ordered "
     "against its neighbours."
 )
-def hidden_effect(program: Program) -> Ints:
-    effects, found = declared(program), accesses(program)
-    ops = effects.op[effects.instance >= 0]
-    return ops[(found.hidden & ~found.quiet)[ops]]
+def hidden_effect(program: Program) -> Iterator[int]:
+    effects = declared(program)
+    for op in effects.op[effects.instance != NONE].tolist():
+        if not is_collected(program)[op] and not has_no_side_effect(program)[op]:
+            yield op
 
 
 @hazard(
-    "$op takes a handle as an argument of its region. TensorFlow sees a new resource there, so what happens to it "
+    "{op} takes a handle as an argument of its region. TensorFlow sees a new resource there, so what happens to it "
     "inside is not ordered against the same resource outside."
 )
-def region_argument(program: Program) -> Ints:
-    structure, handles = program.structure, _touched_handles(program)
-    owners = structure.owner[structure.home[handles[structure.definer[handles] < 0]]]
-    return owners[(~structure.is_a(FUNCTION) & ~_barriers(program))[owners]]
+def region_argument(program: Program) -> Iterator[int]:
+    structure = program.structure
+    for handle in accessed_handles(program):
+        if structure.definer[handle] < 0:
+            owner = structure.owner[structure.home[handle]]
+            if structure.type_of(owner) != FUNCTION and not is_barrier(program, owner):
+                yield owner
 
 
-@hazard("the condition of $op has effects, and TensorFlow counts only those of a loop's body.")
-def loop_condition(program: Program) -> Ints:
-    callees, found = program.graph.callees, accesses(program)
-    loops = where(program.structure.is_a("tf.While") & ~found.quiet & ~_barriers(program))
-    return loops[(found.summaries.claims.hi > found.summaries.claims.lo)[callees.items[callees.hi[loops] - 1]]]
+@hazard("the condition of {op} has effects, and TensorFlow counts only those of a loop's body.")
+def loop_condition(program: Program) -> Iterator[int]:
+    op_based = accesses(program).op_based
+    for loop in where(program.structure.is_a(WHILE)).tolist():
+        condition = row(program.graph.callees, loop)[-1]
+        has_effects = op_based.hi[condition] > op_based.lo[condition]
+        if has_effects and not has_no_side_effect(program)[loop] and not is_barrier(program, loop):
+            yield loop
 
 
-@hazard("$op yields a handle, so it waits only for that resource and not for the other effects in its island.")
-def yielded_handle(program: Program) -> Ints:
-    structure, log = program.structure, access_log(program)
-    unawaited = log.op[~np.isin(log.op, effect_edges(program).before)]
-    islands = structure.parent[unawaited[~structure.is_a(YIELD)[unawaited]]]
-    islands = islands[structure.wrapped[islands] == islands]
-    return ints(islands[(structure.is_a(YIELD) & ~_barriers(program))[islands - 1]] - 1)
+@hazard("{op} yields a handle, so it waits only for that resource and not for the other effects in its island.")
+def yielded_handle(program: Program) -> Iterator[int]:
+    structure = program.structure
+    for island in where(structure.is_a(ISLAND) & (structure.wrapped == structure.rows)).tolist():
+        *ops, end = row(structure.children, island).tolist()
+        if not is_barrier(program, end) and not unawaited(program).isdisjoint(ops):
+            yield end
 
 
-@hazard("$op only makes a handle and reads through it, but TensorFlow orders that mix like a write.")
-def alloc_and_read(program: Program) -> Ints:
-    log, edges = access_log(program), effect_edges(program)
-    involved = np.append(edges.earlier_access, edges.later_access)
-    return log.op[involved[log.kinds[involved] == READ | ALLOC]]
+@queries.per_program
+def unawaited(program: Program) -> set[int]:
+    """The ops that read or write, and that no other waits for."""
+    return set(access_log(program).op.tolist()) - set(effect_edges(program).before.tolist())
+
+
+@hazard("{op} only makes a handle and reads through it, but TensorFlow orders that mix like a write.")
+def alloc_and_read(program: Program) -> Iterable[int]:
+    edges = effect_edges(program)
+    with_edges = np.append(edges.earlier_access, edges.later_access)
+    return walk(program).op[with_edges[ops_of(program).kinds[with_edges] == READ | ALLOC]]
 
 
 @hazard(
-    "$op gives a handle that may be unknown or a known resource. Whether the known ones count depends on the order "
+    "{op} gives a handle that may be unknown or a known resource. Whether the known ones count depends on the order "
     "of its operands."
 )
-def partly_unknown(program: Program) -> Ints:
-    sets = aliases.possible_resources(program)
-    ops = program.structure.definer[aliases.may_be_unknown(sets) & (sets.hi - sets.lo > 1)]
-    return ops[~program.structure.is_a(*aliases.WRAPPERS, "tf.Identity", "tf.IdentityN")[ops]]
+def partly_unknown(program: Program) -> Iterator[int]:
+    structure = program.structure
+    possible = aliases.possible_resources(program)
+    for handle in where(possible.hi - possible.lo > 1).tolist():
+        op = structure.definer[handle]
+        if aliases.UNKNOWN in row(possible, handle) and structure.type_of(op) not in (*aliases.WRAPPERS, *IDENTITIES):
+            yield op
 
 
-def _calls(program: Program) -> tuple[Ints, Ints]:
-    callees = program.graph.callees
-    return flattened(callees, where(callees.hi > callees.lo))
+@hazard("{op} runs a function that has no body here. TensorFlow takes such a function to have no effects.")
+def bodiless_callee(program: Program) -> Iterable[int]:
+    called, callers = program.graph.calls
+    blocks = program.structure.op_blocks
+    return callers[(called >= 0) & (blocks.hi[called] == blocks.lo[called])]
 
 
-@hazard("$op runs a function that has no body here. TensorFlow takes such a function to have no effects.")
-def bodiless_callee(program: Program) -> Ints:
-    (called, callers), blocks = _calls(program), program.structure.op_blocks
-    return callers[(called >= 0) & (blocks.hi == blocks.lo)[called]]
-
-
-@hazard("$op is a recursive call, which TensorFlow cannot analyse. To be safe, it is taken to write any resource.")
-def recursion(program: Program) -> Ints:
-    called, callers = _calls(program)
+@hazard("{op} is a recursive call, which TensorFlow cannot analyse. To be safe, it is taken to write any resource.")
+def recursion(program: Program) -> Iterable[int]:
+    called, callers = program.graph.calls
     return callers[(called >= 0) & unseen_callees(program)]
 
 
-@hazard("$op has several blocks. The analysis ignores branches and takes the blocks in the order of the text.")
-def several_blocks(program: Program) -> Ints:
-    return program.structure.owner[program.structure.is_later_block & (program.structure.owner >= 0)]
+@hazard("{op} has several blocks. The analysis ignores branches and takes the blocks in the order of the text.")
+def several_blocks(program: Program) -> Iterable[int]:
+    structure = program.structure
+    return structure.owner[structure.is_later_block & (structure.owner >= 0)]

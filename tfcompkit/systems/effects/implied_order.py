@@ -30,27 +30,31 @@ class Order(NamedTuple):
 
 def _overlooked(program: Program) -> Flags:
     """The ops with an effect that the analysis overlooks, and those that hold or call one."""
-    structure, (called, callers) = program.structure, program.graph.calls
-    flags = np.zeros(len(structure), bool)
-    pending = np.concatenate([finder(program) for finder in OVERLOOKED])
-    while len(pending := np.unique(pending[pending >= 0])):
-        flags[pending] = True
-        pending = np.concatenate([structure.parent[pending], callers[np.isin(called, pending)]])
-        pending = pending[~flags[pending]]
-    return flags
+    size = program.graph.size
+    called, calls = program.graph.calls
+    callers = grouped(called, size, calls)
+    is_overlooked = np.zeros(size, bool)
+    worklist = [op for finder in OVERLOOKED for op in finder(program)]
+    while worklist:
+        op = worklist.pop()
+        if op >= 0 and not is_overlooked[op]:
+            is_overlooked[op] = True
+            worklist += [program.structure.parent[op], *row(callers, op)]
+    return is_overlooked
 
 
 def tensorflows_order(program: Program) -> Order:
-    edges, size = effect_edges(program), len(program.structure)
+    edges = effect_edges(program)
+    size = program.graph.size
     return Order(grouped(edges.after, size, edges.before), np.zeros(size, bool))
 
 
 @per_program
 def implied_order(program: Program) -> Order:
     """TensorFlow's effect edges. An op whose effects it overlooks also keeps its place among all that have any."""
-    structure, edges, overlooked = program.structure, effect_edges(program), _overlooked(program)
-    claims = accesses(program).sets.claims
-    has_effect = (claims.hi > claims.lo) | overlooked
+    structure = program.structure
+    overlooked = _overlooked(program)
+    spans = accesses(program).total
     pairs = []
     for holder in where(overlooked & ~structure.is_a(GRAPH, MODULE)).tolist():
         barrier: list[int] = []
@@ -58,9 +62,11 @@ def implied_order(program: Program) -> Order:
         for op in row(structure.children, holder).tolist():
             if overlooked[op]:
                 pairs += [(earlier, op) for earlier in barrier + since]
-                barrier, since = [op], []
-            elif has_effect[op]:
+                barrier = [op]
+                since = []
+            elif spans.hi[op] > spans.lo[op]:
                 pairs += [(earlier, op) for earlier in barrier]
                 since.append(op)
+    edges = effect_edges(program)
     before, after = ints(pairs).reshape(-1, 2).T
     return Order(grouped(np.append(edges.after, after), len(structure), np.append(edges.before, before)), overlooked)

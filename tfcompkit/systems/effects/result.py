@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import Finding, Lazy, Result, Thing
 from tfcompkit.explain.stages import Stages
@@ -17,11 +15,12 @@ from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.kernel import Ints, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, YIELD
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.views import Op, Value
+from tfcompkit.ir.views import Op, Value, op_at
 from tfcompkit.systems.effects import hazards, why
-from tfcompkit.systems.effects.accesses import accesses
-from tfcompkit.systems.effects.resources import ANY_RESOURCE, Access, accesses_of, resource_name
-from tfcompkit.systems.effects.rule import access_log, effect_edges
+from tfcompkit.systems.effects.accesses import UNKNOWN, accesses, side_effect_at
+from tfcompkit.systems.effects.declared import READ, WRITE
+from tfcompkit.systems.effects.resources import Access, accesses_of, all_side_effects, described, resource_name
+from tfcompkit.systems.effects.rule import effect_edges
 from tfcompkit.systems.effects.stages import effect_stages
 
 
@@ -62,16 +61,20 @@ class Effects(Result):
 
     @cached_property
     def _visible(self) -> Ints:
-        structure, (before, after, *_) = self.program.structure, self._edges
-        return where(~structure.is_a(FETCH, YIELD)[after] & ~(structure.is_a(GRAPH)[after] & (before == after)))
+        structure = self.program.structure
+        before, after, _, _ = self._edges
+        is_graph_to_itself = structure.is_a(GRAPH)[after] & (before == after)
+        return where(~structure.is_a(FETCH, YIELD)[after] & ~is_graph_to_itself)
 
     def _edge(self, number: int) -> Edge:
-        log, (before, after, earlier, later) = access_log(self.program), (column[number] for column in self._edges)
-        conflict = " after ".join("write" if log.writes[access] else "read" for access in (later, earlier))
-        first, second = self._ops(np.array([before, after]))
-        return Edge(
-            first, second, resource_name(self.program, int(log.resource[later] or log.resource[earlier])), conflict
-        )
+        program = self.program
+        earlier = side_effect_at(program, self._edges.earlier_access[number])
+        later = side_effect_at(program, self._edges.later_access[number])
+        resource = earlier.resource if later.resource == UNKNOWN else later.resource
+        conflict = " after ".join("read" if effect.kinds == READ else "write" for effect in (later, earlier))
+        before = op_at(program, self._edges.before[number])
+        after = op_at(program, self._edges.after[number])
+        return Edge(before, after, resource_name(program, resource), conflict)
 
     @property
     def edges(self) -> list[Edge]:
@@ -92,8 +95,9 @@ class Effects(Result):
 
     def sinks(self, function: object = None) -> list[Op]:
         """The ops directly in a function (by default, in any) that have an effect which no later op waits for."""
-        structure, sets = self.program.structure, accesses(self.program).sets.claims
-        last = (sets.hi > sets.lo) & structure.is_a(FUNCTION)[structure.parent]
+        structure = self.program.structure
+        spans = accesses(self.program).total
+        last = (spans.hi > spans.lo) & structure.is_a(FUNCTION)[structure.parent]
         last[self._edges.before] = False
         if function is not None:
             last &= structure.parent == lookup.op_row(self.program, function)
@@ -176,17 +180,14 @@ class Effects(Result):
         return Marks(edges={"effect": Edges(before, after)})
 
     def note(self, op: Op) -> str:
-        found = self.accesses(op) if self.program.graph.is_node[op.index] else []
-        if not found:
+        effects = all_side_effects(self.program, self._node(op)) if self.program.graph.is_node[op.index] else []
+        if not effects:
             return ""
-        if len(found) == 1:
-            return repr(found[0]).replace("device ordinal", "ordinal").removeprefix("allocates ")
-        for access in found:
-            if access.resource == ANY_RESOURCE:
-                return repr(access)
-        if writes := sum("write" in access.kinds for access in found):
+        if len(effects) == 1 or effects[0].resource == UNKNOWN:
+            return described(self.program, effects[0]).replace("device ordinal", "ordinal").removeprefix("allocates ")
+        if writes := sum(1 for effect in effects if effect.kinds & WRITE):
             return f"may write {counted(writes, 'resource')}"
-        return f"reads {sum('read' in access.kinds for access in found)} resources"
+        return f"reads {sum(1 for effect in effects if effect.kinds & READ)} resources"
 
 
 def effects(program: Program) -> Effects:

@@ -1,139 +1,181 @@
-"""The edges of side-effect analysis: which op must wait for which. (TensorFlow's side_effect_analysis.cc)"""
+"""Step 4. Which op must wait for which? (TensorFlow's side_effect_analysis.cc)
+
+Each region is walked in order. A read waits for the last write of its resource. A write waits for the reads since that
+write, or if there are none for the write itself. The unknown resource may be any, so it conflicts with all others
+except those that are only self-dependent, such as a Send's.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Flags, Ints, filled, kernel, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, grouped, kernel, row, where
 from tfcompkit.ir.op_types import FETCH
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
-from tfcompkit.systems.effects.accesses import UNKNOWN, accesses, analysed_kinds
-from tfcompkit.systems.effects.declared import ALLOC, READ, declared
+from tfcompkit.systems.effects.accesses import UNKNOWN, Spans, accesses
+from tfcompkit.systems.effects.declared import ALLOC, NONE, READ, declared
 
 
-class Log(NamedTuple):
-    """The accesses that count, region after region and in program order. A later access has a higher number."""
+class Ops(NamedTuple):
+    """What step 3 found. An access is one op's side effect on one resource, and a later one has a higher number."""
 
-    op: Ints
-    resource: Ints
-    writes: Flags
-    is_fetch: Flags
-    starts_region: Flags
-    claim: Ints
-    kinds: Ints
+    accesses: Spans  # per op
+    is_fetch: Flags  # per op
+    resource: Ints  # per access
+    kinds: Ints  # per access
+    is_self_dependent: Flags  # per resource
 
 
 class Table(NamedTuple):
-    """What the analysis remembers as it goes. Entries are numbers of accesses, or -1."""
+    """What the analysis remembers as it goes. Entries are accesses, or NONE. (PerResourceAccessInfo)"""
 
     last_write: Ints  # per resource
     last_read: Ints  # per resource: the latest read since that write
     read_before: Ints  # per read: the one before it, so that these form a list
 
 
-def wait(table: Table, resource: int, access: int, writes: bool, edges: list[tuple[int, int]]) -> None:
-    """A write waits for the reads since the last write. If there are none it waits, as a read does, for that write."""
-    read = table.last_read[resource] if writes else -1
-    if read < 0 and table.last_write[resource] >= 0:
-        edges.append((int(table.last_write[resource]), access))
-    while read >= 0:
-        edges.append((int(read), access))
-        read = table.read_before[read]
-
-
-def covers_unknown(table: Table, resource: int, writes: bool) -> bool:
-    """Whether waiting for this resource already puts an access after the unknown accesses that it must follow."""
-    write, read = table.last_write[resource], table.last_read[resource]
-    if not writes:
-        return bool(write > table.last_write[UNKNOWN])
-    after_unknown_reads = table.last_read[UNKNOWN] < 0 or write > table.last_read[UNKNOWN]
-    return bool(max(write, read) > table.last_write[UNKNOWN] and after_unknown_reads)
+class Walk(NamedTuple):
+    edges: Ints  # a line of earlier accesses, and a line of the later ones that wait for them
+    op: Ints  # per access: its op, or NONE if it was not ordered
+    table: Table  # as it stands at the end
 
 
 @kernel
-def order_accesses(log: Log, lone: Flags) -> tuple[Ints, Table]:
-    """Return the edges, as pairs of accesses, and the table as it stands after the last access."""
-    last_write, last_read = np.full(len(lone), -1, np.int32), np.full(len(lone), -1, np.int32)
-    table = Table(last_write, last_read, np.full(len(log.op), -1, np.int32))
-    edges, shared, apart = [(0, 0)][:0], [0][:0], [0][:0]  # the last two list the resources in the table
-    for access in range(len(log.op)):
-        resource, writes = int(log.resource[access]), log.writes[access]
-        if log.starts_region[access]:
-            while shared or apart:
-                other = shared.pop() if shared else apart.pop()
-                last_write[other] = last_read[other] = -1
-            last_write[UNKNOWN] = last_read[UNKNOWN] = -1
-        if resource != UNKNOWN:
-            covered = lone[resource]
-            if max(last_write[resource], last_read[resource]) >= 0:
-                wait(table, resource, access, writes, edges)
-                covered = covered or covers_unknown(table, resource, writes)
-            elif lone[resource]:
-                apart.append(resource)
-            else:
-                shared.append(resource)
-        else:  # it could be any resource, though only a fetch also waits for the lone ones
-            covered = False
-            for other in shared + apart if log.is_fetch[access] else shared:
-                wait(table, other, access, writes, edges)
-                covered = covered or covers_unknown(table, other, writes)
-            while writes and shared:
-                other = shared.pop()
-                last_write[other] = last_read[other] = -1
-        if not covered and max(last_write[UNKNOWN], last_read[UNKNOWN]) >= 0:
-            wait(table, UNKNOWN, access, writes, edges)
-        if writes:
-            last_write[resource], last_read[resource] = access, -1
-        else:
-            table.read_before[access], last_read[resource] = last_read[resource], access
-    pairs = np.empty((len(edges), 2), np.int32)
-    for place, edge in enumerate(edges):
-        pairs[place, 0], pairs[place, 1] = edge
-    return pairs, table
+def order_accesses(regions: Ragged, ops: Ops) -> Walk:
+    """Give each access its predecessors, and then enter it in the table. (AnalyzeRegion and AnalyzeOp)"""
+    last_write = np.full(len(ops.is_self_dependent), NONE, np.int32)
+    last_read = np.full(len(ops.is_self_dependent), NONE, np.int32)
+    table = Table(last_write, last_read, np.full(len(ops.resource), NONE, np.int32))
+    op_of = np.full(len(ops.resource), NONE, np.int32)
+    edges = [(0, 0)][:0]  # empty, and numba knows of what
+    ordinary = [0][:0]  # the known resources that are in the table,
+    self_dependent = [0][:0]  # in two lists
+    for region in range(len(regions.lo)):
+        if ordinary or self_dependent:
+            forget(table, ordinary)
+            forget(table, self_dependent)
+        last_write[UNKNOWN] = last_read[UNKNOWN] = NONE
+        for op in row(regions, region):
+            for access in range(ops.accesses.lo[op], ops.accesses.hi[op]):
+                if needs_no_order(ops.resource, ops.kinds, ops.accesses.lo[op], access):
+                    continue
+                op_of[access] = op
+                resource = ops.resource[access]
+                writes = ops.kinds[access] != READ  # whatever is more than a read counts as a write
+
+                # Wait for the known resources that conflict with it.
+                is_tracked = False
+                if resource == UNKNOWN:
+                    conflicting = ordinary + self_dependent if ops.is_fetch[op] else ordinary
+                    for other in conflicting:
+                        add_predecessors(table, other, access, writes, edges)
+                        is_tracked |= tracks_unknown(table, other, writes)
+                elif last_write[resource] != NONE or last_read[resource] != NONE:
+                    add_predecessors(table, resource, access, writes, edges)
+                    is_tracked = tracks_unknown(table, resource, writes)
+                elif ops.is_self_dependent[resource]:
+                    self_dependent.append(resource)
+                else:
+                    ordinary.append(resource)
+
+                # Wait for the unknown resource, unless one of those already did.
+                if not is_tracked and not ops.is_self_dependent[resource]:
+                    add_predecessors(table, UNKNOWN, access, writes, edges)
+
+                # Update the table.
+                if writes:
+                    last_write[resource] = access
+                    last_read[resource] = NONE
+                else:
+                    table.read_before[access] = last_read[resource]
+                    last_read[resource] = access
+                if writes and resource == UNKNOWN:  # a barrier, which stands for all before it and for the op's rest
+                    forget(table, ordinary)
+                    break
+    return Walk(as_lines(edges), op_of, table)
 
 
+def add_predecessors(table: Table, resource: int, access: int, writes: bool, edges: list[tuple[int, int]]) -> None:
+    """A write waits for the reads since the last write. If there are none it waits, as a read does, for that write."""
+    read = table.last_read[resource]
+    if writes and read != NONE:
+        while read != NONE:
+            edges.append((int(read), access))
+            read = table.read_before[read]
+    elif table.last_write[resource] != NONE:
+        edges.append((int(table.last_write[resource]), access))
+
+
+def tracks_unknown(table: Table, resource: int, writes: bool) -> bool:
+    """Whether to wait for this resource is already to wait for the unknown accesses that must come first.
+
+    (IsUnknownAccessIndirectlyTrackedByResource)
+    """
+    write = table.last_write[resource]
+    if not writes:
+        return bool(write > table.last_write[UNKNOWN])
+    is_after_unknown_write = max(write, table.last_read[resource]) > table.last_write[UNKNOWN]
+    is_after_unknown_reads = table.last_read[UNKNOWN] == NONE or write > table.last_read[UNKNOWN]
+    return bool(is_after_unknown_write and is_after_unknown_reads)
+
+
+def needs_no_order(resource: Ints, kinds: Ints, first: int, access: int) -> bool:
+    """An allocation conflicts with nothing. And an op that reads the unknown resource has thereby read every other."""
+    has_read_all = access > first and resource[first] == UNKNOWN and kinds[first] == READ
+    return bool(kinds[access] == ALLOC or (kinds[access] == READ and has_read_all))
+
+
+def forget(table: Table, resources: list[int]) -> None:
+    while resources:
+        resource = resources.pop()
+        table.last_write[resource] = table.last_read[resource] = NONE
+
+
+def as_lines(edges: list[tuple[int, int]]) -> Ints:
+    lines = np.empty((2, len(edges)), np.int32)
+    for place, (earlier, later) in enumerate(edges):
+        lines[0, place] = earlier
+        lines[1, place] = later
+    return lines
+
+
+# What the kernel is told of a program, and what is made of its answer.
+
+
+@per_program
 def region_of(program: Program) -> Ints:
     """Per op: a number that it shares with the other ops of its region."""
     structure = program.structure
     blocks = structure.op_blocks.items[structure.op_blocks.lo[0] :]
     regions = filled(len(structure.owner))
-    regions[blocks] = np.cumsum(~structure.is_later_block.take(blocks), dtype=np.int32)
+    regions[blocks] = np.cumsum(~structure.is_later_block.take(blocks), dtype=np.int32) - 1
     return regions.take(structure.ops.block)
 
 
 @per_program
-def access_log(program: Program) -> Log:
-    structure, found = program.structure, accesses(program)
-    entries, ops = found.sets.of(where(found.sets.claims.hi > found.sets.claims.lo))
-    claims = found.sets.claims.items.take(entries)
-    resources = found.claims.resource.take(claims)
-    kinds = analysed_kinds(program, resources, found.sets.kinds.take(entries))
-    known, on_unknown = resources != UNKNOWN, filled(len(structure), ALLOC)
-    on_unknown[ops.compress(~known)] = kinds.compress(~known)
-    on_unknown = on_unknown.take(ops)
-    implied = known & (on_unknown != ALLOC) & ((on_unknown != READ) | (kinds == READ))
-    counted, regions = where((kinds != ALLOC) & ~implied), region_of(program).take(ops)
-    keys = ((regions * np.int64(len(structure)) + ops) * 2 + known).take(counted)
-    order = counted.take(np.argsort(keys, kind="stable"))
-    ops, resources, claims, kinds, regions = (c.take(order) for c in (ops, resources, claims, kinds, regions))
-    starts = np.diff(regions, prepend=-1) != 0
-    return Log(ops, resources, kinds != READ, structure.is_a(FETCH).take(ops), starts, claims, kinds)
+def region_ops(program: Program) -> Ragged:
+    """Per region: its ops in order."""
+    return grouped(region_of(program)[:-1], len(program.structure.owner))
 
 
-def has_peers(program: Program) -> Flags:
-    """Per access: its op is not all there is in an island or a function, where there would be nothing to order."""
-    structure, ops = program.structure, access_log(program).op
-    parents = structure.parent[ops]
-    return (structure.wrapped[parents] == parents) & (structure.body_graph[parents] != ops)
+@per_program
+def ops_of(program: Program) -> Ops:
+    found = accesses(program)
+    resource, kinds = found.table[:2]
+    instances = declared(program).instances
+    is_self_dependent = np.zeros(1 + len(instances) + len(program.structure.value_type), bool)
+    self_dependent = {name for name in program.facts.kind_names() if program.facts.kind(name).lone}
+    is_self_dependent[1 : 1 + len(instances)] = [instance.kind in self_dependent for instance in instances]
+    return Ops(found.total, program.structure.is_a(FETCH), resource, kinds, is_self_dependent)
 
 
-def lone_resources(program: Program) -> Flags:
-    lone = [program.facts.kind(instance.kind).lone for instance in declared(program).instances]
-    return np.concatenate([[False], np.array(lone, bool), np.zeros(len(program.structure.value_type), bool)])
+@per_program
+def walk(program: Program) -> Walk:
+    return order_accesses(region_ops(program), ops_of(program))
 
 
-class Edges(NamedTuple):
+class EffectEdges(NamedTuple):
     """One per pair of ops, sorted by the later op and then the earlier, with the two accesses that caused it."""
 
     before: Ints
@@ -143,8 +185,33 @@ class Edges(NamedTuple):
 
 
 @per_program
-def effect_edges(program: Program) -> Edges:
-    log = access_log(program)
-    earlier, later = order_accesses(log, lone_resources(program))[0].T
-    _, firsts = np.unique(log.op[later] * np.int64(len(program.structure)) + log.op[earlier], return_index=True)
-    return Edges(log.op[earlier[firsts]], log.op[later[firsts]], earlier[firsts], later[firsts])
+def effect_edges(program: Program) -> EffectEdges:
+    (earlier, later), op, _ = walk(program)
+    _, firsts = np.unique(op[later] * np.int64(len(program.structure)) + op[earlier], return_index=True)
+    return EffectEdges(op[earlier[firsts]], op[later[firsts]], earlier[firsts], later[firsts])
+
+
+class Log(NamedTuple):
+    """The accesses that were ordered, region after region and in program order."""
+
+    op: Ints
+    resource: Ints
+    kinds: Ints
+    writes: Flags
+
+
+@per_program
+def access_log(program: Program) -> Log:
+    op_of = walk(program).op
+    ordered = where(op_of != NONE)
+    ordered = ordered[np.argsort(region_of(program)[op_of[ordered]], kind="stable")]
+    kinds = ops_of(program).kinds[ordered]
+    return Log(op_of[ordered], ops_of(program).resource[ordered], kinds, kinds != READ)
+
+
+def has_peers(program: Program) -> Flags:
+    """Per entry of the log: its op is not all there is in an island or a function, which leaves nothing to order."""
+    structure = program.structure
+    ops = access_log(program).op
+    parents = structure.parent[ops]
+    return (structure.wrapped[parents] == parents) & (structure.body_graph[parents] != ops)

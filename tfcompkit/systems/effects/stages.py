@@ -4,50 +4,46 @@ import numpy as np
 
 from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import listed
-from tfcompkit.ir.kernel import where
+from tfcompkit.ir.kernel import ragged, row, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import op_at
-from tfcompkit.systems.effects.resources import resource_name, verb
-from tfcompkit.systems.effects.rule import Log, access_log, has_peers, lone_resources, order_accesses
+from tfcompkit.systems.effects import rule
+from tfcompkit.systems.effects.accesses import side_effect_at
+from tfcompkit.systems.effects.declared import NONE
+from tfcompkit.systems.effects.resources import described, resource_name
 
 
 def effect_stages(program: Program) -> Stages:
     """One stage for each op with an access, leaving out regions that hold nothing to order."""
-    structure, log = program.structure, access_log(program)
-    ends = where((np.diff(log.op, append=-1) != 0) & has_peers(program))
+    ops = rule.access_log(program).op[rule.has_peers(program)]
+    ops = ops[np.diff(ops, append=NONE) != 0]
+    return Stages(program.structure.wrapped[ops], lambda number: stage(program, int(ops[number])))
 
-    def name(access: int) -> str:
-        return op_at(program, log.op[access]).name
 
-    def stage(number: int) -> Stage:
-        end = int(ends[number]) + 1
-        start = int(where(log.starts_region[:end])[-1])
-        edges, table = order_accesses(Log._make(column[start:end] for column in log), lone_resources(program))
-        own = where(log.op[start:end] == log.op[end - 1])
-        does = listed(
-            f"{verb(int(log.kinds[start + a]))} {resource_name(program, int(log.resource[start + a]))}"
-            for a in own[:50]
-        )
-        waits = listed(name(start + earlier) for earlier in edges[edges[:, 1] >= own[0], 0].tolist())
-        latest = np.maximum(table.last_write, table.last_read)
-        held = where(latest >= 0)
-        entries = []
-        for resource in np.sort(held[np.argsort(-latest[held])[:TABLE_ROWS]]).tolist():
-            reads, read, write = list[str](), int(table.last_read[resource]), int(table.last_write[resource])
-            while read >= 0:
-                reads.append(name(start + read))
-                read = int(table.read_before[read])
-            writer = name(start + write) if write >= 0 else ""
-            entries.append(
-                {
-                    "resource": resource_name(program, resource),
-                    "last writer": writer,
-                    "readers since": listed(reads[::-1]),
-                }
-            )
-        op = op_at(program, log.op[end - 1])
-        return Stage(
-            op, f"{op} {does}, " + (f"so it waits for {waits}." if waits else "and has nothing to wait for."), entries
-        )
+def stage(program: Program, node: int) -> Stage:
+    """The kernel is run on the op's region, as far as that op."""
+    region = row(rule.region_ops(program), rule.region_of(program)[node])
+    walk = rule.order_accesses(ragged([region[region <= node].tolist()]), rule.ops_of(program))
+    op = op_at(program, node)
+    does = listed(described(program, side_effect_at(program, access)) for access in where(walk.op == node)[:50])
+    earlier, later = walk.edges
+    awaited = listed(op_at(program, other) for other in walk.op[earlier[walk.op[later] == node]])
+    outcome = f"so it waits for {awaited}" if awaited else "and has nothing to wait for"
+    latest = np.maximum(walk.table.last_write, walk.table.last_read)
+    held = where(latest != NONE)
+    recent = held[np.argsort(-latest[held])[:TABLE_ROWS]]
+    return Stage(op, f"{op} {does}, {outcome}.", [entry(program, walk, one) for one in sorted(recent.tolist())])
 
-    return Stages(structure.wrapped[log.op[ends]], stage)
+
+def entry(program: Program, walk: rule.Walk, resource: int) -> dict[str, str]:
+    readers = []
+    read = walk.table.last_read[resource]
+    while read != NONE:
+        readers.append(op_at(program, walk.op[read]))
+        read = walk.table.read_before[read]
+    write = walk.table.last_write[resource]
+    return {
+        "resource": resource_name(program, resource),
+        "last writer": "" if write == NONE else op_at(program, walk.op[write]).name,
+        "readers since": listed(reversed(readers)),
+    }
