@@ -2,11 +2,9 @@
 
 import gc
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, islice, repeat
 from struct import Struct
-from typing import Any
 
 import numpy as np
 
@@ -30,17 +28,6 @@ def without_collection() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
-
-
-class Memo(dict[Any, Any]):
-    """Works out what it lacks."""
-
-    def __init__(self, work: Callable[[Any], Any]) -> None:
-        self.work = work
-
-    def __missing__(self, key: Any) -> Any:
-        self[key] = found = self.work(key)
-        return found
 
 
 class Draft:
@@ -101,28 +88,6 @@ class Draft:
                 self.block_cells[4 * (inner - self.first_block)] = self.size
         self.size += 1
         return self.size - 1
-
-    def ops(
-        self,
-        types: Sequence[int],
-        block: int,
-        operands: list[int],
-        operand_counts: Iterable[int],
-        result_starts: Iterable[int],
-        result_stops: Iterable[int],
-        attributes: Iterable[int],
-        locations: Iterable[int],
-        offsets: Iterable[int],
-        waits: Iterable[int],
-    ) -> None:
-        """Add many ops with no regions, given column by column. Most of a large file comes here."""
-        bounds = [*accumulate(operand_counts, initial=len(self.uses))]
-        columns = bounds, bounds[1:], result_starts, result_stops, repeat(0), locations, offsets, attributes, waits
-        rows = map(ROW.pack, types, repeat(block), *columns)
-        for _ in range(0, len(types), 4096):  # all at once would take four times the memory
-            self.cells += b"".join(islice(rows, 4096))
-        self.uses.fromlist(operands)
-        self.size += len(types)
 
     def last_type(self) -> str:
         number, *_, waits = ROW.unpack(self.cells[-ROW.size :])

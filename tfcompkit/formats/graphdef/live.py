@@ -4,7 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from tfcompkit.formats.graphdef.importer import Ends, tensor_named
+from tfcompkit.formats.graphdef.graphs import tensor_named
+from tfcompkit.formats.graphdef.importer import Ends
 from tfcompkit.formats.graphdef.model import GraphDef, Names
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError

@@ -9,8 +9,8 @@ from typing import Any
 
 from tfcompkit.formats import disk
 from tfcompkit.formats.graphdef import overlay, schema
-from tfcompkit.formats.graphdef.graphs import RESULTS, Graph
-from tfcompkit.formats.graphdef.importer import Ends, Importer, Tensor, tensor_named
+from tfcompkit.formats.graphdef.graphs import RESULTS, Graph, Tensor, tensor_named
+from tfcompkit.formats.graphdef.importer import Ends, Importer
 from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.formats.graphdef.text import to_wire
 from tfcompkit.ir import syntax
@@ -295,4 +295,4 @@ class GraphDef:
 
     def __repr__(self) -> str:
         signatures = printable(f", signatures {', '.join(self.signatures)}") * bool(self.signatures)
-        return f"GraphDef: {len(self.main.columns.names):,} nodes, {len(self.functions):,} functions{signatures}"
+        return f"GraphDef: {len(self.main.nodes):,} nodes, {len(self.functions):,} functions{signatures}"

@@ -6,10 +6,11 @@ from functools import cache
 from typing import Any
 
 from tfcompkit.formats.graphdef import overlay, schema, values, writer
-from tfcompkit.formats.graphdef.graphs import Kind, Node
-from tfcompkit.formats.graphdef.importer import CONTROL_FLOW, GRADIENT, IS_ARG, Ends, Tensor
+from tfcompkit.formats.graphdef.graphs import Kind, Node, Tensor
+from tfcompkit.formats.graphdef.importer import GRADIENT, IS_ARG, Ends
 from tfcompkit.formats.graphdef.library import NODE_NAME
 from tfcompkit.formats.graphdef.model import GraphDef
+from tfcompkit.formats.graphdef.ops import CONTROL_FLOW
 from tfcompkit.formats.graphdef.signatures import Fault, kind_of
 from tfcompkit.ir import inference, queries, registry, syntax
 from tfcompkit.ir.errors import InputError, Source

@@ -5,8 +5,7 @@ from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
 from tfcompkit.formats.graphdef import writer
-from tfcompkit.formats.graphdef.graphs import Graph, Node, checked
-from tfcompkit.formats.graphdef.importer import Tensor
+from tfcompkit.formats.graphdef.graphs import Graph, Node, Tensor, checked
 from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.ir.errors import printable
 from tfcompkit.systems.bridge.functionalize.graph import MutableGraph, has_effect

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfcompkit.formats.graphdef import writer
-from tfcompkit.formats.graphdef.graphs import Node
-from tfcompkit.formats.graphdef.importer import Tensor
+from tfcompkit.formats.graphdef.graphs import Node, Tensor
 
 CONTROL = -1  # stands for an output's number on a control edge
 HANDED_DOWN = ("_tpu_replicate", "_xla_outside_compilation")

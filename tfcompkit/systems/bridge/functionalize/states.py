@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from tfcompkit.explain.why import listed
-from tfcompkit.formats.graphdef.graphs import Node
-from tfcompkit.formats.graphdef.importer import Tensor
+from tfcompkit.formats.graphdef.graphs import Node, Tensor
 from tfcompkit.systems.bridge.functionalize.conversion import Conversion
 from tfcompkit.systems.bridge.functionalize.graph import (
     CONTROL,

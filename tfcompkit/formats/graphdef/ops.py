@@ -1,0 +1,144 @@
+"""What a node becomes in a program: its op's type, attributes and result types, and the functions that it calls."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tfcompkit.formats.graphdef import schema
+from tfcompkit.formats.graphdef.attributes import Speller, dimensions, element, tensor_type
+from tfcompkit.formats.graphdef.graphs import Kind, Node
+from tfcompkit.formats.graphdef.library import Library
+from tfcompkit.formats.graphdef.signatures import OUTPUT_TYPES
+from tfcompkit.formats.graphdef.writer import unused
+from tfcompkit.ir import registry, syntax
+from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes, Lineage
+
+EXECUTOR_OPS = {
+    **{prefix + name: name for name in ("Switch", "Merge", "Enter", "Exit") for prefix in ("", "Ref")},
+    **{name: name for name in ("_SwitchN", "LoopCond", "ControlTrigger")},
+}
+CONTROL_FLOW = ("If", "Case", "While")
+LEFT_OUT = ("", "_output_shapes", OUTPUT_TYPES)  # of a node's attributes
+# A SavedModel leaves out attributes that have their default value, and MLIR insists on these.
+DEFAULTS = {
+    "StatefulPartitionedCall": dict.fromkeys(("config", "config_proto", "executor_type"), '""'),
+    **{op: {"is_constant": "false", "parallel_iterations": "10 : i64"} for op in ("Enter", "RefEnter")},
+}
+
+
+class Instance(NamedTuple):
+    """A function of the library, for one set of values of its attributes."""
+
+    symbol: str
+    name: str
+    given: dict[str, Any]
+
+
+class Symbols:
+    """A function is one of its own for each set of attributes that it is given, as in TensorFlow's cache."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.instances = [Instance(name, name, {}) for name in library.functions]
+        self.known: dict[tuple[object, ...], str] = {(name,): name for name in library.functions}
+        self.taken = set(library.functions)
+        self.lent = set[str]()  # plain names that a caller with attributes has been given
+
+    def of(self, reference: Any) -> str:
+        name = str(reference.name)
+        given = schema.as_dict(reference.attr)
+        key = (name, *sorted((key, value.SerializeToString()) for key, value in given.items()))
+        if key not in self.known:
+            if self.takes_plain_name(name, given):
+                self.lent.add(name)
+                self.known[key] = name
+            else:
+                self.known[key] = self.fresh(name)
+                self.instances.append(Instance(self.known[key], name, given))
+        return self.known[key]
+
+    def takes_plain_name(self, name: str, given: Mapping[str, Any]) -> bool:
+        """Attributes that start with `_` change no body, so they call for no copy unless another caller differs."""
+        is_alike = name in self.library.functions and all(key[:1] == "_" for key in given)
+        return is_alike and name not in self.lent and name not in self.library.plainly_named
+
+    def fresh(self, name: str) -> str:
+        symbol = unused(name, self.taken)
+        self.taken.add(symbol)
+        return symbol
+
+
+class Form(NamedTuple):
+    """What a node of some kind becomes, on some device. The numbers are the lineage's."""
+
+    type: str
+    attributes: int
+    results: list[int]  # their types, and last the control's
+    needs_island: bool
+
+
+class Forms:
+    def __init__(self, library: Library, lineage: Lineage) -> None:
+        self.library = library
+        self.lineage = lineage
+        self.symbols = Symbols(library)
+        self.speller = Speller(self.symbols.of, lineage.blobs)
+        self.known: dict[tuple[Kind, str], Form] = {}
+
+    def of(self, node: Node) -> Form:
+        key = node.kind, node.device
+        if key not in self.known:
+            op_type, texts = self.op(node.kind)
+            if node.device:
+                texts["device"] = syntax.quote(node.device)
+            results = [self.lineage.value_types.add(text) for text in self.result_types(node.kind)]
+            attributes = self.lineage.add_attributes(Attributes(texts))
+            self.known[key] = Form(op_type, attributes, [*results, CONTROL_NUMBER], node.op not in EXECUTOR_OPS)
+        return self.known[key]
+
+    def op(self, kind: Kind) -> tuple[str, dict[str, str]]:
+        """The op's type, and the text of its attributes."""
+        values = kind.attributes
+        texts = {key: self.speller.text(value) for key, value in values.items() if key not in LEFT_OUT}
+        for key, value in values.items():
+            texts |= self.speller.given_attributes(key, value, self.declared)
+        texts = DEFAULTS.get(kind.op, {}) | texts
+        stateful_op = kind.op.removeprefix("Stateless")
+        if kind.op in self.library.functions:
+            op_type = "tf.LegacyCall"
+            entries = [{"key": key, "value": value} for key, value in values.items() if key[:1] != "_"]
+            callee = self.symbols.of(schema.message_class("NameAttrList")(name=kind.op, attr=entries))
+            texts["f"] = "@" + syntax.bare(callee)
+        elif stateful_op in CONTROL_FLOW:
+            op_type = f"tf.{stateful_op}"
+            texts["is_stateless"] = syntax.encode(kind.op != stateful_op)
+        elif kind.op in EXECUTOR_OPS:
+            op_type = f"tf_executor.{EXECUTOR_OPS[kind.op]}"
+        else:
+            op_type = f"tf.{kind.op}"
+        signature = registry.signature(op_type)
+        wanted = signature.attributes if signature else {}
+        if "operandSegmentSizes" in wanted:
+            texts["operandSegmentSizes"] = _array(kind.input_sizes)
+        if "resultSegmentSizes" in wanted or kind.op in ("ParseExample", "ParseExampleV2"):
+            texts["resultSegmentSizes"] = _array([size for _, size in kind.ports.values()])
+        return op_type, texts
+
+    def declared(self, name: str) -> list[str]:
+        """A function's own attributes. Their values go into the body that each of its callers gets."""
+        function = self.library.functions.get(name)
+        return [attribute.name for attribute in function.signature.attr] if function else []
+
+    def result_types(self, kind: Kind) -> list[str]:
+        values = kind.attributes
+        if kind.op == "Const" and "value" in values:
+            return [tensor_type(values["value"].tensor)]
+        if kind.op in ("EmptyTensorList", "TensorListReserve") and "element_dtype" in values:
+            return [f"tensor<!tf_type.variant<tensor<*x{self.speller.text(values['element_dtype'])}>>>"]
+        if kind.op == "VarHandleOp" and "dtype" in values:
+            shape = dimensions(values["shape"].shape) if "shape" in values else "*x"
+            return [f"tensor<!tf_type.resource<tensor<{shape}{self.speller.text(values['dtype'])}>>>"]
+        return [f"tensor<*x{element(dtype)}>" for dtype in kind.outputs]
+
+
+def _array(sizes: list[int]) -> str:
+    return f"array<i32: {', '.join(map(str, sizes))}>"
