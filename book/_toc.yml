@@ -25,6 +25,7 @@ parts:
   - caption: On your own
     chapters:
       - file: lessons/14_your_analysis
+      - file: lessons/14b_liveness_and_cse
       - file: lessons/15_your_model
       - file: lessons/16_harder
   - caption: Manual

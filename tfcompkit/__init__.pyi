@@ -28,7 +28,9 @@ from tfcompkit.ir.graph import Edges as Edges
 from tfcompkit.ir.graph import Graph as Graph
 from tfcompkit.ir.hlo.builder import HloBuilder as HloBuilder
 from tfcompkit.ir.program import Program as Program
+from tfcompkit.ir.rewriter import Rewriter as Rewriter
 from tfcompkit.ir.syntax import Raw as Raw
+from tfcompkit.ir.types import Type as Type
 from tfcompkit.ir.views import Op as Op
 from tfcompkit.ir.views import Value as Value
 from tfcompkit.systems.bridge.decision import bridge as bridge

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import growth, peers, waits
+from tests.benchmarks import growth, peers, rewriting, waits
 from tests.benchmarks.common import Bench
 from tests.browser.lab import ROOT
 
@@ -19,6 +19,7 @@ PARTS = {
     for part in (
         *(peers.tensorflow, peers.readers, growth.million, growth.worst_cases),
         *(waits.starting, waits.browser, waits.executors),
+        rewriting.replacements,
     )
 }
 

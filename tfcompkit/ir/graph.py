@@ -27,7 +27,7 @@ from tfcompkit.ir.kernel import (
     spanned,
     where,
 )
-from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, REGION_YIELDS, RETURN, SCAFFOLDING, SINK
+from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, REGION_YIELDS, RETURN, SCAFFOLDING, SINK, YIELD
 from tfcompkit.ir.structure import CONTROL_NUMBER
 
 if TYPE_CHECKING:
@@ -186,6 +186,12 @@ class Graph:
     @cached_property
     def users(self) -> Ragged:
         return self.data_edges.successors(self.size)
+
+    @cached_property
+    def value_users(self) -> Ragged:
+        """Per value: the nodes and returns that have it among their `inputs`."""
+        values, users = flattened(self.inputs, where(~self.structure.is_a(YIELD, FETCH)))
+        return grouped(values, len(self.origin), users)
 
     @cached_property
     def control_inputs(self) -> Ragged:

@@ -116,13 +116,13 @@ def _held_dtype(value_type: str) -> str | None:
     return syntax.element_of(held) if held.startswith("tensor") and "," not in held else None
 
 
-def _plain_dtype(value_type: str) -> str:
+def plain_dtype(value_type: str) -> str:
     """As the op table spells it. A reference counts as what it refers to."""
     element = syntax.element_of(value_type)
     if not element.startswith("!tf_type."):
         return COMPLEX_NAMES.get(element, element.replace("si", "i"))
     name = element.removeprefix("!tf_type.").partition("<")[0]
-    return _plain_dtype(syntax.element_type(name[:-3])) if name.endswith("ref") else name
+    return plain_dtype(syntax.element_type(name[:-3])) if name.endswith("ref") else name
 
 
 def check_operands(
@@ -136,7 +136,7 @@ def check_operands(
     for argument, (name, value_type) in zip(arguments, operands):
         if found is None or argument is None or value_type is None:
             continue
-        dtype, attribute = _plain_dtype(value_type), found.attributes.get(argument.type)
+        dtype, attribute = plain_dtype(value_type), found.attributes.get(argument.type)
         allowed = attribute.allowed.split() if attribute else [argument.type]
         problem = f"{op_type} was given {name}, of the type {dtype}, for its input '{argument.name}'"
         if allowed and _spelled_alike(dtype) not in map(_spelled_alike, allowed):
@@ -147,7 +147,7 @@ def check_operands(
             if dtype != wanted:
                 raise InputError(f"{problem}: expected {wanted}, like {source}")
         if op_type.startswith(VARIABLE_OPS) and (held := _held_dtype(value_type)):
-            bound["dtype"] = _plain_dtype(held), f"the value of {name}"
+            bound["dtype"] = plain_dtype(held), f"the value of {name}"
 
 
 def _spelled_alike(dtype: str) -> str:
@@ -206,6 +206,22 @@ def complete_attributes(op_type: str, arguments: Sequence[Argument | None], give
     if op_type.endswith("PartitionedCall") and "TPU" not in op_type:
         values = {"config": "", "config_proto": "", "executor_type": "", **values}
     return {name: registry.attribute_text(op_type, name, value) for name, value in values.items() if value is not None}
+
+
+def new_op(
+    op_type: str, operands: Sequence[tuple[str, str]], given: dict[str, Any]
+) -> tuple[dict[str, str], list[str]]:
+    """The attributes and result types of an op whose operands have these names and types. `given` may have `types`."""
+    arguments = input_arguments(op_type, len(operands))
+    check_operands(op_type, arguments, operands)
+    types = given.pop("types", None)
+    if op_type == "tf.Const" and not isinstance(given.get("value"), Raw):
+        given["value"], tensor = constant(given.get("value", 0.0), given.pop("dtype", None))
+        types = types or [tensor]
+    texts = complete_attributes(op_type, arguments, given)
+    if types is None:
+        types = result_types(op_type, arguments, [text for _, text in operands], given)
+    return texts, [value_type(text) for text in ([types] if isinstance(types, str) else types)]
 
 
 def variable_type(dtype: str) -> str:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 def op_row(program: Program, reference: object) -> int:
+    if isinstance(reference, Op) and reference.program is program:
+        return reference.index
     structure = program.structure
     lineage = structure.lineage
     if isinstance(reference, str):
@@ -69,12 +71,15 @@ def _named_row(program: Program, name: str) -> int:
 
 def value_number(program: Program, reference: object, near: int = -1) -> int:
     """An op stands for its first result, and "name:2" for its third. Arguments of `near`'s function come first."""
+    if isinstance(reference, Value) and reference.program is program:
+        return reference.index
     structure = program.structure
     built = structure.lineage.built_values.get(reference, -1) if isinstance(reference, Hashable) else -1
     if isinstance(reference, View) and reference.structure.lineage is not structure.lineage:
         raise InputError(f"{reference!r} belongs to another program")
     if isinstance(reference, Value) and reference.op:  # two versions may each have given its number to a new value
-        results = Op(program, op_row(program, reference)).results[reference.position :]
+        definer = Op(reference.program, int(reference.structure.definer[reference.index]))
+        results = Op(program, op_row(program, definer)).results[reference.position :]
         if not results:
             raise InputError(f"{reference!r} is not in this version of the program")
         return results[0].index

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from tfcompkit.ir import edits, lookup, placement, queries, registry
+from tfcompkit.ir.dialect_edits import DialectEdits
 from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.facts import LANDMARKS, Facts
 from tfcompkit.ir.graph import Graph
 from tfcompkit.ir.kernel import Ints, Ragged, where
 from tfcompkit.ir.op_types import FUNCTION, SCAFFOLDING
+from tfcompkit.ir.rewriter import Rewriter
 from tfcompkit.ir.structure import Structure
 from tfcompkit.ir.views import Op, Value
 
@@ -32,10 +34,11 @@ class Program:
     (0, 7)
     """
 
-    structure: Structure
+    structure: Structure  # its ops, blocks and values, in columns
     attribute_sets: Ints  # per op, a number in the lineage's list of attribute sets
-    facts: Facts = field(default_factory=Facts)
-    cache: dict[object, Any] = field(default_factory=dict, init=False)
+    facts: Facts = field(default_factory=Facts)  # its landmarks, and the user's changes to what ops declare
+    cache: dict[object, Any] = field(default_factory=dict, init=False)  # what has been worked out from the other three
+    dialect_edits: ClassVar[type[DialectEdits]] = DialectEdits
 
     @cached_property
     def graph(self) -> Graph:
@@ -209,7 +212,9 @@ class Program:
         >>> program.with_fetch("a", False).without("a").ops
         [b]
         """
-        return edits.without(self, [lookup.op_row(self, op) for op in ops])
+        rewriter = Rewriter(self)
+        rewriter.erase(*ops)
+        return rewriter.apply()
 
     def with_op(self, op_type: str, /, *operands: object, name: str, near: object = None, **attributes: Any) -> Program:
         """Add an op, by default at the end of the main function; `near` puts it in that op's block instead.
@@ -222,7 +227,10 @@ class Program:
         >>> program.with_op("AddV2", "a", "b", name="sum")["sum"].inputs
         [a, b]
         """
-        return edits.with_op(self, op_type, operands, name, near, attributes)
+        rewriter = Rewriter(self)
+        end = None if near is None else edits.end_near(self, near)
+        rewriter.insert(op_type, *operands, above=end, name=name or "", **attributes)
+        return rewriter.apply()
 
     def with_operands(self, op: object, operands: Iterable[object]) -> Program:
         """Give an op other data operands. If one is defined later than the op, the op and its users move down.
@@ -233,7 +241,9 @@ class Program:
         >>> program.with_operands("a", ["b"]).ops
         [b, a]
         """
-        return edits.with_operands(self, lookup.op_row(self, op), list(operands))
+        rewriter = Rewriter(self)
+        rewriter.set_operands(op, operands)
+        return rewriter.apply()
 
     def with_control_edge(self, before: object, after: object) -> Program:
         """Make one node of a graph wait for another.
@@ -244,7 +254,9 @@ class Program:
         >>> program.with_control_edge("a", "b")["b"].control_inputs
         [a]
         """
-        return edits.with_control_edge(self, lookup.op_row(self, before), lookup.op_row(self, after), True)
+        rewriter = Rewriter(self)
+        rewriter.set_control_edge(before, after)
+        return rewriter.apply()
 
     def without_control_edge(self, before: object, after: object) -> Program:
         """Undo `with_control_edge`.
@@ -255,7 +267,9 @@ class Program:
         >>> program.with_control_edge("a", "b").without_control_edge("a", "b")["b"].control_inputs
         []
         """
-        return edits.with_control_edge(self, lookup.op_row(self, before), lookup.op_row(self, after), False)
+        rewriter = Rewriter(self)
+        rewriter.set_control_edge(before, after, present=False)
+        return rewriter.apply()
 
     def with_fetch(self, op: object, fetched: bool = True) -> Program:
         """Make the function of this op return its results (or, if it has none, wait for it), or stop doing so.

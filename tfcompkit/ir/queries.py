@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -109,6 +109,11 @@ def attribute_is(program: Program, key: str, value: bool) -> Flags:
     index = lineage.indexed()[key]
     fits = np.array([*(lineage.decode(text) is value for text in index.texts), False])
     return _spread(fits.take(index.column(len(lineage.attributes))), program.attribute_sets)
+
+
+def flags_by_number(flags: Sequence[bool], numbers: Ints) -> Flags:
+    """For what `attribute_numbers` gives: the flag of each op's text, and False where it has none."""
+    return np.array([*flags, False])[numbers]
 
 
 def _spread(flags: Flags, numbers: NDArray[Any]) -> Flags:

@@ -19,6 +19,7 @@ from tfcompkit.ir.errors import Source
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, grouped, ints, row, where
 from tfcompkit.ir.locations import node_name, python_line
 from tfcompkit.ir.op_types import FUNCTION, GRAPH, ISLAND, MODULE, SCAFFOLDING, YIELD
+from tfcompkit.ir.types import Type, mlir_type
 
 T = TypeVar("T", bound=Hashable)
 
@@ -147,6 +148,9 @@ class Lineage:
 
     def decode(self, written: str) -> Any:
         return syntax.decode(written, self.aliases)
+
+    def value_type(self, number: int) -> Type:
+        return mlir_type(self.value_types[number])
 
     def node_name(self, location: int, in_full: bool = False) -> str | None:
         return node_name(self.locations[location], self.aliases, in_full)

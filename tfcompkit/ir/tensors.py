@@ -2,38 +2,17 @@
 
 import math
 import re
-from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from tfcompkit.ir import syntax
 from tfcompkit.ir.structure import Lineage
+from tfcompkit.ir.types import dtype_and_shape
+from tfcompkit.ir.types import dtype_of as dtype_of
 
 Array = Any  # an ndarray, or one of numpy's scalars
-NUMPY_NAMES = {"pred": "bool", "i1": "bool", "bf16": "bfloat16", "c64": "complex64", "c128": "complex128"}
-NUMPY_KINDS = {"s": "int", "i": "int", "u": "uint", "ui": "uint", "f": "float"}
 TRUTHS = {"false": 0, "true": 1}
-
-
-@cache
-def dtype_of(element: str) -> np.dtype[Any] | None:
-    """For an element type of HLO or MLIR. None if numpy has nothing like it."""
-    sized = re.fullmatch(r"(ui|[siuf])(\d+)", element)
-    name = NUMPY_NAMES.get(element) or (sized and NUMPY_KINDS[sized[1]] + sized[2])
-    name = name or {"complex<f32>": "complex64", "complex<f64>": "complex128", "!tf_type.string": "object_"}.get(
-        element
-    )
-    name = name or re.sub(r"^f(\d)", r"float\1_", element.lower())
-    if not hasattr(np, name):
-        import ml_dtypes
-
-        return (
-            np.dtype(getattr(ml_dtypes, name))
-            if re.match(r"b?float\d|u?int\d", name) and hasattr(ml_dtypes, name)
-            else None
-        )
-    return np.dtype(getattr(np, name))
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -50,13 +29,10 @@ def widened(array: Array) -> Array:
 
 def described(value_type: str) -> tuple[np.dtype[Any] | None, tuple[int, ...] | None]:
     """A tensor type's dtype, and its sizes if all are known."""
-    sizes, element = (
-        parts.groups() if (parts := re.fullmatch(r"tensor<((?:[\d?*]+x)*)(.*)>", value_type)) else ("*", "")
-    )
-    element = re.sub(r"^!tf_type\.(\w+)ref$", r"\1", element).replace("int", "i").replace("bool", "i1")
-    return dtype_of(element) if element else None, None if re.search("[?*]", sizes) else tuple(
-        map(int, sizes.split("x")[:-1])
-    )
+    dtype, shape = dtype_and_shape(value_type)
+    if shape is None or None in shape:
+        return dtype, None
+    return dtype, cast(tuple[int, ...], shape)
 
 
 def constant(written: str, lineage: Lineage) -> Array | None:

@@ -37,7 +37,7 @@ MAY_NAME_A_MISSING_FUNCTION = ("tf.RemoteCall", "tf.XlaCallModule")
 
 def verify(program: Program) -> Program:
     """Return the program, or raise for the first rule that it breaks."""
-    for check in (_arities, _nesting, _terminators, _definitions, _executor, _functions, _calls):
+    for check in (_arities, _nesting, _terminators, check_definitions, _executor, _functions, _calls):
         check(program)
     return program
 
@@ -110,7 +110,7 @@ def _terminators(program: Program) -> None:
     _refuse(program, structure.is_a(MODULE) & (block_counts != 1), "expected one block in $op")
 
 
-def _definitions(program: Program) -> None:
+def check_definitions(program: Program) -> None:
     """Each operand is defined earlier, in a block that encloses its user or that control must pass to reach it."""
     structure = program.structure
     values, users = flattened(structure.operands, structure.rows)

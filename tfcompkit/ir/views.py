@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfcompkit.ir import queries, syntax
+from tfcompkit.ir import purity, queries, syntax
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.facts import OpFacts
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.structure import Structure
+from tfcompkit.ir.types import Type
 
 if TYPE_CHECKING:
     from tfcompkit.ir.program import Program
@@ -23,7 +24,7 @@ class View:
     """Two views are equal if they show the same thing, in the same program or in another version of it."""
 
     program: Program
-    index: int
+    index: int  # in the arrays of this version of the program: an op's row, or a value's or a block's number
 
     @property
     def structure(self) -> Structure:
@@ -72,7 +73,9 @@ class Op(View):
 
     @property
     def operands(self) -> list[Value]:
-        return [Value(self.program, value) for value in row(self.structure.operands, self.index).tolist()]
+        """The values that it takes, each as the op that computes it has it: islands are seen through."""
+        values = self.program.graph.origin[row(self.structure.operands, self.index)]
+        return [Value(self.program, value) for value in values.tolist()]
 
     @property
     def results(self) -> list[Value]:
@@ -81,9 +84,7 @@ class Op(View):
     @property
     def inputs(self) -> list[Op | Value]:
         """For each data operand, the op that computes it, or else the argument that it is. Islands are seen through."""
-        values = self.program.graph.origin[row(self.structure.operands, self.index)].tolist()
-        found = [Value(self.program, value) for value in values]
-        return [value.op or value for value in found if value.type != syntax.CONTROL]
+        return [value.op or value for value in self.operands if value.type != syntax.CONTROL]
 
     @property
     def control_inputs(self) -> list[Op]:
@@ -112,6 +113,17 @@ class Op(View):
     def facts(self) -> OpFacts:
         """What it declares, under this program's landmarks and overlays."""
         return self.program.facts.of(self.type, self.identity)
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether its results follow from its operands and attributes alone, and it does nothing else."""
+        return bool(purity.pure_ops(self.program)[self.index])
+
+    @property
+    def block(self) -> Block | None:
+        """The block that it stands in. If it is alone in an island, that is the graph's. None for the top module."""
+        block = int(self.structure.ops.block[self.structure.nodes[self.index]])
+        return Block(self.program, block) if block >= 0 else None
 
     @property
     def regions(self) -> list[list[Block]]:
@@ -167,24 +179,40 @@ class Value(View):
 
     @property
     def identity(self) -> int:
-        return -1 - self.index if (op := self.op) is None else (op.identity << 32) + self.position
+        definer = self.structure.definer[self.index]
+        if definer < 0:
+            return -1 - self.index
+        return (int(self.structure.ops.id[definer]) << 32) + self.position
 
     @property
-    def type(self) -> str:
-        return self.structure.lineage.value_types[self.structure.value_type[self.index]]
+    def type(self) -> Type:
+        """Its text, such as "tensor<2xf32>", which also has a `dtype`, a `shape` and `nbytes`."""
+        return self.structure.lineage.value_type(int(self.structure.value_type[self.index]))
+
+    @property
+    def is_data(self) -> bool:
+        """False for the values that stand for control edges, and for a NextIteration's back edge."""
+        return bool(self.structure.is_data[self.index])
 
     @property
     def op(self) -> Op | None:
-        """The op whose result it is; None for an argument."""
-        definer = int(self.structure.definer[self.index])
-        return Op(self.program, definer) if definer >= 0 else None
+        """The op whose result it is; None for an argument. An island of one op is seen through."""
+        definer = self.structure.definer[self.index]
+        return op_at(self.program, definer) if definer >= 0 else None
 
     @property
     def position(self) -> int:
         """Which result of its op, or which argument of its block."""
-        structure, op = self.structure, self.op
-        first = structure.results.lo[op.index] if op else structure.arguments.lo[structure.home[self.index]]
+        structure = self.structure
+        definer = structure.definer[self.index]
+        first = structure.results.lo[definer] if definer >= 0 else structure.arguments.lo[structure.home[self.index]]
         return self.index - int(first)
+
+    @property
+    def users(self) -> list[Op]:
+        """The ops that take it as data. The return of a function or a region is among them."""
+        graph = self.program.graph
+        return [Op(self.program, op) for op in dict.fromkeys(row(graph.value_users, graph.origin[self.index]).tolist())]
 
     @property
     def owner(self) -> Op:
@@ -206,9 +234,9 @@ class Value(View):
         """An argument's name, or its op's name with `:k` for a result after the first."""
         structure = self.structure
         if op := self.op:
-            is_control = self.type == syntax.CONTROL
-            node = op_at(self.program, op.index).name
-            return f"^{node}" if is_control else f"{node}:{self.position}" if self.position else node
+            if self.type == syntax.CONTROL:
+                return f"^{op.name}"
+            return f"{op.name}:{self.position}" if self.position else op.name
         owner = int(structure.owner[structure.home[self.index]])
         notes = queries.argument_attributes(self.program, owner)
         given = [entry.get("tf._user_specified_name") for entry in notes]

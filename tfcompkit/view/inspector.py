@@ -103,7 +103,7 @@ def section(title: str, summary: str, steps: list[dict[str, Any]], rule: str = "
 
 def _properties(thing: Op | Value) -> list[tuple[str, str]]:
     if isinstance(thing, Value):
-        found = [("Type", thing.type)]
+        found = [("Type", str(thing.type))]
         if thing.structure.is_resource[thing.index]:
             found.append(("May be", listed(aliases(thing.program).resources(thing) or ["any resource"])))
         return found

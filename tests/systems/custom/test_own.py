@@ -3,7 +3,7 @@
 import pytest
 
 import tfcompkit as tk
-from tests.programs import names, random_text
+from tests.programs import names, random_text, training_step
 
 
 @tk.rule("backward", start=False, edges=["data", "control"])
@@ -84,3 +84,42 @@ def test_users_and_inputs_mirror_each_other():
         plain = [op for op in program.ops if not op.regions and "NextIteration" not in op.type]
         forward = {(op, user) for op in plain for user in op.users if user in plain}
         assert forward == {(given, op) for op in plain for given in op.inputs if given in plain}
+
+
+def test_a_rule_takes_edges_of_the_users_own():
+    def same_variable(program):
+        return [(a, b) for a in program.find("AssignVariableOp") for b in program.find("ReadVariableOp")]
+
+    @tk.rule("forward", start=False, edges=["data", same_variable])
+    def written(op, before):
+        return op.type == "tf.AssignVariableOp" or any(before.values())
+
+    assert written(training_step()).why("read").summary == "written gives read True, which goes back to write."
+    for edges, message in [(lambda _: ["read"], "not an edge"), (lambda p: [(p.module, "read")], "only holds")]:
+        with pytest.raises(tk.InputError, match=message):
+            tk.rule("forward", start=0, edges=edges)(lambda op, before: 0)(training_step())
+
+
+@pytest.mark.parametrize("form", ["flat", "island", "graph"])
+@pytest.mark.parametrize("edges", ["data", "order"])
+def test_a_rule_can_see_arguments_and_the_return(form, edges):
+    @tk.rule("forward", start=False, edges=edges, arguments=True, returns=True)
+    def secret(op, before):
+        return op.name == "x" or any(before.values())
+
+    g = tk.Builder()
+    program = g.build(g.Neg(g.Abs(g.arg("x"))), form=form)
+    assert names(secret(program).why("return").path) == ["x", "Abs", "Neg", "return"]
+    assert "x" in tk.draw(secret(program).why("return")).svg
+    assert len(secret(program).stages()) == 4
+    with pytest.raises(tk.InputError, match="arguments=True"):
+        depth(program)["x"]
+
+
+def test_the_return_waits_for_what_a_graph_does():
+    @tk.rule("backward", start=False, edges=["data", "control"], returns=True)
+    def needed(op, after):
+        return op.type == "func.return" or any(after.values())
+
+    program = training_step()
+    assert (needed(program)["write"], needed(program.with_fetch("write"))["write"]) == (False, True)

@@ -22,6 +22,7 @@ from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.reorder import in_order
 from tfcompkit.ir.views import Op
 
 
@@ -48,7 +49,7 @@ def instruction(program: Program, reference: object, beside: int = -1) -> int:
     return op
 
 
-def _callees(program: Program, beside: int, opcode: str, texts: Mapping[str, str]) -> list[int]:
+def callees_above(program: Program, beside: int, opcode: str, texts: Mapping[str, str]) -> list[int]:
     structure, home = program.structure, program.structure.parent[beside]
     names = wellformed.callee_names(opcode, texts)
     peers = row(structure.children, structure.parent[home]).tolist() if names else []
@@ -80,18 +81,22 @@ def _reshaped(program: P, previous: Program, edited: int) -> P:
     return rewrite.finish()
 
 
-def with_attributes(program: P, op: int, changes: Mapping[str, Any]) -> P:
-    rewrite, view = Rewrite(program), Op(program, op)
+def check_settable(changes: Mapping[str, Any]) -> None:
     if odd := changes.keys() & {"number", "sym_name", "_entry", "_tables", "control-predecessors"}:
         raise InputError(
             f"{min(odd)} cannot be set as an attribute: expected an edit of the text, or with_control_edge"
         )
+
+
+def with_attributes(program: P, op: int, changes: Mapping[str, Any]) -> P:
+    rewrite, view = Rewrite(program), Op(program, op)
+    check_settable(changes)
     texts = options.merged(hlo.texts(program, op), changes)
     if not hlo.is_instruction(program)[op]:
         rewrite.set_texts(op, texts)
         return rewrite.finish()
     with about(view.name):
-        rewrite.set_texts(op, texts, _callees(program, op, hlo.opcode(program, op), texts))
+        rewrite.set_texts(op, texts, callees_above(program, op, hlo.opcode(program, op), texts))
     return _reshaped(rewrite.finish(), program, view.identity)
 
 
@@ -103,7 +108,7 @@ def with_inputs(program: P, op: int, operands: Sequence[int] | None = None, afte
         with about(view.name):
             wellformed.check_operand_count(hlo.opcode(program, op), len(operands))
     rewrite.set_inputs(op, operands, after)
-    return _reshaped(edits.in_order(rewrite.finish(), op), program, view.identity)
+    return _reshaped(in_order(rewrite.finish()), program, view.identity)
 
 
 def with_control_edge(program: P, before: object, after: object, present: bool) -> P:
@@ -208,7 +213,7 @@ def with_op(program: P, name_of_type: str, given: Sequence[object], name: str, n
         if opcode == "parameter":
             more["number"] = len(hlo.parameters(program, home))
         texts = options.merged({}, more)
-        called = _callees(program, home - 1, opcode, texts)
+        called = callees_above(program, home - 1, opcode, texts)
         shapes, signatures = [hlo.shape(program, op) for op in operands], [hlo.signature(program, c) for c in called]
         shape = options.settled(Site(opcode, shapes, texts, signatures, shape, hlo.is_old(program)))
     rewrite.add(name, opcode, operands, shape, texts, at=home - 1, callees=called)

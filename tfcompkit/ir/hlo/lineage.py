@@ -19,7 +19,8 @@ from tfcompkit.ir.hlo.shapes import TOKEN, Shape
 from tfcompkit.ir.kernel import Ints, Ragged, grouped
 from tfcompkit.ir.locations import LIBRARY_FRAME
 from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
-from tfcompkit.ir.structure import Attributes, Lineage, Pool
+from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes, Lineage, Pool
+from tfcompkit.ir.types import Type, hlo_type
 
 # What the text says of a module or a computation beside its attributes.
 NAME, TABLES, IS_ENTRY = "sym_name", "_tables", "_entry"
@@ -76,6 +77,9 @@ class HloLineage(Lineage):
 
     def decode(self, written: str) -> Any:
         return text.decode(written)
+
+    def value_type(self, number: int) -> Type:
+        return super().value_type(number) if number == CONTROL_NUMBER else hlo_type(self.shapes[number])
 
     def node_name(self, location: int, in_full: bool = False) -> str | None:
         return self.locations[location] if in_full else self.locations[location].partition("@")[0]

@@ -12,6 +12,7 @@ from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.hlo import edits, landmark, options
 from tfcompkit.ir.hlo import instructions as hlo
+from tfcompkit.ir.hlo.dialect_edits import HloEdits
 from tfcompkit.ir.hlo.opcodes import TRANSFERS
 from tfcompkit.ir.hlo.shapes import Path, path_text
 from tfcompkit.ir.kernel import Ragged
@@ -64,6 +65,8 @@ class HloProgram(Program):
     >>> tk.ordering(program.with_token("back_start", "out")).ordered("out", "back")
     True
     """
+
+    dialect_edits = HloEdits
 
     def find_callees(self) -> Ragged:
         return hlo.find_callees(self)

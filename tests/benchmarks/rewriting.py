@@ -1,0 +1,42 @@
+"""How quickly a pass on the public interface runs. Alone: python -m tests.benchmarks.rewriting"""
+
+import time
+from dataclasses import replace
+
+import tfcompkit as tk
+from tests.course.lesson_code import cse
+
+COUNT = 10_000
+
+
+def two_chains(form):
+    """The second repeats the first, so each of its ops is replaced."""
+    builder = tk.HloBuilder() if form == "hlo" else tk.Builder()
+    ends = [builder.parameter("f32[4]") if form == "hlo" else builder.arg("x")] * 2
+    for _ in range(COUNT):
+        ends = [builder.op("tanh" if form == "hlo" else "Tanh", end) for end in ends]
+    return builder.build(builder.tuple(*ends)) if form == "hlo" else builder.build(*ends, form=form)
+
+
+def seconds(form):
+    program, times = two_chains(form), []
+    for _ in range(3):
+        start = time.process_time()
+        merged = cse(replace(program))
+        times.append(time.process_time() - start)
+        assert len(program.ops) - len(merged.ops) == COUNT
+    return min(times)
+
+
+FORMS = ("flat", "island", "graph", "hlo")
+
+
+def replacements(bench):
+    """The lesson's CSE, where it makes 10,000 replacements."""
+    for form in FORMS:
+        bench.judge(f"CSE of {2 * COUNT:,} ops, {form}", seconds(form), " s", at_most=1.5)
+
+
+if __name__ == "__main__":
+    for form in FORMS:
+        print(f"{form}: {seconds(form):.2f} s")
