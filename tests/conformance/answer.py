@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import tfcompkit as tk
 from tfcompkit.formats import content
+from tfcompkit.ir.kernel import row
 
 PRESERVED = [
     *("tf.TPUReplicateMetadata", "tf.TPUCompilationResult", "tf.TPUReplicatedInput", "tf.TPUReplicatedOutput"),
@@ -48,6 +49,11 @@ def per_function(program, describe):
     return {function.attrs["sym_name"]: describe(Numbering(function)) for function in functions}
 
 
+def as_written(op):
+    """Its operands, without seeing through islands."""
+    return [tk.Value(op.program, value) for value in row(op.structure.operands, op.index).tolist()]
+
+
 def parse(program, _):
     def describe(numbering):
         names = numbering.values()
@@ -56,7 +62,7 @@ def parse(program, _):
             return {"args": [value.type for value in block.arguments], "ops": [numbering.ops[op] for op in block.ops]}
 
         return [
-            [op.type, [names[value] for value in op.operands], [value.type for value in op.results]]
+            [op.type, [names[value] for value in as_written(op)], [value.type for value in op.results]]
             + ([[[block(b) for b in region] for region in op.regions]] if op.regions else [])
             for op in numbering.ops
         ]
@@ -96,11 +102,11 @@ def prune(program, result):
 def islands(program, result):
     def describe(numbering):
         nodes = result.program[numbering.function].regions[0][0].ops[0].regions[0][0].ops
-        places = {node: place for place, node in enumerate(nodes)}
+        controls = {value: place for place, node in enumerate(nodes) for value in node.results[-1:]}
 
         def entry(node):
             op = node.regions[0][0].ops[0] if node.type == "tf_executor.island" else node
-            waits = {places[v.op] for v in node.operands if v.type == "!tf_executor.control" and v.op in places}
+            waits = {controls[value] for value in node.operands if value in controls}
             return [numbering.ops[result.origin(op)], op.type, sorted(waits)]
 
         return [entry(node) for node in nodes]

@@ -196,9 +196,11 @@ class Value(View):
 
     @property
     def op(self) -> Op | None:
-        """The op whose result it is; None for an argument. An island of one op is seen through."""
-        definer = self.structure.definer[self.index]
-        return op_at(self.program, definer) if definer >= 0 else None
+        """The op whose result it is; None for an argument. A control edge from an island of one op is that op's."""
+        definer = int(self.structure.definer[self.index])
+        if definer < 0:
+            return None
+        return Op(self.program, definer) if self.is_data else op_at(self.program, definer)
 
     @property
     def position(self) -> int:
@@ -233,7 +235,8 @@ class Value(View):
     def name(self) -> str:
         """An argument's name, or its op's name with `:k` for a result after the first."""
         structure = self.structure
-        if op := self.op:
+        if self.op:
+            op = op_at(self.program, self.op.index)
             if self.type == syntax.CONTROL:
                 return f"^{op.name}"
             return f"{op.name}:{self.position}" if self.position else op.name
