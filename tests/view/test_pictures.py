@@ -10,6 +10,7 @@ import tfcompkit as tk
 from tests.programs import random_text, training_step
 from tests.reference.mlir import generate
 from tfcompkit.view import dot, layout, scene
+from tfcompkit.view.folding import SCENE_LIMIT, Whole
 
 HOSTILE = '<script>alert("x")</script> \\ & ]]> \x1b[31m'
 
@@ -68,9 +69,9 @@ def test_a_large_program_opens_folded_and_any_op_can_be_revealed():
     program = tk.load(generate.large("graph", 1500))
     assert len(groups(tk.draw(program), "item")) < 20
     op = program.find("ReadVariableOp")[-7]
-    revealed = scene.whole(program, {}, [op.index])
+    revealed = Whole(program, {}, [op.index])
     assert revealed.item_of(op).title == op.name
-    assert len(revealed.items) <= scene.SCENE_LIMIT
+    assert len(revealed.items) <= SCENE_LIMIT
     assert f"op:{op.name}" in keys(tk.draw(program, around=op), "selected")
 
 
@@ -79,7 +80,7 @@ def test_name_scopes_fold():
     x = g.arg("x")
     for n in range(60):
         x = g.Neg(x, name=f"layer{n // 20}/neg{n}")
-    folded = [item.title for item in scene.whole(g.build(x), {}).items if item.kind == "folded"]
+    folded = [item.title for item in Whole(g.build(x), {}).items if item.kind == "folded"]
     assert folded == ["layer1/", "layer2/"]
 
 

@@ -93,7 +93,6 @@ class Consts(AnalysisCommand):
 class Verify(AnalysisCommand):
     about = "check an HLO module, and list every fault"
     why = "explain an op's faults"
-    lists_warnings = True
     beside_why = ("valid", "findings")
 
     def add_options(self, parser: ArgumentParser) -> None:

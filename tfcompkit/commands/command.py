@@ -79,7 +79,6 @@ class AnalysisCommand(Command):
 
     why = "explain an op"
     takes_pairs = False  # two of --why are one question, whatever they are
-    lists_warnings = False  # they are among its findings, so they need not go to standard error
     beside_why: tuple[str, ...] = ()  # the keys of the JSON that stay with --why
 
     def __init__(self, name: str) -> None:
@@ -114,7 +113,7 @@ class AnalysisCommand(Command):
         whys = self.whys(result, options.why) if options.why else []
         status = self.status(result)
         if not options.json:
-            warn([] if self.lists_warnings else result.warnings)
+            warn([] if result.lists_warnings else result.warnings)
             return Answer("\n\n".join(map(repr, whys)) or self.text(result), status=status)
         if not whys:
             return Answer(data=result.to_dict(), status=status)

@@ -99,6 +99,7 @@ class Result(Shown):
     landmark: ClassVar[str] = ""  # the change whose versions it can be switched between
     of_unknown_op: ClassVar[str] = ""  # what it makes of an op of unknown type, if it goes by types at all
     rows_key: ClassVar[str] = "rows"  # of its table, in JSON
+    lists_warnings: ClassVar[bool] = False  # its warnings are among its findings, so need not be shown beside them
     in_report: ClassVar[bool] = True
     in_workbench: ClassVar[bool] = True
     may_refuse: ClassVar[bool] = False  # it cannot analyse a faulty program, which the workbench must still show

@@ -8,7 +8,7 @@ from tfcompkit.formats.modules import Modules
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.bridge.pipeline import Step
-from tfcompkit.view.inspector import section
+from tfcompkit.view.inspector import plain_panel, section
 from tfcompkit.view.passes import Passes, diff_lines
 
 # Where XLA, TensorFlow and MLIR have the pass in the name of a dump, and what the list calls it then.
@@ -29,10 +29,13 @@ class DumpSteps(Passes):
 
     def __init__(self, modules: Modules) -> None:
         super().__init__()
-        self.modules, self.functions, self.faults = modules, (), dict[int, InputError]()
+        self.modules = modules
+        self.functions = ()
+        self.faults: dict[int, InputError] = {}
         prints = [part.fingerprint() for part in modules.parts]
         self.statuses = ["first", *("unchanged" if a == b else "changed" for a, b in pairwise(prints))]
-        if (first := next((n for n in range(len(modules)) if self._read(n)), None)) is None:
+        first = next(filter(self._read, range(len(modules))), None)
+        if first is None:
             raise self.faults[0]
         self.act("step", first)
 
@@ -40,7 +43,8 @@ class DumpSteps(Passes):
         if number in self.faults:
             return None
         try:
-            if (module := self.modules[number]).functions:
+            module = self.modules[number]
+            if module.functions:
                 return module
             self.faults[number] = InputError("there is no function in it. Is it empty?", self.modules.names[number])
         except InputError as error:
@@ -77,9 +81,7 @@ class DumpSteps(Passes):
         else:
             beside = "is shown beside the one before it" if self.step.changed else "is shown alone"
             words = f"Module {self.number} of 0 to {len(self.modules) - 1} {beside}. The other views analyse it."
-        sections = [section("Dump", words, [])]
-        empty: dict[str, Any] = {"subtitle": "", "properties": [], "warnings": [], "controls": {}, "values": []}
-        return {"title": self.step.name, "sections": sections, **empty}
+        return plain_panel(self.step.name, [section("Dump", words, [])]) | {"values": []}
 
 
 def _label(name: str) -> str:

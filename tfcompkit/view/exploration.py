@@ -18,6 +18,7 @@ from tfcompkit.view.controls import VERSIONS
 from tfcompkit.view.dump_steps import DumpSteps
 from tfcompkit.view.edit import Edit, text_edit
 from tfcompkit.view.figure import Figure, Layouts, Placed
+from tfcompkit.view.folding import CROWDED, Whole
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.passes import Passes
 from tfcompkit.view.player import Player
@@ -182,7 +183,7 @@ class Exploration:
         self.layouts.start_afresh()
 
     def _is_crowded(self) -> bool:
-        return len(self.program.graph.nodes) > scene.CROWDED
+        return len(self.program.graph.nodes) > CROWDED
 
     def best_view(self) -> str:
         """A graph too large to read at once opens on the selection, or else on its effects or its first finding."""
@@ -210,7 +211,7 @@ class Exploration:
         self._recentre()
 
     def fold(self, key: str, opened: bool) -> None:
-        group = scene.whole(self.program, self.folds, self._revealed(self.program)).groups.get(key)
+        group = Whole(self.program, self.folds, self._revealed(self.program)).groups.get(key)
         if group and not opened:  # or the selection would open it again
             inside = {key_of(op) for op in self.selection if isinstance(op, Op) and group.holds(op)} - {key}
             self.keys = [other for other in self.keys if other not in inside]
@@ -290,7 +291,7 @@ class Exploration:
         if self.view == "lanes":
             return Lanes(program, self._revealed(program))
         if self.view in ("graph", "run"):
-            drawn = scene.whole(program, self.folds, self._revealed(program))
+            drawn = Whole(program, self.folds, self._revealed(program))
             self.folds |= {item.key: True for item in drawn.items if item.kind == "open" and self.keys}
             return drawn
         results = results_of(self.analyses, program)

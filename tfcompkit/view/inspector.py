@@ -176,7 +176,8 @@ def panel(
     for analysis in analyses:
         if error := refusal(analysis, program):
             sections.append(section(title_of(analysis), f"Not shown: {error.message}.", []))
-    hazards = [hazard for result in results for hazard in result.warnings if not selection or hazard.op in selection]
+    hazards = [hazard for result in results if not result.lists_warnings for hazard in result.warnings]
+    hazards = [hazard for hazard in hazards if not selection or hazard.op in selection]
     found["warnings"] = [link(hazard.message, hazard.op) for hazard in hazards[:20]]
     for group, members in controls(selection, results).items():
         found["controls"][group] = [control.to_dict() for control in members]

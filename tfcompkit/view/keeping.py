@@ -48,7 +48,8 @@ def running_cell() -> Cell:
     metadata = request.get("metadata", {})
     if "cellId" not in metadata:
         return Cell()
-    if (number := request["header"]["msg_id"]) not in _running:
+    number = request["header"]["msg_id"]
+    if number not in _running:
         stored = metadata.get("tfcompkit")
         _running.clear()
         _running[number] = Cell(metadata["cellId"], dict(stored) if isinstance(stored, dict) else {})
@@ -69,7 +70,8 @@ class Keeper:
 
     def __init__(self, cell: Cell, place: str | None = None) -> None:
         cell.workbenches += 1
-        self.cell, self.place = cell, place or str(cell.workbenches)
+        self.cell = cell
+        self.place = place or str(cell.workbenches)
         self.warning = ""
         self._notes: dict[Program, str] = {}  # each is shown while its version is
         self._slots: dict[Program, Slot] = {}
@@ -77,13 +79,15 @@ class Keeper:
 
     def welcome(self, exploration: Exploration) -> None:
         """Restore the work on a program when it is first seen."""
-        if (start := exploration.history[0].program) not in self._slots:
+        start = exploration.history[0].program
+        if start not in self._slots:
             self._slots[start] = self._opened(exploration)
 
     def keep(self, exploration: Exploration) -> dict[str, Any]:
         """Record the work. Return what the page is to write into the cell, and to say about that."""
         start = exploration.history[0].program
-        slot, work = self._slots[start], records.work_of(exploration)
+        slot = self._slots[start]
+        work = records.work_of(exploration)
         if work != slot.untouched:
             self._write(slot.name, Record(slot.place, fingerprint(start), work).to_json())
         elif slot.name in self.cell.stored:
@@ -115,7 +119,8 @@ class Keeper:
                 "for a cell. Keep them with tk.save(workbench.program, path)."
             )
             return
-        self.warning, self._written[name] = "", text
+        self.warning = ""
+        self._written[name] = text
         if text:
             self.cell.stored[name] = text
         else:

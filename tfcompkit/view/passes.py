@@ -13,9 +13,10 @@ from tfcompkit.systems.bridge.gates import Config
 from tfcompkit.systems.bridge.pipeline import Pipeline, Step
 from tfcompkit.systems.bridge.registry import PassRegistry
 from tfcompkit.systems.bridge.trip import Trip, imported
-from tfcompkit.view.inspector import section
+from tfcompkit.view.inspector import entry, headline, plain_panel, section
 
-MOST_LINES, LONGEST_LINE = 600, 300
+MOST_LINES = 600
+LONGEST_LINE = 300
 DEVICE_SETS = {"none": "No set", "CPU": "CPU", "CPU,TPU": "CPU and TPU"}
 SWITCHES = {
     "enable_mlir_bridge": ("Bridge on", "ConfigProto's enable_mlir_bridge"),
@@ -30,15 +31,12 @@ Staged = Bridge | Pipeline | Trip | Functionalized | Step
 
 def start_of(staged: Staged) -> Program:
     if isinstance(staged, Bridge):
-        program, when = staged.given or imported(staged.original), staged.situation.when
+        program = staged.given or imported(staged.original)
+        when = staged.situation.when
         return program if program.landmark("bridge") == when else program.with_landmark("bridge", when)
-    return (
-        staged.before
-        if isinstance(staged, Step)
-        else staged.original
-        if isinstance(staged, Pipeline)
-        else imported(staged.original)
-    )
+    if isinstance(staged, Step):
+        return staged.before
+    return staged.original if isinstance(staged, Pipeline) else imported(staged.original)
 
 
 def whole_step(staged: Staged) -> Step:
@@ -50,19 +48,22 @@ def whole_step(staged: Staged) -> Step:
 
 
 def diff_lines(step: Step) -> list[str]:
-    lines = step.diff.splitlines()
-    return [line[:LONGEST_LINE] for line in lines[:MOST_LINES]] + ["..."] * (len(lines) > MOST_LINES)
+    lines = [line[:LONGEST_LINE] for line in step.diff.splitlines()]
+    return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], "..."]
 
 
 def _plain(texts: Sequence[object]) -> list[dict[str, Any]]:
-    return [{"text": str(text).removeprefix("warning: "), "place": "", "python": ""} for text in texts]
+    return [entry(str(text).removeprefix("warning: ")) for text in texts]
 
 
 class Passes:
     """With no pipeline of the user's, it shows the bridge. `number` is the chosen step, or -1 for all as one."""
 
     def __init__(self, given: Bridge | Pipeline | None = None, program: Program | None = None) -> None:
-        self.result, self.program, self.number, self.refusal = given, program, -1, ""
+        self.result = given
+        self.program = program
+        self.number = -1
+        self.refusal = ""
         self.functions = given.passes if isinstance(given, Pipeline) else None
         usual = Situation(["CPU", "TPU"], Config(enable_mlir_bridge=True), False, "today", PassRegistry(), True)
         self.situation = given.situation if isinstance(given, Bridge) else usual
@@ -70,10 +71,10 @@ class Passes:
     def follow(self, program: Program, anew: bool = False) -> None:
         if program is self.program and not anew:
             return
-        old, self.program, self.refusal = self.program, program, ""
-        same_graph = (
-            old is not None and old.structure is program.structure and old.attribute_sets is program.attribute_sets
-        )
+        old = self.program
+        same_graph = old and old.structure is program.structure and old.attribute_sets is program.attribute_sets
+        self.program = program
+        self.refusal = ""
         try:
             if self.functions is not None:
                 self.result = Pipeline(program, self.functions)
@@ -82,7 +83,9 @@ class Passes:
                 self.result = Bridge(graph, self.situation._replace(when=program.landmark("bridge")), program)
             self.number = self.number if self.number < len(self.result.steps) else -1
         except InputError as error:
-            self.result, self.refusal, self.number = None, error.message, -1
+            self.result = None
+            self.refusal = error.message
+            self.number = -1
 
     def act(self, name: str, value: Any) -> None:
         if name == "step":
@@ -107,67 +110,56 @@ class Passes:
         return whole_step(self.result) if self.number < 0 else self.result.steps[self.number]
 
     def bar(self) -> dict[str, Any]:
-        steps = [self.step] if self.result is None else [whole_step(self.result), *self.result.steps]
-        found: dict[str, Any] = {
-            "number": self.number,
-            "steps": [
-                {"number": n - 1, "name": step.name if n else "All steps", "status": step.status}
-                for n, step in enumerate(steps)
-            ],
-            "diff": diff_lines(self.step),
-            "bridge": None,
-        }
-        if self.functions is None:
-            devices, config = ",".join(self.situation.devices or ["none"]), self.situation.config
-            found["bridge"] = {
-                "devices": devices,
-                "sets": [*(DEVICE_SETS | {devices: DEVICE_SETS.get(devices, devices)}).items()],
-                "session": self.situation.session,
-                "settings": [
-                    {"name": name, "label": label, "title": title, "value": getattr(config, name)}
-                    | {"three": getattr(Config(), name) is None}
-                    for name, (label, title) in SWITCHES.items()
-                ],
-            }
-        return found
+        whole = whole_step(self.result) if self.result else self.step
+        steps = [{"number": -1, "name": "All steps", "status": whole.status}]
+        for number, step in enumerate(self.result.steps if self.result else []):
+            steps.append({"number": number, "name": step.name, "status": step.status})
+        bridge = self._bridge_bar() if self.functions is None else None
+        return {"number": self.number, "steps": steps, "diff": diff_lines(self.step), "bridge": bridge}
+
+    def _bridge_bar(self) -> dict[str, Any]:
+        devices = ",".join(self.situation.devices or ["none"])
+        sets = DEVICE_SETS | {devices: DEVICE_SETS.get(devices, devices)}
+        settings = []
+        for name, (label, title) in SWITCHES.items():
+            value = getattr(self.situation.config, name)
+            may_be_unset = getattr(Config(), name) is None
+            settings.append({"name": name, "label": label, "title": title, "value": value, "three": may_be_unset})
+        return {"devices": devices, "sets": [*sets.items()], "session": self.situation.session, "settings": settings}
 
     def panel(self) -> dict[str, Any]:
-        result, step = self.result, self.step
-        sections, values = list[dict[str, Any]](), list[tuple[str, str]]()
+        result = self.result
+        sections = []
+        values = []
         if result is None:
             sections.append(section("Passes", f"These cannot be run here: {self.refusal}", []))
         elif self.number >= 0:
-            sections.append(section("Step", f"{step!r}.", []))
+            sections.append(section("Step", f"{self.step!r}.", []))
         elif isinstance(result, Pipeline):
-            sections.append(section("Passes", repr(result).partition("\n")[0].partition(": ")[2], _plain(result.steps)))
+            sections.append(section("Passes", headline(result), _plain(result.steps)))
         if isinstance(result, Bridge):
-            why, trip = result.why(), result.attempt
-            sections += [
-                section("Failure", f"{failed!r}.", []) for failed in result.steps if failed.error and failed is not step
-            ]
-            sections += [section("Warnings", "", _plain(trip.warnings[:20]))] * bool(trip.warnings)
-            sections.append(section("Decision", why.summary, _plain(why.steps)))
-            sections += [
-                section(
-                    "Trip", repr(trip).partition("\n")[0].partition(": ")[2].capitalize() + ".", _plain(trip.changes())
-                )
-            ] * result.takes_trip
-            gauges = [
-                f"{name[-2:]} bridge {'used' if value else 'off'}"
-                for name, value in result.gauges.items()
-                if value is not None
-            ]
-            values = [
-                ("To flip it", "\n".join(f"\u2022 {flip}" for flip in why.flips) or "No single change would."),
-                ("Usage gauges", ", ".join(gauges) or "Neither is touched"),
-            ]
+            sections += _bridge_sections(result, self.step)
+            values = _bridge_values(result)
         title = repr(whole_step(result).before if result else self.program).removeprefix("Program: ")
-        return {
-            "title": title,
-            "subtitle": "",
-            "properties": [],
-            "sections": sections,
-            "warnings": [],
-            "controls": {},
-            "values": values,
-        }
+        return plain_panel(title, sections) | {"values": values}
+
+
+def _bridge_sections(bridge: Bridge, shown: Step) -> list[dict[str, Any]]:
+    why = bridge.why()
+    trip = bridge.attempt
+    sections = [section("Failure", f"{step!r}.", []) for step in bridge.steps if step.error and step is not shown]
+    if trip.warnings:
+        sections.append(section("Warnings", "", _plain(trip.warnings[:20])))
+    sections.append(section("Decision", why.summary, _plain(why.steps)))
+    if bridge.takes_trip:
+        sections.append(section("Trip", f"{headline(trip).capitalize()}.", _plain(trip.changes())))
+    return sections
+
+
+def _bridge_values(bridge: Bridge) -> list[tuple[str, str]]:
+    touched = {name[-2:]: value for name, value in bridge.gauges.items() if value is not None}
+    gauges = [f"{version} bridge {'used' if value else 'off'}" for version, value in touched.items()]
+    return [
+        ("To flip it", "\n".join(f"\u2022 {flip}" for flip in bridge.why().flips) or "No single change would."),
+        ("Usage gauges", ", ".join(gauges) or "Neither is touched"),
+    ]

@@ -22,6 +22,7 @@ from tfcompkit.view.analyses import Analysis, Show, chosen, marks_of, results_of
 from tfcompkit.view.comparison import Comparison
 from tfcompkit.view.controls import VERSIONS
 from tfcompkit.view.figure import Figure, Layouts, Placed
+from tfcompkit.view.folding import Whole
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.passes import Staged, whole_step
 
@@ -75,7 +76,7 @@ def step_figures(
     """The program on both sides of a pass, or alone if that changed nothing."""
 
     def scene_of(program: Program) -> scene.Scene:
-        return scene.whole(program, {**_usual_folds(program), **folds})
+        return Whole(program, {**_usual_folds(program), **folds})
 
     if not step.changed:
         figure = Figure(scene_of(step.before), "Untouched").show(results_of(analyses, step.before))
@@ -173,7 +174,7 @@ def _figures(thing: object, show: Show, view: str, around: object) -> list[Place
         ops = [one[op.name] for op in focus if op.name in one]
         if view == "lanes":
             return Lanes(one, [op.index for op in ops])
-        return scene.only(one, nearby(one, ops, results)) if ops else scene.whole(one, {})
+        return scene.only(one, nearby(one, ops, results)) if ops else Whole(one, {})
 
     if isinstance(thing, Comparison):
         scenes = [scene_of(one, results_of(thing.analyses, one)) for one in (thing.before, thing.after)]

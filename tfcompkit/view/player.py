@@ -14,85 +14,99 @@ from tfcompkit.systems.execution.run import Pick, Run, run
 from tfcompkit.systems.execution.search import Search, search
 from tfcompkit.systems.execution.values import shown
 from tfcompkit.view.edit import Edit, whole_number
-from tfcompkit.view.inspector import link, section
+from tfcompkit.view.inspector import entry, link, section
 
 SEARCH_SECONDS = 5.0  # a button cannot be interrupted
 MOST_OPS = 200_000
+NOT_BEGUN = "Nothing has happened yet. Click a ready op to be the scheduler."
 
 
 class Player:
     """`whole` is a run to its end, and `now` is that after some steps. The first `picked` steps were not as written."""
 
     def __init__(self, program: Program) -> None:
-        usual = {"max_steps": MOST_OPS} | ({"compute": "control"} if program.dialect == "tf" else {})
         self.program = program
-        self.options: dict[str, Any] = usual
-        self.picked, self.refusal = list[Pick](), ""
+        self.options: dict[str, Any] = {"max_steps": MOST_OPS}
+        if program.dialect == "tf":
+            self.options["compute"] = "control"
+        self.picked: list[Pick] = []
+        self.refusal = ""
         self.found: Search | None = None
         self.whole: Run | None = None
         self.now: Run | None = None
 
     def show(self, given: Run) -> None:
-        self.whole, self.now, self.picked = given.finish(), given, given.schedule
-        if self.whole.schedule == given.at(0).finish().schedule:
-            self.picked = []
+        self.now = given
+        self.whole = given.finish()
+        is_as_written = self.whole.schedule == given.at(0).finish().schedule
+        self.picked = [] if is_as_written else given.schedule
 
     def follow(self, program: Program) -> None:
         """After an edit, keep as many of the picked steps as still can be taken."""
         if program is self.program and (self.whole or self.refusal):
             return
         at_end = self.now is None or (self.now.verdict != "paused" and not self.picked)
-        steps, self.program, self.found = len(self.now or ()), program, None
-        try:
-            self._rerun(steps, at_end)
-        except InputError:
-            options, self.options = self.options, self.options | {"compute": "control"}
+        steps = len(self.now or ())
+        self.program = program
+        self.found = self.whole = self.now = None
+        for options in (self.options, self.options | {"compute": "control"}):
             try:
-                self._rerun(steps, at_end)
+                self._rerun(options, steps, at_end)
+                return
             except InputError as error:
-                self.options, self.whole, self.now, self.refusal = options, None, None, error.message
+                self.refusal = error.message
 
     def resume(self, program: Program, schedule: list[Pick], steps: int, capacity: int) -> None:
         """Take up a run that was left after so many steps of this schedule."""
         if program.dialect == "hlo":
             self.options["capacity"] = capacity
-        self.program, self.picked = program, schedule
+        self.program = program
+        self.picked = schedule
         with suppress(InputError):  # `follow` will say why it cannot be run
             self.whole = self.now = None
-            self._rerun(len(schedule), at_end=True)
+            self._rerun(self.options, len(schedule), at_end=True)
             if schedule and self.whole:
                 self.now = self.whole.at(min(steps, len(self.whole)))
 
-    def _rerun(self, steps: int, at_end: bool) -> None:
-        begun, self.refusal = run(self.program, schedule=[], **self.options), ""
+    def _rerun(self, options: dict[str, Any], steps: int, at_end: bool) -> None:
+        begun = run(self.program, schedule=[], **options)
         for pick in self.picked[:steps]:
             if pick not in begun.ready:
                 steps = len(begun)
                 break
             begun = begun.pick(pick)
-        self.picked, self.whole = begun.schedule, begun.finish()
+        self.whole = begun.finish()
+        self.picked = begun.schedule
+        self.options = options
+        self.refusal = ""
         self.now = self.whole if at_end else self.whole.at(min(steps, len(self.whole)))
 
     def act(self, name: str, value: Any = None) -> list[Edit]:
         """Return the edits to make, if the action is one."""
         if name == "capacity":
-            if (capacity := whole_number(value)) < 0:
+            capacity = whole_number(value)
+            if capacity < 0:
                 raise InputError("a channel's capacity cannot be below 0")
-            self.options["capacity"], self.whole, self.refusal = capacity, None, ""
+            self.options["capacity"] = capacity
+            self.whole = None
+            self.refusal = ""
             self.follow(self.program)
         if not self.whole or not self.now:
             return []
         if name == "go":
-            self.now = (self.now if value >= len(self.now) and self.now.was_taken_back else self.whole).at(
-                min(max(value, 0), len(self.whole))
-            )
+            base = self.now if value >= len(self.now) and self.now.was_taken_back else self.whole
+            self.now = base.at(min(max(value, 0), len(self.whole)))
         elif name == "pick" and value < len(self.now.ready):
             taken = self.now.pick(self.now.ready[value])
-            self.picked, self.whole = taken.schedule, taken.finish()
+            self.picked = taken.schedule
+            self.whole = taken.finish()
             self.now = self.whole.at(len(taken))
-        elif name in ("written", "shuffle"):
-            self.now = self.whole = self.whole.at(0).finish(random.randrange(2**32) if name == "shuffle" else None)
-            self.picked = self.whole.schedule * (name == "shuffle")
+        elif name == "written":
+            self.now = self.whole = self.whole.at(0).finish()
+            self.picked = []
+        elif name == "shuffle":
+            self.now = self.whole = self.whole.at(0).finish(random.randrange(2**32))
+            self.picked = self.whole.schedule
         elif name == "search":
             self.found = search(self.program, progress=_deadline(), **self.options)
         elif name == "outcome" and self.found:
@@ -114,45 +128,42 @@ class Player:
     def sections(self) -> list[dict[str, Any]]:
         if not self.now:
             return [section("Run", f"This cannot be run here: {self.refusal}", [])]
-        now, why = self.now, self.now.why()
-        steps = [link(*step) for step in why.steps]
-        steps += [link(hazard.message, hazard.op) for hazard in now.warnings]
-        if now.verdict == "paused":
-            last = [repr(event).partition(". ")[2] for event in now.events if event.step == len(now)]
-            summary = (
-                "; ".join(last[:3]) + "." if last else "Nothing has happened yet. Click a ready op to be the scheduler."
-            )
-        else:
-            summary = why.summary
-        if now.remedy:
-            steps.insert(0, {"text": "Apply this remedy", "act": ["remedy"], "place": "", "python": ""})
-        found = [
-            section(
-                f"Step {len(now)}" if now.verdict == "paused" else "Verdict", summary[0].upper() + summary[1:], steps
-            )
-        ]
+        found = [_verdict(self.now)]
         if self.found:
-            outcomes = [
-                {"text": line, "act": ["outcome", n], "place": "", "python": ""}
-                for n, line in enumerate(self.found.lines(12))
-            ]
+            outcomes = [entry(line, act=["outcome", n]) for n, line in enumerate(self.found.lines(12))]
             found.insert(0, section("Search", _search_words(self.found), outcomes))
         return found
 
     def values(self) -> list[tuple[str, str]]:
-        if not self.now:
-            return []
         now = self.now
+        if not now:
+            return []
         flying = [f"{event.op} of {now.devices[event.device]}: {shown(event.value)}" for event in now.in_flight]
-        found = [
-            ("In flight", "\n".join(flying[:8]) + f"\nand {counted(len(flying) - 8, 'other')}" * (len(flying) > 8))
-        ] * bool(flying)
+        if len(flying) > 8:
+            flying[8:] = [f"and {counted(len(flying) - 8, 'other')}"]
+        found = [("In flight", "\n".join(flying))] if flying else []
         found += [(name, shown(value)) for name, value in list(now.state.items())[:12]]
         results = now.lines()[: len(now.devices) if now.program.dialect == "hlo" else bool(now.results)]
-        return found + [("Result", "\n".join(results[:16]))] * (now.verdict == "runs" and bool(results))
+        if now.verdict == "runs" and results:
+            found.append(("Result", "\n".join(results[:16])))
+        return found
 
     def focus(self) -> list[Op]:
         return [event.op for event in self.now.events if event.step == len(self.now)][:1] if self.now else []
+
+
+def _verdict(now: Run) -> dict[str, Any]:
+    why = now.why()
+    steps = [entry("Apply this remedy", act=["remedy"])] if now.remedy else []
+    steps += [link(*step) for step in why.steps]
+    steps += [link(hazard.message, hazard.op) for hazard in now.warnings]
+    title = "Verdict"
+    summary = why.summary
+    if now.verdict == "paused":
+        title = f"Step {len(now)}"
+        last = [repr(event).partition(". ")[2] for event in now.events if event.step == len(now)]
+        summary = "; ".join(last[:3]) + "." if last else NOT_BEGUN
+    return section(title, summary[0].upper() + summary[1:], steps)
 
 
 def _search_words(found: Search) -> str:

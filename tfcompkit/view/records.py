@@ -49,7 +49,8 @@ class Record(NamedTuple):
 @queries.per_program
 def fingerprint(program: Program) -> str:
     """Of the ops, their attributes, wiring and facts. It is far quicker to make than the program's text."""
-    structure, lineage = program.structure, program.structure.lineage
+    structure = program.structure
+    lineage = structure.lineage
     digest = hashlib.sha256(structure.uses.tobytes() + structure.ops.type.tobytes() + program.attribute_sets.tobytes())
     names = [lineage.names[op_id] for op_id in structure.ops.id.tolist()]
     types = [lineage.op_types[number] for number in np.unique(structure.ops.type).tolist()]
@@ -73,7 +74,8 @@ def _to_data(value: object) -> object:
 def _from_data(data: Any, program: Program) -> Any:
     match data:
         case {"key": key}:
-            if (thing := found_by_key(program, key)) is None:
+            thing = found_by_key(program, key)
+            if thing is None:
                 raise InputError(f"the program has no {key.rpartition(':')[2]}")
             return thing
         case {"raw": text}:

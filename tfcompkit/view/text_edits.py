@@ -53,7 +53,8 @@ def _pieces(text: str) -> list[str]:
 
 def splices(old: str, new: str) -> list[Splice]:
     """What turns one text into the other. The last comes first, so that none moves the place of the next."""
-    these, those = _pieces(old), _pieces(new)
+    these = _pieces(old)
+    those = _pieces(new)
     starts = [0, *accumulate(map(len, these))]
     return [
         (starts[first], starts[last], "".join(those[low:high]))
@@ -63,7 +64,8 @@ def splices(old: str, new: str) -> list[Splice]:
 
 
 def spliced(text: str, changes: Sequence[Splice]) -> str:
-    pieces, rest = list[str](), len(text)
+    pieces = []
+    rest = len(text)
     for start, end, new in changes:
         pieces += [text[end:rest], new]
         rest = start

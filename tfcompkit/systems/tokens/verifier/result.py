@@ -25,6 +25,7 @@ class Verification(HloResult):
     name = "verify"
     title = "Verification"
     label = "Verifier"
+    lists_warnings = True
     warnings: list[Violation]  # type: ignore[assignment]  # a Hazard's fields, and the other instructions involved
 
     def __init__(self, program: Program, order: bool = False) -> None:
