@@ -16,8 +16,13 @@ from tfcompkit.view.geometry import ARROW, Box, Point, text_width
 from tfcompkit.view.layout import Layout
 from tfcompkit.view.scene import Item, Link, Scene, key_of
 
-MOST_LANES, MOST_OPS, MOST_SECTIONS = 40, 150, 8
-PITCH, GAP, CHIP_HEIGHT = 42, 26, 22
+MOST_LANES = 40
+MOST_OPS = 150
+MOST_SECTIONS = 8
+PITCH = 42
+GAP = 26
+CHIP_HEIGHT = 22
+Touches = dict[Op, dict[int, bool]]  # by op and lane: whether it writes
 
 
 class Lanes(Scene):
@@ -25,122 +30,122 @@ class Lanes(Scene):
 
     def __init__(self, program: Program, focus: Sequence[int] = ()) -> None:
         super().__init__(program)
-        self.layout, self.chips = Layout(0, 0, {}), dict[int, dict[int, Item]]()
-        structure, log = self.structure, access_log(program)
+        self.layout = Layout(0, 0, {})
+        self.chips: dict[int, dict[int, Item]] = {}  # by op and lane
+        self._log = log = access_log(program)
+        structure = self.structure
         shown = where(has_peers(program) & ~structure.is_a(FETCH, YIELD)[log.op])
-        regions, focused = region_of(program)[log.op[shown]], np.isin(structure.wrapped[log.op[shown]], focus)
-        in_entry = structure.function[log.op[shown]] == program.graph.entry
+        ops = log.op[shown]
+        regions = region_of(program)[ops]
+        focused = np.isin(structure.wrapped[ops], focus)
+        in_entry = structure.function[ops] == program.graph.entry
         sections = list(dict.fromkeys(np.concatenate([regions[in_entry], regions]).tolist()))
         if focused.any() and sections.index(regions[focused][0]) >= MOST_SECTIONS:
             sections.insert(0, regions[focused][0])
         for region in sections[:MOST_SECTIONS]:
-            self.section(shown[regions == region], shown[(regions == region) & focused])
+            self._section(shown[regions == region], shown[(regions == region) & focused])
         if len(sections) > MOST_SECTIONS or not sections:
             more = f"{counted(len(sections) - MOST_SECTIONS, 'more region')}: select an op to see its lanes"
-            self.heading("more", more if sections else "No op here reads or writes a resource.")
+            self._heading("more", more if sections else "No op here reads or writes a resource.")
         for item in self.items:
             if item.kind == "lane":
                 box = self.layout.boxes[item.key]
                 self.layout.boxes[item.key] = box._replace(x=self.layout.width / 2, width=self.layout.width)
         self.layout.frames = frozenset(item.key for item in self.items if item.kind != "chip")
 
-    def heading(self, key: str, text: str) -> None:
+    def _heading(self, key: str, text: str) -> None:
         width = text_width(text, 13) + 20
         self.add(Item(f"heading:{key}", "heading", text))
         self.layout.boxes[f"heading:{key}"] = Box(width / 2, self.layout.height + 14, width, 22)
-        self.layout.width, self.layout.height = max(self.layout.width, width), self.layout.height + 30
+        self.layout.width = max(self.layout.width, width)
+        self.layout.height += 30
 
-    def section(self, accesses: Ints, focused: Ints) -> None:
-        program, log, lone = self.program, access_log(self.program), ops_of(self.program).is_self_dependent
-        every = list(dict.fromkeys(log.resource[accesses].tolist()))
-        chosen = set(list(dict.fromkeys([*log.resource[focused].tolist(), *sorted(every, key=bool)]))[:MOST_LANES])
-        lanes = sorted(chosen)  # the unknown resource, then instances, then handles as they were introduced
-        fitting = accesses[np.isin(log.resource[accesses], lanes)]
-        start = (
-            max(0, int(np.searchsorted(fitting, focused[0])) - MOST_OPS // 2)
-            if len(focused) and len(fitting) > MOST_OPS
-            else 0
-        )
-        writes: dict[int, dict[int, bool]] = {}
-        for access in fitting[start : start + MOST_OPS].tolist():
-            resource, op = int(log.resource[access]), int(self.structure.wrapped[log.op[access]])
-            spread = [lane for lane in lanes if not lone[lane]] if resource == UNKNOWN else []
-            writes.setdefault(op, {}).update(dict.fromkeys([resource, *spread], bool(log.writes[access])))
-        reached, columns = dict.fromkeys(lanes, 0), dict[int, int]()
-        for op, touched in writes.items():
-            columns[op] = max(reached[lane] for lane in touched)
-            reached.update(dict.fromkeys(touched, columns[op] + 1))
-        ops, widths = {op: Op(program, op) for op in writes}, [0.0] * max(reached.values())
-        for op, column in columns.items():
-            widths[column] = max(widths[column], min(250, text_width(ops[op].name, 12) + 34))
-        holder = Op(program, int(self.structure.parent[log.op[accesses[0]]]))
-        is_body = holder.function is not None and holder.index in (
-            holder.function.index,
-            self.structure.body_graph[holder.function.index],
-        )
-        left_out = len(accesses) - len(fitting[start : start + MOST_OPS])
-        title = (
-            f"{holder.function}"
-            + f", in {holder}" * (not is_body)
-            + f" ({left_out:,} more accesses are not shown)" * bool(left_out)
-        )
-        self.heading(str(accesses[0]), title)
-        names = {lane: resource_name(program, lane) for lane in lanes}
-        lefts = np.cumsum(
-            [min(280, max(text_width(name, 12) for name in names.values())) + 28, *(width + GAP for width in widths)]
-        )
+    def _section(self, accesses: Ints, focused: Ints) -> None:
+        """The lanes of one region: the unknown resource, then instances, then handles as they were introduced."""
+        resources = self._log.resource
+        wanted = dict.fromkeys([*resources[focused].tolist(), *sorted(resources[accesses].tolist(), key=bool)])
+        lanes = sorted(list(wanted)[:MOST_LANES])
+        shown = accesses[np.isin(resources[accesses], lanes)]
+        if len(focused) and len(shown) > MOST_OPS:
+            shown = shown[max(0, int(np.searchsorted(shown, focused[0])) - MOST_OPS // 2) :]
+        shown = shown[:MOST_OPS]
+        self._heading(str(accesses[0]), self._title(accesses[0], len(accesses) - len(shown)))
+        names = {lane: resource_name(self.program, lane) for lane in lanes}
         middles = {lane: self.layout.height + PITCH * (n + 0.5) for n, lane in enumerate(lanes)}
-        for lane, middle in middles.items():
-            self.add(Item(f"lane:{accesses[0]}:{lane}", "lane", names[lane]))
-            self.layout.boxes[self.items[-1].key] = Box(0, middle, 0, PITCH - 3)
-        for op, touched in writes.items():
-            for lane, is_write in touched.items():
-                key, column = key_of(ops[op]), columns[op]
-                self.add(
-                    Item(f"{lane}:{key}", "chip", ops[op].name, "write" if is_write else "read", "", op, key), [op]
-                )
-                self.chips.setdefault(op, {})[lane] = self.items[-1]
-                self.layout.boxes[f"{lane}:{key}"] = Box(
-                    lefts[column] + widths[column] / 2, middles[lane] + 4, widths[column], CHIP_HEIGHT
-                )
-        self.layout.width, self.layout.height = (
-            max(self.layout.width, lefts[-1] - GAP + 10),
-            self.layout.height + PITCH * len(lanes) + 8,
-        )
+        for lane in lanes:
+            key = f"lane:{accesses[0]}:{lane}"
+            self.add(Item(key, "lane", names[lane]))
+            self.layout.boxes[key] = Box(0, middles[lane], 0, PITCH - 3)
+        left = min(280, max(text_width(name, 12) for name in names.values())) + 28
+        self._add_chips(self._touches(shown, lanes), left, middles)
+        self.layout.height += PITCH * len(lanes) + 8
+
+    def _title(self, access: int, left_out: int) -> str:
+        holder = Op(self.program, int(self.structure.parent[self._log.op[access]]))
+        function = holder.function
+        is_body = function and holder.index in (function.index, self.structure.body_graph[function.index])
+        title = f"{function}" if is_body else f"{function}, in {holder}"
+        return f"{title} ({left_out:,} more accesses are not shown)" if left_out else title
+
+    def _touches(self, accesses: Ints, lanes: Sequence[int]) -> Touches:
+        is_self_dependent = ops_of(self.program).is_self_dependent
+        touches: Touches = {}
+        for access in accesses.tolist():
+            op = Op(self.program, int(self.structure.wrapped[self._log.op[access]]))
+            touched = [int(self._log.resource[access])]
+            if touched == [UNKNOWN]:
+                touched += [lane for lane in lanes if not is_self_dependent[lane]]
+            touches.setdefault(op, {}).update(dict.fromkeys(touched, bool(self._log.writes[access])))
+        return touches
+
+    def _add_chips(self, touches: Touches, left: float, middles: dict[int, float]) -> None:
+        """An op stands in the first column that is free in all its lanes."""
+        free = dict.fromkeys(middles, 0)
+        columns = {}
+        for op, lanes in touches.items():
+            columns[op] = max(free[lane] for lane in lanes)
+            free.update(dict.fromkeys(lanes, columns[op] + 1))
+        widths = [0.0] * max(free.values())
+        for op, column in columns.items():
+            widths[column] = max(widths[column], min(250, text_width(op.name, 12) + 34))
+        lefts = np.cumsum([left, *(width + GAP for width in widths)])
+        for op, column in columns.items():
+            width = widths[column]
+            for lane, writes in touches[op].items():
+                key = f"{lane}:{key_of(op)}"
+                chip = Item(key, "chip", op.name, "write" if writes else "read", "", op.index, key_of(op))
+                self.add(chip, [op.index])
+                self.chips.setdefault(op.index, {})[lane] = chip
+                self.layout.boxes[key] = Box(lefts[column] + width / 2, middles[lane] + 4, width, CHIP_HEIGHT)
+        self.layout.width = max(self.layout.width, lefts[-1] - GAP + 10)
 
     def structure_links(self) -> list[Link]:
         return []
 
     def links(self, kind: str, before: Ints, after: Ints, state: str = "") -> list[Link]:
-        links, both = [], np.isin(before, [*self.chips]) & np.isin(after, [*self.chips])
-        for these, those in (
-            (self.chips[a], self.chips[b]) for a, b in zip(before[both].tolist(), after[both].tolist())
-        ):
-            pairs = [(these[lane], those[lane]) for lane in these if lane in those]
-            pairs.sort(key=lambda pair: "write" not in (pair[0].detail, pair[1].detail))
-            source, target = pairs[0] if pairs else (next(iter(these.values())), next(iter(those.values())))
-            links.append(Link(kind, source.key, target.key, (source.selects, target.selects), state))
-            if pairs and source != target:
-                self.layout.paths[links[-1][:3]] = self._along_lane(
-                    self.layout.boxes[source.key], self.layout.boxes[target.key]
-                )
-        return links
+        both = np.isin(before, [*self.chips]) & np.isin(after, [*self.chips])
+        ends = zip(before[both].tolist(), after[both].tolist())
+        return [self._between(kind, self.chips[first], self.chips[second], state) for first, second in ends]
+
+    def _between(self, kind: str, these: dict[int, Item], those: dict[int, Item], state: str) -> Link:
+        """In a lane that two ops share, and where one of them writes if there is such a lane."""
+        pairs = [(these[lane], those[lane]) for lane in these if lane in those]
+        pairs.sort(key=lambda pair: "write" not in (pair[0].detail, pair[1].detail))
+        source, target = pairs[0] if pairs else (next(iter(these.values())), next(iter(those.values())))
+        link = Link(kind, source.key, target.key, (source.selects, target.selects), state)
+        if pairs and source != target:
+            self.layout.paths[link.key] = self._along_lane(self.layout.boxes[source.key], self.layout.boxes[target.key])
+        return link
 
     def _along_lane(self, source: Box, target: Box) -> list[Point]:
         """Straight to the next chip, or over those in between."""
-        y, left, right = source.y, source.x + source.width / 2, target.x - target.width / 2
+        y = source.y
         if not any(box.y == y and source.x < box.x < target.x for box in self.layout.boxes.values()):
-            return [(left, y), (left, y), (right - ARROW, y), (right - ARROW, y), (right, y)]
-        top, left, right = y - CHIP_HEIGHT / 2, left - 16, right + 16
-        high, end = top - 10, (right - ARROW * 0.7, top - ARROW * 0.7)
-        rise = [(left, top), (left + 5, high), (left + 8, high), (left + 20, high)]
-        return [
-            *rise,
-            (left + 20, high),
-            (right - 20, high),
-            (right - 20, high),
-            (right - 12, high),
-            (right - 8, high + 2),
-            end,
-            (right, top),
-        ]
+            return [*[(source.right, y)] * 2, *[(target.left - ARROW, y)] * 2, (target.left, y)]
+        left = source.right - 16
+        right = target.left + 16
+        high = source.top - 10
+        rise = [(left, source.top), (left + 5, high), (left + 8, high), (left + 20, high)]
+        level = [(left + 20, high), (right - 20, high), (right - 20, high)]
+        fall = [(right - 12, high), (right - 8, high + 2), (right - ARROW * 0.7, source.top - ARROW * 0.7)]
+        return [*rise, *level, *fall, (right, source.top)]

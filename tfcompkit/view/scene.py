@@ -206,10 +206,8 @@ def neighbours(program: Program, things: Sequence[Op | Value], edges: Sequence[E
     stand_in = structure.wrapped.copy()  # an island of one op and its yield are drawn as that op
     is_in_island = structure.wrapped[structure.parent] != structure.parent % size
     stand_in[is_in_island] = structure.wrapped[structure.parent[is_in_island]]
-    before = np.concatenate(
-        [*(some.before for some in edges), np.where(definers >= 0, stand_in[definers], size + values)]
-    )
-    after = np.concatenate([*(some.after for some in edges), stand_in[users]])
+    sources = np.where(definers >= 0, stand_in[definers], size + values)
+    before, after = Edges.joined(*edges, Edges(sources, stand_in[users]))
     is_hub = np.append(structure.is_a(*CONSTANTS, *SCAFFOLDING), np.zeros(len(structure.value_type), bool))
     found = dict.fromkeys(thing.index if isinstance(thing, Op) else size + thing.index for thing in things)
     ring = list(found)
