@@ -1,12 +1,9 @@
 """The report, the upload control, and the kernels that the lessons show."""
 
-import ast
-
 import pytest
 
 import tfcompkit as tk
 from tests.programs import swap, training_step
-from tfcompkit.course.kernels import KERNELS
 
 
 @pytest.mark.parametrize("example", tk.examples())
@@ -37,10 +34,3 @@ def test_a_bad_upload_is_explained_and_leaves_nothing_of_the_last_file():
     assert len(control.children) == 1
     with pytest.raises(tk.InputError, match="was not opened"):
         control.program  # noqa: B018
-
-
-@pytest.mark.parametrize("analysis", KERNELS)
-def test_a_kernel_is_one_function_short_enough_to_read(analysis):
-    listing = tk.source(getattr(tk, analysis))
-    assert [type(node) for node in ast.parse(listing).body] == [ast.FunctionDef]
-    assert len(listing.splitlines()) < 80

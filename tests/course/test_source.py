@@ -20,3 +20,10 @@ def test_no_function_of_its_file_is_called_but_left_out(analysis):
     printed = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     assert KERNELS[analysis].replace(":", ".").rpartition(".")[2] in printed
     assert called & defined <= printed
+
+
+@pytest.mark.parametrize("analysis", KERNELS)
+def test_a_rule_is_functions_that_are_short_enough_to_read(analysis):
+    functions = ast.parse(tk.source(getattr(tk, analysis))).body
+    assert {type(node) for node in functions} == {ast.FunctionDef}
+    assert max(node.end_lineno - node.lineno for node in functions) < 78

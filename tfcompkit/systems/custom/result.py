@@ -15,6 +15,7 @@ from tfcompkit.ir import lookup
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.kernel import Flags, filled, ints, row
+from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, thing_at
 from tfcompkit.systems.custom.edges import OwnEdges, edges_of, not_a_point, points_of
@@ -188,7 +189,8 @@ class Facts(Result):
     def _marked(self, facts: Iterable[tuple[int, Any]]) -> dict[str, Flags]:
         """Where nearly every op has a number of its own, a mark would say nothing."""
         places = [place for place, fact in facts if fact != self.definition.start and type(fact) not in (int, float)]
-        return {"found": flags_of(self.program, [self._things[place] for place in places])}
+        things = [self._things[place] for place in places]
+        return {"found": flags_of(self.program, [thing for thing in things if thing.type not in SCAFFOLDING])}
 
     def marks(self) -> Marks:
         return Marks(self._marked(enumerate(self._facts)))
