@@ -62,7 +62,7 @@ NESTED = {
 
 @pytest.mark.parametrize(
     ("what", "within", "past"),
-    [("regions", 99, 150), ("attributes", 100, 400), ("tuples", 22, 40), ("brackets", 22, 40), ("operands", 99, 150)],
+    [("regions", 99, 150), ("attributes", 100, 400), ("tuples", 23, 24), ("brackets", 24, 25), ("operands", 99, 150)],
 )
 def test_nesting(what, within, past):
     program = tk.load(NESTED[what](within))
