@@ -13,7 +13,7 @@ from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.inference import Signature, Site
 from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, HloLineage
 from tfcompkit.ir.hlo.shapes import Shape
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, row, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, grouped, ints, row, where
 from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import CONTROL_NUMBER
@@ -92,23 +92,13 @@ def inputs(program: Program) -> Ragged:
 @per_program
 def operand_lists(program: Program) -> Ragged:
     """The same without the control predecessors."""
-    structure, (lo, hi, items) = program.structure, inputs(program)
-    if not (is_control := structure.value_type.take(structure.uses) == CONTROL_NUMBER).any():
-        return Ragged(lo, hi, items)
-    controls = np.append(0, np.cumsum(is_control, dtype=np.int32))
-    return Ragged(lo, ints(hi - controls.take(hi) + controls.take(lo)), items)
-
-
-@per_program
-def control_lists(program: Program) -> Ragged:
-    return inputs(program)._replace(lo=operand_lists(program).hi)
-
-
-@per_program
-def user_lists(program: Program) -> Ragged:
-    """Per instruction: those that have it as an operand, once for each use. Being the root is no use."""
-    operands, users = flattened(operand_lists(program), where(is_instruction(program)))
-    return grouped(operands, len(program.structure), users)
+    structure = program.structure
+    lo, hi, items = inputs(program)
+    is_control = structure.value_type.take(structure.uses) == CONTROL_NUMBER
+    if is_control.any():
+        controls_before = np.append(0, np.cumsum(is_control))
+        hi = ints(hi - (controls_before[hi] - controls_before[lo]))
+    return Ragged(lo, hi, items)
 
 
 def operands(program: Program, op: int) -> list[int]:
@@ -116,11 +106,12 @@ def operands(program: Program, op: int) -> list[int]:
 
 
 def predecessors(program: Program, op: int) -> list[int]:
-    return row(control_lists(program), op).tolist()
+    return row(inputs(program), op).tolist()[len(operands(program, op)) :]
 
 
 def users(program: Program, op: int) -> list[int]:
-    return list(dict.fromkeys(row(user_lists(program), op).tolist()))
+    """Those that have it as an operand. Being the root is no use."""
+    return list(dict.fromkeys(row(program.graph.users, op).tolist()))
 
 
 def callees(program: Program, op: int) -> list[int]:
@@ -165,18 +156,16 @@ def entries(program: Program) -> list[int]:
 def number_column(program: Program, ops: Ints, key: str) -> Ints:
     """A whole-number attribute of many instructions; -1 where it is missing or is no such number."""
     places, written = queries.attribute_numbers(program, ops, key)
-    return ints([*(int(item) if item.isdecimal() and len(item) < 10 else -1 for item in written), -1])[places]
+    numbers = [int(item) if item.isdecimal() and len(item) < 10 else -1 for item in written]
+    return ints([*numbers, -1])[places]
 
 
 @per_program
 def parameter_lists(program: Program) -> Ragged:
     """Per computation: its parameters, by number."""
-    ops, structure = rows_of(program, "parameter"), program.structure
-    homes = structure.parent[ops]
-    hi = ints(np.cumsum(counts := np.bincount(homes, minlength=len(structure))))
-    lo, items = ints(hi - counts), np.empty_like(ops)
-    items[lo[homes] + number_column(program, ops, "number")] = ops
-    return Ragged(lo, hi, items)
+    ops = rows_of(program, "parameter")
+    by_number = ops[np.argsort(number_column(program, ops, "number"), kind="stable")]
+    return grouped(program.structure.parent[by_number], program.graph.size, by_number)
 
 
 def parameters(program: Program, computation: int) -> list[int]:
@@ -190,9 +179,10 @@ def signature(program: Program, computation: int) -> Signature:
 
 def site(program: Program, op: int, types: Sequence[int] | None = None) -> Site:
     """What shape inference sees of an instruction. `types` may stand in for the program's own value types."""
-    shapes, structure = lineage_of(program).shapes, program.structure
-    numbers = structure.value_type if types is None else types
-    own, *given = (shapes[numbers[structure.results.lo[other]]] for other in (op, *operands(program, op)))
+    shapes = lineage_of(program).shapes
+    numbers = program.structure.value_type if types is None else types
+    own = shapes[numbers[value_of(program, op)]]
+    given = [shapes[numbers[value_of(program, operand)]] for operand in operands(program, op)]
     called = [signature(program, callee) for callee in callees(program, op)]
     return Site(opcode(program, op), given, texts(program, op), called, own, is_old(program))
 
@@ -205,7 +195,7 @@ def is_return(program: Program, op: int) -> bool:
 
 
 def is_done(program: Program, op: int) -> bool:
-    return opcode(program, op).endswith("-done")
+    return opcode(program, op) in opcodes.DONES
 
 
 def channel(program: Program, op: int) -> int | None:
@@ -229,8 +219,9 @@ def route_text(program: Program, op: int) -> str | None:
 def pairs_in(written: str | None) -> Route | None:
     """The pairs of `{{0,1},{1,2}}`, or None if the text is no such list."""
     found = text.numbers((written or "").strip())
-    fine = found is not None and all(isinstance(pair, list) and [*map(type, pair)] == [int, int] for pair in found)
-    return [(source, target) for source, target in found] if fine else None
+    if found is None or not all(isinstance(pair, list) and list(map(type, pair)) == [int, int] for pair in found):
+        return None
+    return [(source, target) for source, target in found]
 
 
 def route(program: Program, op: int) -> Route | None:
@@ -246,7 +237,9 @@ def sharding_parts(written: str) -> list[str]:
     written = re.sub(r"single_device\[device_id=(-?\d+)\]", r"maximal device=\1", text.uncommented(written))
     written = " ".join(re.sub(rf"metadata\s*=\s*{text.BRACKETED}", "", written).split())
     written = re.sub(r" ?([^\w ]) ?", r"\1", written)
-    return re.findall(text.BRACKETED, written[1:-1]) if written.startswith("{{") else [written] * (written != "{}")
+    if is_tuple_sharding(written):
+        return re.findall(text.BRACKETED, written[1:-1])
+    return [] if written == "{}" else [written]
 
 
 def usual_sharding(written: str) -> str:
@@ -290,7 +283,9 @@ def device_in(sharding: str) -> int | None:
 
 def sharding_words(sharding: str) -> str:
     device = device_in(sharding)
-    return f"device {device}" if device is not None else sharding[1:-1] or "no sharding"
+    if device is not None:
+        return f"device {device}"
+    return sharding[1:-1] or "no sharding"
 
 
 @per_program

@@ -79,6 +79,7 @@ CALLEE_KEYS = frozenset(key for ways in CALLS.values() for keys in ways for key 
 CONTROL_FLOW = ("call", "while", "conditional", "async-start")  # any other caller embeds its callee
 
 STARTS = ("send", "recv")
+DONES = tuple(opcode for opcode in OPERANDS if opcode.endswith("-done"))
 TRANSFERS = ("send", "recv", "send-done", "recv-done")
 SPLIT = ("copy", "all-reduce", "all-gather", "collective-permute")  # these have a -start and a -done of their own
 COLLECTIVES = _words("all-reduce all-gather all-to-all reduce-scatter collective-permute")

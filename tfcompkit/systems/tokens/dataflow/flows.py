@@ -15,8 +15,9 @@ from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.inference import misfit
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, ints, spanned
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, spanned
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.traversal import reach
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.dataflow.positions import Places, positions
 
@@ -80,12 +81,12 @@ class Flows:
             taker = self.positions.op(into.at[differs][0])
             giver = self.positions.op(source.at[differs][0])
             raise self.refusal(taker, giver, *hlo.users(self.program, giver))
-        sizes = table.size.take(into.shape) - skip
+        sizes = table.size.take(into.shape)
         sources = source.at
         targets = into.at
         if skip or sizes.max(initial=1) > 1:  # there are tuples
-            sources = spanned(sources + skip, sizes)
-            targets = spanned(targets + skip, sizes)
+            targets = spanned(into.at + skip, sizes - skip)
+            sources = targets + np.repeat(source.at - into.at, sizes - skip)
         if leaves:
             is_leaf = np.isin(targets, [leaf for place in zip(*into) for leaf in self.positions.leaves(*place)])
             sources = sources[is_leaf]
@@ -186,8 +187,9 @@ def embedded(program: Program) -> Flags:
     embeds = ~hlo.having(program, *opcodes.CONTROL_FLOW)[callers]
     is_embedded = np.zeros(graph.size, bool)
     is_embedded[called[embeds]] = True
-    for call in np.flatnonzero(~embeds)[::-1].tolist():  # a callee is written before its caller
-        is_embedded[called[call]] |= is_embedded[homes[call]]
+    if is_embedded[homes[~embeds]].any():  # control flow inside an embedded computation
+        top = graph.size - 1
+        is_embedded = reach(top, grouped(np.where(embeds, top, homes), graph.size, called))[0] >= 0
     in_both_ways = callers[~embeds & is_embedded[called] & ~is_embedded[homes]]
     if len(in_both_ways):
         caller = Op(program, int(in_both_ways[0]))

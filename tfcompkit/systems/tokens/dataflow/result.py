@@ -35,7 +35,7 @@ class Contents(HloResult):
         self._positions = self._flows.positions
         self._defines = self._flows.defines
         self._held = rule.flood(self._flows, self._defines)
-        if ssa:
+        if ssa and self._flows.merges.any():
             self._defines = self._defines | rule.needed_phis(self._flows, self._held)
             self._held = rule.flood(self._flows, self._defines)
 

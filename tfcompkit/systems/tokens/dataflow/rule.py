@@ -48,7 +48,7 @@ class Holdings(NamedTuple):
 @kernel
 def spread(defines: Flags, flows_into: Ragged) -> Holdings:
     """Flood each value from the position that defines it. The work is in proportion to the answer."""
-    table = np.empty((2 * len(defines), 4), np.int32)  # the answer so far; the rows from `done` on are the worklist
+    table = np.empty((2 * len(defines), 4), np.int32)
     latest = np.full(len(defines), NONE, np.int32)
     size = 0
     for value in range(len(defines)):
@@ -56,25 +56,25 @@ def spread(defines: Flags, flows_into: Ragged) -> Holdings:
             continue
         if size + len(defines) > len(table):  # one value may reach every position
             table = np.concatenate((table, np.empty_like(table)))
-        done = size
-        hold(table, latest, size, value, value, NONE)
+        table[size, POSITION] = table[size, VALUE] = value
+        table[size, CAME_FROM] = table[size, EARLIER] = NONE
+        latest[value] = size
+        done = size  # the rows from here on are the worklist
         size += 1
         while done < size:
-            for target in row(flows_into, table[done, POSITION]):
-                has_it = latest[target] != NONE and table[latest[target], VALUE] == value
-                if not defines[target] and not has_it:
-                    hold(table, latest, size, target, value, done)
-                    size += 1
+            position = table[done, POSITION]
+            for flow in range(flows_into.lo[position], flows_into.hi[position]):
+                target = flows_into.items[flow]
+                if defines[target] or (latest[target] != NONE and table[latest[target], VALUE] == value):
+                    continue
+                table[size, POSITION] = target
+                table[size, VALUE] = value
+                table[size, CAME_FROM] = done
+                table[size, EARLIER] = latest[target]
+                latest[target] = size
+                size += 1
             done += 1
     return Holdings(table[:size], latest)
-
-
-def hold(table: Ints, latest: Ints, holding: int, position: int, value: int, came_from: int) -> None:
-    table[holding, POSITION] = position
-    table[holding, VALUE] = value
-    table[holding, CAME_FROM] = came_from
-    table[holding, EARLIER] = latest[position]
-    latest[position] = holding
 
 
 def flood(flows: Flows, defines: Flags) -> Holdings:

@@ -8,7 +8,7 @@ from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.hlo.rewrite import Rewrite
-from tfcompkit.ir.kernel import Flags, Ints, follow, ints, kernel
+from tfcompkit.ir.kernel import Flags, Ints, flattened, follow, ints, kernel
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 
@@ -22,6 +22,10 @@ def behind_domains(program: Program) -> Ints:
     return follow(source)
 
 
+def _operand_edges(program: Program) -> Edges:
+    return Edges(*flattened(hlo.operand_lists(program), program.graph.nodes))
+
+
 def _crosses(program: Program, edges: Edges) -> Flags:
     sharding, _ = hlo.shardings(program)
     differs = sharding[behind_domains(program)[edges.before]] != sharding[edges.after]
@@ -30,7 +34,7 @@ def _crosses(program: Program, edges: Edges) -> Flags:
 
 def boundaries(program: Program) -> Edges:
     """The edges that get a domain instruction, each once, in the order of their users."""
-    edges = program.graph.data_edges
+    edges = _operand_edges(program)
     operands, users = edges.where(_crosses(program, edges))
     users, operands = ints(np.unique([users, operands], axis=1))
     return Edges(operands, users)
@@ -59,7 +63,7 @@ def domains(program: Program, are_isolated: bool) -> Ints:
 
     `are_isolated` also counts those that the isolator would add.
     """
-    edges = program.graph.data_edges
+    edges = _operand_edges(program)
     is_domain = hlo.having(program, "domain")
     is_border = is_domain[edges.before] | is_domain[edges.after]
     if are_isolated:

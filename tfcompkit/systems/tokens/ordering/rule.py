@@ -3,8 +3,6 @@ edges leads to it, and a compiler may schedule the rest as it likes.
 """
 
 from collections.abc import Iterator
-from functools import reduce
-from operator import or_
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.graph import Edges
@@ -68,13 +66,13 @@ def effect_edges(program: Program) -> Edges:
     """To each instruction with a side effect from the nearest ones that it waits for, a done's own start aside."""
     flags = has_side_effect(program)
     has_effect = flags.tolist()
-    pairs = [
-        (before, after)
-        for computation in set(program.structure.parent[flags].tolist())
-        for before, after in _nearest_effects(hlo.members(program, computation), waits(program), has_effect)
-        if not (hlo.is_done(program, after) and hlo.operands(program, after)[0] == before)
-    ]
-    return Edges.of(sorted(pairs))
+    pairs: list[tuple[int, int]] = []
+    for computation in set(program.structure.parent[flags].tolist()):
+        pairs += _nearest_effects(hlo.members(program, computation), waits(program), has_effect)
+    edges = Edges.of(sorted(pairs))
+    inputs = hlo.inputs(program)
+    finishes = hlo.having(program, *opcodes.DONES)[edges.after] & (inputs.items[inputs.lo[edges.after]] == edges.before)
+    return edges.where(~finishes)
 
 
 def _nearest_effects(ops: range, inputs: Ragged, has_effect: list[bool]) -> Iterator[tuple[int, int]]:
@@ -83,21 +81,20 @@ def _nearest_effects(ops: range, inputs: Ragged, has_effect: list[bool]) -> Iter
     upstream: dict[int, int] = {}  # per instruction: the effects at or above it
     covered: dict[int, int] = {}  # those of them that are above another of them
     for op in ops:
-        sources = [source for source in row(inputs, op).tolist() if source in upstream]
-        if not sources and not has_effect[op]:
-            continue
-        upstream[op] = _union(upstream, sources)
-        covered[op] = _union(covered, sources)
+        for source in row(inputs, op).tolist():
+            if source in upstream and op in upstream:
+                upstream[op] |= upstream[source]
+                covered[op] |= covered[source]
+            elif source in upstream:
+                upstream[op] = upstream[source]
+                covered[op] = covered[source]
         if has_effect[op]:
-            nearest = upstream[op] & ~covered[op]
+            above = upstream.get(op, 0)
+            nearest = above & ~covered.get(op, 0)
             while nearest:
                 bit = nearest.bit_length() - 1
                 yield effects[bit], op
                 nearest ^= 1 << bit
-            covered[op] = upstream[op]
-            upstream[op] |= 1 << len(effects)
+            covered[op] = above
+            upstream[op] = above | 1 << len(effects)
             effects.append(op)
-
-
-def _union(sets: dict[int, int], ops: list[int]) -> int:
-    return reduce(or_, map(sets.__getitem__, ops)) if ops else 0
