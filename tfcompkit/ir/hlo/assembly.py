@@ -8,7 +8,7 @@ from tfcompkit.ir.draft import BARE, ROW, Draft
 from tfcompkit.ir.errors import did_you_mean
 from tfcompkit.ir.facts import Facts
 from tfcompkit.ir.hlo import opcodes, text, wellformed
-from tfcompkit.ir.hlo.inference import DERIVED, Signature, Site, derived, relevant
+from tfcompkit.ir.hlo.inference import DERIVED, Signature, Site, relevant
 from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, HloLineage
 from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.hlo.shapes import Shape
@@ -16,13 +16,15 @@ from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
 from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes
 
-LOOKED_AT = frozenset((*DERIVED, *wellformed.CHECKED))
 TYPE_NAMES = {opcode: opcodes.PREFIX + opcode for opcode in opcodes.OPERANDS}
 
 
 class Computation:
     def __init__(self, name: str, block: int, offset: int) -> None:
-        self.name, self.block, self.offset, self.suffix = name, block, offset, f"@{name}"
+        self.name = name
+        self.block = block
+        self.offset = offset
+        self.suffix = f"@{name}"
         self.rows: list[int] = []
         self.values: dict[str, int] = {}  # by name; an instruction's control value is the next
         self.parameters: dict[int, int] = {}  # by number
@@ -38,11 +40,15 @@ class Closed(NamedTuple):
 class Form:
     """An opcode with its attributes. Instructions that agree in both share one."""
 
-    __slots__ = ("attributes", "callees", "is_looked_at", "opcode", "operands", "parameter", "shapes", "texts", "type")
+    __slots__ = ("attributes", "callees", "is_checked", "opcode", "operands", "parameter", "shapes", "texts", "type")
 
     def __init__(self, opcode: str, op_type: int, attributes: int, texts: Mapping[str, str]) -> None:
-        self.opcode, self.type, self.attributes, self.texts = opcode, op_type, attributes, texts
-        self.operands, self.is_looked_at = opcodes.OPERANDS[opcode][0], opcode in LOOKED_AT
+        self.opcode = opcode
+        self.type = op_type
+        self.attributes = attributes
+        self.texts = texts
+        self.operands = opcodes.OPERANDS[opcode][0]
+        self.is_checked = opcode in DERIVED or opcode in wellformed.CHECKED  # even if it has a written shape
         self.parameter = int(texts["number"]) if opcode == "parameter" else -1
         self.callees: Sequence[Signature] = ()
         self.shapes: dict[tuple[int, ...], int] | None = None  # what `shape_number` has worked out so far
@@ -50,7 +56,9 @@ class Form:
 
 class Assembler:
     def __init__(self, lineage: HloLineage, when: str) -> None:
-        self.lineage, self.draft, self.when = lineage, Draft(lineage), when
+        self.lineage = lineage
+        self.draft = Draft(lineage)
+        self.when = when
         self.order = array("i")  # a computation may be closed while another is open, so rows come out of order
         self.modules: list[int] = []
         self.shapes: dict[object, dict[tuple[int, ...], int]] = {}
@@ -85,17 +93,14 @@ class Assembler:
             is_own = form.callees or form.opcode == "parameter"
             form.shapes = {} if is_own else self.shapes.setdefault((form.opcode, relevant(form.texts)), {})
         types = self.draft.value_type
-        key = (written, types[operands[0]]) if len(operands) == 1 else (written, *[types[value] for value in operands])
-        if (found := form.shapes.get(key)) is None:
-            shapes, old = self.lineage.shapes, self.when == "before"
+        key = (written, *[types[value] for value in operands])
+        if key not in form.shapes:
+            shapes = self.lineage.shapes
             given = shapes[written] if written else None
-            site = Site(form.opcode, [shapes[n] for n in key[1:]], form.texts, form.callees, given, old)
-            if given is None or form.opcode in DERIVED:
-                site = site._replace(shape=derived(site))
-            if form.opcode in wellformed.CHECKED:
-                wellformed.check(site)
-            found = form.shapes[key] = self.lineage.shape_number(site.written)
-        return found
+            taken = [shapes[number] for number in key[1:]]
+            site = Site(form.opcode, taken, form.texts, form.callees, given, self.when == "before")
+            form.shapes[key] = self.lineage.shape_number(wellformed.settled(site))
+        return form.shapes[key]
 
     def add(
         self,
@@ -108,13 +113,16 @@ class Assembler:
         offset: int = -1,
     ) -> int:
         """Add an instruction, and return its value. `after` holds the values of its control predecessors."""
-        draft, locations = self.draft, self.lineage.locations
+        draft = self.draft
+        locations = self.lineage.locations
         if len(operands) != form.operands:
             wellformed.check_operand_count(form.opcode, len(operands))
-        if form.is_looked_at or not shape:
+        if form.is_checked or not shape:
             shape = self.shape_number(form, operands, shape)
-        types, uses = draft.value_type, draft.uses
-        value, start = len(types), len(uses)
+        types = draft.value_type
+        uses = draft.uses
+        value = len(types)
+        start = len(uses)
         if home.values.setdefault(name, value) != value:
             raise Misfit(f"{name} is defined twice: expected each name once in a computation")
         if form.parameter >= 0 and home.parameters.setdefault(form.parameter, value) != value:
@@ -131,14 +139,15 @@ class Assembler:
         return value
 
     def close(self, home: Computation, root: int, texts: Mapping[str, str]) -> Signature:
-        draft, count, shapes = self.draft, len(home.parameters), self.lineage.shapes
+        draft = self.draft
         if home.name in self.computations:
             raise Misfit(f"the computation {home.name} is defined twice: expected it once")
         try:
-            taken = [shapes[draft.value_type[home.parameters[number]]] for number in range(count)]
+            taken = [self.shape(home.parameters[number]) for number in range(len(home.parameters))]
         except KeyError as gap:
             raise Misfit(f"{home.name} has no parameter {gap}: expected them numbered from 0, with no gap") from None
-        signature, texts = Signature(home.name, taken, self.shape(root)), {NAME: text.quote(home.name), **texts}
+        signature = Signature(home.name, taken, self.shape(root))
+        texts = {NAME: text.quote(home.name), **texts}
         end = draft.op(RETURN, home.block, [root], location=self.lineage.locations.add("ROOT" + home.suffix))
         row = draft.op(FUNCTION, self.block, (), range(0), draft.attributes(texts), 0, home.offset, [[home.block]])
         self.order.fromlist([*home.rows, end, row])
@@ -146,7 +155,8 @@ class Assembler:
         return signature
 
     def end_module(self, entry: str, texts: Mapping[str, str], offset: int = -1) -> None:
-        draft, closed = self.draft, self.computations[entry]
+        draft = self.draft
+        closed = self.computations[entry]
         draft.set_attributes(closed.row, draft.attributes({**closed.texts, IS_ENTRY: "true"}))
         self.modules.append(draft.op(MODULE, -1, (), range(0), draft.attributes(texts), 0, offset, [[self.block]]))
         self.order.append(self.modules[-1])

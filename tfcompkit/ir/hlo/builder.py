@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
 from typing import Any
 
 from tfcompkit.ir.builder import UnknownOp
@@ -16,6 +15,7 @@ from tfcompkit.ir.hlo import opcodes, options, text, wellformed
 from tfcompkit.ir.hlo.assembly import Assembler
 from tfcompkit.ir.hlo.edits import about
 from tfcompkit.ir.hlo.inference import Signature, Site
+from tfcompkit.ir.hlo.instructions import is_tuple_sharding
 from tfcompkit.ir.hlo.lineage import NAME, HloLineage
 from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.hlo.shapes import Shape
@@ -57,18 +57,24 @@ class Instruction:
 
     def __getitem__(self, index: int) -> Instruction:
         if index not in self._elements:
-            is_token = self._shape.is_tuple and all(part.is_token for part in self._shape.parts[index:][:1])
-            stem, placed = self.name.removesuffix("_done"), self._texts.get("sharding", "{{")
-            name = f"{stem}_token" if is_token else f"{stem}_{index}" if stem == self.name or index else stem
-            sharding = None if placed.startswith("{{") else Raw(placed)
+            placed = self._texts.get("sharding")
+            sharding = Raw(placed) if placed and not is_tuple_sharding(placed) else None
+            name = self._element_name(index)
             self._elements[index] = self._builder.op(
                 "get-tuple-element", self, index=index, name=name, sharding=sharding
             )
         return self._elements[index]
 
+    def _element_name(self, index: int) -> str:
+        """The data in `x_done` is `x`, and its token `x_token`."""
+        stem = self.name.removesuffix("_done")
+        if any(part.is_token for part in self._shape.elements[index:][:1]):
+            return f"{stem}_token"
+        return stem if stem != self.name and index == 0 else f"{stem}_{index}"
+
     def __iter__(self) -> Iterator[Instruction]:
         if not self._shape.is_tuple:
-            hint = " Before July 2018 a recv gave just its data." * (self._opcode == "recv-done")
+            hint = " Before July 2018 a recv gave just its data." if self._opcode == "recv-done" else ""
             raise InputError(f"{self.name} is {self._shape}: expected a tuple to unpack.{hint}")
         return iter([self[index] for index in range(len(self._shape.parts))])
 
@@ -91,12 +97,14 @@ class HloBuilder:
 
     def __init__(self, name: str = "module", *, landmark: str = "today") -> None:
         one_of(landmark, LANDMARKS["tokens"], "a setting of the tokens landmark")
-        self._name, self._when, self._scope = _checked_name(name), landmark, Scope("main")
+        self._name = _checked_name(name)
+        self._when = landmark
+        self._scope = Scope("main")
         self._names = {"main"}  # of instructions and computations alike, so that a name alone finds either
 
     def _unused(self, stem: str) -> str:
-        name = next(name for n in count() if (name := f"{stem}.{n}" if n else stem) not in self._names)
-        self._names.add(_checked_name(name))
+        name = text.unused_name(_checked_name(stem), self._names)
+        self._names.add(name)
         return name
 
     def _here(self, item: object, beside: Sequence[object] = ()) -> Instruction:
@@ -106,8 +114,8 @@ class HloBuilder:
         if not isinstance(item, Instruction):
             like = next((x._shape for x in beside[::-1] if isinstance(x, Instruction) and x._shape.is_array), None)
             node = self.constant(item, like.element if like else None)
-            spread = like and like.rank and not node._shape.rank
-            return self.op("broadcast", node, dimensions=[], shape=like) if spread else node
+            needs_broadcast = like and like.rank and not node._shape.rank
+            return self.op("broadcast", node, dimensions=[], shape=like) if needs_broadcast else node
         if item._scope is not self._scope:
             raise InputError(
                 f"{item.name} is in {item._scope.name}, and {self._scope.name} cannot use it: an HLO computation sees "
@@ -139,38 +147,40 @@ class HloBuilder:
             attributes["number"] = sum(node._opcode == "parameter" for node in self._scope.nodes)
         with about(name or opcode):
             wellformed.check_operand_count(opcode, len(inputs))
-            scopes = self._traced_callees(opcode, [node._shape for node in inputs], attributes)
+            shapes = [node._shape for node in inputs]
+            scopes = self._traced_callees(opcode, shapes, attributes)
             texts = options.merged({}, attributes)
             callees = [scopes[callee] for callee in wellformed.callee_names(opcode, texts)]
-            signatures, given = [scope.signature() for scope in callees], options.shape_given(shape)
-            site = Site(opcode, [node._shape for node in inputs], texts, signatures, given, self._when == "before")
-            shape = options.settled(site)
-        name = self._unused(
-            name or opcode.replace("get-tuple-", "").replace("after-all", "joined" if inputs else "fresh")
-        )
+            signatures = [scope.signature() for scope in callees]
+            site = Site(opcode, shapes, texts, signatures, options.shape_given(shape), self._when == "before")
+            shape = wellformed.settled(site)
+        usual_names = {"get-tuple-element": "element", "after-all": "joined" if inputs else "fresh"}
+        name = self._unused(name or usual_names.get(opcode, opcode))
         self._scope.nodes.append(Instruction(name, self, self._scope, opcode, inputs, waits, shape, texts, callees))
         return self._scope.nodes[-1]
 
     def _traced_callees(self, opcode: str, shapes: list[Shape], attributes: dict[str, Any]) -> dict[str, Scope]:
         """Replace the functions among the attributes by the names of their computations."""
-        scopes, branch = dict[str, Scope](), {"true_computation": 1, "false_computation": 2}
+        scopes: dict[str, Scope] = {}
         for key in [key for key in attributes if key in opcodes.CALLEE_KEYS]:
-            given, names = attributes[key], list[str]()
-            for place, function in enumerate(given if isinstance(given, list | tuple) else [given], branch.get(key, 1)):
-                scope = self._traced(function, _parameters(opcode, shapes, place), key)
-                scopes[scope.name], names = scope, [*names, scope.name]
-            attributes[key] = names if isinstance(given, list | tuple) else names[0]
+            is_list = isinstance(attributes[key], list | tuple)
+            functions = attributes[key] if is_list else [attributes[key]]
+            first_branch = 2 if key == "false_computation" else 1
+            traced = [
+                self._traced(function, _parameters(opcode, shapes, branch), key)
+                for branch, function in enumerate(functions, first_branch)
+            ]
+            scopes |= {scope.name: scope for scope in traced}
+            attributes[key] = [scope.name for scope in traced] if is_list else traced[0].name
         return scopes
 
     def _traced(self, function: Function, shapes: Sequence[Shape], role: str) -> Scope:
         if not callable(function):
             raise InputError(f"{function!r} cannot be the {role}: expected a Python function of the parameters")
-        stem, outer = getattr(function, "__name__", ""), self._scope
-        stem = (
-            stem
-            if re.fullmatch(text.NAME, stem, re.ASCII)
-            else role.removesuffix("_computation").replace("to_apply", "callee")
-        )
+        stem = getattr(function, "__name__", "")
+        if not re.fullmatch(text.NAME, stem, re.ASCII):  # such as a lambda's
+            stem = role.removesuffix("_computation").replace("to_apply", "callee")
+        outer = self._scope
         self._scope = inner = Scope(self._unused(stem))
         try:
             result = function(*[self.op("parameter", shape=shape, name=f"{inner.name}_in") for shape in shapes])
@@ -240,10 +250,11 @@ class HloBuilder:
     ) -> Instruction:
         for key in others:
             one_of(key, ("channel", "route", "sharding", "host", "name", "after"), f"an option of a {kind}")
-        name, both = name or kind, {"channel_id": channel, "is_host_transfer": host or None, "sharding": sharding}
+        name = name or kind
+        both = {"channel_id": channel, "is_host_transfer": host or None, "sharding": sharding}
         start = self.op(kind, *operands, shape=shape, name=f"{name}_start", after=after, route=route, **both)
         gives_pair = kind == "recv" and self._when != "before"
-        return self.op(f"{kind}-done", start, name=name + "_done" * gives_pair, **both)
+        return self.op(f"{kind}-done", start, name=f"{name}_done" if gives_pair else name, **both)
 
     def call(self, function: Function, *operands: Any, **attributes: Any) -> Instruction:
         """Call a Python function of one parameter per operand, as a computation of its own."""
@@ -260,12 +271,14 @@ class HloBuilder:
 
         Give one operand for each branch, or one for all.
         """
-        which, inputs = self._here(selector), [self._here(operand) for operand in operands or [()]]
-        by_truth = which._shape.element == "pred" and len(branches) == 2
-        named = dict(zip(opcodes.CALLS["conditional"][0], branches)) if by_truth else {"branch_computations": branches}
-        return self.op(
-            "conditional", which, *inputs * (len(branches) if len(inputs) == 1 else 1), **named, **attributes
-        )
+        which = self._here(selector)
+        inputs = [self._here(operand) for operand in operands or [()]]
+        if len(inputs) == 1:
+            inputs *= len(branches)
+        named: dict[str, Any] = {"branch_computations": branches}
+        if which._shape.element == "pred" and len(branches) == 2:
+            named = {"true_computation": branches[0], "false_computation": branches[1]}
+        return self.op("conditional", which, *inputs, **named, **attributes)
 
     def build(self, root: Any = None) -> HloProgram:
         """The module so far. Its result is `root`, or else the last instruction."""
@@ -283,15 +296,18 @@ class HloBuilder:
 
     def _assembled(self, modules: Mapping[str, Scope]) -> HloProgram:
         lineage = HloLineage()
-        assembler, values = Assembler(lineage, self._when), dict[Instruction, int]()
+        assembler = Assembler(lineage, self._when)
+        values: dict[Instruction, int] = {}
 
         def lower(scope: Scope) -> None:
             for callee in (callee for node in scope.nodes for callee in node._callees):
                 lower(callee)
             home = assembler.begin(scope.name)
             for node in scope.nodes:
-                form, shape = assembler.form(node._opcode, node._texts), lineage.shape_number(node._shape)
-                operands, after = ([values[other] for other in nodes] for nodes in (node._operands, node._after))
+                form = assembler.form(node._opcode, node._texts)
+                shape = lineage.shape_number(node._shape)
+                operands = [values[operand] for operand in node._operands]
+                after = [values[other] for other in node._after]
                 lineage.built_ops[node] = assembler.draft.size
                 values[node] = lineage.built_values[node] = assembler.add(home, node.name, form, operands, shape, after)
             assembler.close(home, values[scope.root or scope.nodes[-1]], {})

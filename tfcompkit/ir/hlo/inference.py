@@ -15,7 +15,6 @@ from tfcompkit.ir.hlo.text import Misfit
 # XLA works these shapes out, whatever the text says.
 DERIVED = frozenset((*opcodes.TRANSFERS, "after-all", "outfeed"))
 
-
 # No rule reads these, though they make most attribute sets of a dump differ.
 IGNORED = frozenset(("metadata", "channel_id", "frontend_attributes", "backend_config", "sharding", "origin"))
 
@@ -48,8 +47,9 @@ class Site(NamedTuple):
 
     def arrays(self) -> Sequence[Shape]:
         for place, shape in enumerate(self.operands):
-            hint = ". A token has no value; add-dependency orders an op after it" * shape.is_token
-            require(shape.is_array, f"operand {place} is {shape}: expected an array{hint}")
+            if not shape.is_array:
+                hint = ". A token has no value; add-dependency orders an op after it" if shape.is_token else ""
+                raise Misfit(f"operand {place} is {shape}: expected an array{hint}")
         return self.operands
 
     def number(self, key: str, default: int | None = None) -> int:
@@ -92,11 +92,6 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
 
 def infer(site: Site) -> Shape:
     return RULES[site.opcode](site) if site.opcode in RULES else site.written
-
-
-def derived(site: Site) -> Shape:
-    """The shape that XLA's parser fills in. Unlike the verifier, it does not look at an outfeed's token."""
-    return TOKEN if site.opcode == "outfeed" else infer(site)
 
 
 def misfit(site: Site) -> str | None:
@@ -142,7 +137,13 @@ RULES["send-done"] = lambda site: tuple_of() if site.old else TOKEN
 RULES["after-all"] = lambda _: TOKEN
 RULES["outfeed"] = _token
 RULES["infeed"] = lambda site: tuple_of(_element(site.written, 0, "its shape"), _token(site))
-RULES["add-dependency"] = lambda site: (_token(site), site.operands[0])[1]
+
+
+@rule("add-dependency")
+def _add_dependency(site: Site) -> Shape:
+    _token(site)
+    return site.operands[0]
+
 
 # Tuples, and what hands its operand on.
 
@@ -168,8 +169,10 @@ RULES |= dict.fromkeys(("call", "fusion"), lambda site: _called(site.callees[0],
 
 @rule("while")
 def _while(site: Site) -> Shape:
-    (body, condition), state = site.callees, site.operands[0]
-    test, result = _called(condition, [state]), _called(body, [state])
+    body, condition = site.callees
+    (state,) = site.operands
+    test = _called(condition, [state])
+    result = _called(body, [state])
     require(test.fits(PRED), f"its condition {condition.name} returns {test}: expected pred[]")
     if site.shape and not site.shape.fits(state):  # XLA compares the body's result with the loop's shape only
         return result
@@ -179,10 +182,9 @@ def _while(site: Site) -> Shape:
 
 @rule("conditional")
 def _conditional(site: Site) -> Shape:
-    given, branches = len(site.operands) - 1, len(site.callees)
-    require(
-        given == branches, f"it has {given} operands after its selector: expected one for each of {branches} branches"
-    )
+    given = len(site.operands) - 1
+    expected = f"one for each of {len(site.callees)} branches"
+    require(given == len(site.callees), f"it has {given} operands after its selector: expected {expected}")
     first, *others = (_called(callee, [operand]) for callee, operand in zip(site.callees, site.operands[1:]))
     for callee, result in zip(site.callees[1:], others):
         require(result.fits(first), f"its branch {callee.name} returns {result}: expected {first}, like the first")
@@ -247,8 +249,11 @@ def _elementwise(site: Site) -> Shape:
     require(not is_whole or site.opcode not in opcodes.ON_FLOATS, f"its operand is {shape}: expected floats")
     if site.opcode in ("compare", "is-finite"):
         return shape.of("pred")
-    table = _COMPLEX if site.opcode == "complex" else _REAL if site.opcode in ("abs", "real", "imag") else {}
-    return shape.of(table[shape.element]) if shape.element in table else shape
+    if site.opcode == "complex" and shape.element in _COMPLEX:
+        return shape.of(_COMPLEX[shape.element])
+    if site.opcode in ("abs", "real", "imag") and shape.element in _REAL:
+        return shape.of(_REAL[shape.element])
+    return shape
 
 
 RULES["convert"] = lambda site: site.arrays()[0].of(site.written.element if site.written.is_array else "f32")
@@ -256,7 +261,8 @@ RULES["convert"] = lambda site: site.arrays()[0].of(site.written.element if site
 
 @rule("select")
 def _select(site: Site) -> Shape:
-    which, shape = site.arrays()[0], _alike(site.operands[1:])
+    which, *choices = site.arrays()
+    shape = _alike(choices)
     require(which.fits(shape.of("pred")) or which.fits(PRED), f"it selects by {which}: expected {shape.of('pred')}")
     return shape
 
@@ -298,7 +304,8 @@ def _dot(site: Site) -> Shape:
 
 @rule("broadcast")
 def _broadcast(site: Site) -> Shape:
-    (operand,), result = site.arrays(), site.written
+    (operand,) = site.arrays()
+    result = site.written
     sizes = list(result.dimensions)
     for axis, size in zip(site.axes("dimensions", result.rank, operand.rank), operand.dimensions):
         sizes[axis] = size
@@ -307,7 +314,8 @@ def _broadcast(site: Site) -> Shape:
 
 @rule("reshape")
 def _reshape(site: Site) -> Shape:
-    (operand,), result = site.arrays(), site.written
+    (operand,) = site.arrays()
+    result = site.written
     require(operand.count == result.count, f"it reshapes {operand} to {result}: expected as many elements")
     return array(operand.element, result.dimensions)
 
@@ -316,7 +324,7 @@ def _reshape(site: Site) -> Shape:
 def _transpose(site: Site) -> Shape:
     (operand,) = site.arrays()
     order = site.axes("dimensions", operand.rank, operand.rank)
-    layout = ",".join(str(order.index(axis)) for axis in operand.minor_to_major) * bool(operand.layout)
+    layout = ",".join(str(order.index(axis)) for axis in operand.minor_to_major) if operand.layout else ""
     return replace(array(operand.element, (operand.dimensions[axis] for axis in order)), layout=layout)
 
 
@@ -327,15 +335,15 @@ def _reverse(site: Site) -> Shape:
 
 
 def slices(site: Site) -> list[range]:
-    found = re.findall(
-        r"\[(-?\d{1,19}):(-?\d{1,19})(?::([1-9]\d{0,17}))?\]", site.texts.get("slice", "").replace(" ", "")
-    )
+    written = site.texts.get("slice", "").replace(" ", "")
+    found = re.findall(r"\[(-?\d{1,19}):(-?\d{1,19})(?::([1-9]\d{0,17}))?\]", written)
     return [range(int(start), int(limit), int(step or 1)) for start, limit, step in found]
 
 
 @rule("slice")
 def _slice(site: Site) -> Shape:
-    (operand,), ranges = site.arrays(), slices(site)
+    (operand,) = site.arrays()
+    ranges = slices(site)
     inside = all(0 <= part.start <= part.stop <= size for part, size in zip(ranges, operand.dimensions))
     require(inside and len(ranges) == operand.rank, f"expected a range within each dimension of {operand} in slice=")
     return array(operand.element, (-((part.start - part.stop) // part.step) for part in ranges))
@@ -343,7 +351,8 @@ def _slice(site: Site) -> Shape:
 
 @rule("dynamic-slice")
 def _dynamic_slice(site: Site) -> Shape:
-    operand, sizes = site.arrays()[0], site.numbers("dynamic_slice_sizes")
+    operand = site.arrays()[0]
+    sizes = site.numbers("dynamic_slice_sizes")
     inside = len(sizes) == operand.rank and all(0 <= a <= b for a, b in zip(sizes, operand.dimensions))
     require(inside, f"it takes the sizes {sizes} from {operand}: expected one size within each dimension")
     return array(operand.element, sizes)
@@ -361,13 +370,13 @@ def _dynamic_update(site: Site) -> Shape:
 def _concatenate(site: Site) -> Shape:
     first = site.arrays()[0]
     (axis,) = site.axes("dimensions", first.rank, 1)
-    total = sum(sum(shape.dimensions[axis : axis + 1]) for shape in site.operands)
-    joined = [array(s.element, (total if k == axis else n for k, n in enumerate(s.dimensions))) for s in site.operands]
-    for given, shape in zip(site.operands, joined):
-        require(
-            shape.fits(joined[0]), f"it joins {first} and {given}: expected them to differ in dimension {axis} only"
-        )
-    return joined[0]
+    sizes = list(first.dimensions)
+    for shape in site.operands[1:]:
+        expected = [*first.dimensions[:axis], *shape.dimensions[axis : axis + 1], *first.dimensions[axis + 1 :]]
+        fits = shape.rank == first.rank and shape.fits(array(first.element, expected))
+        require(fits, f"it joins {first} and {shape}: expected them to differ in dimension {axis} only")
+        sizes[axis] += shape.dimensions[axis]
+    return array(first.element, sizes)
 
 
 def per_dimension(written: str) -> list[list[int]]:
@@ -378,7 +387,8 @@ def per_dimension(written: str) -> list[list[int]]:
 
 @rule("pad")
 def _pad(site: Site) -> Shape:
-    operand, padding = site.arrays()[0], [[*part, 0, 0][:3] for part in per_dimension(site.texts.get("padding", ""))]
+    operand = site.arrays()[0]
+    padding = [[*part, 0, 0][:3] for part in per_dimension(site.texts.get("padding", ""))]
     require(len(padding) == operand.rank, f"expected padding= for each dimension of {operand}")
     sizes = [low + high + n + inner * max(n - 1, 0) for n, (low, high, inner) in zip(operand.dimensions, padding)]
     return array(operand.element, sizes)
@@ -386,11 +396,13 @@ def _pad(site: Site) -> Shape:
 
 @rule("gather")
 def _gather(site: Site) -> Shape:
-    (operand, indices), vector = site.arrays(), site.number("index_vector_dim")
+    operand, indices = site.arrays()
+    vector = site.number("index_vector_dim")
     dropped = site.numbers("collapsed_slice_dims") + site.numbers("operand_batching_dims")
     window = [size for axis, size in enumerate(site.numbers("slice_sizes")) if axis not in dropped]
     batch = [size for axis, size in enumerate(indices.dimensions) if axis != vector]
-    offsets = site.axes("offset_dims", rank := len(window) + len(batch), len(window))
+    rank = len(window) + len(batch)
+    offsets = site.axes("offset_dims", rank, len(window))
     return array(operand.element, [(window if axis in offsets else batch).pop(0) for axis in range(rank)])
 
 
@@ -418,9 +430,12 @@ class Window(NamedTuple):
 
     def count(self, size: int) -> int:
         """How often it fits into a dimension."""
-        padded = self.low + self.high + (size and (size - 1) * self.lhs_dilate + 1)
-        extent = self.size and (self.size - 1) * self.rhs_dilate + 1
-        return max((padded - extent) // self.stride + 1, 0)
+        padded = self.low + _dilated(size, self.lhs_dilate) + self.high
+        return max((padded - _dilated(self.size, self.rhs_dilate)) // self.stride + 1, 0)
+
+
+def _dilated(size: int, dilation: int) -> int:
+    return (size - 1) * dilation + 1 if size else 0
 
 
 def windows(site: Site, rank: int) -> list[Window]:
@@ -435,7 +450,8 @@ def windows(site: Site, rank: int) -> list[Window]:
 
 def _reduced(site: Site, sizes: Sequence[int]) -> Shape:
     """The reducer takes the values so far and then the next elements, which may have a narrower type."""
-    callee, count = site.callees[0], len(site.operands) // 2
+    callee = site.callees[0]
+    count = len(site.operands) // 2
     _alike([shape.of(site.operands[0].element) for shape in site.operands[:count]])
     results = callee.result.elements or (callee.result,)
     fine = len(results) == count and len(callee.parameters) == len(site.operands) == 2 * count
@@ -467,7 +483,8 @@ def dimension_labels(site: Site) -> list[str]:
 def _convolution(site: Site) -> Shape:
     *sides, result = dimension_labels(site)
     given, kernel = (dict(zip(labels, shape.dimensions)) for labels, shape in zip(sides, site.operands))
-    features, batches = site.number("feature_group_count", 1), max(site.number("batch_group_count", 1), 1)
+    features = site.number("feature_group_count", 1)
+    batches = max(site.number("batch_group_count", 1), 1)
     matches = given["f"] == kernel["i"] * features or len(site.operands) > 2  # a sparse kernel leaves some out
     require(matches, f"its input has {given['f']} features: expected {kernel['i'] * features}, as its kernel takes")
     sizes = {str(k): w.count(given[str(k)]) for k, w in enumerate(windows(site, len(result) - 2))}

@@ -79,7 +79,9 @@ def shape(program: Program, op: int) -> Shape:
 def shape_numbers(program: Program) -> Ints:
     """Per op. One that is no instruction has shape 0, which has no positions."""
     structure = program.structure
-    return np.where(is_instruction(program), structure.value_type.take(structure.results.lo), 0)
+    numbers = structure.value_type.take(structure.results.lo)
+    numbers[~is_instruction(program)] = 0
+    return numbers
 
 
 @per_program

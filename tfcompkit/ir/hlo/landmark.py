@@ -25,8 +25,9 @@ def dated(program: P, when: str) -> P:
     for op in hlo.rows_of(program, *opcodes.TRANSFERS).tolist():
         try:
             site = hlo.site(moved, op, rewrite.draft.value_type)
-            is_send = site.opcode == "send"  # its payload stays, though that may come from a recv-done
-            rewrite.set_shape(op, infer(site._replace(operands=site.written.parts[:1]) if is_send else site))
+            if site.opcode == "send":  # its payload stays, though that may come from a recv-done
+                site = site._replace(operands=site.written.parts[:1])
+            rewrite.set_shape(op, infer(site))
         except Misfit as fault:
             raise Op(program, op).error(fault.message) from None
     if hlo.is_old(moved):
@@ -48,17 +49,19 @@ def _relies_on_old_shape(program: Program, user: int, done: int) -> bool:
     """A user that did not fit the old shape is one that was left over from the new, and fits again."""
     if hlo.is_return(program, user):
         return hlo.opcode(program, done) == "recv-done" or user + 1 not in hlo.entries(program)
-    opcode, operands = hlo.opcode(program, user), hlo.operands(program, user)
-    as_token = opcode == "after-all" or (opcode in opcodes.STARTS and done not in operands[:-1])
+    opcode = hlo.opcode(program, user)
+    as_token = opcode == "after-all" or (opcode in opcodes.STARTS and done not in hlo.operands(program, user)[:-1])
     return not as_token and misfit(hlo.site(program, user)) is None
 
 
 def _add_elements(rewrite: Rewrite[P], program: Program) -> None:
     changed: dict[int, list[int]] = {}
     for done in hlo.rows_of(program, "recv-done", "send-done").tolist():
-        end = int(program.structure.parent[done]) - 1
-        users = [*hlo.users(program, done), *[end] * hlo.is_root(program, done)]
-        if not (users := [user for user in users if _relies_on_old_shape(program, user, done)]):
+        users = hlo.users(program, done)
+        if hlo.is_root(program, done):
+            users.append(int(program.structure.parent[done]) - 1)  # the return
+        users = [user for user in users if _relies_on_old_shape(program, user, done)]
+        if not users:
             continue
         name = hlo.written_name(program, done)
         if hlo.opcode(program, done) == "send-done":

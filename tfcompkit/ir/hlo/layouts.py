@@ -2,7 +2,7 @@
 
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.inference import Signature
-from tfcompkit.ir.hlo.shapes import shape_of
+from tfcompkit.ir.hlo.shapes import shape_of, tuple_of
 from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.program import Program
 
@@ -17,5 +17,5 @@ def declared(program: Program, entry: int) -> Signature | None:
         found = Signature(own.name, shape_of(taken).elements, shape_of(result))
     except Misfit:
         return None
-    pairs = zip((found.result, *found.parameters), (own.result, *own.parameters))
-    return found if len(found.parameters) == len(own.parameters) and all(a.fits(b) for a, b in pairs) else None
+    fits = tuple_of(found.result, *found.parameters).fits(tuple_of(own.result, *own.parameters))
+    return found if fits else None

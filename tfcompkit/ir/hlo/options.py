@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir.errors import InputError, did_you_mean
-from tfcompkit.ir.hlo import opcodes, text, wellformed
-from tfcompkit.ir.hlo.inference import DERIVED, Site, derived
+from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.instructions import pairs_in
 from tfcompkit.ir.hlo.shapes import Shape, array, shape_of, tuple_of
 from tfcompkit.ir.hlo.text import Misfit
@@ -36,22 +35,12 @@ def known_opcode(name: str) -> str:
 
 def shape_given(shape: object) -> Shape | None:
     if isinstance(shape, list | tuple):
-        return tuple_of(*(part for item in shape if (part := shape_given(item))))
+        return tuple_of(*filter(None, map(shape_given, shape)))
     if shape is None or isinstance(shape, Shape):
         return shape
     if not isinstance(shape, str):
         raise Misfit(f"{shape!r} is no shape: expected a text such as 'f32[2,3]'")
     return shape_of(shape)
-
-
-def settled(site: Site) -> Shape:
-    """The shape of a new instruction. One that is given is believed, so that a faulty module can be built."""
-    wellformed.check_operand_count(site.opcode, len(site.operands))
-    if site.shape is None or site.opcode in DERIVED:
-        site = site._replace(shape=derived(site))
-    if site.opcode in wellformed.CHECKED:
-        wellformed.check(site)
-    return site.written
 
 
 def literal(value: object, element: str | None) -> tuple[str, Shape]:
@@ -60,17 +49,17 @@ def literal(value: object, element: str | None) -> tuple[str, Shape]:
     except ValueError:
         items = np.asarray(None)
     if items.dtype.kind not in USUAL_ELEMENTS:
-        hint = ". Branches go in a list, as in conditional(which, [f, g], x)" * callable(value)
+        hint = ". Branches go in a list, as in conditional(which, [f, g], x)" if callable(value) else ""
         raise InputError(f"{value!r} cannot be an operand: expected an instruction, a number or nested lists{hint}")
     element = element or USUAL_ELEMENTS[items.dtype.kind]
-    if element[0] in "psu" and items.dtype.kind == "f" and (items % 1 != 0).any():
-        raise InputError(f"{value!r} cannot be a constant of {element}: expected whole numbers")
-    items = (
-        items.astype(bool if element == "pred" else int) if element[0] in "psu" and items.dtype.kind != "u" else items
-    )
+    if element[0] in "psu" and items.dtype.kind != "u":
+        if (items % 1 != 0).any():
+            raise InputError(f"{value!r} cannot be a constant of {element}: expected whole numbers")
+        items = items.astype(bool if element == "pred" else int)
     if sized := re.fullmatch(r"([su])(\d+)", element):
-        low = -(2 ** int(sized[2]) // 2) * (sized[1] == "s")
-        if not all(low <= item < low + 2 ** int(sized[2]) for item in items.ravel().tolist()):
+        span = 2 ** int(sized[2])
+        low = -span // 2 if sized[1] == "s" else 0
+        if not all(low <= item < low + span for item in items.ravel().tolist()):
             raise InputError(f"{value!r} cannot be a constant of {element}: expected numbers in that type's range")
     return text.encode("literal", items), array(element, items.shape)
 
@@ -78,7 +67,8 @@ def literal(value: object, element: str | None) -> tuple[str, Shape]:
 def _route_text(route: object) -> str:
     if isinstance(route, str) and not route.strip().startswith("{"):  # as people write it: 0->1, 1->2
         steps = [re.fullmatch(r"\s*(\d{1,9})\s*(?:->|\u2192)\s*(\d{1,9})\s*", step) for step in route.split(",")]
-        route = [(int(step[1]), int(step[2])) for step in steps if step] if all(steps) else route
+        if all(steps):
+            route = [(int(step[1]), int(step[2])) for step in steps if step]
     pairs = pairs_in(route if isinstance(route, str) else text.encode("route", route))
     if not pairs or min(map(min, pairs)) < 0:
         raise InputError(f"{route!r} is no route: expected pairs of a source and a target, such as [(0, 1)] or '0->1'")
@@ -111,7 +101,8 @@ def merged(old: Mapping[str, str], changes: Mapping[str, Any]) -> dict[str, str]
         else:
             texts[key] = _sharding_text(value) if key == "sharding" else text.encode(key, value)
     if "route" in changes:
-        others = text.entries(texts.pop("frontend_attributes", "")) or {}
-        if frontend := {key: item for key, item in (others | {opcodes.ROUTE: texts.pop("route", "")}).items() if item}:
-            texts["frontend_attributes"] = "{" + ",".join(f"{key}={item}" for key, item in frontend.items()) + "}"
+        frontend = text.entries(texts.pop("frontend_attributes", "")) or {}
+        frontend[opcodes.ROUTE] = texts.pop("route", "")
+        if entries := [f"{key}={item}" for key, item in frontend.items() if item]:
+            texts["frontend_attributes"] = "{" + ",".join(entries) + "}"
     return texts

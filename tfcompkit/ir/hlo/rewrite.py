@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import count
 from typing import Generic
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from tfcompkit.ir import edits
 from tfcompkit.ir.edits import P
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.hlo import opcodes
+from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.structure import CONTROL_NUMBER
 
@@ -22,7 +21,9 @@ class Rewrite(Generic[P]):
     """Instructions are given by row. A new one has a row past the program's own, until `finish` puts it in place."""
 
     def __init__(self, program: P) -> None:
-        self.program, self.structure, self.lineage = program, program.structure, hlo.lineage_of(program)
+        self.program = program
+        self.structure = program.structure
+        self.lineage = hlo.lineage_of(program)
         self.draft = edits.draft_of(program)
         self._added: list[tuple[str, int, int]] = []  # name, value, and a key that sorts it among thrice the rows
         self._removed: list[int] = []
@@ -59,29 +60,28 @@ class Rewrite(Generic[P]):
         callees: Sequence[int] = (),
     ) -> int:
         """Add an instruction just above or below the row `at`, under the first free name that starts with `stem`."""
-        name = next(name for n in count() if self.is_free(name := f"{stem}.{n}" if n else stem))
+        name = text.unused_name(stem, self._names)
         self._names.add(name)
         home = hlo.written_name(self.program, self.structure.parent[at])
         values = self.draft.values([self.lineage.shape_number(shape), CONTROL_NUMBER])
         self._added.append((name, values.start, 3 * at + (1 if below else -1)))
-        location, attributes = self.lineage.locations.add(f"{name}@{home}"), self._attributes(texts, callees)
-        block, uses = self.structure.ops.block[at], self._uses(operands, after)
-        return self.draft.op(opcodes.PREFIX + opcode, block, uses, values, attributes, location)
+        location = self.lineage.locations.add(f"{name}@{home}")
+        attributes = self._attributes(texts, callees)
+        uses = self._uses(operands, after)
+        return self.draft.op(opcodes.PREFIX + opcode, self.structure.ops.block[at], uses, values, attributes, location)
 
     def add_element(self, stem: str, source: int, index: int, shape: Shape) -> int:
         """A get-tuple-element just below its operand and any earlier elements, and on the same device."""
         at = source
         while index and hlo.opcode(self.program, at + 1) == "get-tuple-element":
             at += 1
-        sharding = hlo.sharding(self.program, source)
-        texts = {"index": str(index)} | ({"sharding": sharding} if sharding and sharding[1] != "{" else {})
+        texts = {"index": str(index), **hlo.placement(self.program, source)}
         return self.add(stem, "get-tuple-element", [source], shape, texts, at=at, below=True)
 
     def set_inputs(self, op: int, operands: Sequence[int] | None = None, after: Sequence[int] | None = None) -> None:
         operands = hlo.operands(self.program, op) if operands is None else operands
-        self.draft.set_operands(
-            op, self._uses(operands, hlo.predecessors(self.program, op) if after is None else after)
-        )
+        after = hlo.predecessors(self.program, op) if after is None else after
+        self.draft.set_operands(op, self._uses(operands, after))
 
     def set_shape(self, op: int, shape: Shape) -> None:
         self.draft.value_type[self._value(op)] = self.lineage.shape_number(shape)
@@ -92,19 +92,19 @@ class Rewrite(Generic[P]):
 
     def bypass(self, removed: Mapping[int, int]) -> None:
         """Remove these instructions. Whatever used one uses its stand-in, and inherits its control predecessors."""
-        program, stand_in, inherited = self.program, dict[int, int](), dict[int, list[int]]()
+        program = self.program
+        stand_in: dict[int, int] = {}
+        inherited: dict[int, list[int]] = {}
 
         def waits(op: int) -> list[int]:
-            direct = [stand_in.get(other, other) for other in hlo.predecessors(program, op)]
-            passed = [
-                other
-                for source in hlo.operands(program, op) + hlo.predecessors(program, op)
-                for other in inherited.get(source, ())
-            ]
-            return list(dict.fromkeys(direct + passed))
+            found = [stand_in.get(other, other) for other in hlo.predecessors(program, op)]
+            for source in hlo.operands(program, op) + hlo.predecessors(program, op):
+                found += inherited.get(source, ())
+            return list(dict.fromkeys(found))
 
         for op in sorted(removed):
-            stand_in[op], inherited[op] = stand_in.get(removed[op], removed[op]), waits(op)
+            inherited[op] = waits(op)
+            stand_in[op] = stand_in.get(removed[op], removed[op])
         values = [self._value(op) + control for op in removed for control in (0, 1)]
         for user in edits.users_of(self.structure, values).tolist():
             operands = [stand_in.get(operand, operand) for operand in hlo.operands(program, user)]

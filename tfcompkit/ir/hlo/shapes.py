@@ -31,9 +31,13 @@ class Shape:
 
     def _spelled(self, layouts: bool) -> str:
         if self.element in ("tuple", "buffer"):
-            return "b" * (not self.is_tuple) + f"({', '.join(p.text if layouts else p.bare for p in self.parts)})"
-        sizes = ["?" if n == UNBOUNDED else "<=" * (k in self.bounded) + str(n) for k, n in enumerate(self.dimensions)]
-        return f"{self.element}[{','.join(sizes)}]" + f"{{{self.layout}}}" * (layouts and bool(self.layout))
+            parts = ", ".join(part.text if layouts else part.bare for part in self.parts)
+            return f"({parts})" if self.is_tuple else f"b({parts})"
+        sizes = ["?" if size == UNBOUNDED else str(size) for size in self.dimensions]
+        for axis in self.bounded:
+            sizes[axis] = f"<={sizes[axis]}"
+        layout = f"{{{self.layout}}}" if layouts and self.layout else ""
+        return f"{self.element}[{','.join(sizes)}]{layout}"
 
     @cached_property
     def text(self) -> str:
@@ -123,7 +127,8 @@ def path_text(path: Path) -> str:
 
 @lru_cache(maxsize=8192)
 def _array(element: str, sizes: str, layout: str) -> Shape:
-    written = "".join(uncommented(sizes).split()).split(",") if uncommented(sizes).strip() else []
+    compact = "".join(uncommented(sizes).split())
+    written = compact.split(",") if compact else []
     if not ELEMENT.fullmatch(element):
         raise Misfit(f"expected an element type such as f32, s32, pred or token, found '{element}'")
     if not all(re.fullmatch(r"\?|(<=)?\d{1,19}", size, re.ASCII) for size in written):
@@ -149,16 +154,24 @@ def shape_at(text: str, at: int, depth: int = 0) -> tuple[Shape, int]:
         raise Misfit("expected a shape such as f32[2,3] or (f32[], token[])", found.end())
     if depth == HLO_NESTING.value:
         raise Misfit(f"expected tuples nested at most {HLO_NESTING.value} deep. {HLO_NESTING.remedy}", found.end())
-    parts, mark = list[Shape](), MARK.match(text, found.end())
+    parts = []
     at = found.end()
-    while mark and mark[1] != ")":
+    mark, end = _mark_at(text, at)
+    while mark != ")":
         part, at = shape_at(text, at, depth + 1)
         parts.append(part)
-        if (mark := MARK.match(text, at)) and not mark[1]:
-            raise Misfit("expected ',' or ')' in this tuple shape", mark.end())
-        at = mark.end() if mark else at
-    assert mark
-    return Shape("tuple" if found[4] == "(" else "buffer", parts=tuple(parts)), mark.end()
+        mark, end = _mark_at(text, at)
+        if not mark:
+            raise Misfit("expected ',' or ')' in this tuple shape", end)
+        at = end
+    return Shape("tuple" if found[4] == "(" else "buffer", parts=tuple(parts)), end
+
+
+def _mark_at(text: str, at: int) -> tuple[str, int]:
+    """The comma or closing parenthesis that comes next, if one does, and where it ends."""
+    found = MARK.match(text, at)
+    assert found
+    return found[1], found.end()
 
 
 @lru_cache(maxsize=8192)

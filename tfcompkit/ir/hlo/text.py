@@ -1,7 +1,7 @@
 """The text of HLO attributes. A program keeps that text as it was written, and decodes it on demand."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from tfcompkit.ir.errors import InputError
@@ -34,7 +34,8 @@ class Misfit(Exception):
 
     def __init__(self, message: str, offset: int = 0) -> None:
         super().__init__(message)
-        self.message, self.offset = message, offset
+        self.message = message
+        self.offset = offset
 
 
 def quote(text: str) -> str:
@@ -49,6 +50,16 @@ def unquote(text: str) -> str:
     return re.sub(r"\\(?:([0-3][0-7]{2})|(.))", character, text[1:-1], flags=re.DOTALL)
 
 
+def unused_name(stem: str, taken: Container[str]) -> str:
+    """The first of `stem`, `stem.1`, `stem.2` and so on that is free."""
+    name = stem
+    number = 0
+    while name in taken:
+        number += 1
+        name = f"{stem}.{number}"
+    return name
+
+
 def uncommented(text: str) -> str:
     return re.sub(f"({STRING})|{COMMENT}", lambda found: found[1] or " ", text) if "/" in text else text
 
@@ -61,9 +72,11 @@ def one_line(text: str) -> str:
 
 def entries(text: str) -> dict[str, str] | None:
     """The texts in `{a=1 b={2}}`, or None if this is no such dictionary."""
-    found, at = {}, 1
+    found = {}
+    at = 1
     while entry := re.compile(ENTRY).match(text, at):
-        found[entry[1]], at = entry[2], entry.end()
+        found[entry[1]] = entry[2]
+        at = entry.end()
     return found if text.startswith("{") and text[at:].strip(", ") == "}" else None
 
 
@@ -93,12 +106,15 @@ def decode(text: str) -> Any:
         return unquote(text)
     if (found := numbers(text)) is not None:
         return found
-    return {key: decode(item) for key, item in parts.items()} if (parts := entries(text)) else Raw(text)
+    if parts := entries(text):
+        return {key: decode(item) for key, item in parts.items()}
+    return Raw(text)
 
 
 def encode(key: str, value: object) -> str:
     if isinstance(value, Raw) or (isinstance(value, str) and (key in WORD_VALUED or value.startswith("{"))):
-        if not re.fullmatch(VALUE, text := one_line(value.strip())) and key != "literal":
+        text = one_line(value.strip())
+        if key != "literal" and not re.fullmatch(VALUE, text):
             raise InputError(f"{str(value)!r} cannot be the value of {key}: expected HLO text with its brackets closed")
         return text
     if isinstance(value, str):

@@ -1,18 +1,19 @@
 """What XLA's parser refuses in one instruction. Whatever is read, built or edited passes this."""
 
+import math
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 
 from tfcompkit.ir.hlo import opcodes
-from tfcompkit.ir.hlo.inference import Site, infer, require
-from tfcompkit.ir.hlo.shapes import LAYOUT, PRED, S32, UNBOUNDED, Shape
+from tfcompkit.ir.hlo.inference import DERIVED, Site, infer, require
+from tfcompkit.ir.hlo.shapes import LAYOUT, PRED, S32, TOKEN, UNBOUNDED, Shape
 from tfcompkit.ir.hlo.text import BRACKETED, Misfit, uncommented
 
 NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?|inf|nan(?:\(0x[\da-fA-F]+\))?)|true|false"
 ELEMENT = re.compile(rf"\(\s*(?:{NUMBER})\s*,\s*(?:{NUMBER})\s*\)|{NUMBER}", re.ASCII)
 OLD_SHAPES = rf"^\s*{BRACKETED}\s*(?=\()|\w+\[[\d, ]*\](?:(?=\{{){LAYOUT}(?=\s*[{{\d-]))?\s*"
 NAMES = re.compile(r"[\w.-]+")
-ONE_NAME = re.compile(r"%?([\w.-]+)")
 ELIDED = re.compile(r"\{\s*\.\.\.\s*\}")
 CHECKED_UP_TO = 100_000  # characters; in a longer constant only the braces are counted
 CHECKED = ("constant", "conditional", "infeed", "reshape", "get-tuple-element", "broadcast", "tuple", "compare")
@@ -21,17 +22,18 @@ CHECKED = ("constant", "conditional", "infeed", "reshape", "get-tuple-element", 
 def check_operand_count(opcode: str, count: int) -> None:
     least, more = opcodes.OPERANDS[opcode]
     if count < least or (count > least and not more):
-        raise Misfit(f"{opcode} has {count} operand{'s' * (count != 1)}: expected {'at least ' * more}{least}")
+        given = "1 operand" if count == 1 else f"{count} operands"
+        expected = f"at least {least}" if more else least
+        raise Misfit(f"{opcode} has {given}: expected {expected}")
 
 
 def callee_names(opcode: str, texts: Mapping[str, str]) -> list[str]:
-    given, ways = texts.keys() & opcodes.CALLEE_KEYS, opcodes.CALLS.get(opcode, ((),))
     if opcode in ("async-update", "async-done"):  # older dumps repeat the start's `calls`
         return []
+    given = texts.keys() & opcodes.CALLEE_KEYS
+    ways = opcodes.CALLS.get(opcode, ((),))
     for keys in ways:
-        if given == {*keys}:
-            if len(keys) == 1 and (only := ONE_NAME.fullmatch(texts[keys[0]])):
-                return [only[1]]
+        if given == set(keys):
             found = {key: NAMES.findall(texts[key]) for key in keys}
             for key, names in found.items():
                 require(len(names) == 1 or key.endswith("computations"), f"expected one computation in {key}")
@@ -41,13 +43,25 @@ def callee_names(opcode: str, texts: Mapping[str, str]) -> list[str]:
     raise Misfit(f"{opcode} has {present}: expected {wanted or 'no attribute that names a computation'}")
 
 
+def settled(site: Site) -> Shape:
+    """The shape of a new instruction. One that is given is believed, so that a faulty module can be built."""
+    check_operand_count(site.opcode, len(site.operands))
+    if site.opcode == "outfeed":  # unlike the verifier, the parser does not look at its token
+        site = site._replace(shape=TOKEN)
+    elif site.shape is None or site.opcode in DERIVED:
+        site = site._replace(shape=infer(site))
+    check(site)
+    return site.written
+
+
 def check(site: Site) -> None:
-    """For the opcodes in CHECKED."""
+    """Only the opcodes in CHECKED can fail."""
     shape = site.written
     if site.opcode == "constant":
         _check_literal(uncommented(site.texts.get("literal", "")).strip(), shape)
     elif site.opcode == "conditional":
-        selector, by_index = site.operands[0], "branch_computations" in site.texts
+        selector = site.operands[0]
+        by_index = "branch_computations" in site.texts
         require(selector.fits(PRED) or selector.fits(S32), f"its selector is {selector}: expected pred[] or s32[]")
         keys = "true_computation= and false_computation=" if by_index else "branch_computations="
         require(by_index == selector.fits(S32), f"its selector is {selector}: expected {keys}")
@@ -84,16 +98,24 @@ def parts_of(literal: str) -> list[str]:
 def _check_literal(literal: str, shape: Shape) -> None:
     fault = f"this constant does not fit its shape: expected the values of {shape}"
     if shape.is_tuple:
-        require(literal.startswith("(") and len(parts := parts_of(literal)) == len(shape.parts), fault)
+        parts = parts_of(literal)
+        require(literal.startswith("(") and len(parts) == len(shape.parts), fault)
         for part, inner in zip(parts, shape.parts):
             _check_literal(part, inner)
     elif shape.is_array and not (ELIDED.fullmatch(literal) or ELEMENT.fullmatch(literal)):  # XLA pads one with zeros
-        braces, copies = 0, 1
-        for size in shape.dimensions:
-            braces, copies = braces + copies, copies * size
-        require(literal.count("{") == braces and copies <= len(literal), fault + ", in a pair of braces per dimension")
+        braces = sum(math.prod(shape.dimensions[:axis]) for axis in range(shape.rank))
+        is_plausible = literal.count("{") == braces and shape.count <= len(literal)
+        require(is_plausible, fault + ", in a pair of braces per dimension")
         if len(literal) <= CHECKED_UP_TO:
-            outline = "x" * bool(copies)
-            for size in reversed(shape.dimensions[: (*shape.dimensions, 0).index(0) + 1]):
-                outline = "{" + outline * size + "}"
-            require(re.sub(r"[\s,]", "", ELEMENT.sub("x", literal)) == outline, fault)
+            require(re.sub(r"[\s,]", "", ELEMENT.sub("x", literal)) == _outline(shape), fault)
+
+
+def _outline(shape: Shape) -> str:
+    """A constant of this shape, with an x for each element and no commas."""
+    outline = "x"
+    sizes = list(takewhile(bool, shape.dimensions))
+    if len(sizes) < shape.rank:  # nothing is written inside an empty dimension
+        outline = "{}"
+    for size in reversed(sizes):
+        outline = "{" + outline * size + "}"
+    return outline

@@ -1,28 +1,33 @@
 """Which HLO instructions have a side effect, and what gives it to them."""
 
+import numpy as np
+
 from tfcompkit.ir import queries
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
-from tfcompkit.ir.kernel import Flags, Ints, filled, where
+from tfcompkit.ir.kernel import Flags, Ints, filled, ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.traversal import chain, reach
 from tfcompkit.ir.views import Op
 
 
-def _has_own_effect(program: Program) -> Flags:
-    structure = program.structure
-    has_channel = queries.attribute_numbers(program, structure.rows, "channel_id")[0] >= 0
-    # In a partitioned module a collective's channel_id only says that it runs across partitions.
-    is_partitioned = hlo.number_column(program, structure.rows, "num_partitions") > 1
-    is_pinned = has_channel & ~is_partitioned[structure.parent[structure.parent]]
-    is_pinned |= queries.attribute_is(program, "constrain_layout", True)
-    is_declared = queries.attribute_is(program, "custom_call_has_side_effect", True)
-    return (
-        hlo.having(program, *opcodes.SIDE_EFFECTS)
-        | (hlo.having(program, *opcodes.COLLECTIVES) & is_pinned)
-        | (hlo.having(program, "custom-call") & is_declared)
-    )
+def _effect_attribute(program: Program, op: int) -> str | None:
+    """The attribute that gives a custom-call or a collective a side effect, if it has one."""
+    texts = hlo.texts(program, op)
+    key = "custom_call_has_side_effect" if hlo.opcode(program, op) == "custom-call" else "constrain_layout"
+    if texts.get(key) == "true":
+        return key
+    if hlo.opcode(program, op) in opcodes.COLLECTIVES and "channel_id" in texts and not _is_partitioned(program, op):
+        return "channel_id"
+    return None
+
+
+def _is_partitioned(program: Program, op: int) -> bool:
+    """In such a module a collective's channel_id only says that it runs across partitions."""
+    parent = program.structure.parent
+    partitions = queries.attribute(program, parent[parent[op]], "num_partitions")
+    return isinstance(partitions, int) and partitions > 1
 
 
 @queries.per_program
@@ -30,7 +35,9 @@ def _causes(program: Program) -> Ints:
     """A walk from the instructions with an effect of their own, to their computations, to the callers of those."""
     graph = program.graph
     top = graph.size - 1
-    own = where(_has_own_effect(program))
+    candidates = hlo.rows_of(program, "custom-call", *opcodes.COLLECTIVES).tolist()
+    by_attribute = ints([op for op in candidates if _effect_attribute(program, op)])
+    own = np.sort(np.append(hlo.rows_of(program, *opcodes.SIDE_EFFECTS), by_attribute))
     later = hlo.rows_of(program, "async-update", "async-done")
     earlier = hlo.inputs(program).items[hlo.inputs(program).lo[later]]
     edges = Edges.joined(
@@ -54,7 +61,5 @@ def reason(program: Program, op: int) -> str:
         return f"it runs {Op(program, source)}, which is {opcodes.with_article(opcode)}"
     if opcode in opcodes.SIDE_EFFECTS:
         return f"every {opcode} has one"
-    texts = hlo.texts(program, op)
-    keys = ("custom_call_has_side_effect", "constrain_layout", "channel_id")
-    key = next(key for key in keys if texts.get(key, "false") != "false")
-    return f"it is {opcodes.with_article(opcode)} with {key}={texts[key]}"
+    key = str(_effect_attribute(program, op))
+    return f"it is {opcodes.with_article(opcode)} with {key}={hlo.texts(program, op)[key]}"
