@@ -62,7 +62,7 @@ NESTED = {
 
 @pytest.mark.parametrize(
     ("what", "within", "past"),
-    [("regions", 99, 150), ("attributes", 100, 400), ("tuples", 23, 24), ("brackets", 24, 25), ("operands", 99, 150)],
+    [("regions", 99, 150), ("attributes", 100, 400), ("tuples", 24, 25), ("brackets", 27, 28), ("operands", 99, 150)],
 )
 def test_nesting(what, within, past):
     program = tk.load(NESTED[what](within))
@@ -72,6 +72,13 @@ def test_nesting(what, within, past):
         with pytest.raises(tk.InputError, match="TFCOMPKIT_MAX_NESTING"):
             tk.load(NESTED[what](depth))
     assert command("report", "-", stdin=NESTED[what](past).encode(), TFCOMPKIT_MAX_NESTING=str(past + 5))[0] == 0
+
+
+def test_the_deepest_tuple_fits_in_a_header_and_a_signature():
+    shape = "(" * 24 + "f32[]" + ")" * 24
+    header = f"HloModule m, entry_computation_layout={{({shape})->{shape}}}\n"
+    program = tk.load(header + NESTED["tuples"](24))
+    assert tk.to_hlo(tk.load(tk.to_hlo(program))) == tk.to_hlo(program)
 
 
 def test_a_graphdef_that_nests_without_end():

@@ -215,6 +215,6 @@ def with_op(program: P, name_of_type: str, given: Sequence[object], name: str, n
         texts = options.merged({}, more)
         called = callees_above(program, home - 1, opcode, texts)
         shapes, signatures = [hlo.shape(program, op) for op in operands], [hlo.signature(program, c) for c in called]
-        shape = options.settled(Site(opcode, shapes, texts, signatures, shape, hlo.is_old(program)))
+        shape = wellformed.settled(Site(opcode, shapes, texts, signatures, shape, hlo.is_old(program)))
     rewrite.add(name, opcode, operands, shape, texts, at=home - 1, callees=called)
     return rewrite.finish()

@@ -19,7 +19,8 @@ def _bracketed(depth: int) -> str:
     return rf'[{{(\[](?:[^{{}}()\[\]"/]++|{STRING}|{COMMENT}|/{inner})*+[}})\]]'
 
 
-BRACKETED = _bracketed(min(HLO_NESTING.value, 500))
+# The deepest tuple may stand in a header's `{(`, and hold an array's `[`.
+BRACKETED = _bracketed(min(HLO_NESTING.value + 3, 500))
 # A value ends at a space or a comma, unless braces follow, as in `mesh['d'=4] {'d'}`.
 VALUE = rf'(?:[^\s,{{}}()\[\]"/]++|{STRING}|\s++(?=\{{)|{BRACKETED})++'
 ENTRY = rf"(?a){SPACE},?{SPACE}({NAME}){SPACE}={SPACE}({VALUE})"
