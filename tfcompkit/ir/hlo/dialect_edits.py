@@ -1,15 +1,14 @@
 """What `Rewriter` needs to know of HLO."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfcompkit.ir.dialect_edits import DialectEdits, Operands
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.hlo import options, text, wellformed
-from tfcompkit.ir.hlo.edits import about, callees_above, check_settable
-from tfcompkit.ir.hlo.inference import Site, misfit
+from tfcompkit.ir.hlo import options, wellformed
+from tfcompkit.ir.hlo.edits import about, callees_above, check_new_name, check_settable, described
+from tfcompkit.ir.hlo.inference import misfit
 from tfcompkit.ir.hlo.rewrite import Rewrite
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.kernel import Ints
@@ -64,20 +63,14 @@ class HloEdits(DialectEdits):
     def add(
         self, op_type: str, operands: Operands, given: dict[str, Any], name: str | None, anchor: int, is_below: bool
     ) -> tuple[int, int, Sequence[int]]:
-        program, opcode = self.program, options.known_opcode(op_type)
-        if name is not None and not (re.fullmatch(text.NAME, name, re.ASCII) and self._rewrite.is_free(name)):
-            raise InputError(
-                f"{name!r} cannot name the new op: expected a new name of letters, digits, '_', '.' and '-'"
-            )
+        opcode = options.known_opcode(op_type)
+        if name is not None:
+            check_new_name(self._rewrite, name)
         if opcode == "parameter":
             raise InputError("a parameter changes what a computation takes: expected it to be added by with_op")
         with about(name or opcode):
-            shape = options.shape_given(given.pop("shape", None))
-            texts = options.merged({}, given)
-            callees = callees_above(program, anchor, opcode, texts)
             shapes = [self._shape(value) for _, value in operands]
-            signatures = [hlo.signature(program, callee) for callee in callees]
-            shape = options.settled(Site(opcode, shapes, texts, signatures, shape, hlo.is_old(program)))
+            shape, texts, callees = described(self.program, anchor, opcode, shapes, given)
         first = len(self.draft.value_type)
         stem = name or f"{opcode}.{first}"
         op = self._rewrite.add(stem, opcode, [], shape, texts, at=anchor, below=is_below, callees=callees)
@@ -94,8 +87,7 @@ class HloEdits(DialectEdits):
         for op in (program[op] for op in self._changed if op in program):
             site = hlo.site(program, op.index)
             with about(op.name):
-                if site.opcode in wellformed.CHECKED:
-                    wellformed.check(site)
+                wellformed.check(site)
             if fault := misfit(site):
                 raise InputError(f"{op}: {fault}")
         return program

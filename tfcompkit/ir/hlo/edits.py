@@ -17,7 +17,7 @@ from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes, options, text, wellformed
 from tfcompkit.ir.hlo.inference import DERIVED, Site, infer, misfit
 from tfcompkit.ir.hlo.rewrite import Rewrite
-from tfcompkit.ir.hlo.shapes import TOKEN
+from tfcompkit.ir.hlo.shapes import TOKEN, Shape
 from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import FUNCTION
@@ -39,7 +39,8 @@ def instruction(program: Program, reference: object, beside: int = -1) -> int:
     parent = program.structure.parent
     if isinstance(reference, str) and beside >= 0:
         local = f"{reference}@{hlo.written_name(program, parent[beside])}"
-        reference = local if local in program and parent[program[local].index] == parent[beside] else reference
+        if local in program and parent[program[local].index] == parent[beside]:
+            reference = local
     op = lookup.op_row(program, reference)
     if not hlo.is_instruction(program)[op]:
         raise InputError(f"{Op(program, op)} is no instruction: expected one such as a parameter, an add or a send")
@@ -50,7 +51,8 @@ def instruction(program: Program, reference: object, beside: int = -1) -> int:
 
 
 def callees_above(program: Program, beside: int, opcode: str, texts: Mapping[str, str]) -> list[int]:
-    structure, home = program.structure, program.structure.parent[beside]
+    structure = program.structure
+    home = structure.parent[beside]
     names = wellformed.callee_names(opcode, texts)
     peers = row(structure.children, structure.parent[home]).tolist() if names else []
     above = {hlo.written_name(program, peer): peer for peer in peers if peer < home}
@@ -62,22 +64,26 @@ def callees_above(program: Program, beside: int, opcode: str, texts: Mapping[str
 
 def _reshaped(program: P, previous: Program, edited: int) -> P:
     """Infer again the shapes of an edited instruction (given by id) and of what follows from it, where they fitted."""
-    structure, rewrite = program.structure, Rewrite(program)
-    start, types = int(structure.row_of_id[edited]), rewrite.draft.value_type
+    structure = program.structure
+    start = int(structure.row_of_id[edited])
     if hlo.is_return(program, start):
         return program
+    rewrite = Rewrite(program)
+    types = rewrite.draft.value_type
     pending = {start}
     while pending:
-        pending.remove(op := min(pending))
-        site, old = hlo.site(program, op, types), int(previous.structure.row_of_id[structure.ops.id[op]])
+        op = min(pending)
+        pending.remove(op)
+        site = hlo.site(program, op, types)
+        old = int(previous.structure.row_of_id[structure.ops.id[op]])
         if site.opcode in DERIVED or not misfit(hlo.site(previous, old)):
             with about(Op(program, op).name) if site.opcode in opcodes.TRANSFERS else suppress(Misfit):
-                if not (inferred := infer(site)).fits(site.written):
+                inferred = infer(site)
+                if not inferred.fits(site.written):
                     rewrite.set_shape(op, inferred)
                     pending.update(hlo.users(program, op))
-        if site.opcode in wellformed.CHECKED:
-            with about(Op(program, op).name):
-                wellformed.check(hlo.site(program, op, types))
+        with about(Op(program, op).name):
+            wellformed.check(hlo.site(program, op, types))
     return rewrite.finish()
 
 
@@ -89,7 +95,8 @@ def check_settable(changes: Mapping[str, Any]) -> None:
 
 
 def with_attributes(program: P, op: int, changes: Mapping[str, Any]) -> P:
-    rewrite, view = Rewrite(program), Op(program, op)
+    rewrite = Rewrite(program)
+    view = Op(program, op)
     check_settable(changes)
     texts = options.merged(hlo.texts(program, op), changes)
     if not hlo.is_instruction(program)[op]:
@@ -101,7 +108,8 @@ def with_attributes(program: P, op: int, changes: Mapping[str, Any]) -> P:
 
 
 def with_inputs(program: P, op: int, operands: Sequence[int] | None = None, after: Sequence[int] | None = None) -> P:
-    rewrite, view = Rewrite(program), Op(program, op)
+    rewrite = Rewrite(program)
+    view = Op(program, op)
     if op in (*(operands or ()), *(after or ())):
         raise InputError(f"{view} cannot wait for itself")
     if operands is not None and not hlo.is_return(program, op):
@@ -112,11 +120,13 @@ def with_inputs(program: P, op: int, operands: Sequence[int] | None = None, afte
 
 
 def with_control_edge(program: P, before: object, after: object, present: bool) -> P:
-    source = instruction(program, before, target := instruction(program, after))
+    target = instruction(program, after)
+    source = instruction(program, before, target)
     old = hlo.predecessors(program, target)
     if not present and source not in old:
         raise InputError(f"there is no control edge from {Op(program, source)} to {Op(program, target)}")
-    return with_inputs(program, target, after=[op for op in old if op != source] + [source] * present)
+    others = [op for op in old if op != source]
+    return with_inputs(program, target, after=[*others, source] if present else others)
 
 
 def _transfer_behind(program: Program, op: int) -> int:
@@ -127,34 +137,38 @@ def _transfer_behind(program: Program, op: int) -> int:
 
 def with_token(program: P, op: int, token: object) -> P:
     op = _transfer_behind(program, op)
-    op = hlo.halves(program, op)[0] if hlo.opcode(program, op) in opcodes.TRANSFERS else op
-    view, rewrite = Op(program, op), Rewrite(program)
-    if (place := opcodes.TOKEN_OPERAND.get(hlo.opcode(program, op))) is None:
+    if hlo.opcode(program, op) in opcodes.TRANSFERS:
+        op = hlo.halves(program, op)[0]
+    view = Op(program, op)
+    place = opcodes.TOKEN_OPERAND.get(hlo.opcode(program, op))
+    if place is None:
         raise InputError(f"{view} takes no token: expected one of {', '.join(opcodes.TOKEN_OPERAND)}")
+    rewrite = Rewrite(program)
+    operands = hlo.operands(program, op)
+    old = Op(program, operands[place])
     if token is None:
-        texts = {key: item for key, item in hlo.texts(program, op).items() if key == "sharding" and item[:2] != "{{"}
-        source = rewrite.add(f"{view.node.removesuffix('_start')}_fresh", "after-all", [], TOKEN, texts, at=op)
+        name = f"{view.node.removesuffix('_start')}_fresh"
+        operands[place] = rewrite.add(name, "after-all", [], TOKEN, hlo.placement(program, op), at=op)
     else:
-        source = token_of(rewrite, instruction(program, token, op))
-    edited = rewrite.finish()
-    op, operands = edited[view].index, hlo.operands(edited, edited[view].index)
-    is_new = source >= len(program.structure)
-    old = Op(edited, operands[place])
-    operands[place] = int(edited.structure.ops.id.argmax()) if is_new else edited[Op(program, source)].index
-    edited = with_inputs(edited, op, operands)
-    idle, value = edited[old].index, hlo.value_of(edited, edited[old].index)
-    is_fresh = hlo.opcode(edited, idle) == "after-all" and not len(row(hlo.inputs(edited), idle))
-    return (
-        without(edited, [idle])
-        if is_fresh and not len(edits.users_of(edited.structure, [value, value + 1]))
-        else edited
-    )
+        operands[place] = token_of(rewrite, instruction(program, token, op))
+    if operands[place] == op:
+        raise InputError(f"{view} cannot wait for itself")
+    rewrite.set_inputs(op, operands)
+    edited = _reshaped(in_order(rewrite.finish()), program, view.identity)
+    old_row = edited[old].index
+    return without(edited, [old_row]) if _is_idle_fresh_token(edited, old_row) else edited
+
+
+def _is_idle_fresh_token(program: Program, op: int) -> bool:
+    uses = program.graph.uses
+    return hlo.opcode(program, op) == "after-all" and op not in uses.before and op not in uses.after
 
 
 def token_of(rewrite: Rewrite[P], source: int) -> int:
     """The instruction that gives this one's token. A transfer's token is that of its done."""
     program = rewrite.program
-    source = source if hlo.shape(program, source).is_token else _transfer_behind(program, source)
+    if not hlo.shape(program, source).is_token:
+        source = _transfer_behind(program, source)
     if hlo.opcode(program, source) in opcodes.TRANSFERS:
         source = hlo.halves(program, source)[-1]
         if hlo.is_old(program):
@@ -164,7 +178,8 @@ def token_of(rewrite: Rewrite[P], source: int) -> int:
     shape = hlo.shape(program, source)
     if shape.is_token:
         return source
-    if not (places := [index for index, part in enumerate(shape.elements) if part.is_token]):
+    places = [index for index, part in enumerate(shape.elements) if part.is_token]
+    if not places:
         raise InputError(f"{Op(program, source)} is {shape}: expected a token, or a tuple that holds one")
     for user in hlo.users(program, source):
         if hlo.opcode(program, user) == "get-tuple-element" and hlo.texts(program, user)["index"] == str(places[-1]):
@@ -175,7 +190,8 @@ def token_of(rewrite: Rewrite[P], source: int) -> int:
 
 def on_transfer(program: P, op: int, changes: Mapping[str, Any], starts_only: bool = False) -> P:
     """Change both halves of a transfer."""
-    if hlo.opcode(program, op := _transfer_behind(program, op)) not in opcodes.TRANSFERS:
+    op = _transfer_behind(program, op)
+    if hlo.opcode(program, op) not in opcodes.TRANSFERS:
         raise InputError(f"{Op(program, op)} is no transfer: expected a send, a recv or the done of one")
     for half in hlo.halves(program, op):
         if not starts_only or hlo.opcode(program, half) in opcodes.STARTS or hlo.route_text(program, half):
@@ -184,7 +200,8 @@ def on_transfer(program: P, op: int, changes: Mapping[str, Any], starts_only: bo
 
 
 def without(program: P, ops: Sequence[int]) -> P:
-    rewrite, gone = Rewrite(program), {*ops}
+    rewrite = Rewrite(program)
+    gone = set(ops)
     for op in ops:
         users = [user for user in hlo.users(program, op) if user not in gone]
         if users:
@@ -200,21 +217,37 @@ def without(program: P, ops: Sequence[int]) -> P:
     return rewrite.finish()
 
 
-def with_op(program: P, name_of_type: str, given: Sequence[object], name: str, near: object, more: dict[str, Any]) -> P:
-    structure, rewrite, opcode = program.structure, Rewrite(program), options.known_opcode(name_of_type)
+def check_new_name(rewrite: Rewrite[P], name: str) -> None:
     if not re.fullmatch(text.NAME, name, re.ASCII) or not rewrite.is_free(name):
         raise InputError(f"{name!r} cannot name the new op: expected a new name of letters, digits, '_', '.' and '-'")
-    anchor = near if near is not None else given[0] if given else Op(program, program.graph.entry)
-    if structure.type_of(home := int(structure.function[lookup.op_row(program, anchor)])) != FUNCTION:
+
+
+def described(
+    program: Program, beside: int, opcode: str, operands: Sequence[Shape], given: dict[str, Any]
+) -> tuple[Shape, dict[str, str], list[int]]:
+    """A new instruction's shape, attributes and callees, from the keyword arguments that it was given."""
+    shape = options.shape_given(given.pop("shape", None))
+    texts = options.merged({}, given)
+    callees = callees_above(program, beside, opcode, texts)
+    signatures = [hlo.signature(program, callee) for callee in callees]
+    site = Site(opcode, operands, texts, signatures, shape, hlo.is_old(program))
+    return wellformed.settled(site), texts, callees
+
+
+def with_op(program: P, op_type: str, inputs: Sequence[object], name: str, near: object, given: dict[str, Any]) -> P:
+    opcode = options.known_opcode(op_type)
+    rewrite = Rewrite(program)
+    check_new_name(rewrite, name)
+    if near is None:
+        near = inputs[0] if inputs else Op(program, program.graph.entry)
+    home = int(program.structure.function[lookup.op_row(program, near)])
+    if program.structure.type_of(home) != FUNCTION:
         raise InputError(f"an op cannot be added at {Op(program, home)}: expected a computation, or an op in one")
-    operands = [instruction(program, operand, home - 1) for operand in given]
+    end = home - 1
+    operands = [instruction(program, operand, end) for operand in inputs]
+    if opcode == "parameter":
+        given["number"] = len(hlo.parameters(program, home))
     with about(name):
-        shape = options.shape_given(more.pop("shape", None))
-        if opcode == "parameter":
-            more["number"] = len(hlo.parameters(program, home))
-        texts = options.merged({}, more)
-        called = callees_above(program, home - 1, opcode, texts)
-        shapes, signatures = [hlo.shape(program, op) for op in operands], [hlo.signature(program, c) for c in called]
-        shape = wellformed.settled(Site(opcode, shapes, texts, signatures, shape, hlo.is_old(program)))
-    rewrite.add(name, opcode, operands, shape, texts, at=home - 1, callees=called)
+        shape, texts, callees = described(program, end, opcode, [hlo.shape(program, op) for op in operands], given)
+    rewrite.add(name, opcode, operands, shape, texts, at=end, callees=callees)
     return rewrite.finish()

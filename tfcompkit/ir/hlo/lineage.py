@@ -18,12 +18,14 @@ from tfcompkit.ir.hlo import text
 from tfcompkit.ir.hlo.shapes import TOKEN, Shape
 from tfcompkit.ir.kernel import Ints, Ragged, grouped
 from tfcompkit.ir.locations import LIBRARY_FRAME
-from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
+from tfcompkit.ir.op_types import FUNCTION, MODULE
 from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes, Lineage, Pool
 from tfcompkit.ir.types import Type, hlo_type
 
 # What the text says of a module or a computation beside its attributes.
-NAME, TABLES, IS_ENTRY = "sym_name", "_tables", "_entry"
+NAME = "sym_name"
+TABLES = "_tables"
+IS_ENTRY = "_entry"
 TABLE_NAMES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
 
 
@@ -43,14 +45,15 @@ class HloLineage(Lineage):
     calls: "array[int]" = field(default_factory=lambda: array("i"))  # pairs: an attribute set, a block that it names
     old_spelling: bool = False  # the text had the shapes of before July 2018
     _outlines: Pool[tuple[int, ...]] = field(default_factory=lambda: Pool([()]))
-    _shape_cells: "array[int]" = field(
-        default_factory=lambda: array("i", [0, 0, 0, 0])
-    )  # size, outline, parts from, to
+    # Four numbers for each shape: its size, its outline, and where its parts start and end.
+    _shape_cells: "array[int]" = field(default_factory=lambda: array("i", [0, 0, 0, 0]))
     _part_cells: "array[int]" = field(default_factory=lambda: array("i"))  # shape number, offset
 
     def shape_number(self, shape: Shape) -> int:
         if shape.text not in self.value_types.numbers:
-            parts, start, offset = [*map(self.shape_number, shape.elements)], len(self._part_cells) // 2, 1
+            parts = [self.shape_number(part) for part in shape.elements]
+            start = len(self._part_cells) // 2
+            offset = 1
             for number, part in zip(parts, shape.elements):
                 self._part_cells.extend((number, offset))
                 offset += part.size
@@ -85,17 +88,19 @@ class HloLineage(Lineage):
         return self.locations[location] if in_full else self.locations[location].partition("@")[0]
 
     def wanted_name(self, type_number: int, attributes: int, location: int, in_full: bool = False) -> str:
-        op_type, texts = self.op_types[type_number], self.attributes[attributes].texts
+        op_type = self.op_types[type_number]
         if op_type in (FUNCTION, MODULE):
-            name = self.decode(texts.get(NAME, '""'))
+            name = self.decode(self.attributes[attributes].texts.get(NAME, '""'))
             return f"@{name}" if op_type == FUNCTION else f"module {name}".strip()
-        return self.locations[location] if in_full else "ROOT" if op_type == RETURN else self.node_name(location) or ""
+        return self.node_name(location, in_full) or ""
 
     def python_line(self, location: int, attributes: int) -> str | None:
         metadata = text.entries(self.attributes[attributes].texts.get("metadata", "")) or {}
         if "source_file" in metadata and "source_line" in metadata:
             return f"{text.decode(metadata['source_file'])}:{metadata['source_line']}"
-        frame, frames, tables = metadata.get("stack_frame_id", ""), list[str](), self._tables
+        tables = self._tables
+        frame = metadata.get("stack_frame_id", "")
+        frames: list[str] = []
         while (entry := text.entries(tables.get(("StackFrames", frame), ""))) and len(frames) < 100:
             place = text.entries(tables.get(("FileLocations", entry.get("file_location_id", "")), "")) or {}
             file = tables.get(("FileNames", place.get("file_name_id", "")), '"?"')
@@ -107,10 +112,12 @@ class HloLineage(Lineage):
     @cached_property
     def _tables(self) -> dict[tuple[str, str], str]:
         """The stack-frame tables. In a group each module numbers its own, so they are not used."""
-        found, table, written = {}, "", self.indexed()[TABLES].texts
-        for title, number, entry in re.findall(
-            rf"(\w+)\s+(?=1\s)|(\d+)\s+({text.VALUE})", written[0] if len(written) == 1 else ""
-        ):
+        written = self.indexed()[TABLES].texts
+        if len(written) != 1:
+            return {}
+        found = {}
+        table = ""
+        for title, number, entry in re.findall(rf"(\w+)\s+(?=1\s)|(\d+)\s+({text.VALUE})", written[0]):
             table = title or table
             found[table, number] = entry
         return found

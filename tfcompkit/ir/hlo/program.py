@@ -73,18 +73,20 @@ class HloProgram(Program):
 
     def _usual_name(self, name: str) -> str:
         """Also `%name`, `computation/name`, and a position for its instruction."""
-        lineage, name = self.structure.lineage, found[1] if (found := POSITION.fullmatch(name)) else name
+        lineage = self.structure.lineage
+        known = lineage.names.numbers
+        if position := POSITION.fullmatch(name):
+            name = position[1]
         home, _, name = name.replace("%", "").rpartition("/")
-        name = f"{name}@{home}" if home else name
+        if home:
+            name = f"{name}@{home}"
+        if name in known:
+            return name
         stem = name.partition("@")[0]
-        if "@" in name[1:] and stem in lineage.names.numbers and name not in lineage.names.numbers:
-            return (
-                stem
-                if stem in self and lineage.locations[self.structure.ops.location[self[stem].index]] == name
-                else name
-            )
-        is_computation = name not in lineage.names.numbers and f"@{name}" in lineage.names.numbers
-        return f"@{name}" if is_computation else name
+        if "@" in name[1:] and stem in known:  # a name that is unique needs no computation
+            is_there = stem in self and lineage.locations[self.structure.ops.location[self[stem].index]] == name
+            return stem if is_there else name
+        return f"@{name}" if f"@{name}" in known else name
 
     @property
     def entries(self) -> list[Op]:
@@ -99,7 +101,9 @@ class HloProgram(Program):
         """`position("s", 0, 1)` or `position("s{0,1}")`."""
         if isinstance(op, str) and (found := POSITION.fullmatch(op)):
             path = (*map(int, re.findall(r"\d+", found[2])), *path)
-        path, row = (*op.path, *path) if isinstance(op, Position) else path, edits.instruction(self, op)
+        if isinstance(op, Position):
+            path = (*op.path, *path)
+        row = edits.instruction(self, op)
         shape = hlo.shape(self, row)
         for index in path:
             if not isinstance(index, int) or not 0 <= index < len(shape.elements):
@@ -133,8 +137,9 @@ class HloProgram(Program):
 
     def with_route(self, op: object, route: Iterable[tuple[int, int]] | str | None) -> Self:
         """Set a transfer's pairs of source and target device, as in `[(0, 1), (1, 2)]` or "0->1, 1->2"."""
-        pairs = route if route is None or not isinstance(route, Iterable) or isinstance(route, str) else list(route)
-        return edits.on_transfer(self, edits.instruction(self, op), {"route": pairs}, starts_only=True)
+        if isinstance(route, Iterable) and not isinstance(route, str):
+            route = list(route)
+        return edits.on_transfer(self, edits.instruction(self, op), {"route": route}, starts_only=True)
 
     def with_sharding(self, op: object, sharding: int | str | None) -> Self:
         """Place an instruction on a device, or give it "replicated" or HLO text. A transfer's halves move together."""
@@ -201,9 +206,9 @@ class HloProgram(Program):
         computations = int(self.structure.is_a(FUNCTION).sum())
         where = f"a group of {len(entries)} modules" if len(entries) > 1 else hlo.written_name(self, entries[0])
         others = computations - len(entries)
-        more = f" and {others:,} more computation{'s' * (others > 1)}" * bool(others)
+        more = f" and {others:,} more {'computation' if others == 1 else 'computations'}" if others else ""
         date = "".join(f", {when} the tokens change" for when in self.facts.landmarks.values())
-        return f"Program: {size:,} HLO instruction{'s' * (size != 1)} in {where}{more}{date}"
+        return f"Program: {size:,} HLO {'instruction' if size == 1 else 'instructions'} in {where}{more}{date}"
 
 
 def checked_hlo(program: Program) -> HloProgram:
