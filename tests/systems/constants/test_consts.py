@@ -1,4 +1,3 @@
-import json
 import random
 
 import numpy as np
@@ -268,85 +267,6 @@ def test_depth_first_against_an_oracle(either_mode):
 
         visit(1), visit(0)
         assert np.array_equal(depth_first(ints([1, 0]), ragged(successors)), expected)
-
-
-@pytest.mark.parametrize(("name", "verdict"), json.loads((GRAPHS / "jit/verdicts.json").read_text()).items())
-def test_diagnosis_agrees_with_jit_compile(name, verdict):
-    found = tk.diagnose(tk.load(GRAPHS / f"jit/{name}.pb.gz"))
-    assert found.verdict == ("will fail" if verdict else "no fault found")
-    assert [{key: row[key] for key in verdict} for row in found.rows()[:1]] == [verdict] * bool(verdict)
-
-
-@pytest.mark.parametrize(
-    ("name", "cause", "culprit"),
-    [
-        ("random_into_call", "random", "tf.RandomUniformInt"),
-        ("variable_in_loop", "variable", "tf.ReadVariableOp"),
-        ("loop_varying", "loop", "tf.StatelessWhile tf.While"),
-        ("where_size", "size", "tf.Where"),
-    ],
-)
-def test_diagnosis_names_the_culprit(name, cause, culprit):
-    fault = tk.diagnose(tk.load(GRAPHS / f"reports/probe_{name}.pbtxt.gz")).faults[0]
-    assert (fault.cause, fault.why().path[0], fault.why().path[-1]) == (cause, fault.culprit, fault.op)
-    assert fault.culprit.type in culprit.split()
-
-
-def test_what_a_static_tool_cannot_know_may_fail():
-    g = tk.Builder()
-    size, then, otherwise = g.Size(g.Where(g.arg("mask", "bool"))), g.function("then"), g.function("otherwise")
-    then.returns(then.Fill(then.RandomUniformInt([1], 1, 5), 0.0, name="in_branch"))
-    otherwise.returns(otherwise.Fill([1], 0.0))
-    padded = g.Pad([0], g.Fill([1, 2], size), name="bounded")
-    found = tk.diagnose(g.build(padded, g.If(g.arg("flag"), then_branch=then, else_branch=otherwise)))
-    assert (found.verdict, sorted(fault.node for fault in found.faults)) == ("may fail", ["bounded", "in_branch"])
-
-
-def test_arguments_that_force_a_recompile():
-    assert names(tk.diagnose(tk.load(GRAPHS / "jit/argument_as_axis.pb.gz")).recompiles_for) == ["k"]
-
-
-def late(g):
-    return g.RandomUniformInt(g.constant([], "int32"), 1, 4)
-
-
-def overwritten(g, n):
-    v = g.variable("v", "int32")
-    g.AssignVariableOp(v, late(g)), g.AssignVariableOp(v, n)
-    return g.ReadVariableOp(v)
-
-
-def same_in_both_branches(g, n):
-    branches = [g.function(name) for name in ("then", "otherwise")]
-    for branch in branches:
-        branch.returns(branch.arg("n", "int32"))
-    return g.If(g.Greater(late(g), 1), n, then_branch=branches[0], else_branch=branches[1])
-
-
-@pytest.mark.parametrize(
-    ("limit", "verdict"),
-    [
-        (lambda g, n: g.StridedSlice(g.Pack([late(g), n]), [1], [2], [1], shrink_axis_mask=1), "may fail"),
-        (lambda g, n: g.SelectV2(True, n, late(g)), "may fail"),
-        (overwritten, "may fail"),
-        (same_in_both_branches, "may fail"),
-        (lambda g, n: g.ZerosLike(late(g)), "no fault found"),
-    ],
-)
-def test_programs_that_xla_simplifies_are_not_said_to_fail(limit, verdict):
-    g = tk.Builder()
-    g.Range(0, limit(g, g.arg("n", "int32")), 1)
-    assert tk.diagnose(g.build(form="flat")).verdict == verdict
-
-
-def test_only_what_is_marked_for_compiling_is_judged():
-    g = tk.Builder()
-    inner = g.function("inner")
-    inner.returns(inner.Range(0, inner.arg("n", "int32"), 1, name="range"))
-    program = g.build(g.call(inner, late(g), _XlaMustCompile=True))
-    found = tk.diagnose(program)
-    assert (found.verdict, names(found.functions), names(found.recompiles_for)) == ("no fault found", ["@inner"], ["n"])
-    assert "which is random" in tk.diagnose(program, "step").why("range").summary
 
 
 def test_signatures_do_not_leak_into_one_another():

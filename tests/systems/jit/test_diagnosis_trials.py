@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from functools import cache
 
 import pytest
 
@@ -13,8 +14,13 @@ LINES = gzip.decompress((GRAPHS / "jit/trials.jsonl.gz").read_bytes()).splitline
 TRIALS = {case["name"]: case for case in map(json.loads, LINES)}
 
 
+@cache
+def diagnosis(name):
+    return tk.diagnose(tk.load(bytes.fromhex(TRIALS[name]["graph"])))
+
+
 def verdict(name):
-    return tk.diagnose(tk.load(bytes.fromhex(TRIALS[name]["graph"]))).verdict
+    return diagnosis(name).verdict
 
 
 def test_nothing_that_compiles_is_said_to_fail():
@@ -32,8 +38,8 @@ def test_the_table_of_kernels_is_what_was_tried():
 
 
 def test_each_op_that_is_sure_to_hand_lateness_on_was_tried():
-    failing = [case for name, case in TRIALS.items() if ">" in name and case["error"]]
-    faults = [fault for case in failing for fault in tk.diagnose(tk.load(bytes.fromhex(case["graph"]))).faults]
+    failing = [name for name, case in TRIALS.items() if ">" in name and case["error"]]
+    faults = [fault for name in failing for fault in diagnosis(name).faults]
     tried = {thing.type for fault in faults for thing in fault.why().path[1:-1]}
     groups = ("ELEMENTWISE", "REDUCING", "SCANNING", "REARRANGING", "PICKING", "JOINING", "CHOOSING")
     assert {op for group in groups for op in getattr(elements, group)} - tried == set()
