@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tfcompkit.ir.kernel import Ints, row
 from tfcompkit.ir.nesting import Nested, finish
-from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, WHILE, WHILE_REGION
+from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, SOURCE, WHILE, WHILE_REGION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.inputs import data_inputs, is_invariant, origins
@@ -103,9 +103,8 @@ class Forward:
         for value in origins(self.program).certain[values].tolist():
             if value in states:
                 found.append(states[value])
-            else:  # an argument of a region, or what comes round a TensorFlow 1 loop
-                owner = Value(self.program, value).owner
-                found.append(arising(owner.index, "loop") if owner.type == WHILE_REGION else State())
+            else:
+                found.append(_not_yet_visited(Value(self.program, value)))
         return found
 
     def _check(self, op: Op, inputs: list[State], context: Context) -> None:
@@ -136,6 +135,13 @@ class Forward:
         for function in functions:
             branches.append((yield self._function(function, passed[1:], inner)))
         return [_chosen(op, place, selector, options) for place, options in enumerate(zip(*branches))]
+
+
+def _not_yet_visited(value: Value) -> State:
+    """Such as an argument of a loop's region, or what a NextIteration brings round to a Merge."""
+    if value.op and value.op.type == SOURCE:
+        return arising(value.op.index, "loop")
+    return arising(value.owner.index, "loop") if value.owner.type == WHILE_REGION else State()
 
 
 def _blamed_on(arguments: State, result: State) -> State:
