@@ -11,7 +11,7 @@ import tfcompkit as tk
 from tests.formats.test_as_saved import ABSEIL, CLEAN, NOISE, each_line
 from tests.programs import exchange, training_step
 from tfcompkit.cli import main
-from tfcompkit.formats import carving
+from tfcompkit.formats import extraction
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.text import to_text
 
@@ -86,9 +86,9 @@ def damaged_copies(text, rng):
 def test_surroundings_never_hide_damage(text, monkeypatch):
     """What the reader alone refuses is refused, and nothing that it reads is left out."""
     copies = [*damaged_copies(text, random.Random(0))]
-    carved = [[outcome(copy), outcome(f"Start\n{copy}Done\n"), outcome(f"{NOISE}{copy}{NOISE}")] for copy in copies]
-    monkeypatch.setattr(carving, "is_all_code", lambda _: True)
-    for copy, found in zip(copies, carved):
+    extracted = [[outcome(copy), outcome(f"Start\n{copy}Done\n"), outcome(f"{NOISE}{copy}{NOISE}")] for copy in copies]
+    monkeypatch.setattr(extraction, "is_all_code", lambda _: True)
+    for copy, found in zip(copies, extracted):
         assert {*found} <= {outcome(copy), "refused"}, copy
 
 

@@ -1,7 +1,6 @@
 """From a path, bytes or text to the modules in it, as text or bytes that a reader can take."""
 
 import ast
-import codecs
 import os
 import re
 import warnings
@@ -12,7 +11,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
-from tfcompkit.formats import carving, disk, foreign, lines
+from tfcompkit.formats import disk, extraction, foreign, lines
 from tfcompkit.formats.graphdef.model import FIRST_FIELDS, holds_a_graph, tag_sets_of
 from tfcompkit.ir.errors import InputError, Source, did_you_mean
 from tfcompkit.ir.hlo.text import SPACE
@@ -27,16 +26,9 @@ HLO_TEXT = re.compile(
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.pb.gz", "saved_model.pbtxt.gz")
 BINARY_GRAPH = re.compile(rb"\n" + foreign.VARINT + rb"\n" + foreign.VARINT + rb"[\w./>-]++\x12.[A-Z_]", re.DOTALL)
 FIRST_TAGS = b"\x08\x0a\x12\x18\x22\x2a"  # of the fields that a GraphDef, MetaGraphDef or SavedModel may start with
-SOME_PROGRAM = re.compile(r'HloModule|ENTRY|func|module|node|library|"tf\.|op: "')  # spares carving many other files
-# By a byte-order mark, or else by where four ASCII characters have their zeros.
-WIDE_ENCODINGS = {
-    codecs.BOM_UTF32_LE + b"|" + codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE + b"|" + codecs.BOM_UTF16_BE: "utf-16",
-    rb"(?:[\t-~]\0\0\0){4}": "utf-32-le",
-    rb"(?:\0\0\0[\t-~]){4}": "utf-32-be",
-    rb"(?:[\t-~]\0){4}": "utf-16-le",
-    rb"(?:\0[\t-~]){4}": "utf-16-be",
-}
+SOME_PROGRAM = re.compile(r'HloModule|ENTRY|func|module|node|library|"tf\.|op: "')  # spares many other files the search
+BINARY_MESSAGE = re.compile(rb"[%s][^\0]" % re.escape(FIRST_TAGS))
+CONTROL_CHARACTER = re.compile(foreign.BINARY.decode())
 PYTHON_STRING = re.compile(r"""\s*+(?:Out ?\[\d*\]:\s*+)?(b?(['"])(?:(?!\2)[^\\\n]|\\.)*+\2)\s*+""")
 NO_PROGRAM = "there is no program here: expected a line that starts with module, func.func, HloModule or 'node {'"
 EMPTY = "there is no program here. Is it empty?"
@@ -54,7 +46,9 @@ class Content(NamedTuple):
     def format(self) -> str:
         if isinstance(self.data, bytes):
             return "graphdef"
-        return "hlo" if HLO_TEXT.match(self.data) else "graphdef" if PROTO_TEXT.match(self.data) else "mlir"
+        if HLO_TEXT.match(self.data):
+            return "hlo"
+        return "graphdef" if PROTO_TEXT.match(self.data) else "mlir"
 
 
 class Part(NamedTuple):
@@ -76,19 +70,21 @@ def parts_of(source: Stored, name: str | None = None) -> list[Part]:
     if isinstance(source, bytes):
         name = name or "<bytes>"
         foreign.refuse_by_name(name)
-        return _carved(Content(_decoded(disk.unzipped(source, name), name), name))
+        return _split(Content(_decoded(disk.unzipped(source, name), name), name))
     if isinstance(source, str) and re.search("[\n{]", source) and not os.path.exists(source):
-        return _carved(Content(source.removeprefix("\ufeff"), name or "<text>"))
-    if not (given := os.fsdecode(source)):
+        return _split(Content(source.removeprefix("\ufeff"), name or "<text>"))
+    given = os.fsdecode(source)
+    if not given:
         raise InputError("this is empty: expected a path, or a program's text")
     if given.startswith("example:") and not os.path.exists(given):
         raise InputError(f"in Python, load an example with tfcompkit.example({given[8:]!r})")
-    if os.path.isdir(path := Path(os.path.expanduser(given))):
+    path = Path(os.path.expanduser(given))
+    if os.path.isdir(path):
         model = next((path / file for file in MODEL_FILES if os.path.exists(path / file)), None)
-        return _carved(_of_file(model, name or str(model))) if model else _of_folder(path, given)
+        return _split(_of_file(model, name or str(model))) if model else _of_folder(path, given)
     if not os.path.exists(path) and os.path.exists(f"{path}.index"):
         raise foreign.checkpoint(given)
-    return _carved(_of_file(path, name or given))
+    return _split(_of_file(path, name or given))
 
 
 def modules_of(source: Stored, name: str | None = None) -> list[Part]:
@@ -98,7 +94,10 @@ def modules_of(source: Stored, name: str | None = None) -> list[Part]:
         only = parts[0].read() if len(parts) == 1 else None
     except InputError:  # it is listed all the same, and refused when it is picked
         return parts
-    if only is None or only.format != "graphdef" or len(tag_sets := tag_sets_of(only.data, only.name)) < 2:
+    if only is None or only.format != "graphdef":
+        return parts
+    tag_sets = tag_sets_of(only.data, only.name)
+    if len(tag_sets) < 2:
         return parts
     return [
         Part(f"tags {','.join(tags)}", partial(only._replace, meta_graph=place), is_meta_graph=True)
@@ -110,9 +109,11 @@ def chosen(parts: Sequence[Part], module: int | str | None, name: str | None) ->
     """The place of the part that is asked for: by its number, its title, or words that only its title has."""
     places = range(len(parts))
     if module is None:
-        found, problem = [*places], f"this holds {len(parts):,} modules"
+        found = list(places)
+        problem = f"this holds {len(parts):,} modules"
     elif isinstance(module, Integral) and not isinstance(module, bool):
-        found, problem = [n for n in places if module in (n, n - len(parts))], f"there is no module {module}"
+        found = [n for n in places if module in (n, n - len(parts))]
+        problem = f"there is no module {module}"
     elif isinstance(module, str):
         found = [n for n in places if module.lower() in parts[n].title.lower()]
         found = [n for n in found if module == parts[n].title] or found
@@ -123,8 +124,9 @@ def chosen(parts: Sequence[Part], module: int | str | None, name: str | None) ->
         return found[0]
     hint = did_you_mean(module, (part.title for part in parts)) if isinstance(module, str) and not found else ""
     listed = [f"\n{n:5}  {parts[n].title}" for n in (found or places)[:MOST_LISTED]]
-    more = "\n  ... tfcompkit.modules(FILE) lists them all" * (len(found or places) > MOST_LISTED)
-    raise InputError(f"{problem}: expected module=N to pick one of these.{hint}{''.join(listed)}{more}", name)
+    if len(found or places) > MOST_LISTED:
+        listed.append("\n  ... tfcompkit.modules(FILE) lists them all")
+    raise InputError(f"{problem}: expected module=N to pick one of these.{hint}{''.join(listed)}", name)
 
 
 def _decoded(data: bytes, name: str) -> str | bytes:
@@ -133,13 +135,17 @@ def _decoded(data: bytes, name: str) -> str | bytes:
 
 
 def _as_text(data: bytes) -> str | bytes:
-    encoding = next((encoding for start, encoding in WIDE_ENCODINGS.items() if re.match(start, data)), None)
-    has_controls = not encoding and foreign.BINARY.search(data[:4096])
-    if has_controls and not lines.START.match(data[:4096].decode("latin-1").lstrip("\xef\xbb\xbf")):
+    """Binary data stays as it is."""
+    if BINARY_MESSAGE.match(data) and _is_binary(data[:4096].decode("latin-1")):
         return data
-    # A string may hold bytes that are not UTF-8.
-    text = data.decode(encoding, "replace") if encoding else data.decode("utf-8-sig", "surrogateescape")
+    text = disk.decoded(data)
+    if _is_binary(text[:4096]):
+        return data
     return text if "\n" in text else text.replace("\r", "\n")
+
+
+def _is_binary(head: str) -> bool:
+    return bool(CONTROL_CHARACTER.search(head)) and not lines.START.match(head)
 
 
 def _of_file(path: Path, name: str) -> Content:
@@ -152,7 +158,7 @@ def _of_file(path: Path, name: str) -> Content:
 def _is_plain(text: str) -> bool:
     """Whether it is one program and nothing else. This must be quick, since every file is asked."""
     has_no_header = HLO_TEXT.match(text) and not text.lstrip().startswith("HloModule")
-    return bool(carving.starts_a_program(text) or has_no_header) and carving.is_all_code(text)
+    return bool(extraction.starts_a_program(text) or has_no_header) and extraction.is_all_code(text)
 
 
 def _unquoted(text: str) -> str:
@@ -164,23 +170,25 @@ def _unquoted(text: str) -> str:
     return text
 
 
-def _carved(whole: Content) -> list[Part]:
+def _split(whole: Content) -> list[Part]:
     alone = [Part(os.path.basename(whole.name), lambda: whole)]
     if isinstance(whole.data, bytes) or _is_plain(whole.data):
         return alone
-    if carving.COMMENTS.fullmatch(whole.data):
+    if extraction.COMMENTS.fullmatch(whole.data):
         raise InputError(EMPTY, whole.name, 1, 1)
-    if not (found := carving.Carving(_unquoted(whole.data))).pieces:
-        if whole.format != "mlir" or (not found.speakers and any(map(lines.CODE.match, found.lines))):
+    found = extraction.Extraction(_unquoted(whole.data))
+    if not found.pieces:
+        if whole.format != "mlir" or (not found.log_prefixes and any(map(lines.CODE.match, found.lines))):
             return alone
         raise Source(whole.name, whole.data).error(0, NO_PROGRAM)
 
-    def read(piece: carving.Piece) -> Content:
+    def read(piece: extraction.Piece) -> Content:
         if piece.fault:
-            raise InputError(piece.fault[1], whole.name, piece.fault[0] + 1, 1, found.lines[piece.fault[0]])
+            row, message = piece.fault
+            raise InputError(message, whole.name, row + 1, 1, found.lines[row])
         return whole._replace(data=found.text(piece))
 
-    def part(piece: carving.Piece) -> Part:
+    def part(piece: extraction.Piece) -> Part:
         title = f"{found.name(piece)}, line {piece.rows[0] + 1}".removeprefix(", ")
         return Part(
             f"{title} (damaged)" if piece.is_damaged else title,
@@ -194,12 +202,16 @@ def _carved(whole: Content) -> list[Part]:
 def _holds_a_program(path: Path) -> bool:
     """Whether the file would load on its own, or is a dump that is damaged. Most tell by their first bytes."""
     is_dump = disk.is_named(path, *DUMP_SUFFIXES)
-    if not (head := _as_text(disk.head(path, foreign.HEAD))):  # as a compiler that crashed leaves its last dump
+    head = _as_text(disk.head(path, foreign.HEAD))
+    if not head:  # as a compiler that crashed leaves its last dump
         return is_dump
-    if BINARY_GRAPH.match(head) if isinstance(head, bytes) else carving.starts_a_program(head) or HLO_TEXT.match(head):
+    if isinstance(head, bytes):
+        if BINARY_GRAPH.match(head):
+            return True
+        if head[:1] not in FIRST_TAGS:
+            return False
+    elif extraction.starts_a_program(head) or HLO_TEXT.match(head):
         return True
-    if isinstance(head, bytes) and head[:1] not in FIRST_TAGS:
-        return False
     try:
         data = _of_file(path, str(path)).data
     except InputError:
@@ -208,15 +220,15 @@ def _holds_a_program(path: Path) -> bool:
         return ".meta" in path.suffixes or holds_a_graph(data)
     if not SOME_PROGRAM.search(data):
         return False
-    return any(
-        piece.is_program or (is_dump and piece.closes_too_much) for piece in carving.Carving(_unquoted(data)).pieces
-    )
+    pieces = extraction.Extraction(_unquoted(data)).pieces
+    return any(piece.is_program or (is_dump and piece.closes_too_much) for piece in pieces)
 
 
 def _dump_order(path: Path) -> str:
     """By the numbers in the names, with each "before" next to its "after". XLA's first file has no number."""
     name = re.sub(r"\d+", lambda number: number[0].zfill(20), path.name).replace(".before_optimizations", ".")
-    return re.sub("_?(?:before|after)_?", "", name) + "~" * ("after" in name)
+    stem = re.sub("_?(?:before|after)_?", "", name)
+    return f"{stem}~" if "after" in name else stem
 
 
 def _of_folder(folder: Path, name: str) -> list[Part]:
@@ -226,7 +238,7 @@ def _of_folder(folder: Path, name: str) -> list[Part]:
         raise InputError(f"cannot read this folder: {error.strerror}", name) from None
 
     def read(path: Path) -> Content:
-        parts = _carved(_of_file(path, str(path)))
+        parts = _split(_of_file(path, str(path)))
         return parts[chosen(parts, None, str(path))].read()
 
     def fingerprint(path: Path) -> int:

@@ -1,4 +1,4 @@
-"""Bytes from and to files, gzipped or not."""
+"""Bytes from and to files, gzipped or not, and the text in them."""
 
 import gzip
 import io
@@ -13,8 +13,10 @@ from typing import BinaryIO
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.limits import FILE_BYTES
 
-GZIP, CHUNK = b"\x1f\x8b", 2**22
+GZIP = b"\x1f\x8b"
+CHUNK = 2**22
 KEPT_UNMEASURED = 2**27  # more is unpacked only once it is known to be within the limit
+WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 
 
 def read(path: Path, name: str) -> bytes:
@@ -66,6 +68,15 @@ def unzipped(data: bytes, name: str) -> bytes:
         return gzip.decompress(data) if sum(1 for _ in chunks) else start
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"expected a whole gzip file, but it is damaged: {error}", name) from None
+
+
+def decoded(data: bytes) -> str:
+    """Text of one byte per unit is taken as UTF-8. Other bytes in it are kept: a program's strings may hold any."""
+    from charset_normalizer import from_bytes
+
+    guess = from_bytes(data, cp_isolation=["utf_8", "latin_1", *WIDE_ENCODINGS], preemptive_behaviour=False).best()
+    encoding = guess.encoding if guess and guess.encoding in WIDE_ENCODINGS else "utf_8"
+    return data.decode(encoding, "surrogateescape").removeprefix("\ufeff")
 
 
 def name_of(path: object) -> str:

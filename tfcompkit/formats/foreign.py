@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tfcompkit.ir.errors import InputError, Source
 
 HEAD = 2**16  # bytes that are looked at
-BINARY = re.compile(rb"[\x00-\x06\x0e\x10-\x1a]")  # control characters, but for those that a terminal's log has
+BINARY = rb"[\x00-\x06\x0e\x10-\x1a]"  # control characters, but for those that a terminal's log has
 FROM_STABLEHLO = (
     "In JAX, load the lowered object itself, or its as_text('hlo'). To convert this file: "
     "jaxlib._jax.mlir.mlir_module_to_xla_computation(open(FILE, 'rb').read()).as_hlo_text()"
@@ -47,7 +47,7 @@ FORMATS = [
     ),
     # A SavedModel also starts with a version, but that is 1.
     Format(
-        rb"(?=.{0,4096}?" + BINARY.pattern + rb")\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a]",
+        rb"(?=.{0,4096}?" + BINARY + rb")\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a]",
         "an ONNX model",
         "Convert it: onnx2tf -i FILE -osd",
     ),
@@ -86,5 +86,7 @@ def refuse_data(data: bytes, file: str) -> None:
 
 def refuse_stablehlo(source: Source) -> None:
     text = source.text
-    if "hlo." in text and '"tf.' not in text and "tf_executor" not in text and (op := STABLEHLO_OP.search(text)):
+    if "hlo." not in text or '"tf.' in text or "tf_executor" in text:
+        return
+    if op := STABLEHLO_OP.search(text):
         raise source.error(op.start(), _refusal("StableHLO", FROM_STABLEHLO))

@@ -48,13 +48,13 @@ NO_BREAK_SPACE = re.compile(r'("(?:[^"\\\n]++|\\.)*+")|\xa0')
 
 
 class Lines:
-    """`lines` are the text's without all that. `speakers` has the log's prefix of each row that had one."""
+    """`lines` are the text's without all that. `log_prefixes` has the log's prefix of each row that had one."""
 
     def __init__(self, text: str) -> None:
         text = NO_BREAK_SPACE.sub(lambda found: found[1] or " ", text) if "\xa0" in text else text
         text = DECORATION.sub("", text).replace("\r\n", "\n")
         self.lines = (OVERWRITTEN.sub("", text) if "\r" in text else text).split("\n")
-        self.speakers: dict[int, str] = {}
+        self.log_prefixes: dict[int, str] = {}
         self._drop_log_prefixes()
         self._drop_what_python_says()
         self._drop_shared_prefix()
@@ -63,14 +63,14 @@ class Lines:
     def _drop_log_prefixes(self) -> None:
         for row, line in enumerate(self.lines):
             if prefix := LOG_PREFIX.match(line):
-                self.speakers[row] = prefix[prefix.lastindex or 0]
+                self.log_prefixes[row] = prefix[prefix.lastindex or 0]
                 inner = START_IN_A_MESSAGE.search(line, prefix.end())
                 self.lines[row] = line[inner.start() if inner else prefix.end() :]
 
     def _drop_what_python_says(self) -> None:
         """A traceback or a warning, with the lines of source that it quotes."""
         for row in [row for row, line in enumerate(self.lines) if PYTHON_SAYS.match(line)]:
-            self.speakers[row] = "python"
+            self.log_prefixes[row] = "python"
             is_traceback = self.lines[row].startswith("Traceback")
             for later in range(row + 1, len(self.lines) if is_traceback else min(row + 2, len(self.lines))):
                 line = self.lines[later]
@@ -83,14 +83,16 @@ class Lines:
         if any(map(START.match, self.lines)):
             return
         start = next(filter(None, map(START_IN_A_MESSAGE.search, self.lines)), None)
-        if start and '"' not in (before := start.string[: start.start()].rstrip()) and len(before) < 200:
-            prefix = re.compile(r"\d+".join(map(re.escape, re.split(r"\d+", before))))
-            self.lines = [line[found.end() :] if (found := prefix.match(line)) else line for line in self.lines]
+        before = start.string[: start.start()].rstrip() if start else ""
+        if before and '"' not in before and len(before) < 200:
+            prefix = re.compile("^" + r"\d+".join(map(re.escape, re.split(r"\d+", before))))
+            self.lines = [prefix.sub("", line, count=1) for line in self.lines]
 
     def _drop_words_before_a_start(self) -> None:
         """As `print("HLO:", text)` leaves them. Spaces take their place, so that the columns stay."""
         for row, line in enumerate(self.lines):
-            if not START.match(line) and (start := START_IN_A_MESSAGE.search(line)):
+            start = START_IN_A_MESSAGE.search(line)
+            if start and not START.match(line):
                 before = line[: start.start()]
                 is_quoted = before.count('"') % 2 or before.lstrip().startswith(("//", "# "))
                 is_code = CODE.match(before) or before.count("}") > before.count("{")

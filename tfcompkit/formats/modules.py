@@ -13,9 +13,11 @@ class Modules:
     """`names` has a name for each. Index it with a number from 0, or with a part of a name, to read that module."""
 
     def __init__(self, source: Stored, name: str | None) -> None:
-        self.parts, self._programs = modules_of(source, name), dict[int, Program]()
+        self.parts = modules_of(source, name)
+        self.names = [part.title for part in self.parts]
         self._path = path_of(source)
-        self._name, self.names = name or self._path, [part.title for part in self.parts]
+        self._name = name or self._path
+        self._programs: dict[int, Program] = {}
 
     @property
     def are_steps(self) -> bool:
@@ -26,10 +28,11 @@ class Modules:
         return len(self.parts)
 
     def __getitem__(self, module: int | str) -> Program:
-        if (place := chosen(self.parts, module, self._name)) not in self._programs:
-            self._programs[place] = program = load(self.parts[place].read())
+        place = chosen(self.parts, module, self._name)
+        if place not in self._programs:
+            self._programs[place] = load(self.parts[place].read())
             if self._path:
-                note_recipe(program, "load", self._path, {"module": place if len(self) > 1 else None})
+                note_recipe(self._programs[place], "load", self._path, {"module": place if len(self) > 1 else None})
         return self._programs[place]
 
     def __iter__(self) -> Iterator[Program]:

@@ -37,21 +37,21 @@ HEADLESS = "this module is damaged: expected its first line above this. Is that 
 
 @dataclass
 class Piece:
-    """A run of code. `rows` are line numbers from 0. `speaker` is the log's prefix on the latest, if it had one."""
+    """A run of code. `rows` are line numbers from 0. `prefix` is the log's prefix on the latest, if it had one."""
 
     rows: list[int]
     title: str = ""
-    speaker: str = ""
+    prefix: str = ""
     borrowed: list[int] = field(default_factory=list)
     fault: tuple[int, str] | None = None  # a row, and why the piece cannot be trusted because of it
     depth: int = 0  # of brackets, at its end
     closes_too_much: bool = False
-    is_program: bool = False  # as opposed to a lone op or attribute, of which logs have many
+    is_program: bool = False  # as opposed to a single op or attribute, of which logs have many
     has_last_part: bool = False
 
-    def add(self, row: int, line: str, speaker: str) -> None:
+    def add(self, row: int, line: str, prefix: str) -> None:
         self.rows.append(row)
-        self.speaker = speaker
+        self.prefix = prefix
         self.is_program = self.is_program or bool(START.match(line) and line.lstrip()[0] not in "#!")
         self.has_last_part |= self.depth == 0 and bool(LAST_PART.match(line) and START.match(line))
         depth = self.depth + _depth_change(line)
@@ -64,11 +64,12 @@ class Piece:
 
 
 def starts_a_program(text: str) -> bool:
-    return bool(START.match(text, len((COMMENTS.match(text) or [""])[0])))
+    comments = COMMENTS.match(text)
+    return bool(comments and START.match(text, comments.end()))
 
 
 def is_all_code(text: str) -> bool:
-    """A shortcut for a text that starts with a program: whether carving would have nothing to take away."""
+    """Of a text that starts with a program: whether there is nothing around or inside it to leave out."""
     if any(mark in text for mark in "\x1b\xa0\b\a") or SEPARATOR.match(text[:400].partition("\n")[0]):
         return False
     last = text.rfind("\n", 0, len(text.rstrip()))
@@ -91,7 +92,7 @@ def _title(said: str) -> str:
     return said[:-1] if said.endswith(":") and len(said) < 100 else ""
 
 
-class Carving(Lines):
+class Extraction(Lines):
     """`pieces` say which of the lines make up each program."""
 
     def __init__(self, text: str) -> None:
@@ -108,7 +109,11 @@ class Carving(Lines):
 
     def name(self, piece: Piece) -> str:
         named = next(filter(None, (NAME.search(self.lines[row]) for row in piece.rows[:40])), None)
-        return piece.title or (named[1] if named else "a GraphDef" if "node" in self.lines[piece.rows[0]] else "")
+        if piece.title:
+            return piece.title
+        if named:
+            return named[1]
+        return "a GraphDef" if "node" in self.lines[piece.rows[0]] else ""
 
     def _sections(self) -> Iterator[tuple[str, range]]:
         """Between separators, and if there are Markdown fences, inside those."""
@@ -121,13 +126,19 @@ class Carving(Lines):
             for row in range(start + 1, stop):
                 if separator := SEPARATOR.match(self.lines[row]):
                     yield title, range(start + 1, row)
-                    title, start = separator[1] or "", row
+                    title = separator[1] or ""
+                    start = row
             yield title, range(start + 1, stop)
 
     def _pieces(self, title: str, rows: range) -> list[Piece]:
         found = self._runs_of_code(rows)
-        kept = [piece for piece in found if piece.is_program or self._is_remnant(piece)]
-        if found and not any(piece.is_program for piece in kept) and not self.speakers and (title or not self.fences):
+        kept = [piece for piece in found if piece.is_program or self._is_fragment(piece)]
+        if (
+            found
+            and not any(piece.is_program for piece in kept)
+            and not self.log_prefixes
+            and (title or not self.fences)
+        ):
             whole = Piece([])  # it may be a program without the usual start, so let the reader judge
             for row in range(found[0].rows[0], found[-1].rows[-1] + 1):
                 whole.add(row, self.lines[row], "")
@@ -142,35 +153,37 @@ class Carving(Lines):
             piece.title = title or piece.title
         return kept
 
-    def _is_remnant(self, piece: Piece) -> bool:
+    def _is_fragment(self, piece: Piece) -> bool:
         """Whether it is what is left of a program. A log also quotes single ops, but those are whole in themselves."""
         lines = [self.lines[row] for row in piece.rows]
         if not any(STATEMENT.match(line) or AN_OP.search(line) for line in lines):
             return False
         has_body = len(lines) > 1 and any(map(BODY_ENDS.match, lines))
-        return not self.speakers or piece.closes_too_much or has_body
+        return not self.log_prefixes or piece.closes_too_much or has_body
 
     def _runs_of_code(self, rows: range) -> list[Piece]:
         pieces = list[Piece]()
         chatter = list[int]()  # since the latest line of code
         for row in rows:
-            line, speaker = self.lines[row], self.speakers.get(row, "")
+            line = self.lines[row]
+            prefix = self.log_prefixes.get(row, "")
             if not line.strip():
                 continue
             piece = pieces[-1] if pieces else None
             if piece and self._interrupts(piece, row):
-                piece.fault = piece.fault or ((row, MINGLED) if AN_OP.search(line) else None)
+                if AN_OP.search(line) and not piece.fault:
+                    piece.fault = row, MINGLED
             elif piece and not chatter and self._is_inside(piece, row):
-                piece.add(row, line, speaker)
+                piece.add(row, line, prefix)
             elif not self._is_code(row):
                 chatter.append(row)
             elif piece and self._resumes(piece, chatter, row):
-                for other in (*(other for other in chatter if other not in self.speakers), row):
-                    piece.add(other, self.lines[other], speaker)
+                for other in (*(other for other in chatter if other not in self.log_prefixes), row):
+                    piece.add(other, self.lines[other], prefix)
                 chatter.clear()
             else:
                 pieces.append(Piece([], _title(self.lines[chatter[-1]].strip()) if chatter else ""))
-                pieces[-1].add(row, line, speaker)
+                pieces[-1].add(row, line, prefix)
                 chatter.clear()
         return pieces
 
@@ -179,26 +192,26 @@ class Carving(Lines):
         line = self.lines[row]
         if line.lstrip().startswith(("//", "# ")):
             return False
-        is_stump = row == len(self.lines) - 1 and any(word.startswith(line.strip()) for word in OUTERMOST_WORDS)
-        return is_stump or bool(CODE.match(line))
+        is_cut_off = row == len(self.lines) - 1 and any(word.startswith(line.strip()) for word in OUTERMOST_WORDS)
+        return is_cut_off or bool(CODE.match(line))
 
     def _is_message(self, piece: Piece) -> bool:
         """Whether it began with a log message that only looks like code."""
         first = self.lines[piece.rows[0]]
-        is_remnant = piece.closes_too_much and STATEMENT.match(first)
-        return piece.rows[0] in self.speakers and not START.match(first) and not is_remnant
+        is_fragment = piece.closes_too_much and STATEMENT.match(first)
+        return piece.rows[0] in self.log_prefixes and not START.match(first) and not is_fragment
 
-    def _has_other_speaker(self, piece: Piece, row: int) -> bool:
-        return row in self.speakers and self.speakers[row] != piece.speaker
+    def _has_other_prefix(self, piece: Piece, row: int) -> bool:
+        return row in self.log_prefixes and self.log_prefixes[row] != piece.prefix
 
     def _is_new_message(self, piece: Piece, row: int) -> bool:
-        is_header = row in self.speakers and self.lines[row].lstrip().startswith("HloModule")
-        return is_header or self._has_other_speaker(piece, row)
+        is_header = row in self.log_prefixes and self.lines[row].lstrip().startswith("HloModule")
+        return is_header or self._has_other_prefix(piece, row)
 
     def _interrupts(self, piece: Piece, row: int) -> bool:
         """Whether this is another thread's message, in the middle of a program."""
         is_open = piece.depth > 0 and not self._is_message(piece)
-        return is_open and self._has_other_speaker(piece, row) and not START.match(self.lines[row])
+        return is_open and self._has_other_prefix(piece, row) and not START.match(self.lines[row])
 
     def _is_inside(self, piece: Piece, row: int) -> bool:
         """Whether the line is the piece's whatever it looks like."""
@@ -222,7 +235,7 @@ class Carving(Lines):
         if not chatter:
             is_new = bool(FIRST_PART.match(line)) and piece.closes_too_much
             is_over = piece.has_last_part and not line.lstrip().startswith(AFTER_THE_LAST)
-            return not (self.speakers and (is_over or is_new))
+            return not (self.log_prefixes and (is_over or is_new))
         if piece.has_last_part or not piece.is_program or piece.is_damaged or FIRST_PART.match(line):
             return False
         # The chatter is between two parts of a program, unless it announces another program.
@@ -231,8 +244,8 @@ class Carving(Lines):
             return True
         if _title(said[-1]) or BANNER.match(said[-1]):
             return False
-        if any(other in self.speakers for other in chatter):
-            return self.lines[piece.rows[0]].lstrip().startswith("node") and all(map(self.speakers.get, chatter))
+        if any(other in self.log_prefixes for other in chatter):
+            return self.lines[piece.rows[0]].lstrip().startswith("node") and all(map(self.log_prefixes.get, chatter))
         return is_start or bool(STATEMENT.match(line))
 
     def _mark_lost_headers(self) -> None:
@@ -249,10 +262,15 @@ class Carving(Lines):
                 piece.fault = piece.fault or (piece.rows[0], HEADLESS)
 
     def _functions(self, rows: Sequence[int]) -> dict[str, list[int]]:
-        found, name, depth = dict[str, list[int]](), "", 0
+        """The rows of each function."""
+        found: dict[str, list[int]] = {}
+        name = ""
+        depth = 0
         for row in rows:
             if depth <= 0:
-                name, depth = head[1] if (head := FUNCTION.match(self.lines[row])) else "", 0
+                head = FUNCTION.match(self.lines[row])
+                name = head[1] if head else ""
+                depth = 0
             if name:
                 found.setdefault(name, []).append(row)
                 depth += _depth_change(self.lines[row])
