@@ -22,8 +22,8 @@ KERNELS = {
     "prune": "systems.pruning.rule:prune",
     "races": "systems.execution.races.rule:unordered_pairs",
     "rule": "systems.custom.rule:solve",
-    "run": "systems.execution.hlo.network:Network.is_met",
-    "search": "systems.execution.search:Search._explore",
+    "run": "systems.execution.hlo.rule:Network.is_met",
+    "search": "systems.execution.schedules:Schedules.explore",
 }
 
 

@@ -11,8 +11,10 @@ import pytest
 import tfcompkit as tk
 from tests import recorded_values
 from tests.recorded_values import unpacked
-from tfcompkit.systems.execution.hlo import arrays, evaluator, support
-from tfcompkit.systems.execution.tf import ops, setting, state
+from tfcompkit.systems.execution.hlo.evaluator import NESTING, PLUMBING
+from tfcompkit.systems.execution.ops.hlo import table as hlo_table
+from tfcompkit.systems.execution.ops.tf import table as tf_table
+from tfcompkit.systems.execution.tf import evaluator, state
 from tfcompkit.systems.execution.values import Skipped, leaves
 
 # Libraries approximate these, or round on the way, so the last digits are theirs. All other results must be exact.
@@ -88,9 +90,9 @@ def test_an_op_gives_what_was_recorded(op):
 
 
 def test_every_op_that_an_executor_knows_has_a_recorded_value():
-    known = {*ops.SEMANTICS, *state.UPDATES, *state.READS, *setting.HANDING_ON, *setting.DOING_NOTHING}
-    known |= {*arrays.SEMANTICS, *support.IMPLEMENTED} - {"collective-broadcast"}  # which XLA runs on GPUs only
+    known = {*tf_table.SEMANTICS, *state.UPDATES, *state.READS, *evaluator.HANDING_ON, *evaluator.DOING_NOTHING}
+    known |= {*hlo_table.SEMANTICS, *hlo_table.IMPLEMENTED} - {"collective-broadcast"}  # which XLA runs on GPUs only
     answered = [case for cases in cases_by_op().values() for case in cases if case["answers"] != [None]]
     assert known - {case["op"] for case in answered} == set()
     opcodes = {opcode for case in answered for opcode in re.findall(r"([\w-]+)\(", case["program"])}
-    assert {*evaluator.PLUMBING, *evaluator.NESTING} - opcodes == set()
+    assert {*PLUMBING, *NESTING} - opcodes == set()

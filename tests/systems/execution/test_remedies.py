@@ -9,7 +9,7 @@ import tfcompkit as tk
 from tests.programs import swap
 from tests.systems.execution.test_hlo_runs import question_and_answer
 from tests.systems.execution.test_search import random_transfers
-from tfcompkit.systems.execution.hlo.remedies import changes
+from tfcompkit.systems.execution.hlo.remedy import changed, changes, in_words
 
 
 def chained_swap():
@@ -50,12 +50,10 @@ def test_every_change_that_may_be_tried_says_what_it_does():
     for seed in range(30):
         program = random_transfers(random.Random(seed), 3, 2)
         for change in changes(tk.run(program, devices=2, seed=seed).machine):
-            edited = program
             try:
-                for method, arguments in change.calls:
-                    edited = getattr(edited, method)(*arguments)
+                edited = changed(program, change)
             except tk.InputError:
                 continue
-            assert tk.to_hlo(carried_out(change.text, program)) == tk.to_hlo(edited)
+            assert tk.to_hlo(carried_out(in_words(change), program)) == tk.to_hlo(edited)
             compared += 1
     assert compared > 30

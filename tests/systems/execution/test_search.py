@@ -7,7 +7,7 @@ import pytest
 import tfcompkit as tk
 from tests.programs import ring_of, stale_read, swap, threaded_ring
 from tfcompkit.ir import progress
-from tfcompkit.systems.execution.run import outcome_key, start
+from tfcompkit.systems.execution.run import start
 
 
 def enumerated(program, remember, **options):
@@ -16,7 +16,7 @@ def enumerated(program, remember, **options):
     while pending:
         machine = pending.pop()
         if not (moves := machine.moves()):
-            outcomes.add(outcome_key(machine))
+            outcomes.add(machine.outcome())
         if remember and len(seen) == (seen.add(machine.key()) or len(seen)):
             continue
         for move in moves:
@@ -29,8 +29,8 @@ def searched(program, **options):
     found = tk.search(program, **options)
     assert found.complete
     for run in found.outcomes:
-        assert outcome_key(tk.run(program, schedule=run.schedule, **options).machine) == outcome_key(run.machine)
-    return {outcome_key(run.machine) for run in found.outcomes}
+        assert tk.run(program, schedule=run.schedule, **options).machine.outcome() == run.machine.outcome()
+    return {run.machine.outcome() for run in found.outcomes}
 
 
 def random_transfers(rng, size, devices):

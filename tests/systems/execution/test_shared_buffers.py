@@ -10,7 +10,7 @@ import tfcompkit as tk
 from tests.programs import GRAPHS
 from tests.systems.execution.test_search import enumerated, searched
 from tfcompkit import cli
-from tfcompkit.systems.execution.sharing import are_apart
+from tfcompkit.systems.execution.plans.sharing import are_apart
 
 RECORDED = json.loads(gzip.decompress((GRAPHS / "answers/sharing.json.gz").read_bytes()))
 TWO_BUMPS = GRAPHS / "reported/two_bumps_one_look.pbtxt"

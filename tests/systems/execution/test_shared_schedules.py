@@ -9,7 +9,6 @@ import pytest
 import tfcompkit as tk
 from tests.programs import MODULES, ring_of, swap
 from tests.systems.execution.test_search import random_transfers
-from tfcompkit.systems.execution.run import outcome_key
 
 SUM_AND_PERMUTE = MODULES / "reported/sum_and_permute.hlo"
 TALKING = ("send", "recv", "send-done", "recv-done", "all-reduce")
@@ -108,7 +107,7 @@ def in_every_order(program, **options):
 
 def ending(run):
     if run.verdict == "runs":
-        return outcome_key(run.machine)
+        return run.machine.outcome()
     return frozenset((wait.device, wait.op.name) for wait in run.waits)
 
 

@@ -4,35 +4,16 @@ A machine is a program part-way through. Whatever cannot change the outcome, suc
 as it can. What is left are its moves, and a schedule is a list of those.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 from tfcompkit.ir.program import Program
-from tfcompkit.systems.execution.values import Skipped
+from tfcompkit.systems.execution.options import Options
+from tfcompkit.systems.execution.values import Skipped, Stop, digest
 
-Trips = tuple[
-    tuple[int, int], ...
-]  # for each loop around an op, outermost first: its row, and the trip counting from 1
-
-
-@dataclass(frozen=True)
-class Options:
-    """See `run`."""
-
-    inputs: Any = None
-    compute: str | None = None
-    ops: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    max_steps: int = 1_000_000
-    max_bytes: int = 2**31
-    devices: int | None = None
-    replicas: int | None = None
-    partitions: int | None = None
-    capacity: int = 0
-    host: Mapping[Any, Any] = field(default_factory=dict)
-    fetches: Any = None
-    variables: Any = None
+Trips = tuple[tuple[int, int], ...]  # each loop around an op, outermost first: its row, and the trip from 1
 
 
 class Move(NamedTuple):
@@ -43,8 +24,7 @@ class Move(NamedTuple):
 
 
 class Happening(NamedTuple):
-    """`kind` is send, recv, wait, done, compute, enter, read, write or output. Those with one `link` belong
-    together."""
+    """`kind` is such as send, recv, wait, read or write. Those with one `link` belong together."""
 
     step: int
     device: int
@@ -76,33 +56,32 @@ class Trouble(NamedTuple):
     gap: Skipped | None = None  # as for `Stop`
 
 
-class Stop(Exception):
-    """Raised at an op that cannot be carried out. It stops that op's device, or what follows from that op."""
-
-    def __init__(self, verdict: str, message: str, gap: Skipped | None = None) -> None:
-        super().__init__(message)
-        self.verdict = verdict
-        self.message = message
-        self.gap = gap  # what the run was not given, if that is the cause
-
-
 class Machine(ABC):
-    program: Program
-    options: Options
     lanes: Sequence[str]  # the devices' names
-    gaps: set[Skipped]  # the missing data that it has met, together with all its copies
-    troubles: tuple[Trouble, ...] = ()
-    warnings: tuple[tuple[int, str], ...] = ()
-    happenings: list[Happening] | None = None  # None while searching
-    steps = 0  # moves made
-    work = 0  # ops carried out
+
+    def __init__(self, program: Program, options: Options) -> None:
+        self.program = program
+        self.options = options
+        self.gaps: set[Skipped] = set()  # the missing data that it has met, together with all its copies
+        self.troubles: tuple[Trouble, ...] = ()
+        self.warnings: tuple[tuple[int, str], ...] = ()
+        self.happenings: list[Happening] | None = None  # None while searching
+        self.steps = 0  # moves made
+        self.work = 0  # ops carried out
+
+    def copy(self) -> Self:
+        other = copy.copy(self)
+        other.happenings = copy.copy(self.happenings)
+        return other
+
+    def meet(self, values: Iterable[Any]) -> None:
+        self.gaps.update(data for data in values if type(data) is Skipped)
 
     def spend(self, work: int = 1) -> None:
         self.work += work
         if self.work > self.options.max_steps:
-            raise Stop(
-                "unknown", f"the run has not ended after {self.options.max_steps:,} ops. To go on, raise max_steps"
-            )
+            limit = self.options.max_steps
+            raise Stop("unknown", f"the run has not ended after {limit:,} ops. To go on, raise max_steps")
 
     def note(self, device: int, op: int, kind: str, trips: Trips, value: Any = None, link: Hashable = None) -> None:
         if self.happenings is not None:
@@ -118,14 +97,10 @@ class Machine(ABC):
 
     @abstractmethod
     def enough(self) -> list[Move]:
-        """Some of the moves, chosen so that every outcome that can still be reached can be reached through one of
-        them."""
+        """Some of the moves, through which every outcome that can still be reached can be reached."""
 
     @abstractmethod
     def do(self, move: Move) -> None: ...
-
-    @abstractmethod
-    def copy(self) -> Self: ...
 
     @abstractmethod
     def key(self) -> Hashable:
@@ -153,10 +128,40 @@ class Machine(ABC):
     def state(self) -> dict[str, Any]:
         """What else can be seen from outside: variables, queues and what was printed or sent to the host."""
 
+    def as_written(self) -> Self:
+        """A copy that has run to its end, without a record of events."""
+        machine = self.copy()
+        machine.happenings = None
+        while move := machine.written():
+            machine.do(move)
+        return machine
+
     def verdict(self) -> str:
         if self.troubles and (self.troubles[0].verdict == "invalid" or not self.moves()):
             return min(trouble.verdict for trouble in self.troubles)
-        return "paused" if self.written() else "deadlocks" if self.stalls() else "runs"
+        if self.written():
+            return "paused"
+        return "deadlocks" if self.stalls() else "runs"
+
+    def parts(self) -> Iterator[tuple[tuple[object, ...], Any]]:
+        """Each value in the results and the state, with the keys that lead to it."""
+        pending: list[tuple[tuple[object, ...], Any]] = [((0,), self.results()), ((1,), self.state())]
+        for place, value in pending:
+            if isinstance(value, dict | list | tuple):
+                inner = value.items() if isinstance(value, dict) else enumerate(value)
+                pending += [((*place, key), part) for key, part in inner]
+            else:
+                yield place, value
+
+    def outcome(self) -> Hashable:
+        """Equal for runs that cannot be told apart: they computed the same, or they stop at the same places."""
+        verdict = self.verdict()
+        if verdict == "runs":
+            computed = {place: digest(part) for place, part in self.parts() if not isinstance(part, Skipped)}
+            return verdict, frozenset(computed.items())
+        if self.troubles:
+            return verdict, frozenset((trouble.device, trouble.op) for trouble in self.troubles)
+        return verdict, frozenset((stall.device, stall.op, stall.trips) for stall in self.stalls())
 
     def is_open(self) -> bool:
         """Whether it stopped only at a limit or for lack of data, which says nothing about the program."""

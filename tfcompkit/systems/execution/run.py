@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import inspect
 import random
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tfcompkit.explain.why import Hazard, Shown, Why, counted, listed, report
 from tfcompkit.ir import lookup, queries
-from tfcompkit.ir.errors import InputError, one_of, printable
+from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, op_at
 from tfcompkit.systems.execution import verdicts
 from tfcompkit.systems.execution.hlo.machine import HloMachine
-from tfcompkit.systems.execution.machine import Machine, Move, Options
+from tfcompkit.systems.execution.hlo.remedy import Remedy, find_remedy
+from tfcompkit.systems.execution.machine import Happening, Machine, Move
+from tfcompkit.systems.execution.options import checked_options
 from tfcompkit.systems.execution.tf.machine import TfMachine
-from tfcompkit.systems.execution.values import Skipped, digest, shown
+from tfcompkit.systems.execution.values import shown
 from tfcompkit.systems.execution.verdicts import Wait
-
-if TYPE_CHECKING:
-    from tfcompkit.systems.execution.remedy import Remedy
-
-ONLY_FOR = {"hlo": ("devices", "replicas", "partitions", "capacity", "host"), "tf": ("fetches", "variables")}
 
 
 class Pick(NamedTuple):
@@ -53,42 +49,8 @@ class Event(NamedTuple):
 
 
 def start(program: Program, given: Mapping[str, Any]) -> Machine:
-    queries.checked(program, None)
-    for name, value in given.items():
-        one_of(name, inspect.signature(Options).parameters, "an option of a run")
-        if name in ONLY_FOR["tf" if program.dialect == "hlo" else "hlo"] and value not in (None, 0, {}):
-            raise InputError(
-                f"{name} is an option for {'TensorFlow programs' if program.dialect == 'hlo' else 'HLO'} only"
-            )
-        least = {"capacity": 0, **dict.fromkeys(("devices", "replicas", "partitions", "max_steps", "max_bytes"), 1)}
-        if name in least and value is not None and (type(value) is not int or value < least[name]):
-            raise InputError(f"{name} is {value!r}: expected a whole number from {least[name]}")
-        if name in ("host", "ops") and value is not None and not isinstance(value, Mapping):
-            raise InputError(f"{name} is a {type(value).__name__}: expected a dict")
-    options = Options(**{name: value for name, value in given.items() if value is not None})
-    one_of(options.compute, (None, "all", "control"), "a choice of what to compute")
+    options = checked_options(queries.checked(program, None).dialect, given)
     return HloMachine(program, options) if program.dialect == "hlo" else TfMachine(program, options)
-
-
-def parts(machine: Machine) -> Iterator[tuple[tuple[object, ...], Any]]:
-    """Each value in a machine's results and state, with the keys that lead to it."""
-    pending: list[tuple[tuple[object, ...], Any]] = [((0,), machine.results()), ((1,), machine.state())]
-    for place, value in pending:
-        if isinstance(value, dict | list | tuple):
-            inner = value.items() if isinstance(value, dict) else enumerate(value)
-            pending += [((*place, key), part) for key, part in inner]
-        else:
-            yield place, value
-
-
-def outcome_key(machine: Machine) -> Hashable:
-    """Equal for runs that cannot be told apart: what they computed is the same, or they stop at the same places."""
-    verdict = machine.verdict()
-    if verdict == "runs":
-        known = {place: digest(part) for place, part in parts(machine) if not isinstance(part, Skipped)}
-        return verdict, frozenset(known.items())
-    stops = machine.troubles or machine.stalls()
-    return verdict, frozenset((stop.device, stop.op, getattr(stop, "trips", ())) for stop in stops)
 
 
 class Run(Shown):
@@ -98,19 +60,22 @@ class Run(Shown):
     The arithmetic between those cannot change the outcome, so it is done as soon as its inputs are there.
     """
 
-    def __init__(self, first: Machine, machine: Machine, made: Sequence[Move], planned: Sequence[Move] = ()) -> None:
+    def __init__(self, first: Machine, machine: Machine, moves: Sequence[Move], planned: Sequence[Move] = ()) -> None:
         self._first = first
         self.machine = machine
-        self.moves, self._planned = made, planned  # the latter were taken back, and `step` makes them again
+        self.moves = moves
+        self._planned = planned  # these were taken back, and `step` makes them again
 
-    @classmethod
-    def replayed(cls, first: Machine, moves: Iterable[Move] = (), planned: Sequence[Move] = ()) -> Run:
+    @staticmethod
+    def replayed(first: Machine, moves: Iterable[Move] = (), planned: Sequence[Move] = ()) -> Run:
+        """A machine's run from its start, with a record of events."""
         machine = first.copy()
         machine.happenings = []
         return Run(first, machine, [])._after(moves, planned)
 
     def _after(self, moves: Iterable[Move], planned: Sequence[Move] = ()) -> Run:
-        machine, made = self.machine.copy(), list(self.moves)
+        machine = self.machine.copy()
+        made = list(self.moves)
         for move in moves:
             machine.do(move)
             made.append(move)
@@ -145,9 +110,9 @@ class Run(Shown):
     def is_scheduled(self) -> bool:
         """Whether every device runs a scheduled module, so that no other order is left to try."""
         machine = self.machine
-        return isinstance(machine, HloMachine) and all(
-            map(machine.setting.topology.is_scheduled, range(len(machine.lanes)))
-        )
+        if not isinstance(machine, HloMachine):
+            return False
+        return all(map(machine.setting.topology.is_scheduled, range(len(machine.lanes))))
 
     @property
     def results(self) -> list[Any]:
@@ -159,20 +124,23 @@ class Run(Shown):
         """The variables that were written, the embedding queues, and what was printed or sent to the host."""
         return self.machine.state()
 
+    def _happenings(self) -> list[Happening]:
+        return [happening for happening in self.machine.happenings or () if happening.kind != "elsewhere"]
+
+    def _event(self, happening: Happening) -> Event:
+        step, device, op, kind, trips, value, _ = happening
+        return Event(step, device, Op(self.program, op), kind, verdicts.trip_numbers(trips), value)
+
     @property
     def events(self) -> list[Event]:
-        return [
-            Event(h.step, h.device, Op(self.program, h.op), h.kind, tuple(trip for _, trip in h.trips), h.value)
-            for h in self.machine.happenings or ()
-            if h.kind != "elsewhere"
-        ]
+        return list(map(self._event, self._happenings()))
 
     @property
     def in_flight(self) -> list[Event]:
         """The sends whose data has not been received yet."""
-        happenings = [h for h in self.machine.happenings or () if h.kind != "elsewhere"]
-        arrived = {h.link for h in happenings if h.kind == "received"} | {None}
-        return [event for event, h in zip(self.events, happenings) if h.kind == "send" and h.link not in arrived]
+        linked = [happening for happening in self._happenings() if happening.link is not None]
+        arrived = {happening.link for happening in linked if happening.kind == "received"}
+        return [self._event(sent) for sent in linked if sent.kind == "send" and sent.link not in arrived]
 
     @property
     def waits(self) -> list[Wait]:
@@ -181,9 +149,7 @@ class Run(Shown):
 
     @property
     def warnings(self) -> list[Hazard]:
-        return [
-            Hazard("run", Op(self.program, op), f"{Op(self.program, op)}: {text}") for op, text in self.machine.warnings
-        ]
+        return verdicts.warnings(self.machine)
 
     def why(self) -> Why:
         """The reason for the verdict. For a deadlock: who waits for whom, and a remedy if one was found."""
@@ -192,9 +158,9 @@ class Run(Shown):
     @cached_property
     def remedy(self) -> Remedy | None:
         """For a deadlock, an edit after which the program was seen to run; None if none was found."""
-        from tfcompkit.systems.execution.remedy import find
-
-        return find(self._first, self.machine) if self.verdict == "deadlocks" else None
+        if self.verdict == "deadlocks" and isinstance(self.machine, HloMachine):
+            return find_remedy(self._first, self.machine)
+        return None
 
     # Moving it.
 
@@ -209,39 +175,28 @@ class Run(Shown):
         """Whether `step` will repeat an earlier step."""
         return bool(self._planned)
 
-    def _pick_of(self, move: Move, moves: Sequence[Move]) -> Pick:
-        alike = [other for other in moves if other[:2] == move[:2]]
-        return Pick(op_at(self.program, move.op).name, move.device, alike.index(move))
-
     @property
     def ready(self) -> list[Pick]:
         """What could go next, in any order."""
         moves = self.machine.moves()
-        return [self._pick_of(move, moves) for move in moves]
+        return [_pick_of(self.program, move, moves) for move in moves]
 
     @cached_property
     def schedule(self) -> list[Pick]:
         """The steps so far. `run(program, schedule=...)` replays them."""
         if self.program.dialect == "hlo":
-            return [self._pick_of(move, [move]) for move in self.moves]
-        machine, picks = self._first.copy(), []
+            return [_pick_of(self.program, move, [move]) for move in self.moves]
+        machine = self._first.copy()
+        picks = []
         for move in self.moves:
-            picks.append(self._pick_of(move, machine.moves()))
+            picks.append(_pick_of(self.program, move, machine.moves()))
             machine.do(move)
         return picks
 
-    def _move(self, machine: Machine, op: object, device: int | None = None, which: int = 0) -> Move:
-        wanted, moves = int(self.program.structure.wrapped[lookup.op_row(self.program, op)]), machine.moves()
-        found = [move for move in moves if move.op == wanted and device in (None, move.device)]
-        if which >= len(found):
-            ready = listed((self._pick_of(move, moves) for move in moves), 8)
-            where = f" on device {device}" * (device is not None)
-            raise InputError(f"{Op(self.program, wanted)} is not ready{where}: expected {ready or 'no more steps'}")
-        return found[which]
-
     def pick(self, op: object, device: int | None = None, which: int = 0) -> Run:
         """Be the scheduler: take one of the `ready` steps. By default on the first device that can."""
-        return self._after([self._move(self.machine, *(op if isinstance(op, Pick) else (op, device, which)))])
+        step = op if isinstance(op, Pick) else (op, device, which)
+        return self._after([_move_of(self.machine, *step)])
 
     def step(self) -> Run:
         """The step that was taken back, or else the next one as the program is written."""
@@ -262,7 +217,9 @@ class Run(Shown):
 
     def finish(self, seed: int | None = None) -> Run:
         """Go on to the end: as the program is written, or with a `seed` in any order."""
-        machine, made, chance = self.machine.copy(), list(self.moves), random.Random(seed)
+        machine = self.machine.copy()
+        made = list(self.moves)
+        chance = random.Random(seed)
         while move := (machine.written() if seed is None else chance.choice(machine.moves() or [None])):
             machine.do(move)
             made.append(move)
@@ -284,6 +241,22 @@ class Run(Shown):
     def __repr__(self) -> str:
         lines = self.lines()
         return report(f"Run: {self.heading}", lines[:12], len(lines), self.warnings[:5])
+
+
+def _pick_of(program: Program, move: Move, moves: Sequence[Move]) -> Pick:
+    alike = [other for other in moves if (other.device, other.op) == (move.device, move.op)]
+    return Pick(op_at(program, move.op).name, move.device, alike.index(move))
+
+
+def _move_of(machine: Machine, op: object, device: int | None = None, which: int = 0) -> Move:
+    wanted = op_at(machine.program, lookup.op_row(machine.program, op))
+    moves = machine.moves()
+    found = [move for move in moves if move.op == wanted.index and device in (None, move.device)]
+    if which >= len(found):
+        ready = listed((_pick_of(machine.program, move, moves) for move in moves), 8)
+        where = "" if device is None else f" on device {device}"
+        raise InputError(f"{wanted} is not ready{where}: expected {ready or 'no more steps'}")
+    return found[which]
 
 
 def run(
@@ -320,9 +293,11 @@ def run(
     """
     if seed is not None and type(seed) is not int:
         raise InputError(f"the seed is {seed!r}: expected a whole number")
-    begun = Run.replayed(start(program, {"inputs": inputs, **options}))
+    first = start(program, {"inputs": inputs, **options})
+    machine = Run.replayed(first).machine
+    moves = []
     for step in schedule or ():
-        move = begun._move(begun.machine, *(step if isinstance(step, tuple | list) else [step]))
-        begun.machine.do(move)
-        begun.moves = [*begun.moves, move]
+        moves.append(_move_of(machine, *(step if isinstance(step, tuple | list) else [step])))
+        machine.do(moves[-1])
+    begun = Run(first, machine, moves)
     return begun.finish(seed) if schedule is None or seed is not None else begun

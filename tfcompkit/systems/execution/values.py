@@ -30,6 +30,16 @@ class Unknown(Exception):
     """Raised by an op whose result cannot be told, which is then `Skipped`. Its text follows the op's name."""
 
 
+class Stop(Exception):
+    """Raised at an op that cannot be carried out. It stops that op's device, or what follows from that op."""
+
+    def __init__(self, verdict: str, message: str, gap: Skipped | None = None) -> None:
+        super().__init__(message)
+        self.verdict = verdict
+        self.message = message
+        self.gap = gap  # what the run was not given, if that is the cause
+
+
 @dataclass(frozen=True, repr=False)
 class Dead:
     """What comes out of the branch of a Switch that was not taken."""
@@ -51,13 +61,12 @@ def given_array(data: object, dtype: np.dtype[Any] | None, dimensions: tuple[int
         array = np.asarray(data)
         if array.dtype.kind == "O" or (array.dtype.kind in "US") != (dtype == np.dtype(object)):
             raise ValueError
-        if dtype is not None and dtype.kind in "iu" and not np.array_equal(array, array.astype(dtype)):
-            raise InputError(f"{what} has values that are no {dtype}: expected whole numbers in its range")
+        exact = array
         array = array.astype(dtype or array.dtype)
-    except (ValueError, TypeError, OverflowError) as error:
-        if isinstance(error, InputError):
-            raise
+    except (ValueError, TypeError, OverflowError):
         raise InputError(f"{what} is {str(data)[:60]!r}: expected a number, nested lists or an array") from None
+    if array.dtype.kind in "iu" and not np.array_equal(exact, array):
+        raise InputError(f"{what} has values that are no {dtype}: expected whole numbers in its range")
     if dimensions is None or array.shape == dimensions:
         return array
     if array.ndim == 0:
@@ -86,6 +95,13 @@ def first_skipped(values: Any) -> Skipped | None:
     return None
 
 
+def known(selector: Any) -> Any:
+    """What a branch or a loop goes by."""
+    if isinstance(selector, Skipped):
+        raise Stop("unknown", f"which way it goes depends on {selector.reason}", selector)
+    return selector
+
+
 def digest(value: Any) -> Hashable:
     """Equal for equal values."""
     if isinstance(value, np.ndarray | np.generic):
@@ -98,9 +114,12 @@ def digest(value: Any) -> Hashable:
 def shown(value: Any, most: int = 6) -> str:
     """A short text, such as [1, 2.5, ...]."""
     if isinstance(value, tuple | list):
-        return "(" + ", ".join([*(shown(part, most) for part in value[:most]), *["..."] * (len(value) > most)]) + ")"
+        text = ", ".join(shown(part, most) for part in value[:most])
+        return f"({text}, ...)" if len(value) > most else f"({text})"
     if not is_array(value):
         return "token" if value is None else repr(value)
     items = widened(np.asarray(value).flat[:most]).tolist()
     text = ", ".join(f"{item:.6g}" if isinstance(item, float) else str(item) for item in items)
-    return f"[{text}{', ...' * (value.size > most)}]" if value.ndim else text
+    if not value.ndim:
+        return text
+    return f"[{text}, ...]" if value.size > most else f"[{text}]"

@@ -1,6 +1,7 @@
 """What a device gets from a collective, once all of its group have brought their operands."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,9 @@ import numpy as np
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.tensors import Array
-from tfcompkit.systems.execution.hlo import arrays, support
 from tfcompkit.systems.execution.hlo.evaluator import Evaluator
-from tfcompkit.systems.execution.machine import Stop
-from tfcompkit.systems.execution.values import Unknown, first_skipped, leaves
-
-
-def result_shape(evaluator: Evaluator, op: int) -> Shape:
-    shape = hlo.shape(evaluator.program, op)
-    return (
-        shape.parts[1]
-        if hlo.opcode(evaluator.program, op) in ("all-gather-start", "collective-permute-start")
-        else shape
-    )
+from tfcompkit.systems.execution.ops.hlo import literals, reductions, table
+from tfcompkit.systems.execution.values import Stop, Unknown, first_skipped, leaves
 
 
 def outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Sequence[Any]]) -> Any:
@@ -32,20 +23,28 @@ def outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Sequen
 
 
 def _outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Sequence[Any]]) -> Any:
-    program, shape, place = evaluator.program, result_shape(evaluator, op), list(shares).index(device)
-    opcode, site = hlo.opcode(program, op).removesuffix("-start"), hlo.site(program, op)
-    if opcode in support.IMPLEMENTED:
-        support.check_attributes(site)
+    program = evaluator.program
+    site = hlo.site(program, op)
+    opcode = site.opcode.removesuffix("-start")
+    shape = hlo.shape(program, op)
+    if site.opcode in ("all-gather-start", "collective-permute-start"):
+        shape = shape.parts[1]
+    if opcode in table.IMPLEMENTED:
+        table.check_attributes(site)
     if opcode in ("collective-permute", "collective-broadcast"):
         sources = _sources(evaluator, op, device, list(shares))
-        given = shares[sources[0]] if sources else None
-        return arrays.zeros(shape) if given is None else tuple(given) if len(given) > 1 else given[0]
+        if not sources:
+            return literals.zeros(shape)
+        given = shares[sources[0]]
+        return tuple(given) if len(given) > 1 else given[0]
     if skipped := first_skipped(leaf for share in shares.values() for leaf in leaves(tuple(share))):
         return skipped
-    columns, axes = list(zip(*shares.values())), site.numbers("dimensions")
+    place = list(shares).index(device)
+    columns = list(zip(*shares.values()))
+    axes = site.numbers("dimensions")
     if opcode in ("all-reduce", "reduce-scatter"):
-        reducer = hlo.callees(program, op)[0]
-        totals = [arrays.folded(lambda _, pair: evaluator.by_element(reducer, pair), [np.stack(c)])[0] for c in columns]
+        reducer = partial(evaluator.by_element, hlo.callees(program, op)[0])
+        totals = [reductions.folded(reducer, [np.stack(column)])[0] for column in columns]
         results = [np.split(total, len(shares), axes[0])[place] for total in totals] if axes else totals
     elif opcode == "all-gather":
         results = [np.concatenate(column, axes[0]) for column in columns]
@@ -75,9 +74,10 @@ def _sources(evaluator: Evaluator, op: int, device: int, group: list[int]) -> li
 
 
 def _assembled(evaluator: Evaluator, op: int, operand: int, shape: Shape, shards: dict[int, Array]) -> Any:
-    whole = np.array(arrays.zeros(shape))
+    whole = np.array(literals.zeros(shape))
     for device, shard in shards.items():
-        if (tile := evaluator.topology.tile(op, operand, shape.dimensions, shard.shape, device)) is None:
+        tile = evaluator.topology.tile(op, operand, shape.dimensions, shard.shape, device)
+        if tile is None:
             return evaluator.skipped(op, "whose sharding tfcompkit cannot read")()
         whole[tile] = shard
     return whole

@@ -1,6 +1,7 @@
 """Evaluates the instructions and computations that talk to no other device."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,18 @@ from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.tensors import Array, is_float
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.execution.hlo import arrays, support
-from tfcompkit.systems.execution.hlo.arrays import SEMANTICS, Function
 from tfcompkit.systems.execution.hlo.topology import Topology
-from tfcompkit.systems.execution.machine import Options
+from tfcompkit.systems.execution.ops.hlo import literals, table
+from tfcompkit.systems.execution.ops.hlo.arrays import Function
+from tfcompkit.systems.execution.options import Options
 from tfcompkit.systems.execution.values import Skipped, Unknown, first_skipped, given_array, leaves
 
+CONTEXT = np.uint32(0)  # what a start returns beside its data
 # These move values about without looking at them, so they work on skipped data too.
 PLUMBING: dict[str, Any] = {
     "tuple": lambda *parts: parts,
     "after-all": lambda *_: None,
-    "copy-start": lambda value: (value, value, np.uint32(0)),
+    "copy-start": lambda value: (value, value, CONTEXT),
     "copy-done": lambda started: element(started, 0),
     "async-done": lambda started: element(started, 1),
     **dict.fromkeys(("copy", "domain", "opt-barrier", "add-dependency", "async-update"), lambda value, *_: value),
@@ -41,6 +43,7 @@ ANNOTATIONS = (
 )
 TO_SHARD = ("xla.sdy.GlobalToLocalShape", "SPMDFullToShardShape")
 FROM_SHARDS = ("xla.sdy.LocalToGlobalShape", "SPMDShardToFullShape")
+MARKERS = (*ANNOTATIONS, *TO_SHARD, *FROM_SHARDS)  # the custom calls that are built in
 NESTING = (*opcodes.CONTROL_FLOW, "fusion")
 BY_ELEMENT = (*opcodes.ELEMENTWISE, *PLUMBING, "parameter", "constant", "get-tuple-element")
 SMALL = 2**20  # bytes: where only control flow is computed, a larger array is skipped even if a branch needs it
@@ -66,7 +69,7 @@ def size_in_bytes(shape: Shape) -> int:
 
 def given_value(data: Any, shape: Shape, what: str) -> Any:
     if not shape.is_tuple:
-        return given_array(data, arrays.dtype(shape), shape.dimensions, what) if shape.is_array else None
+        return given_array(data, literals.dtype(shape), shape.dimensions, what) if shape.is_array else None
     if not isinstance(data, list | tuple) or len(data) != len(shape.parts):
         raise InputError(f"{what} does not fit {shape}: expected a tuple of {len(shape.parts)}")
     return tuple(
@@ -74,40 +77,49 @@ def given_value(data: Any, shape: Shape, what: str) -> Any:
     )
 
 
+def fitted(data: Any, shape: Shape, what: str, op: Op) -> Any:
+    try:
+        return given_value(data, shape, what)
+    except Misfit as fault:
+        raise op.error(fault.message) from None
+
+
 class Evaluator:
     """`needed` flags the instructions to compute, or is None for all. `device` and `spend` are set by the machine."""
 
     def __init__(self, program: Program, options: Options, topology: Topology, needed: Flags | None) -> None:
-        self.program, self.options, self.topology, self.needed = program, options, topology, needed
+        self.program = program
+        self.options = options
+        self.topology = topology
+        self.needed = needed
         self.device = 0
         self.spend: Callable[[int], None] = lambda _: None
-        self._actions: dict[int, Function] = {}
-        self._bodies: dict[int, list[tuple[int, str, list[int], Function]]] = {}
+        self.action = cache(self._checked_action)
+        self._body = cache(self._instructions)
 
     def skipped(self, op: int, reason: str) -> Function:
         value = Skipped(op, f"{Op(self.program, op)}, {reason}")
         return lambda *_: value
 
-    def action(self, op: int) -> Function:
+    def _checked_action(self, op: int) -> Function:
         """What an instruction does, as a function of its operands."""
-        if op not in self._actions:
-            try:
-                self._actions[op] = self._action(op, hlo.site(self.program, op))
-            except Unknown as reason:
-                self._actions[op] = self.skipped(op, str(reason))
-            except Misfit as fault:
-                if self.needed is None:
-                    raise Op(self.program, op).error(f"{Op(self.program, op)} cannot be run: {fault.message}") from None
-                self._actions[op] = self.skipped(op, "which tfcompkit cannot compute")
-        return self._actions[op]
+        try:
+            return self._action(op, hlo.site(self.program, op))
+        except Unknown as reason:
+            return self.skipped(op, str(reason))
+        except Misfit as fault:
+            if self.needed is None:
+                raise Op(self.program, op).error(f"{Op(self.program, op)} cannot be run: {fault.message}") from None
+            return self.skipped(op, "which tfcompkit cannot compute")
 
     def _action(self, op: int, site: Site) -> Function:
-        opcode, name = site.opcode, target(self.program, op) or site.opcode
+        opcode = site.opcode
+        name = target(self.program, op) or opcode
         if opcode in PLUMBING or name in ANNOTATIONS:
             return PLUMBING.get(opcode, PLUMBING["copy"])
         if opcode == "get-tuple-element":
             index = site.number("index")
-            return lambda value: value[index] if type(value) is tuple else value
+            return lambda value: element(value, index)
         if self.needed is not None and not self.needed[op]:
             return self.skipped(op, "which no branch needs")
         if opcode in NESTING:
@@ -130,36 +142,40 @@ class Evaluator:
         return act
 
     def _computation(self, op: int, site: Site, name: str) -> Function:
-        what, topology = f"the result of {name}", self.topology
         if name in self.options.ops:
+            what = f"the result of {name}"
             return lambda *operands: given_value(self.options.ops[name](*operands), site.written, what)
         if name == "constant":
             if wellformed.ELIDED.fullmatch(site.texts["literal"]):
                 return self.skipped(op, "a constant that the dump leaves out")
-            value = arrays.constant(site.texts["literal"], site.written)
+            value = literals.constant(site.texts["literal"], site.written)
             return lambda: value
-        if name in ("replica-id", "partition-id"):
-            return lambda: np.uint32(divmod(self.device, topology.partitions)[name == "partition-id"])
+        if name == "replica-id":
+            return lambda: np.uint32(self.device // self.topology.partitions)
+        if name == "partition-id":
+            return lambda: np.uint32(self.device % self.topology.partitions)
         if name in TO_SHARD:
             return lambda *wholes: self._shards(op, wholes, site.written)
         if name in FROM_SHARDS:  # those that are not just returned are gathered by the machine
             return lambda *shards: shards if site.written.is_tuple else shards[0]
-        if name not in SEMANTICS:
+        if name not in table.SEMANTICS:
             raise Misfit(
                 f"tfcompkit does not know what {name} computes. Say so with ops={{{name!r}: function}}, "
                 "or skip it with compute='control'"
             )
-        support.check_types(site)
-        support.check_attributes(site)
+        table.check_types(site)
+        table.check_attributes(site)
         callees = hlo.callees(self.program, op)
-        if name == "reduce" and self._is_sum(callees[0]) and is_float(kind := arrays.dtype(site.written)):
+        if name == "reduce" and self._is_sum(callees[0]) and is_float(literals.dtype(site.written)):
+            kind = literals.dtype(site.written)
             axes = tuple(site.numbers("dimensions"))  # XLA's evaluator sums floats in double precision too
             return lambda array, start: (array.astype(np.float64).sum(axes, initial=float(start))).astype(kind)
-        return SEMANTICS[name](site, lambda place, operands: self.by_element(callees[place], operands))
+        return table.SEMANTICS[name](site, lambda place, operands: self.by_element(callees[place], operands))
 
     def _is_sum(self, computation: int) -> bool:
-        program, root = self.program, hlo.root(self.program, computation)
-        is_plain = hlo.texts(program, root).keys() <= support.HARMLESS
+        program = self.program
+        root = hlo.root(program, computation)
+        is_plain = hlo.texts(program, root).keys() <= table.HARMLESS
         return (
             is_plain
             and hlo.opcode(program, root) == "add"
@@ -175,20 +191,19 @@ class Evaluator:
         shards = tuple(unknown if place is None else whole[place] for whole, place in zip(wholes, places))
         return shards if shape.is_tuple else shards[0]
 
-    def _body(self, computation: int) -> list[tuple[int, str, list[int], Function]]:
-        if computation not in self._bodies:
-            program = self.program
-            opcodes_of = {op: hlo.opcode(program, op) for op in hlo.members(program, computation)}
-            is_skipped = {op for op in opcodes_of if self.needed is not None and not self.needed[op]}
-            self._bodies[computation] = [
-                (op, "" if op in is_skipped else opcode, hlo.operands(program, op), self.action(op))
-                for op, opcode in opcodes_of.items()
-                if opcode != "parameter"
-            ]
-        return self._bodies[computation]
+    def _instructions(self, computation: int) -> list[tuple[int, str, list[int], Function]]:
+        """All but the parameters, each with its opcode if it is computed, its operands and its action."""
+        found = []
+        for op in hlo.members(self.program, computation):
+            opcode = hlo.opcode(self.program, op)
+            is_computed = self.needed is None or self.needed[op]
+            if opcode != "parameter":
+                found.append((op, opcode if is_computed else "", hlo.operands(self.program, op), self.action(op)))
+        return found
 
     def _run(self, computation: int, arguments: Sequence[Any]) -> Nested[Any]:
-        values, body = dict(zip(hlo.parameters(self.program, computation), arguments)), self._body(computation)
+        values = dict(zip(hlo.parameters(self.program, computation), arguments))
+        body = self._body(computation)
         self.spend(len(body) + 1)
         for op, opcode, sources, action in body:
             operands = [values[source] for source in sources]
@@ -200,16 +215,20 @@ class Evaluator:
         callees = hlo.callees(self.program, op)
         if opcode == "while":
             state = operands[0]
-            while not isinstance(goes_on := (yield self._run(callees[1], [state])), Skipped) and goes_on:
+            while True:
+                goes_on = yield self._run(callees[1], [state])
+                if isinstance(goes_on, Skipped):
+                    return goes_on
+                if not goes_on:
+                    return state
                 state = yield self._run(callees[0], [state])
-            return first_skipped([goes_on]) or state
         if opcode == "conditional":
             if isinstance(operands[0], Skipped):
                 return operands[0]
             taken = branch_taken(operands[0], len(callees))
             return (yield self._run(callees[taken], [operands[taken + 1]]))
         result = yield self._run(callees[0], operands)
-        return (tuple(operands), result, np.uint32(0)) if opcode == "async-start" else result
+        return (tuple(operands), result, CONTEXT) if opcode == "async-start" else result
 
     def _known_results(self, computation: int, operands: Sequence[Array]) -> list[Array]:
         results = [*leaves(finish(self._run(computation, operands)))]
@@ -219,8 +238,9 @@ class Evaluator:
 
     def by_element(self, computation: int, operands: Sequence[Array]) -> list[Array]:
         """Apply a computation of scalars at each place of some arrays: all at once, if it is only arithmetic."""
-        program, sizes = self.program, np.broadcast_shapes(*(operand.shape for operand in operands))
-        kinds = [arrays.dtype(part) for _, part in hlo.signature(program, computation).result.walk() if part.is_array]
+        program = self.program
+        sizes = np.broadcast_shapes(*(operand.shape for operand in operands))
+        kinds = [literals.dtype(part) for _, part in hlo.signature(program, computation).result.walk() if part.is_array]
         if all(
             opcode in BY_ELEMENT and not hlo.shape(program, op).rank for op, opcode, _, _ in self._body(computation)
         ):

@@ -5,7 +5,7 @@ Device `replica * partitions + partition` runs the entry computation. In a group
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.limits import DEVICES
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.execution.machine import Options
+from tfcompkit.systems.execution.options import Options
 
 MOST_DEVICES = DEVICES.value
 COLLECTIVES = (*opcodes.COLLECTIVES, "collective-broadcast", "collective-reduce", "ragged-all-to-all")
@@ -59,16 +59,15 @@ def pairs_of(program: Program, op: int) -> hlo.Route | None:
     """A permute's pairs, or a transfer's route. In 2018 there were no routes."""
     if hlo.opcode(program, op) not in opcodes.STARTS:
         return hlo.pairs_in(hlo.texts(program, op).get("source_target_pairs"))
-    return (
-        hlo.route(program, op)
-        if program.landmark("tokens") == "today" and not hlo.is_host_transfer(program, op)
-        else None
-    )
+    if program.landmark("tokens") != "today" or hlo.is_host_transfer(program, op):
+        return None
+    return hlo.route(program, op)
 
 
 def numbering(program: Program, op: int) -> str:
     """What the numbers in an instruction's route or groups count: replicas, partitions or devices."""
-    channel, opcode = hlo.channel(program, op), hlo.opcode(program, op).removesuffix("-start")
+    channel = hlo.channel(program, op)
+    opcode = hlo.opcode(program, op).removesuffix("-start")
     if len(hlo.entries(program)) > 1 or hlo.texts(program, op).get("use_global_device_ids") == "true":
         return "devices"
     if channel is None or (opcode in opcodes.STARTS and not channel):
@@ -90,44 +89,40 @@ def by_channel(program: Program) -> list[int]:
 
 class Topology:
     def __init__(self, program: Program, options: Options) -> None:
-        self.program, self.entries = program, hlo.entries(program)
-        header = hlo.texts(program, program.structure.parent[self.entries[0]])
-        modules = program.structure.parent[self.entries].tolist()
-        self._scheduled = [hlo.texts(program, module).get("is_scheduled") == "true" for module in modules]
-        self.mesh = _axes(header.get("frontend_attributes", "").partition("#sdy.mesh<")[2].partition("]")[0])
-        self.is_group, named = len(self.entries) > 1, self._named()
-        replicas = max([*_numbers(header.get("replica_count", "")), named["replicas"]])
-        partitions = max(
-            [*_numbers(header.get("num_partitions", "")), named["partitions"], math.prod(self.mesh.values())]
-        )
-        partitions = max(partitions, -(-named["devices"] // (options.replicas or replicas)))
-        if options.devices and not (options.replicas and options.partitions):
-            is_by_partition = options.replicas or (
-                not options.partitions and (partitions > 1 or hlo.having(program, "partition-id").any())
-            )
-            others = (options.replicas or replicas) if is_by_partition else options.partitions or partitions
-            share = max(options.devices // others, 1)
-            replicas, partitions = (others, share) if is_by_partition else (share, others)
-        self.replicas, self.partitions = (
-            (1, len(self.entries))
-            if self.is_group
-            else (options.replicas or replicas, options.partitions or partitions)
-        )
+        self.program = program
+        self.entries = hlo.entries(program)
+        self.is_group = len(self.entries) > 1
+        headers = [hlo.texts(program, module) for module in program.structure.parent[self.entries].tolist()]
+        self._scheduled = [header.get("is_scheduled") == "true" for header in headers]
+        self.mesh = _axes(headers[0].get("frontend_attributes", "").partition("#sdy.mesh<")[2].partition("]")[0])
+        self.replicas, self.partitions = self._counts(headers[0], options)
         self.count = self.replicas * self.partitions
         if options.devices not in (None, self.count):
-            raise InputError(
-                f"{options.devices} devices do not fit this program, which has {self.replicas} "
-                f"replicas of {self.partitions} partitions"
-            )
+            has = f"{self.replicas} replicas of {self.partitions} partitions"
+            raise InputError(f"{options.devices} devices do not fit this program, which has {has}")
         if self.count > MOST_DEVICES:
-            raise InputError(
-                f"this run would have {self.count:,} devices: expected at most {MOST_DEVICES:,}. {DEVICES.remedy}",
-                program.file,
-            )
+            expected = f"expected at most {MOST_DEVICES:,}. {DEVICES.remedy}"
+            raise InputError(f"this run would have {self.count:,} devices: {expected}", program.file)
+
+    def _counts(self, header: Mapping[str, str], options: Options) -> tuple[int, int]:
+        """The replicas and the partitions: as many as are asked for, or else as the module needs."""
+        named = self._named()
+        if self.is_group:
+            return 1, len(self.entries)
+        replicas = options.replicas or max([*_numbers(header.get("replica_count", "")), named["replicas"]])
+        needed = [named["partitions"], math.prod(self.mesh.values()), math.ceil(named["devices"] / replicas)]
+        partitions = options.partitions or max([*_numbers(header.get("num_partitions", "")), *needed])
+        if not options.devices or (options.replicas and options.partitions):
+            return replicas, partitions
+        is_partitioned = partitions > 1 or hlo.having(self.program, "partition-id").any()
+        if options.replicas or (is_partitioned and not options.partitions):
+            return replicas, max(options.devices // replicas, 1)
+        return max(options.devices // partitions, 1), partitions
 
     def _named(self) -> dict[str, int]:
         """How many of each the instructions need."""
-        program, named = self.program, {"replicas": 1, "partitions": 1, "devices": 1}
+        program = self.program
+        named = {"replicas": 1, "partitions": 1, "devices": 1}
         for op in hlo.rows_of(program, *opcodes.STARTS, *COLLECTIVES, *COLLECTIVE_STARTS).tolist():
             ids = [n for group in [*(pairs_of(program, op) or ()), *replica_groups(program, op)] for n in group]
             kind = numbering(program, op).split()[0]
@@ -139,15 +134,15 @@ class Topology:
         """The routes and groups that do not fit the devices of this run."""
         program = self.program
         for op in hlo.rows_of(program, *opcodes.STARTS, *COLLECTIVES, *COLLECTIVE_STARTS).tolist():
-            count, kind = len(self._devices(op, 0)[1]), numbering(program, op).split()[0]
-            if (highest := max((n for pair in pairs_of(program, op) or () for n in pair), default=0)) >= count:
+            count = len(self._devices(op, 0)[1])
+            kind = numbering(program, op).split()[0]
+            highest = max((n for pair in pairs_of(program, op) or () for n in pair), default=0)
+            if highest >= count:
                 yield op, f"its route names {highest}, but this run has {count} {kind}, so such pairs are left out"
             named = {n for group in replica_groups(program, op) for n in group}
-            if named and (lacking := sorted({*range(count)} - named)):
-                yield (
-                    op,
-                    f"its replica_groups leave out {listed(lacking)} of the {count} {kind}, which each stand alone",
-                )
+            lacking = listed(sorted({*range(count)} - named))
+            if named and lacking:
+                yield op, f"its replica_groups leave out {lacking} of the {count} {kind}, which each stand alone"
 
     def entry(self, device: int) -> int:
         return self.entries[device if self.is_group else 0]
@@ -158,7 +153,9 @@ class Topology:
 
     def _devices(self, op: int, device: int) -> tuple[int, list[list[int]]]:
         """This device's number as the instruction counts, and for each such number the devices that it stands for."""
-        (replica, partition), size, kind = divmod(device, self.partitions), self.partitions, numbering(self.program, op)
+        size = self.partitions
+        replica, partition = divmod(device, size)
+        kind = numbering(self.program, op)
         if kind == "devices":
             return device, [[other] for other in range(self.count)]
         if kind == "partitions":
@@ -167,8 +164,7 @@ class Topology:
         return replica, [[other * size + k for k in inner] for other in range(self.replicas)]
 
     def partners(self, op: int, device: int, side: int) -> list[int]:
-        """The sources (side 0) or the targets (side 1) that a route gives this device. One that is not there is left
-        out."""
+        """The sources (side 0) or the targets (side 1) that a route gives this device, as far as they exist."""
         own, devices = self._devices(op, device)
         return [
             devices[pair[side]][0]
@@ -184,15 +180,13 @@ class Topology:
         if hlo.opcode(self.program, op).startswith(("collective-permute", "custom-call")):
             return tuple(range(self.count))
         own, devices = self._devices(op, device)
-        chosen = next(
-            (group for group in replica_groups(self.program, op) or [[*range(len(devices))]] if own in group), [own]
-        )
+        groups = replica_groups(self.program, op) or [list(range(len(devices)))]
+        chosen = next((group for group in groups if own in group), [own])
         if max(chosen) >= len(devices):
-            message = (
-                f"its replica_groups name {max(chosen)}, but this run has only {len(devices)} "
-                f"{numbering(self.program, op)}"
+            there_are = f"{len(devices)} {numbering(self.program, op)}"
+            raise Op(self.program, op).error(
+                f"its replica_groups name {max(chosen)}, but this run has only {there_are}"
             )
-            raise Op(self.program, op).error(message)
         return tuple(other for n in chosen for other in devices[n])
 
     def tile(
@@ -200,25 +194,29 @@ class Topology:
     ) -> tuple[slice, ...] | None:
         """Which part of an array a device has inside a shard_map. None if the annotation cannot be read."""
         counts = [size // max(own, 1) for size, own in zip(whole, part)]
-        written = "".join(
-            item for key, item in hlo.frontend_attributes(self.program, op).items() if key.endswith("_shardings")
-        )
-        found = re.findall(r"<@\w+, \[(.*?)\]", written)[operand:][:1]
-        names = [re.findall(AXIS, dimension) for dimension in re.findall(r"\{(.*?)\}", "".join(found))]
-        if (
-            found
-            and all(name in self.mesh for some in names for name in some)
-            and self.partitions == math.prod(self.mesh.values())
-        ):
-            place = dict(zip(self.mesh, np.unravel_index(device % self.partitions, list(self.mesh.values()))))
-            tiles = [
-                int(np.ravel_multi_index([place[n] for n in some], [self.mesh[n] for n in some])) if some else 0
-                for some in names
-            ]
-        elif sorted(counts)[:-1] == [1] * (len(counts) - 1) and math.prod(counts) in (1, self.partitions):
-            tiles = [device % count for count in counts]
-        else:
+        tiles = self._place_in_mesh(op, operand, device)
+        if tiles is None:
+            splits_one_axis = sum(count != 1 for count in counts) <= 1 and math.prod(counts) in (1, self.partitions)
+            if not splits_one_axis:
+                return None
+            tiles = [device] * len(counts)
+        starts = [tile % count * size for tile, count, size in zip(tiles, counts, part)]
+        return tuple(slice(start, start + size) for start, size in zip(starts, part))
+
+    def _place_in_mesh(self, op: int, operand: int, device: int) -> list[int] | None:
+        """For each dimension, a device's number along the mesh's axes that it is split over."""
+        attributes = hlo.frontend_attributes(self.program, op)
+        written = "".join(value for key, value in attributes.items() if key.endswith("_shardings"))
+        shardings = re.findall(r"<@\w+, \[(.*?)\]", written)
+        if operand >= len(shardings) or self.partitions != math.prod(self.mesh.values()):
             return None
-        return tuple(
-            slice(tile % count * own, (tile % count + 1) * own) for tile, count, own in zip(tiles, counts, part)
-        )
+        place = dict(zip(self.mesh, np.unravel_index(device % self.partitions, list(self.mesh.values()))))
+        tiles = []
+        for dimension in re.findall(r"\{(.*?)\}", shardings[operand]):
+            tile = 0
+            for axis in re.findall(AXIS, dimension):
+                if axis not in self.mesh:
+                    return None
+                tile = tile * self.mesh[axis] + int(place[axis])
+            tiles.append(tile)
+        return tiles

@@ -4,22 +4,23 @@ loops."""
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
+from functools import cache, partial
 from typing import NamedTuple
 
 from tfcompkit.ir import nesting, queries
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import LOOPS, MERGE, SINK
-from tfcompkit.systems.execution import sharing, variables
-from tfcompkit.systems.execution.dependencies import (
-    BRANCHES,
-    MAKERS,
+from tfcompkit.systems.execution.plans import sharing, variables
+from tfcompkit.systems.execution.plans.dependencies import (
+    CONDITIONALS,
     SWITCHES,
+    VARIABLES,
     Plans,
     blocks_run,
     data_operands,
     data_results,
 )
-from tfcompkit.systems.execution.paths import Paths
+from tfcompkit.systems.execution.plans.paths import Paths
 
 ANY = "?"  # stands for a variable that cannot be told
 MAY_BE_A_COPY = "the tensor shares the variable's buffer only if the op that made it found nothing to copy"
@@ -84,16 +85,14 @@ class Tracer:
         self.structure = plans.program.structure
         self.visits: list[Visit] = []
         self._summaries: dict[Hashable, Summary] = {}
-        self._paths: dict[int, Paths] = {}
+        self._paths = cache(partial(Paths, plans))
 
     def block(self, block: int, given: Known) -> nesting.Nested[Summary]:
         key = block, frozenset(given.items())
         if key in self._summaries:
             return self._summaries[key]
         self._summaries[key] = Summary([], frozenset())  # what a recursive call sees
-        if block not in self._paths:
-            self._paths[block] = Paths(self.plans, block)
-        paths = self._paths[block]
+        paths = self._paths(block)
         plan = self.plans.plan(block)
         known = dict(given)
         accesses = {}
@@ -104,7 +103,7 @@ class Tracer:
                 results, accesses[node] = yield self._node(node, inputs)
                 if self.structure.type_of(node) == SINK:  # its value comes out of its Source
                     values = data_results(self.program, self.program.graph.partner[node])
-                    results = [known.get(data_operands(self.program, node)[1], NONE)]
+                    results = [known.get(data_operands(self.program, node)[0], NONE)]
                 else:
                     values = data_results(self.program, node)
                 known.update((value, aliases) for value, aliases in zip(values, results) if aliases)
@@ -132,7 +131,7 @@ class Tracer:
         """A loop is gone round until its values stand for no more variables."""
         op_type = self.structure.type_of(op)
         passed = [given.get(value, NONE) for value in data_operands(self.program, op)]
-        if op_type in BRANCHES:
+        if op_type in CONDITIONALS:
             passed = passed[1:]
         captured = given if self.structure.ops.regions[op] else {}
         results: dict[int, Aliases] = defaultdict(frozenset)
@@ -160,7 +159,7 @@ class Tracer:
     def _handle(self, op: int, number: int, given: Known) -> Aliases:
         op_type = self.structure.type_of(op)
         operands = [given.get(value, NONE) for value in data_operands(self.program, op)]
-        if op_type in MAKERS:
+        if op_type in VARIABLES:
             return frozenset([Alias(variables.made_by(self.program, op))])
         if op_type == MERGE:
             return NONE.union(*operands)

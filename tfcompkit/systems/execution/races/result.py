@@ -11,7 +11,7 @@ from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.kernel import ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, op_at
-from tfcompkit.systems.execution.dependencies import Plans
+from tfcompkit.systems.execution.plans.dependencies import Plans
 from tfcompkit.systems.execution.races import why
 from tfcompkit.systems.execution.races.accesses import ANY, Access, visits
 from tfcompkit.systems.execution.races.rule import Pair, unordered_pairs

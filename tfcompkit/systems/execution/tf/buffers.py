@@ -1,7 +1,7 @@
-"""Tensors that lie in a reference variable's buffer, and so change with it. See also `analysis/sharing.py`."""
+"""Tensors that lie in a reference variable's buffer, and so change with it. See also `plans/sharing.py`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +9,11 @@ import numpy as np
 
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.tensors import Array
-from tfcompkit.systems.execution import sharing
-from tfcompkit.systems.execution.tf import ops
-from tfcompkit.systems.execution.tf.setting import Node
+from tfcompkit.systems.execution.ops.tf import kernels, table
+from tfcompkit.systems.execution.plans import sharing, variables
+from tfcompkit.systems.execution.tf.nodes import Node
 from tfcompkit.systems.execution.tf.state import Handle, Store
-from tfcompkit.systems.execution.values import Skipped, is_array
+from tfcompkit.systems.execution.values import Skipped, Stop, is_array, known
 
 ALIGNMENT = 64  # bytes; a slice that does not keep to it is copied
 
@@ -37,7 +37,34 @@ def in_a_buffer(data: Any) -> bool:
     return type(data) is Shared or is_reference(data)
 
 
-def share(store: Store, variable: Handle) -> Shared:
+def reaches_a_buffer(program: Program, node: Node, inputs: Mapping[int, Any]) -> bool:
+    """Whether a node will read or write a reference variable, given these inputs."""
+    if node.is_end or not any(map(in_a_buffer, inputs.values())):
+        return False
+    operands = [inputs.get(value) for value in node.operands]
+    if any(map(is_reference, operands)) and variables.touched(program, node.op):
+        return True
+    return any(type(operands[place]) is Shared for place in sharing.looked_at(program, node.op))
+
+
+def by_device(program: Program, value: int, data: Any, users: list[Node]) -> tuple[list[Node], list[list[Node]]]:
+    """The users that can reach a buffer, and for each other device those that need a copy of it there."""
+    variable = data.variable if type(data) is Shared else data
+    near = []
+    far: dict[str, list[Node]] = {}
+    for node in users:
+        if sharing.is_copied_to(program, variable.name, node.op) and (
+            type(data) is Shared or (value, False) in variables.touched(program, node.op)
+        ):
+            far.setdefault(sharing.device_of(program, node.op), []).append(node)
+        else:
+            near.append(node)
+    return near, list(far.values())
+
+
+def share(store: Store, variable: Handle | Shared) -> Shared:
+    if isinstance(variable, Shared):
+        return variable
     value = store.read(variable)
     return Shared(variable, len(_replaced(store, variable)), 0, value.shape if is_array(value) else None)
 
@@ -56,6 +83,19 @@ def contents(store: Store, data: Any) -> Any:
     if data.shape is None or not is_array(whole):
         return whole
     return np.ravel(whole)[data.start : data.start + math.prod(data.shape)].reshape(data.shape)
+
+
+def is_true(store: Store, condition: Any) -> bool:
+    return kernels.is_true(known(contents(store, condition)))
+
+
+def index(store: Store, selector: Any, count: int) -> int:
+    """Which output or branch a selector picks. One that is out of range picks the last."""
+    selector = known(contents(store, selector))
+    if selector.ndim:
+        raise Stop("fails", f"its selector has the shape {list(selector.shape)}: expected a scalar")
+    number = int(selector.item())
+    return number if 0 <= number < count else count - 1
 
 
 def note_assign(store: Store, variable: Handle, old: Any, may_replace: bool) -> None:
@@ -82,8 +122,10 @@ def forwarded(
             continue
         if node.type in sharing.IDENTITIES and (result is operands[place] or node.name == "EnsureShape"):
             found[number] = given[place]
-        elif is_array(result) and (start := _start(program, node, operands, place, number, result)) is not None:
-            found[number] = replace(given[place], start=given[place].start + start, shape=result.shape)
+        elif is_array(result):
+            start = _start(program, node, operands, place, number, result)
+            if start is not None:
+                found[number] = replace(given[place], start=given[place].start + start, shape=result.shape)
     return found
 
 
@@ -109,11 +151,11 @@ def _start(program: Program, node: Node, operands: Sequence[Any], place: int, nu
         return 0 if result.size == whole.size else None
     if node.type in sharing.SAME_SHAPE:
         return 0 if result.shape == whole.shape else None
-    if node.type not in sharing.SOMETIMES or node.name not in ops.SEMANTICS:
+    if node.type not in sharing.SOMETIMES or node.name not in table.SEMANTICS:
         return None
     # Doing the same to the elements' numbers shows which of them it takes.
     numbers = np.arange(whole.size).reshape(whole.shape)
-    moved = ops.compute(node.name, node.attributes, [*operands[:place], numbers, *operands[place + 1 :]])
+    moved = table.compute(node.name, node.attributes, [*operands[:place], numbers, *operands[place + 1 :]])
     taken = np.ravel(moved[number] if isinstance(moved, tuple) else moved)
     is_shared = (np.diff(taken) == 1).all() and _is_aligned(node, whole, int(taken[0]), taken.size)
     return int(taken[0]) if is_shared else None

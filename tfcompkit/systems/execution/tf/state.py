@@ -3,19 +3,21 @@
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfcompkit.ir.tensors import Array
-from tfcompkit.systems.execution.machine import Stop
-from tfcompkit.systems.execution.tf import kernels
-from tfcompkit.systems.execution.tf.arithmetic import calculated
-from tfcompkit.systems.execution.tf.arrays import one_shape, require, scalar
-from tfcompkit.systems.execution.values import Skipped, Unknown, first_skipped, is_array, shown
+from tfcompkit.systems.execution.ops.tf import kernels
+from tfcompkit.systems.execution.ops.tf.arithmetic import calculated
+from tfcompkit.systems.execution.ops.tf.arrays import one_shape, require, scalar
+from tfcompkit.systems.execution.values import Skipped, Stop, Unknown, first_skipped, is_array, shown
 
-SEND, RECV = re.compile(r"_?(Host)?Send"), re.compile(r"_?(Host)?Recv")
-ENQUEUE, DEQUEUE = re.compile(r"(Dynamic)?EnqueueTPUEmbedding\w+"), re.compile(r"(Xla|_)?RecvTPUEmbeddingActivations")
+SEND = re.compile(r"_?(Host)?Send")
+RECV = re.compile(r"_?(Host)?Recv")
+ENQUEUE = re.compile(r"(Dynamic)?EnqueueTPUEmbedding\w+")
+DEQUEUE = re.compile(r"(Xla|_)?RecvTPUEmbeddingActivations")
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,20 +69,19 @@ class Store:
 
     def peek(self, handle: Any) -> Any:
         if not isinstance(handle, Handle):
-            raise Stop(
-                "unknown" if isinstance(handle, Skipped) else "fails",
-                f"its operand is {shown(handle)}: expected a variable",
-            )
+            verdict = "unknown" if isinstance(handle, Skipped) else "fails"
+            raise Stop(verdict, f"its operand is {shown(handle)}: expected a variable")
         return self.cells["variable", handle.name] if ("variable", handle.name) in self.cells else self.initial(handle)
 
     def read(self, handle: Any) -> Any:
-        if (value := self.peek(handle)) is None:
-            raise Stop(
-                "fails",
-                f"the variable {handle.name} has no value yet. Give it one with variables={{{handle.name!r}: ...}}",
-                handle.without_value(),
-            )
+        value = self.peek(handle)
+        if value is None:
+            advice = f"Give it one with variables={{{handle.name!r}: ...}}"
+            raise Stop("fails", f"the variable {handle.name} has no value yet. {advice}", handle.without_value())
         return value
+
+    def write(self, handle: Handle, value: Any) -> None:
+        self.cells["variable", handle.name] = value
 
     def _read_as(self, handle: Any, dtype: np.dtype[Any] | None, shape: tuple[int, ...] = ()) -> Any:
         """Where the program does not state a variable's type, the user's number takes the one that the op expects."""
@@ -123,11 +124,12 @@ class Store:
             value = self._updated(call)
         except Unknown as reason:
             value = Skipped(call.op, f"the {call.name} of {handle.name}, {reason}")
-        self.cells["variable", handle.name] = value
-        return Effect((handle,) * handle.is_reference, "write", value, handle.name)
+        self.write(handle, value)
+        return Effect((handle,) if handle.is_reference else (), "write", value, handle.name)
 
     def _look(self, call: Call) -> Any:
-        handle, dtype = call.operands[0], call.attributes["result_dtype"]
+        handle = call.operands[0]
+        dtype = call.attributes["result_dtype"]
         if call.name == "VarIsInitializedOp":
             value = self.peek(handle)
             is_untold = isinstance(value, Skipped) and ("variable", handle.name) not in self.cells
@@ -141,31 +143,28 @@ class Store:
         self.cells[queue] = (*self.cells.get(queue, ()), value)
         return queue, len(self.cells[queue]) - 1
 
-    def awaited(self, call: Call) -> tuple[Any, ...] | None:
+    def _awaited(self, call: Call) -> tuple[Any, ...] | None:
         """The queue that an op takes from, if it does."""
         if RECV.fullmatch(call.name):
-            return "tensor", call.attributes.get("tensor_name", ""), call.place
-        return ("embedding", _ordinal(call)) if DEQUEUE.fullmatch(call.name) else None
+            return _rendezvous(call)
+        return ("embedding", ordinal(call)) if DEQUEUE.fullmatch(call.name) else None
 
     def is_possible(self, call: Call) -> bool:
-        queue = self.awaited(call)
+        queue = self._awaited(call)
         return queue is None or len(self.cells.get(queue, ())) > self.cells.get(("taken", queue), 0)
 
     def do(self, call: Call, results: int) -> Effect:
-        name, operands = call.name, call.operands
-        if queue := self.awaited(call):
+        name = call.name
+        operands = call.operands
+        if queue := self._awaited(call):
             number = self.cells.get(("taken", queue), 0)
-            self.cells["taken", queue], value = number + 1, self.cells[queue][number]
+            self.cells["taken", queue] = number + 1
+            value = self.cells[queue][number]
             return Effect((value,) * results, "received", value, (queue, number))
         if SEND.fullmatch(name):
-            return Effect(
-                (),
-                "send",
-                operands[0],
-                self._push(("tensor", call.attributes.get("tensor_name", ""), call.place), operands[0]),
-            )
+            return Effect((), "send", operands[0], self._push(_rendezvous(call), operands[0]))
         if ENQUEUE.fullmatch(name):
-            return Effect((), "send", operands[0], self._push(("embedding", _ordinal(call)), operands[0]))
+            return Effect((), "send", operands[0], self._push(("embedding", ordinal(call)), operands[0]))
         if name in UPDATES:
             return self._update(call)
         if name in READS:
@@ -181,7 +180,7 @@ class Store:
             return Effect((), "write", tuple(operands), f"table {table[1]}")
         if name == "PrintV2" and is_array(operands[0]) and operands[0].ndim:
             raise Stop("fails", f"its operand has the shape {list(operands[0].shape)}: expected a scalar")
-        self._push(("log",) if name == "PrintV2" else ("gradients", _ordinal(call)), operands[0])
+        self._push(("log",) if name == "PrintV2" else ("gradients", ordinal(call)), operands[0])
         return Effect((), "output", operands[0])
 
     def visible(self) -> dict[str, Any]:
@@ -189,20 +188,28 @@ class Store:
         for key, value in self.cells.items():
             if key[0] in ("embedding", "gradients"):
                 found[f"{key[0]} queue {key[1]}"] = list(value[self.cells.get(("taken", key), 0) :])
-            elif key[0] in ("variable", "table", "log"):
-                found[key[1] if key[0] == "variable" else " ".join(map(str, key))] = (
-                    list(value) if key[0] == "log" else value
-                )
+            elif key[0] == "variable":
+                found[key[1]] = value
+            elif key[0] == "table":
+                found[f"table {key[1]}"] = value
+            elif key[0] == "log":
+                found["log"] = list(value)
         return dict(sorted(found.items()))
 
 
-def _ordinal(call: Call) -> int:
+def _rendezvous(call: Call) -> tuple[Any, ...]:
+    return "tensor", call.attributes.get("tensor_name", ""), call.place
+
+
+def ordinal(call: Call) -> int:
     """An embedding op's core: its attribute, or the operand that gives it, or its device. Otherwise core 0."""
     if call.name.startswith("Dynamic") and not isinstance(call.operands[-1], Skipped):
         return int(call.operands[-1])
     placed = re.search(r"TPU(?:_REPLICATED_CORE)?:(\d{1,9})$", str(call.attributes.get("device", "")))
-    ordinal = call.attributes.get("device_ordinal", -1)
-    return ordinal if isinstance(ordinal, int) and ordinal >= 0 else int(placed[1]) if placed else 0
+    given = call.attributes.get("device_ordinal", -1)
+    if isinstance(given, int) and given >= 0:
+        return given
+    return int(placed[1]) if placed else 0
 
 
 ASSIGNS = ("AssignVariableOp", "Assign")
@@ -218,7 +225,6 @@ READS = ("ReadVariableOp", "VarIsInitializedOp", "VariableShape")
 OTHERS = re.compile(r"PrintV2|(Load|Retrieve)TPUEmbedding\w+|(Xla|_)?SendTPUEmbeddingGradients")
 
 
+@cache
 def is_stateful(name: str) -> bool:
-    return (
-        name in UPDATES or name in READS or any(kind.fullmatch(name) for kind in (SEND, RECV, ENQUEUE, DEQUEUE, OTHERS))
-    )
+    return name in (*UPDATES, *READS) or any(kind.fullmatch(name) for kind in (SEND, RECV, ENQUEUE, DEQUEUE, OTHERS))

@@ -8,11 +8,11 @@ import numpy as np
 
 from tfcompkit.explain.why import listed
 from tfcompkit.ir import registry
-from tfcompkit.ir.tensors import Array, dtype_of
-from tfcompkit.systems.execution.machine import Stop
-from tfcompkit.systems.execution.values import Unknown
+from tfcompkit.ir.tensors import Array
+from tfcompkit.systems.execution.values import Stop, Unknown
 
-FLOATS, COMPLEX = "float16 bfloat16 float32 float64", "complex64 complex128"
+FLOATS = "float16 bfloat16 float32 float64"
+COMPLEX = "complex64 complex128"
 INDICES = "int32 int64"
 SIGNED = f"int8 int16 {INDICES}"
 REALS = f"{FLOATS} {SIGNED} uint8 uint16 uint32 uint64"
@@ -37,6 +37,7 @@ KERNELS = {
 }
 DTYPES = {name: dtypes.split() for names, dtypes in KERNELS.items() for name in names.split()}
 CONDITIONS = f"bool float32 float64 {SIGNED} uint8 string"
+FIXED_TYPES = {"string": "string", "i1": "bool", "i32": "int32"}
 INDEX_TYPES = ("Index", "Tdim", "Tidx", "Tmultiples", "Tperm", "Tshape", "index_type")
 
 # These change no value: they are hints and words for the user, or repeat what the types say.
@@ -74,8 +75,7 @@ def check_dtypes(name: str, dtypes: tuple[np.dtype[Any] | None, ...]) -> None:
 def _allowed(name: str, kind: str) -> Sequence[str]:
     if kind in INDEX_TYPES and name != "Range":
         return ("int16", *INDICES.split()) if name == "StridedSlice" else INDICES.split()
-    fixed = np.dtype(object) if kind == "string" else dtype_of(kind) if kind in ("i1", "i32") else None
-    return DTYPES.get(name, ()) if fixed is None else [_name(fixed)]
+    return [FIXED_TYPES[kind]] if kind in FIXED_TYPES else DTYPES.get(name, ())
 
 
 def is_true(condition: Array) -> bool:

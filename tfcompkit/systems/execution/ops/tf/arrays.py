@@ -1,5 +1,6 @@
 """TensorFlow's ops that move elements about, with the checks that their kernels make and numpy does not."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -49,9 +50,8 @@ def _ensure_shape(array: Array, *, shape: str = "*") -> Array:
 def _reshape(array: Array, sizes: Array) -> Array:
     wanted = _sizes(sizes, least=-1)
     if 0 in wanted and wanted.count(-1) == 1 and not array.size:  # the zeros on both sides are left out of the count
-        wanted[wanted.index(-1)] = np.prod([n for n in array.shape if n], dtype=int) // -np.prod(
-            [n for n in wanted if n]
-        )
+        count = math.prod(size for size in array.shape if size)
+        wanted[wanted.index(-1)] = count // math.prod(size for size in wanted if size > 0)
     return array.reshape(wanted)
 
 

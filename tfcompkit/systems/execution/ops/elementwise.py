@@ -15,7 +15,8 @@ SMALLEST_NORMAL = {"d": 2.0**-1022, "f": 2.0**-126, "E": 2.0**-126}
 
 
 def _has_subnormal(array: Array) -> bool:
-    if (least := SMALLEST_NORMAL.get(array.dtype.char)) is None:
+    least = SMALLEST_NORMAL.get(array.dtype.char)
+    if least is None:
         return False
     return ((abs(array) < least) & (array != 0)).any() if array.ndim else 0 < abs(float(array)) < least
 
@@ -81,7 +82,8 @@ def _shift(move: Callable[[Array, Array], Array], signed: bool = False) -> Calla
     """A shift by the width or more, or by a negative amount, moves every bit out."""
 
     def shift(a: Array, b: Array) -> Array:
-        bits, amount = 8 * a.dtype.itemsize, _unsigned(b)
+        bits = 8 * a.dtype.itemsize
+        amount = _unsigned(b)
         if signed:
             value = np.asarray(a).view(f"i{bits // 8}")
             return move(value, np.minimum(amount, bits - 1).astype(value.dtype))
@@ -112,7 +114,8 @@ def converted(a: Array, dtype: np.dtype[Any]) -> Array:
         return a.astype(dtype)
     import ml_dtypes
 
-    limits, wide = ml_dtypes.iinfo(dtype), np.nan_to_num(a.astype(np.float64))
+    limits = ml_dtypes.iinfo(dtype)
+    wide = np.nan_to_num(a.astype(np.float64))
     return np.where(wide >= limits.max, dtype.type(limits.max), np.maximum(wide, limits.min).astype(dtype))
 
 

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir.tensors import Array, is_float, widened
-from tfcompkit.systems.execution.elementwise import COMPARISONS, ELEMENTWISE, check_complex, flushed
-from tfcompkit.systems.execution.machine import Stop
-from tfcompkit.systems.execution.tf.arrays import one_shape, require
-from tfcompkit.systems.execution.values import Unknown
+from tfcompkit.systems.execution.ops.elementwise import COMPARISONS, ELEMENTWISE, check_complex, flushed
+from tfcompkit.systems.execution.ops.tf.arrays import one_shape, require
+from tfcompkit.systems.execution.values import Stop, Unknown
 
 Function = Callable[..., Any]
 MOST_STEPS = 64  # in a longer sum or product of 16-bit floats, the order can change more than the last digits
@@ -94,7 +93,8 @@ def cast(a: Array, *, Truncate: bool = False, result_dtype: Any = None) -> Array
         a = _truncated(a, result_dtype)
     a = flushed(widened(a.real if a.dtype.kind == "c" else a))
     if is_float(a.dtype) and result_dtype.kind in "iu":
-        limits, whole = np.iinfo(result_dtype), np.trunc(a.astype(np.float64))
+        limits = np.iinfo(result_dtype)
+        whole = np.trunc(a.astype(np.float64))
         if not ((whole >= limits.min) & (whole < limits.max + 1)).all():
             raise Unknown(f"which casts a number that {result_dtype} cannot hold. The result differs between machines")
     is_small = is_float(result_dtype) and result_dtype.itemsize == 2

@@ -1,7 +1,11 @@
-"""Which element types XLA takes for an opcode, and which of its attributes are implemented here."""
+"""What each of HLO's opcodes computes, which element types XLA takes for it, and which attributes are implemented."""
 
 from tfcompkit.ir.hlo.inference import Site, require
+from tfcompkit.systems.execution.ops.hlo.arrays import ARRAYS
+from tfcompkit.systems.execution.ops.hlo.reductions import REDUCTIONS
 from tfcompkit.systems.execution.values import Unknown
+
+SEMANTICS = ARRAYS | REDUCTIONS
 
 # By the first letter of the type's name: floats (f and b), complex, signed, unsigned and pred.
 ELEMENT_TYPES = {
@@ -46,7 +50,8 @@ DEFAULTS = {"has_dynamic_root": "false"}
 
 
 def check_types(site: Site) -> None:
-    given, result = (site.operands or [site.written])[0].element, site.written.element
+    given = (site.operands or [site.written])[0].element
+    result = site.written.element
     fits = {
         "complex": given in ("f32", "f64"),
         "convert": given[0] != "c" or result != "pred",

@@ -9,20 +9,11 @@ from collections.abc import Sequence
 
 from tfcompkit.ir import queries, tensors
 from tfcompkit.ir.facts import facts_today
-from tfcompkit.ir.op_types import SINK
+from tfcompkit.ir.op_types import ENTER, EXIT, MERGE, SINK
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Value
-from tfcompkit.systems.execution import variables
-from tfcompkit.systems.execution.dependencies import (
-    BRANCHES,
-    ENTER,
-    EXIT,
-    MAKERS,
-    MERGE,
-    SWITCHES,
-    blocks_run,
-    data_operands,
-)
+from tfcompkit.systems.execution.plans import variables
+from tfcompkit.systems.execution.plans.dependencies import CONDITIONALS, SWITCHES, VARIABLES, blocks_run, data_operands
 
 
 def _types(names: str) -> tuple[str, ...]:
@@ -57,9 +48,10 @@ def hands_on(program: Program, op: int) -> bool:
 
 def looked_at(program: Program, op: int) -> range:
     """The places of the operands whose elements an op reads."""
-    op_type, count = program.structure.type_of(op), len(data_operands(program, op))
+    op_type = program.structure.type_of(op)
+    count = len(data_operands(program, op))
     if blocks_run(program, op):
-        return range(1 if op_type in BRANCHES else 0)
+        return range(1 if op_type in CONDITIONALS else 0)
     if op_type in (MERGE, ENTER, EXIT, SINK, "tf.IdentityN", *SHAPE_ONLY) or facts_today(op_type).terminator:
         return range(0)
     return range(1 if op_type in SWITCHES or hands_on(program, op) else 0, count)
@@ -67,7 +59,8 @@ def looked_at(program: Program, op: int) -> range:
 
 def sources(program: Program, op: int, result: int) -> tuple[Sequence[int], bool]:
     """The places of the operands whose buffer a result may lie in, and whether it surely lies in one of them."""
-    op_type, count = program.structure.type_of(op), len(data_operands(program, op))
+    op_type = program.structure.type_of(op)
+    count = len(data_operands(program, op))
     if op_type == MERGE:
         return range(0 if result else count), True
     if op_type == "tf.IdentityN":
@@ -76,7 +69,9 @@ def sources(program: Program, op: int, result: int) -> tuple[Sequence[int], bool
         return [0], True
     if op_type == "tf.Select":
         return [1, 2], False
-    return ([1] if op_type == "tf.Split" else [0] if op_type in SOMETIMES else []), False
+    if op_type == "tf.Split":
+        return [1], False
+    return ([0] if op_type in SOMETIMES else []), False
 
 
 def may_replace_buffer(program: Program, op: int) -> bool:
@@ -92,8 +87,8 @@ def device_of(program: Program, op: int) -> str:
 def homes(program: Program) -> dict[str, str]:
     """The device of each variable that the program makes."""
     structure = program.structure
-    makers = structure.rows[structure.is_a(*MAKERS)].tolist()
-    return {variables.made_by(program, op): device_of(program, op) for op in makers}
+    ops = structure.rows[structure.is_a(*VARIABLES)].tolist()
+    return {variables.made_by(program, op): device_of(program, op) for op in ops}
 
 
 def is_copied_to(program: Program, variable: str, op: int) -> bool:
@@ -104,7 +99,8 @@ def is_copied_to(program: Program, variable: str, op: int) -> bool:
 def are_apart(one: str, other: str) -> bool:
     """Whether a tensor is copied between two devices. The CPUs of one task share their memory, and what a name leaves
     open is taken to agree."""
-    first, second = _memory(one), _memory(other)
+    first = _memory(one)
+    second = _memory(other)
     return any(first[field] != second[field] for field in first.keys() & second.keys())
 
 

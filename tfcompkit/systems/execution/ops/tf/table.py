@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir.tensors import Array
-from tfcompkit.systems.execution.elementwise import check_normal
-from tfcompkit.systems.execution.machine import Stop
-from tfcompkit.systems.execution.tf import kernels
-from tfcompkit.systems.execution.tf.arithmetic import ARITHMETIC, BY_ELEMENT, calculated, cast, range_length
-from tfcompkit.systems.execution.tf.arrays import ARRAYS, require, scalar
-from tfcompkit.systems.execution.tf.printing import string_format
+from tfcompkit.systems.execution.ops.elementwise import check_normal
+from tfcompkit.systems.execution.ops.tf import kernels
+from tfcompkit.systems.execution.ops.tf.arithmetic import ARITHMETIC, BY_ELEMENT, calculated, cast, range_length
+from tfcompkit.systems.execution.ops.tf.arrays import ARRAYS, require, scalar
+from tfcompkit.systems.execution.ops.tf.printing import string_format
+from tfcompkit.systems.execution.values import Stop
 
 
 def _assert(holds: Array, *_: Array) -> tuple[()]:

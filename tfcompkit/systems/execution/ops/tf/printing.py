@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from tfcompkit.ir.tensors import Array, is_float, widened
-from tfcompkit.systems.execution.elementwise import flushed
-from tfcompkit.systems.execution.tf.arrays import require
+from tfcompkit.systems.execution.ops.elementwise import flushed
+from tfcompkit.systems.execution.ops.tf.arrays import require
 
 ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t", '"': r"\"", "'": r"\'", "\\": r"\\"}
 

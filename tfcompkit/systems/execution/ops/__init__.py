@@ -1,0 +1,1 @@
+"""What each op computes, on numpy arrays. Nothing here knows of a run."""

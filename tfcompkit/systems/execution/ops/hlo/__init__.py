@@ -1,0 +1,1 @@
+"""HLO's array instructions. `table.py` lists them."""

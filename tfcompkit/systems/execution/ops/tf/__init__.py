@@ -1,0 +1,1 @@
+"""TensorFlow's pure ops. `table.py` lists them."""

@@ -1,0 +1,169 @@
+"""Within one TensorFlow block: which nodes a path joins, and which are on opposite branches of a Switch."""
+
+import re
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+from tfcompkit.ir import queries
+from tfcompkit.ir.op_types import ENTER, EXIT, MERGE, SOURCE
+from tfcompkit.systems.execution.plans.dependencies import SWITCHES, Plans, data_operands
+
+Guards = frozenset[tuple[int, int]]  # pairs of a Switch's selector, and the output that it must choose
+NEVER: Guards = frozenset([(-1, 0), (-1, 1)])
+THROUGH_A_MERGE = "the only path between them passes a Merge, which may take another input"
+IN_OTHER_TRIPS = "only in different trips of their loop, which can run side by side"
+
+
+class Loop(NamedTuple):
+    frame_name: str
+    is_parallel: bool  # its trips can overlap
+
+
+def conflicting(guards: Guards) -> bool:
+    return len(dict(guards)) < len(guards)
+
+
+class Paths:
+    """A set of nodes is held as the bits of an int."""
+
+    def __init__(self, plans: Plans, block: int) -> None:
+        self.plans = plans
+        self.plan = plans.plan(block)
+        self.program = plans.program
+        self.structure = plans.structure
+        self.types = {node: self.structure.type_of(node) for node in self.plan.nodes}
+        self.before = {node: plans.predecessors(node) for node in self.plan.nodes}
+        self.has_loops = SOURCE in self.types.values()
+        self.has_merges = MERGE in self.types.values()
+        self.guards: dict[int, Guards] = {}
+        self.loops: dict[int, tuple[Loop, ...]] = {}
+        for node in self.plan.nodes:
+            self.guards[node] = self._guards(node)
+            self.loops[node] = self._loops(node)
+
+    def doubt(self, one: int, other: int, since: int = -1) -> str | None:
+        """None if two nodes cannot come in either order. Otherwise the empty text, or what speaks against it.
+
+        `other` may do its part at any time after the node `since`, if that is one of this block.
+        """
+        if one != other and not self.exclusive(one, other):
+            if not self.leads(one, other) and not self.leads(other, one):
+                return ""
+            if since in self.types and one != since and not self.leads(one, since) and not self.leads(other, one):
+                return ""
+            if not self._is_surely_ordered(one, other):
+                return THROUGH_A_MERGE
+        return IN_OTHER_TRIPS if self._may_overlap_trips(one, other) else None
+
+    # Branches.
+
+    def can_run(self, node: int) -> bool:
+        return not conflicting(self.guards[node])
+
+    def exclusive(self, one: int, other: int) -> bool:
+        return conflicting(self.guards[one] | self.guards[other])
+
+    def has_one_live_input(self, merge: int) -> bool:
+        inputs = map(self._guards_of_value, data_operands(self.program, merge))
+        return all(conflicting(one | other) for one, other in combinations(inputs, 2))
+
+    def _guards(self, node: int) -> Guards:
+        """What must hold for a node to be live."""
+        inputs = self.plan.inputs[node]
+        if self.types[node] == MERGE:
+            forward = [value for value in inputs if self.types.get(self.structure.definer[value]) != SOURCE]
+            live = [guards for guards in map(self._guards_of_value, forward) if not conflicting(guards)]
+            return frozenset.intersection(*live) if live else NEVER
+        if self.types[node] == EXIT:  # the loop's own selector has had both values by now
+            switches = [other for other in self.before[node] if self.types[other] in SWITCHES]
+            return self.guards[switches[0]] if switches else frozenset()
+        controls = [self.guards[other] for other in self.plan.after[node]]
+        return frozenset().union(*map(self._guards_of_value, inputs), *controls)
+
+    def _guards_of_value(self, value: int) -> Guards:
+        node = int(self.structure.definer[value])
+        guards = self.guards.get(node, frozenset())
+        if self.types.get(node) not in SWITCHES:
+            return guards
+        selector, constant = self._selector(node)
+        output = value - int(self.structure.results.lo[node])
+        return guards | ({(selector, output)} if constant in (None, output) else NEVER)
+
+    def _selector(self, switch: int) -> tuple[int, int | None]:
+        """The value that a Switch goes by, behind any Identity, and its value if it is a constant."""
+        value = data_operands(self.program, switch)[1]
+        while self.structure.definer[value] >= 0:
+            op = self.plans.op_of(self.structure.definer[value])
+            if self.structure.type_of(op) == "tf.Const":
+                known = re.match(r"dense<(true|false)>", queries.attribute_texts(self.program, op).get("value", ""))
+                return value, int(known[1] == "true") if known else None
+            if self.structure.type_of(op) != "tf.Identity":
+                break
+            value = data_operands(self.program, op)[0]
+        return value, None
+
+    # Loops.
+
+    def repeats(self, node: int) -> bool:
+        return bool(self.loops[node])
+
+    def _loops(self, node: int) -> tuple[Loop, ...]:
+        """Those around a node, outermost first."""
+        around = max((self.loops.get(other, ()) for other in self.before[node]), key=len, default=())
+        if self.types[node] == ENTER:
+            name = queries.attribute(self.program, node, "frame_name", "")
+            return (*around, Loop(name, queries.attribute(self.program, node, "parallel_iterations", 10) != 1))
+        return around[:-1] if self.types[node] == EXIT else around
+
+    def _may_overlap_trips(self, one: int, other: int) -> bool:
+        """Whether a loop can run one of two nodes for a later trip before it has run the other for this one."""
+        share_a_loop = any(a == b and a.is_parallel for a, b in zip(self.loops[one], self.loops[other]))
+        return share_a_loop and not (self.leads(one, other) and self.leads(other, one))
+
+    # Paths.
+
+    def leads(self, start: int, end: int) -> bool:
+        """Whether there is a path, which may go round a loop."""
+        return bool(self._ancestors[end] & self._bit[start])
+
+    @cached_property
+    def _bit(self) -> dict[int, int]:
+        return {node: 1 << place for place, node in enumerate(self.plan.nodes)}
+
+    @cached_property
+    def _ancestors(self) -> dict[int, int]:
+        sinks = {node: [int(self.program.graph.partner[node])] for node in self.types if self.types[node] == SOURCE}
+        ancestors = dict.fromkeys(self.plan.nodes, 0)
+        while True:
+            known = dict(ancestors)
+            for node in self.plan.nodes:
+                for other in self.before[node] + sinks.get(node, []):
+                    if other in ancestors:
+                        ancestors[node] |= ancestors[other] | self._bit[other]
+            if not self.has_loops or ancestors == known:
+                return ancestors
+
+    def _is_surely_ordered(self, one: int, other: int) -> bool:
+        """Of two nodes that a path joins."""
+        if not self.has_merges or self.repeats(one) or self.repeats(other):
+            return True
+        return bool(self._sure_ancestors[one] & self._bit[other] or self._sure_ancestors[other] & self._bit[one])
+
+    @cached_property
+    def _sure_ancestors(self) -> dict[int, int]:
+        """Per node: those that, if they run, have finished before it starts. A Merge waits for one input only."""
+        sure: dict[int, int] = {}
+        for node in self.plan.nodes:
+            is_choice = self.types[node] == MERGE and not self.plans.is_loop_head(node)
+            sure[node] = 0
+            if is_choice:
+                sure[node] = -1  # all nodes
+                for value in self.plan.inputs[node]:
+                    guards = self._guards_of_value(value)
+                    dead = sum(self._bit[other] for other in sure if conflicting(self.guards[other] | guards))
+                    source = int(self.structure.definer[value])
+                    sure[node] &= dead | sure.get(source, 0) | self._bit.get(source, 0)
+            for other in self.plan.after[node] if is_choice else self.before[node]:
+                sure[node] |= sure[other] | self._bit[other]
+        return sure
