@@ -49,7 +49,8 @@ class Builder:
 
     def _inner(self, scope: Scope) -> Builder:
         builder = Builder()
-        builder._scope, builder._module = scope, self._module
+        builder._scope = scope
+        builder._module = self._module
         return builder
 
     def arg(self, name: str, type: str | None = None, **attributes: Any) -> Output:
@@ -94,12 +95,10 @@ class Builder:
             attributes["value"], types = inference.constant(attributes.get("value", 0.0), attributes.pop("dtype", None))
         operands = tuple(item for o in operands for item in (o if _is_list_of_values(o) else [o]))
         arguments = inference.input_arguments(op_type, len(operands))
-        callees = [
-            b._scope for v in attributes.values() for b in (v if isinstance(v, list) else [v]) if isinstance(b, Builder)
-        ]
+        callees = [item._scope for item in _spread(attributes.values()) if isinstance(item, Builder)]
         attributes = {key: _with_symbols(value) for key, value in attributes.items()}
         texts = inference.complete_attributes(op_type, arguments, attributes)
-        waits = [_node_of(item) for item in ([after] if isinstance(after, Node | Builder) else after)]
+        waits = _nodes_of(after)
         inputs = self._inputs(op_type, arguments, operands)
         bodies = [region._scope for region in regions]
         if types is None and (callees or bodies) and op_type not in inference.FORWARDING:
@@ -154,7 +153,7 @@ class Builder:
     def island(self, after: Node | Builder | Iterable[Node | Builder] = ()) -> Builder:
         """A builder for an island of several ops. It yields whatever is used outside, and can stand in `after=`."""
         scope = Scope("")
-        waits = [_node_of(item) for item in ([after] if isinstance(after, Node | Builder) else after)]
+        waits = _nodes_of(after)
         scope.island = Node(ISLAND, None, [], {}, waits, [scope])
         self._scope.nodes.append(scope.island)
         return self._inner(scope)
@@ -189,7 +188,8 @@ class Builder:
         return verify(Program(*Lowering(form).module(self._module.functions), self._module.facts))
 
     def __repr__(self) -> str:
-        return f"Builder: {len(self._scope.nodes)} ops so far" + f" in @{self._scope.name}" * bool(self._scope.name)
+        place = f" in @{self._scope.name}" if self._scope.name else ""
+        return f"Builder: {len(self._scope.nodes)} ops so far{place}"
 
 
 def _named_type(op_type: str, operand: Any, dtype: str | None) -> tuple[str, str | None]:
@@ -201,6 +201,14 @@ def _named_type(op_type: str, operand: Any, dtype: str | None) -> tuple[str, str
             f"{op_type} was given {operand!r}: expected a handle, such as variable({str(operand)!r}) gives"
         )
     return repr(operand)[:40], inference.constant(operand, dtype)[1]
+
+
+def _spread(values: Iterable[Any]) -> list[Any]:
+    return [item for value in values for item in (value if isinstance(value, list) else [value])]
+
+
+def _nodes_of(after: Node | Builder | Iterable[Node | Builder]) -> list[Node]:
+    return [_node_of(item) for item in ([after] if isinstance(after, Node | Builder) else after)]
 
 
 def _is_list_of_values(operand: object) -> bool:

@@ -83,7 +83,8 @@ class DialectEdits:
         self, op_type: str, operands: Operands, given: dict[str, Any], name: str | None, anchor: int, is_below: bool
     ) -> tuple[int, int, Sequence[int]]:
         """Add an op beside the row `anchor`. Return its row, that of its island if it needs one, and their results."""
-        structure, draft = self.structure, self.draft
+        structure = self.structure
+        draft = self.draft
         op_type = known_type(self.program, op_type)
         if name is not None and (not name or "@" in name or name in self._names):
             raise InputError(

@@ -15,7 +15,8 @@ from tfcompkit.ir.structure import ISLAND_NUMBER, YIELD_NUMBER, Attributes, Bloc
 # An op may be added together with an island that holds just it. Its row then has the island's results, and its
 # operands end in the island's. `waits` says how many those are, or is BARE. `finish` makes three rows of it.
 FIELDS = (*OpColumns._fields[:-1], "attributes", "waits")
-ROW, BARE = Struct(f"{len(FIELDS)}i"), -1
+ROW = Struct(f"{len(FIELDS)}i")
+BARE = -1
 
 
 @contextmanager
@@ -34,7 +35,9 @@ class Draft:
     """New ops, blocks and values, numbered on from those of `base`. The base itself is never changed."""
 
     def __init__(self, lineage: Lineage, base: Structure | None = None, attributes: Ints | None = None) -> None:
-        self.lineage, self.base, self.base_attributes = lineage, base, attributes
+        self.lineage = lineage
+        self.base = base
+        self.base_attributes = attributes
         self.size = len(base) if base else 0
         self.cells = bytearray()  # a ROW for each op
         self.changes: list[tuple[int, str, int]] = []
@@ -109,9 +112,13 @@ class Draft:
     def finish(self, order: Sequence[int] | Ints | None = None) -> tuple[Structure, Ints]:
         """The structure and its attribute column. `order` lists the rows to keep, in post-order; by default all."""
         columns = dict(zip(FIELDS, map(np.array, np.frombuffer(self.cells, np.int32).reshape(-1, len(FIELDS)).T)))
-        self.cells, start, rows = bytearray(), len(self.base or ()), None if order is None else ints(order)
+        self.cells = bytearray()
+        start = len(self.base or ())
+        rows = None if order is None else ints(order)
         blocks = BlockColumns(*np.array(self.block_cells, np.int32).reshape(-1, 4).T.copy())
-        uses, value_type, waits = ints(self.uses), ints(self.value_type), columns.pop("waits")
+        uses = ints(self.uses)
+        value_type = ints(self.value_type)
+        waits = columns.pop("waits")
         moved = ints(np.arange(start + len(waits)))
         if (waits != BARE).any():
             sizes = np.append(np.ones(start, np.int32), ints(np.where(waits == BARE, 1, 3)))
@@ -131,7 +138,8 @@ class Draft:
             blocks = BlockColumns(*map(np.concatenate, zip(self.base.blocks, blocks)))
         if rows is not None:
             columns = {name: column[rows] for name, column in columns.items()}
-        attributes, labels = columns.pop("attributes"), (self.block_label, self.argument_location)
+        attributes = columns.pop("attributes")
+        labels = (self.block_label, self.argument_location)
         self.lineage.indexed()
         structure = Structure(self.lineage, OpColumns(**columns), blocks, uses, value_type, self.value_name, *labels)
         return structure, attributes
@@ -140,14 +148,18 @@ class Draft:
         self, columns: dict[str, Ints], waits: Ints, blocks: BlockColumns, uses: Ints, value_type: Ints
     ) -> tuple[BlockColumns, Ints, Ints]:
         """Turn each row that has an island into the op, a yield of its results and the island."""
-        sizes, wrapped = np.where(waits == BARE, 1, 3), waits != BARE
-        given, counts = columns["result_lo"][wrapped], (columns["result_hi"] - columns["result_lo"] - 1)[wrapped]
-        split, ends = (columns["operand_hi"] - waits)[wrapped], np.cumsum(counts)
+        sizes = np.where(waits == BARE, 1, 3)
+        wrapped = waits != BARE
+        given = columns["result_lo"][wrapped]
+        counts = (columns["result_hi"] - columns["result_lo"] - 1)[wrapped]
+        split = (columns["operand_hi"] - waits)[wrapped]
+        ends = np.cumsum(counts)
         for name in columns:
             columns[name] = np.repeat(columns[name], sizes)
         islands = np.cumsum(sizes)[wrapped] - 1
         inner = self.first_block + len(blocks.owner) + np.arange(len(islands))
-        made, yielded = len(value_type) + ends, len(uses) + ends
+        made = len(value_type) + ends
+        yielded = len(uses) + ends
         for rows, changes in (
             (islands - 2, {"block": inner, "operand_hi": split, "result_lo": made - counts, "result_hi": made}),
             (islands - 1, {"block": inner, "operand_lo": yielded - counts, "operand_hi": yielded}),

@@ -50,7 +50,11 @@ class InputError(ValueError):
         text: str | None = None,
     ) -> None:
         super().__init__(message)
-        self.message, self.file, self.line, self.column, self.text = message, file, line, column, text
+        self.message = message
+        self.file = file
+        self.line = line
+        self.column = column
+        self.text = text
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line, self.column) if part is not None)
@@ -69,7 +73,8 @@ class Source:
     """The text that a program was read from."""
 
     def __init__(self, name: str, text: str) -> None:
-        self.name, self.text = name, text
+        self.name = name
+        self.text = text
 
     @cached_property
     def line_starts(self) -> list[int]:

@@ -45,7 +45,8 @@ class Effect(NamedTuple):
 
     def __str__(self) -> str:
         target = f" {self.side} {self.group}" if self.side else ""
-        return f"{self.kind} {self.resource}{target}" + " if resource" * self.resources_only
+        condition = " if resource" if self.resources_only else ""
+        return f"{self.kind} {self.resource}{target}{condition}"
 
 
 @dataclass(frozen=True)

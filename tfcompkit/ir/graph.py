@@ -111,9 +111,7 @@ class Graph:
     @cached_property
     def uses(self) -> Edges:
         """Each use of an op's result just as it is written, so with islands, control values and tokens."""
-        values, users = flattened(self.structure.operands, self.structure.rows)
-        definers = self.structure.definer.take(values)
-        return Edges(definers, users).where(definers >= 0)
+        return self._from_definers(self.structure.operands)
 
     @cached_property
     def back_edges(self) -> Edges:
@@ -131,11 +129,14 @@ class Graph:
         partner[sources] = sinks
         return partner
 
-    @cached_property
-    def _data_uses(self) -> Edges:
-        values, users = flattened(self.inputs, self.structure.rows)
+    def _from_definers(self, operands: Ragged) -> Edges:
+        values, users = flattened(operands, self.structure.rows)
         definers = self.structure.definer.take(values)
         return Edges(definers, users).where(definers >= 0)
+
+    @cached_property
+    def _data_uses(self) -> Edges:
+        return self._from_definers(self.inputs)
 
     @cached_property
     def _control_uses(self) -> Edges:
@@ -256,7 +257,8 @@ class Graph:
     @cached_property
     def entry(self) -> int:
         """The first public function with a body that nothing calls, or the nearest to that. -1 if none has a body."""
-        program, structure = self.program, self.structure
+        program = self.program
+        structure = self.structure
         if program.dialect == "hlo":
             return int(queries.attribute_is(program, "_entry", True).argmax())
         functions = where(structure.is_a(FUNCTION) & (structure.op_blocks.hi > structure.op_blocks.lo))

@@ -14,6 +14,8 @@ FLOAT = "tensor<*xf32>"
 FORWARDING = ("tf.Identity", "tf.IdentityN", "tf.While", "tf.WhileRegion", "tf.CheckNumerics")
 VARIABLE_OPS = ("tf.Assign", "tf.ResourceScatter")  # their `dtype` is that of the variable
 COMPLEX_NAMES = {"complex<f32>": "complex64", "complex<f64>": "complex128"}
+# How the dtypes start that a Python float or int may become.
+CAN_HOLD = {"f32": ("f", "bf"), "i32": ("f", "bf", "i8", "i16", "i32", "i64", "ui")}
 EXECUTOR_RESULTS = {
     "Switch": ["T", "T"],
     "Merge": ["T", "tensor<i32>"],
@@ -48,11 +50,7 @@ def constant(value: Any, dtype: str | None = None) -> tuple[Raw, str]:
     natural = {"b": "i1", "i": "i32", "u": "i32", "f": "f32", "U": "!tf_type.string"}.get(array.dtype.kind)
     if natural is None or (natural == "f32" and not np.isfinite(array).all()):
         raise InputError(f"{value!r} cannot be an operand: expected a node, or finite numbers, bools or strings")
-    fits = (
-        dtype
-        and natural in ("i32", "f32")
-        and dtype.startswith(("f", "bf") if natural == "f32" else ("f", "bf", "i8", "i16", "i3", "i6", "ui"))
-    )
+    fits = dtype and dtype.startswith(CAN_HOLD.get(natural, ()))
     if natural == "i32" and (array != array.astype(np.int32)).any():
         natural = "i64"
     element = dtype if dtype and (fits or not array.size) else natural
@@ -74,10 +72,12 @@ def input_arguments(op_type: str, count: int) -> list[Argument | None]:
     lists = [argument for argument in found.inputs if found.is_list(argument)]
     spare = count - (len(found.inputs) - len(lists))
     if spare < 0 or (spare and not lists):
-        names = ", ".join(argument.name + "..." * (argument in lists) for argument in found.inputs)
+        names = ", ".join(f"{argument.name}..." if argument in lists else argument.name for argument in found.inputs)
         raise InputError(f"{op_type} was given {count} operands: expected {f'({names})' if names else 'none'}")
     same_size = len({argument.number or argument.type for argument in lists}) == 1 and spare % len(lists) == 0
-    sizes = {a: spare // len(lists) if same_size else spare * (a == lists[0]) for a in lists}
+    sizes = dict.fromkeys(lists, spare // len(lists) if same_size else 0)
+    if lists and not same_size:
+        sizes[lists[0]] = spare
     return [argument for argument in found.inputs for _ in range(sizes.get(argument, 1))]
 
 
@@ -136,7 +136,8 @@ def check_operands(
     for argument, (name, value_type) in zip(arguments, operands):
         if found is None or argument is None or value_type is None:
             continue
-        dtype, attribute = plain_dtype(value_type), found.attributes.get(argument.type)
+        dtype = plain_dtype(value_type)
+        attribute = found.attributes.get(argument.type)
         allowed = attribute.allowed.split() if attribute else [argument.type]
         problem = f"{op_type} was given {name}, of the type {dtype}, for its input '{argument.name}'"
         if allowed and _spelled_alike(dtype) not in map(_spelled_alike, allowed):
@@ -163,7 +164,8 @@ def result_types(
         return list(operands)
     if op_type.startswith("tf_executor."):
         kinds = EXECUTOR_RESULTS.get(op_type.partition(".")[2], ["T"] * attributes.get("num_outs", 0))
-        return [(operands[0] if operands else FLOAT) if kind == "T" else kind for kind in kinds]
+        forwarded = operands[0] if operands else FLOAT
+        return [forwarded if kind == "T" else kind for kind in kinds]
     if op_type == "tf.ReadVariableOp" and (inner := operands[0].partition("resource<")[2][:-2]):
         return [inner]
     if op_type == "tf.VarHandleOp":
@@ -181,7 +183,8 @@ def _output_types(
     attributes: Mapping[str, Any],
 ) -> list[str]:
     alike = [syntax.element_of(text) for a, text in zip(arguments, operands) if a and a.type == output.type]
-    attribute, given = found.attributes.get(output.type), attributes.get(output.type)
+    attribute = found.attributes.get(output.type)
+    given = attributes.get(output.type)
     if attribute is None:
         dtypes = [output.type]
     elif "list" in attribute.type:
@@ -197,7 +200,8 @@ def _output_types(
 def complete_attributes(op_type: str, arguments: Sequence[Argument | None], given: Mapping[str, Any]) -> dict[str, str]:
     """The text of the given attributes, and of those that TensorFlow would miss."""
     registry.check_attributes(op_type, given)
-    values, found = {**registry.required_attributes(op_type), **given}, registry.signature(op_type)
+    values = {**registry.required_attributes(op_type), **given}
+    found = registry.signature(op_type)
     if found and found.inputs and "operandSegmentSizes" in found.attributes:
         sizes = ", ".join(str(list(arguments).count(argument)) for argument in found.inputs)
         values.setdefault("operandSegmentSizes", Raw(f"array<i32: {sizes}>"))

@@ -64,7 +64,8 @@ class IslandResults:
 
     def finish(self, operands: dict[int, list[int]]) -> None:
         """Write these operands, by row, into the draft. Results are a range, so a grown island gets new ones."""
-        structure, draft = self._structure, self._draft
+        structure = self._structure
+        draft = self._draft
         renumbered: dict[int, int] = {}
         for island, added in self._added.items():
             operands.setdefault(island - 1, row(structure.operands, island - 1).tolist()).extend(added)

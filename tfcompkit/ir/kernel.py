@@ -71,9 +71,12 @@ def flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
 
 def paired(first: Ragged, these: Ints, second: Ragged, those: Ints) -> tuple[Ints, Ints]:
     """The items of two sets of lists, side by side as far as both go."""
-    left, right, places = first.lo.take(these), second.lo.take(those), np.arange(len(these), dtype=np.int32)
+    left = first.lo.take(these)
+    right = second.lo.take(those)
+    places = np.arange(len(these), dtype=np.int32)
     sizes = np.minimum(first.hi.take(these) - left, second.hi.take(those) - right)
-    lefts, rights = Ragged(left, left + sizes, first.items), Ragged(right, right + sizes, second.items)
+    lefts = Ragged(left, left + sizes, first.items)
+    rights = Ragged(right, right + sizes, second.items)
     return flattened(lefts, places)[0], flattened(rights, places)[0]
 
 
@@ -97,7 +100,8 @@ class kernel(Generic[P, R]):
     """
 
     def __init__(self, function: Callable[P, R], cache: bool = True) -> None:
-        self.python, self._is_cached = function, cache
+        self.python = function
+        self._is_cached = cache
         update_wrapper(self, function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -130,7 +134,8 @@ def _is_large(length: int) -> bool:
 
 @kernel
 def _grouped(keys: Ints, count: int, items: Ints) -> Ragged:
-    ends, placed = np.zeros(count + 2, np.int32), np.empty(len(keys), np.int32)
+    ends = np.zeros(count + 2, np.int32)
+    placed = np.empty(len(keys), np.int32)
     for key in keys:
         ends[key + 2] += 1
     for key in range(count + 1):
@@ -143,13 +148,18 @@ def _grouped(keys: Ints, count: int, items: Ints) -> Ragged:
 
 @kernel
 def _flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
-    (lo, hi, items), size = lists, 0
+    lo, hi, items = lists
+    size = 0
     for i in which:
         size += max(hi[i] - lo[i], 0)
-    found, owners, size = np.empty(size, np.int32), np.empty(size, np.int32), 0
+    found = np.empty(size, np.int32)
+    owners = np.empty(size, np.int32)
+    size = 0
     for i in which:
         for place in range(lo[i], hi[i]):
-            found[size], owners[size], size = items[place], i, size + 1
+            found[size] = items[place]
+            owners[size] = i
+            size += 1
     return found, owners
 
 
@@ -160,7 +170,9 @@ def _follow(pointers: Ints) -> Ints:
         while pointers[end] != end:
             end = pointers[end]
         while pointers[start] != end:
-            pointers[start], start = end, pointers[start]
+            following = pointers[start]
+            pointers[start] = end
+            start = following
     return pointers
 
 

@@ -15,7 +15,8 @@ class Limit(NamedTuple):
 
 
 def _limit(name: str, default: int) -> Limit:
-    given = os.environ.get(variable := f"TFCOMPKIT_MAX_{name}", "").strip().replace(",", "")
+    variable = f"TFCOMPKIT_MAX_{name}"
+    given = os.environ.get(variable, "").strip().replace(",", "")
     try:
         return Limit(max(int(float(given)), 1), variable)
     except (ValueError, OverflowError):

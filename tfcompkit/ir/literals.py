@@ -15,15 +15,6 @@ FLOAT = re.compile(r"0x[0-9a-fA-F]{1,32}|-?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?", r
 RAW_BYTES = re.compile(r'("0x[0-9a-fA-F]*+")')
 SHAPE = re.compile(r"<\s*+(?:\*|(?:\d++|\?)(?:\s*+x\s*+(?:\d++|\?))*+)?\s*+>", re.ASCII)
 SHAPED_TYPE = re.compile(r"\w+<((?:[\d?*]++x)*)(complex<\w+>|[^,<>]+).*>")
-# Nearly every constant of a dump is a scalar or a vector of plain numbers, which one pattern can vouch for.
-USUAL_NUMBERS = {"f(?:32|64)": r"-?\d++\.\d*+(?:[eE][-+]?\d++)?+", "i(?:32|64)": r"-?\d{1,9}+"}
-USUAL = re.compile(
-    "|".join(
-        rf"<{number}> : tensor<(?:\d++x)*+{kind}>|<\[({number}(?:, {number})*+)\]> : tensor<(\d{{1,9}})x{kind}>"
-        for kind, number in USUAL_NUMBERS.items()
-    ),
-    re.ASCII,
-)
 NUMBER_TYPE = re.compile(r"(ui|si|i|b?f|tf)(\d{1,4})(?:E\w+)?")
 
 
@@ -35,7 +26,8 @@ def _fault(word: str, element: str) -> str | None:
     if sized is None:
         is_value = word[0] == '"' or word in ("true", "false") or INTEGER.fullmatch(word) or FLOAT.fullmatch(word)
         return None if is_value else "a number or a string"
-    kind, width = sized[1], int(sized[2])
+    kind = sized[1]
+    width = int(sized[2])
     if "f" in kind:
         fits = FLOAT.fullmatch(word) and not (word.startswith("0x") and int(word, 16) >> width)
         return None if fits else f"a number of the type {element}"
@@ -43,7 +35,9 @@ def _fault(word: str, element: str) -> str | None:
         return None
     least = 0 if kind == "ui" else -(2**width // 2)
     fits = INTEGER.fullmatch(word) and least <= int(word, 16 if "x" in word else 10) < 2**width
-    return None if fits else "true or false" if width == 1 else f"a whole number that fits {element}"
+    if fits:
+        return None
+    return "true or false" if width == 1 else f"a whole number that fits {element}"
 
 
 def _scalar(cursor: Cursor, element: str) -> None:
@@ -78,17 +72,6 @@ def _check_raw_bytes(cursor: Cursor, element: str, count: int) -> None:
             cursor.refuse(start, f"this has {digits / 2:g} bytes: expected {size * count}, or {size} for one value")
 
 
-def skip_usual(cursor: Cursor) -> bool:
-    """A shortcut through a dense constant and its type. Any that is odd or faulty is left to `check_tensor`."""
-    found = USUAL.match(cursor.text, cursor.at)
-    if found is None:
-        return False
-    if found.lastindex and found[found.lastindex - 1].count(",") + 1 != int(found[found.lastindex]):
-        return False
-    cursor.at = found.end()
-    return True
-
-
 def check_tensor(cursor: Cursor, form: str, value_type: str) -> None:
     """The cursor is at the opening bracket of a "dense" or "sparse" constant."""
     cursor.expect("<")
@@ -96,7 +79,8 @@ def check_tensor(cursor: Cursor, form: str, value_type: str) -> None:
     shaped = SHAPED_TYPE.fullmatch(value_type)
     if shaped is None or re.search("[?*]", shaped[1]):
         cursor.refuse(start, f"this constant has the type {value_type}: expected a tensor type with all its sizes")
-    sizes, element = tuple(int(size[:20]) for size in shaped[1].split("x")[:-1]), shaped[2]
+    sizes = tuple(int(size[:20]) for size in shaped[1].split("x")[:-1])
+    element = shaped[2]
     count = math.prod(sizes)
     if cursor.peek() == ">":
         if form == "dense" and count:

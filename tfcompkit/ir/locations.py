@@ -15,7 +15,8 @@ MAKES_OPS = re.compile(r"tensorflow[/\\]python[/\\]framework[/\\](?:ops|op_def_l
 
 def _parts(location: str, aliases: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
     """Each string in a location, with its line number if it is a file's name, looking through aliases."""
-    pending, seen = [PART.finditer(location)], set()
+    pending = [PART.finditer(location)]
+    seen = set()
     while pending:
         part = next(pending[-1], None)
         if part is None:

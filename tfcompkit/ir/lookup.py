@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfcompkit.ir.errors import InputError, did_you_mean
-from tfcompkit.ir.kernel import row, where
-from tfcompkit.ir.op_types import FUNCTION, SCAFFOLDING
+from tfcompkit.ir.kernel import Ints, row, where
+from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.views import Op, Value, View
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def op_row(program: Program, reference: object) -> int:
 
 def _named_row(program: Program, name: str) -> int:
     structure = program.structure
-    names, source = structure.lineage.names, structure.lineage.source
+    names = structure.lineage.names
     op_id = names.numbers.get(name, len(structure.row_of_id))
     if op_id < len(structure.row_of_id) and structure.row_of_id[op_id] >= 0 and names[op_id] == name:
         return int(structure.row_of_id[op_id])
@@ -49,24 +49,33 @@ def _named_row(program: Program, name: str) -> int:
             if names[op_id] == name:
                 return op
         raise InputError(f"{name} is not in this version of the program")
-    if (line := re.fullmatch(r"(?:line ?)?(\d{1,9})", name, re.ASCII)) and source:
-        lines = np.searchsorted(source.line_starts, structure.ops.offset, side="right")
-        found = where(lines == int(line[1]))
-        found = max(found[~structure.is_a(*SCAFFOLDING)[found]], found[-1:], key=len)
-    elif name.startswith("%"):
-        values = [n for n, written in enumerate(structure.value_name) if written.partition("#")[0] == name]
-        found = np.unique(structure.wrapped[[op for op in structure.definer[values] if op >= 0]])
-    else:
-        found = where(structure.is_a(name, f"{program.dialect}.{name}"))
-        shared = where(names.mask(lambda other: other.startswith(f"{name}@"))[structure.ops.id])
-        found = shared if len(shared) and (not len(found) or program.dialect == "hlo") else found
+    found = _described_rows(program, name)
     if len(found) == 1:
         return int(found[0])
     if len(found):
-        listed = ", ".join(Op(program, op).name for op in found[:6].tolist()) + ", ..." * (len(found) > 6)
+        listed = ", ".join(Op(program, op).name for op in found[:6].tolist())
+        if len(found) > 6:
+            listed += ", ..."
         raise InputError(f"{name!r} fits {len(found)} ops: expected one of their names ({listed})")
     hint = did_you_mean(name, (names[op_id] for op_id in structure.ops.id[:20_000].tolist()))
     raise InputError(f"no op is called {name!r}: expected an op's name, a value such as %3, or 'line 12'.{hint}")
+
+
+def _described_rows(program: Program, text: str) -> Ints:
+    """The ops on a line, those that make a value as the file writes it, or those of a type or a node name."""
+    structure = program.structure
+    source = structure.lineage.source
+    line = re.fullmatch(r"(?:line ?)?(\d{1,9})", text, re.ASCII)
+    if line and source:
+        found = where(np.searchsorted(source.line_starts, structure.ops.offset, side="right") == int(line[1]))
+        nodes = found[program.graph.is_node[found]]
+        return nodes if len(nodes) else found[-1:]
+    if text.startswith("%"):
+        values = [value for value, written in enumerate(structure.value_name) if written.partition("#")[0] == text]
+        return np.unique(structure.wrapped[[op for op in structure.definer[values] if op >= 0]])
+    of_type = where(structure.is_a(text, f"{program.dialect}.{text}"))
+    of_name = where(structure.lineage.names.mask(lambda name: name.startswith(f"{text}@"))[structure.ops.id])
+    return of_name if len(of_name) and (not len(of_type) or program.dialect == "hlo") else of_type
 
 
 def value_number(program: Program, reference: object, near: int = -1) -> int:
@@ -99,7 +108,8 @@ def value_number(program: Program, reference: object, near: int = -1) -> int:
         if named:
             return named[0]
         if numbered := re.fullmatch(r"(.+):(\d{1,9})", reference, re.ASCII):
-            reference, position = numbered[1], int(numbered[2])
+            reference = numbered[1]
+            position = int(numbered[2])
     op = Op(program, op_row(program, reference))
     if position >= len(op.results):
         raise InputError(f"{op.name} has {len(op.results)} results: expected an op with a result {position}")
@@ -108,7 +118,8 @@ def value_number(program: Program, reference: object, near: int = -1) -> int:
 
 def node_number(program: Program, reference: object, near: int = -1) -> int:
     """For an op or an argument: the inverse of `thing_at`. A name means an argument of the function `near` first."""
-    structure, failure = program.structure, None
+    structure = program.structure
+    failure = None
     if isinstance(reference, str) and near >= 0 and (body := structure.body(near)) >= 0:
         arguments = [Value(program, value) for value in row(structure.arguments, body).tolist()]
         for argument in arguments:
@@ -124,4 +135,5 @@ def node_number(program: Program, reference: object, near: int = -1) -> int:
         value = value_number(program, reference)
     except InputError:
         raise failure from None
-    return int(structure.wrapped[definer]) if (definer := structure.definer[value]) >= 0 else len(structure) + value
+    definer = structure.definer[value]
+    return int(structure.wrapped[definer]) if definer >= 0 else len(structure) + value

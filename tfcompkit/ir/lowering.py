@@ -44,7 +44,8 @@ class Node:
     _outputs: list[Output] = field(default_factory=list)
 
     def giving(self, types: Sequence[str]) -> Node:
-        self._outputs = [Output(repr(self) + f"[{k}]" * (len(types) > 1), text) for k, text in enumerate(types)]
+        for position, text in enumerate(types):
+            self._outputs.append(Output(f"{self!r}[{position}]" if len(types) > 1 else repr(self), text))
         return self
 
     def __getitem__(self, position: int) -> Output:
@@ -82,7 +83,8 @@ class Scope:
 
 class Lowering:
     def __init__(self, form: str) -> None:
-        self.form, self.draft = form, Draft(Lineage())
+        self.form = form
+        self.draft = Draft(Lineage())
         self.values: dict[Output, int] = {}
         self.controls: dict[Node, int] = {}
 
@@ -94,7 +96,8 @@ class Lowering:
         return self.draft.finish()
 
     def function(self, scope: Scope, outer: int, private: bool) -> None:
-        self.values, self.controls = {}, {}
+        self.values = {}
+        self.controls = {}
         block = self.block(scope)
         if self.form == "island":
             whole = Scope("", nodes=scope.nodes)
@@ -118,7 +121,9 @@ class Lowering:
         return self.draft.block(arguments, region)
 
     def define(self, outputs: Sequence[Output], names: Sequence[str] = (), control: bool = False) -> range:
-        types = [output.settled_type() for output in outputs] + [CONTROL] * control
+        types = [output.settled_type() for output in outputs]
+        if control:
+            types.append(CONTROL)
         spelled = [syntax.value_name(name) if name else "" for name in names]
         values = self.draft.typed_values(types, spelled + [""] * (len(types) - len(spelled)))
         self.values.update(zip(outputs, values))
@@ -151,9 +156,11 @@ class Lowering:
             results = self.graph(node._regions[0], block)
             self.values.update(zip(node, results))
         else:
-            operands, regions = [*self.use(node._inputs, node), *controls], []
+            operands = [*self.use(node._inputs, node), *controls]
+            regions = []
             for number, scope in enumerate(node._regions):
-                regions.append([inner := self.block(scope, number)])
+                inner = self.block(scope, number)
+                regions.append([inner])
                 self.draft.op(REGIONS.get(node.type, (0, "tf.Yield"))[1], inner, self.plain(scope, inner))
             has_control = node.type.startswith("tf_executor.") and node.type != SINK
             results = self.define(node._outputs, _value_names(node, has_control) if named else (), has_control)
@@ -185,13 +192,15 @@ class Lowering:
         if node.type == ISLAND:
             members = node._regions[0].nodes
             self.plain(Scope("", nodes=members), inner)
-            outside = set(
-                Scope("", nodes=[other for other in graph.nodes if other is not node], fetches=graph.fetches).used()
-            )
-            outputs, names = [output for member in members for output in member if output in outside], []
+            others = [other for other in graph.nodes if other is not node]
+            outside = set(Scope("", nodes=others, fetches=graph.fetches).used())
+            outputs = [output for member in members for output in member if output in outside]
+            names = []
         else:
             self.op(node, inner, named=False)
-            members, outputs, names = [], node._outputs, _value_names(node, True)
+            members = []
+            outputs = node._outputs
+            names = _value_names(node, True)
         self.draft.op(YIELD, inner, self.use(outputs, node), location=self.location(node))
         results = self.define(outputs, names, control=True)
         self.draft.op(ISLAND, block, controls, results, 0, self.location(node), regions=[[inner]])
@@ -203,5 +212,5 @@ def _value_names(node: Node, control: bool) -> list[str]:
     """Values are named after their node in the text, as `%read` and `%read.done`."""
     if not node.name:
         return []
-    names = [node.name + f".{k}" * (k > 0) for k in range(len(node._outputs))]
-    return names + [f"{node.name}.done"] * control
+    names = [f"{node.name}.{k}" if k else node.name for k in range(len(node._outputs))]
+    return [*names, f"{node.name}.done"] if control else names

@@ -18,12 +18,14 @@ def matching(before: Program, after: Program) -> Ints:
     Versions of one program share op ids. Other programs are aligned like two texts, by each op's type and node name.
     Of those that are left, two of the same name are one op.
     """
-    old, new = before.structure, after.structure
+    old = before.structure
+    new = after.structure
     related = old.lineage is new.lineage
     rows = np.append(new.row_of_id, filled(old.lineage.op_count))[old.ops.id] if related else _aligned(before, after)
     taken = np.zeros(len(new) + 1, bool)
     taken[rows] = True
-    these, those = where(rows < 0), where(~taken[:-1])
+    these = where(rows < 0)
+    those = where(~taken[:-1])
     if len(these) and len(those):  # ops that moved, changed their type, or were added to both versions
         free = dict(zip(_names(after, those), those.tolist()))
         rows[these] = [free.pop(name, -1) for name in _names(before, these)]
@@ -38,8 +40,10 @@ def _names(program: Program, ops: Ints) -> list[tuple[str, bool]]:
 
 
 def _aligned(before: Program, after: Program) -> Ints:
-    (these, old_keys), (those, new_keys) = _keys(before), _keys(after)
-    start, shortest = 0, min(len(these), len(those))
+    these, old_keys = _keys(before)
+    those, new_keys = _keys(after)
+    start = 0
+    shortest = min(len(these), len(those))
     while start < shortest and old_keys[start] == new_keys[start]:
         start += 1
     end = 0
@@ -48,9 +52,8 @@ def _aligned(before: Program, after: Program) -> Ints:
     runs = [(0, 0, start), (len(these) - end, len(those) - end, end)]
     middles = old_keys[start : len(these) - end], new_keys[start : len(those) - end]
     if max(map(len, middles)) <= ALIGN_UP_TO:
-        runs += [
-            (a + start, b + start, size) for a, b, size in SequenceMatcher(None, *middles, False).get_matching_blocks()
-        ]
+        matches = SequenceMatcher(None, *middles, False).get_matching_blocks()
+        runs += [(a + start, b + start, size) for a, b, size in matches]
     rows = filled(len(before.structure))
     for a, b, size in runs:
         rows[these[a : a + size]] = those[b : b + size]
@@ -61,15 +64,16 @@ def _keys(program: Program) -> tuple[Ints, list[tuple[str, str]]]:
     structure = program.structure
     alone = structure.wrapped != structure.rows
     rows = where(~(alone & structure.is_a(ISLAND)) & ~(alone[structure.parent] & structure.is_a(YIELD)))
-    columns = zip(
-        structure.ops.type[rows].tolist(), program.attribute_sets[rows].tolist(), structure.ops.location[rows].tolist()
-    )
-    return rows, [(structure.lineage.op_types[op[0]], structure.lineage.wanted_name(*op)) for op in columns]
+    columns = structure.ops.type[rows], program.attribute_sets[rows], structure.ops.location[rows]
+    ops = zip(*(column.tolist() for column in columns))
+    return rows, [(structure.lineage.op_types[op[0]], structure.lineage.wanted_name(*op)) for op in ops]
 
 
 def with_facts_of(program: Program, other: Program) -> Program:
     """Carry over another program's landmarks and overlays; those on single ops go to their counterparts."""
-    by_op, old, new = {}, other.structure, program.structure
+    by_op = {}
+    old = other.structure
+    new = program.structure
     rows = matching(other, program) if other.facts.by_op else filled(0)
     for op_id, changes in other.facts.by_op.items():
         if (op := old.row_of_id[op_id]) >= 0 and rows[op] >= 0:

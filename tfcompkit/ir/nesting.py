@@ -9,7 +9,8 @@ Nested = Generator[Any, Any, T]
 
 def finish(work: Nested[T]) -> T:
     """Run a generator in which `result = yield other` stands for a call of another such generator."""
-    stack, value = [work], None
+    stack = [work]
+    value = None
     while True:
         try:
             stack.append(stack[-1].send(value))

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 from tfcompkit.ir import edits, lookup, queries, syntax
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.kernel import row, where
-from tfcompkit.ir.op_types import FUNCTION, SINK, SOURCE
+from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.views import Value
 
 if TYPE_CHECKING:
     from tfcompkit.ir.program import Program
 
-NAME, NUMBER = r"[A-Za-z]\w*+|\*", r"(?:\d++|\*)"
+NAME = r"[A-Za-z]\w*+|\*"
+NUMBER = r"(?:\d++|\*)"
 PART = re.compile(
     rf"/job:(?P<job>{NAME})|/(?:replica|task):{NUMBER}|/device:(?P<type>{NAME})(?::{NUMBER})?"
     rf"|/(?P<old>cpu|gpu|CPU|GPU):{NUMBER}",
@@ -26,7 +27,8 @@ PART = re.compile(
 
 def device_parts(device: str) -> dict[str, str] | None:
     """The "job" and the "type" that a device's name gives, or None if TensorFlow cannot read it."""
-    parts, at = dict[str, str](), 0
+    parts = dict[str, str]()
+    at = 0
     while at < len(device):
         if not (found := PART.match(device, at)):
             return None
@@ -44,12 +46,18 @@ def short_name(device: str) -> str:
 
 def argument_devices(program: Program) -> dict[int, str]:
     """By value, for the arguments that have one."""
-    structure, found = program.structure, dict[int, str]()
-    numbers, texts = queries.attribute_numbers(program, functions := where(structure.is_a(FUNCTION)), "arg_attrs")
+    structure = program.structure
+    functions = where(structure.is_a(FUNCTION))
+    numbers, texts = queries.attribute_numbers(program, functions, "arg_attrs")
+    found = {}
     for function, number in zip(functions.tolist(), numbers.tolist()):
-        if number >= 0 and re.search("tf.device|#", texts[number]) and (body := structure.body(function)) >= 0:
-            notes = zip(row(structure.arguments, body).tolist(), queries.argument_attributes(program, function))
-            found |= {value: name for value, entry in notes if type(name := entry.get("tf.device")) is str and name}
+        if number < 0 or not re.search("tf.device|#", texts[number]) or structure.body(function) < 0:
+            continue
+        arguments = row(structure.arguments, structure.body(function)).tolist()
+        for value, notes in zip(arguments, queries.argument_attributes(program, function)):
+            device = notes.get("tf.device")
+            if device and type(device) is str:
+                found[value] = device
     return found
 
 
@@ -58,7 +66,8 @@ def with_notes(program: Program, function: int, key: str, devices: Mapping[int, 
     lineage = program.structure.lineage
     old = lineage.attributes[program.attribute_sets[function]]
     notes = syntax.item_texts(old.texts.get(key, "[]"), lineage.aliases)
-    notes += ["{}"] * (len(queries.signature(program, function)[key == "res_attrs"]) - len(notes))
+    inputs, outputs = queries.signature(program, function)
+    notes += ["{}"] * (len(outputs if key == "res_attrs" else inputs) - len(notes))
     for place, device in devices.items():
         written = lineage.aliases.get(notes[place], notes[place])
         entries = syntax.Cursor(Source(key, written), lineage.aliases).entries() if written[0] == "{" else {}
@@ -70,20 +79,19 @@ def with_notes(program: Program, function: int, key: str, devices: Mapping[int, 
 def with_device(program: Program, target: object, device: str | None) -> Program:
     if not isinstance(device, str | None):
         raise InputError(f"{device!r} is not a device: expected a name such as '/device:TPU:0', or None")
-    structure, node = program.structure, lookup.node_number(program, target, program.graph.entry)
+    structure = program.structure
+    node = lookup.node_number(program, target, program.graph.entry)
     if node >= len(structure):
         argument = Value(program, node - len(structure))
         block = int(structure.home[argument.index])
-        if structure.type_of(function := int(structure.owner[block])) != FUNCTION or structure.body(function) != block:
+        function = int(structure.owner[block])
+        if structure.type_of(function) != FUNCTION or structure.body(function) != block:
             raise InputError(f"{argument} cannot have a device: expected an op, or an argument of a function")
         attributes = program.attribute_sets.copy()
         attributes[function] = with_notes(program, function, "arg_attrs", {argument.position: device})
         return replace(program, attribute_sets=attributes)
-    halves = [node]
-    if structure.type_of(node) == SINK:
-        halves.append(int(structure.definer[row(structure.operands, node)[0]]))
-    elif structure.type_of(node) == SOURCE:
-        halves += edits.users_of(structure, [int(structure.results.lo[node]) + 1]).tolist()
+    partner = int(program.graph.partner[node])
+    halves = [node] if partner < 0 else [node, partner]
     for op in halves:
         program = edits.with_attributes(program, op, {"device": device or None})
     return program

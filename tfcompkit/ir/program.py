@@ -13,7 +13,7 @@ from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.facts import LANDMARKS, Facts
 from tfcompkit.ir.graph import Graph
 from tfcompkit.ir.kernel import Ints, Ragged, where
-from tfcompkit.ir.op_types import FUNCTION, SCAFFOLDING
+from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.rewriter import Rewriter
 from tfcompkit.ir.structure import Structure
 from tfcompkit.ir.views import Op, Value
@@ -78,6 +78,7 @@ class Program:
 
     @property
     def file(self) -> str | None:
+        """The name of what it was loaded from."""
         source = self.structure.lineage.source
         return source.name if source else None
 
@@ -283,10 +284,11 @@ class Program:
         return edits.with_fetch(self, lookup.op_row(self, op), fetched)
 
     def __repr__(self) -> str:
-        count, functions = int((~self.structure.is_a(*SCAFFOLDING)).sum()), self.functions
+        count = len(self.graph.nodes)
+        functions = self.functions
+        size = "1 op" if count == 1 else f"{count:,} ops"
         names = " and ".join(map(repr, functions)) if len(functions) < 3 else f"{len(functions):,} functions"
-        dates = "".join(
-            f", {name}: {when}" if when == "naive" else f", {when} the {name} change"
-            for name, when in self.facts.landmarks.items()
-        )
-        return f"Program: {count:,} op{'s' * (count != 1)} in {names or 'no function'}{dates}"
+        parts = [f"Program: {size} in {names or 'no function'}"]
+        for name, when in self.facts.landmarks.items():
+            parts.append(f"{name}: {when}" if when == "naive" else f"{when} the {name} change")
+        return ", ".join(parts)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from tfcompkit.ir import queries
 from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.kernel import Flags, flattened, row
@@ -27,23 +29,19 @@ def pure_ops(program: Program) -> Flags:
     return is_pure & program.graph.is_node
 
 
-def _of_types(program: Program, prefixes: tuple[str, ...]) -> Flags:
-    structure = program.structure
-    return structure.lineage.op_types.mask(lambda name: name.startswith(prefixes))[structure.ops.type]
-
-
 def _is_elided(program: Program, key: str, sign: str) -> Flags:
     """A dump may leave out a large constant's elements. Two such need not be equal."""
     numbers, texts = queries.attribute_numbers(program, program.structure.rows, key)
     aliases = program.structure.lineage.aliases
-    return queries.flags_by_number([sign in aliases.get(text, text) for text in texts], numbers)
+    return np.isin(numbers, [number for number, text in enumerate(texts) if sign in aliases.get(text, text)])
 
 
 def _in_tensorflow(program: Program) -> Flags:
     structure = program.structure
     is_pure = queries.facts_mask(program, lambda facts: facts.effects == () and not facts.stateful)
     is_pure &= ~queries.facts_mask(program, lambda facts: facts.must_execute or facts.terminator)
-    is_pure &= ~_of_types(program, NOT_PURE) & ~_is_elided(program, "value", "elided")
+    is_pure &= ~structure.has_type(lambda name: name.startswith(NOT_PURE))
+    is_pure &= ~_is_elided(program, "value", "elided")
     is_pure &= structure.ops.regions == 0
     is_pure[program.graph.calls[1]] = False
     # An op that takes a reference reads a variable of TensorFlow 1.
@@ -54,8 +52,9 @@ def _in_tensorflow(program: Program) -> Flags:
 
 
 def _in_hlo(program: Program) -> Flags:
-    structure, graph = program.structure, program.graph
-    is_impure = _of_types(program, tuple(opcodes.PREFIX + start for start in NOT_PURE_IN_HLO))
+    structure = program.structure
+    graph = program.graph
+    is_impure = structure.has_type(lambda name: name.removeprefix(opcodes.PREFIX).startswith(NOT_PURE_IN_HLO))
     is_impure |= _is_elided(program, "literal", "...") | queries.facts_mask(program, lambda facts: facts.must_execute)
     for op in graph.callees_first.tolist():
         if is_impure[op] or is_impure[row(graph.callees, op)].any():

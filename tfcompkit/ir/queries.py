@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -50,16 +50,12 @@ def per_program(compute: Callable[[Program], T]) -> Callable[[Program], T]:
 def checked(program: Program, dialect: str | None = "tf") -> Program:
     """Refuse what is often given in a program's place, and a program of the other dialect."""
     if not hasattr(program, "cache"):
-        remedies = {"build": "call its build()", "program": "take its .program"}
-        remedy = next(
-            (
-                words
-                for name, words in remedies.items()
-                if hasattr(type(program), name) or name in getattr(program, "__dict__", ())
-            ),
-            None,
-        )
-        remedy = remedy or "tfcompkit.load gives one for a file, a text or a function of TensorFlow's"
+        if hasattr(type(program), "build"):
+            remedy = "call its build()"
+        elif hasattr(type(program), "program") or "program" in getattr(program, "__dict__", ()):
+            remedy = "take its .program"
+        else:
+            remedy = "tfcompkit.load gives one for a file, a text or a function of TensorFlow's"
         raise InputError(f"expected a Program, but this is a {type(program).__name__}: {remedy}")
     if dialect not in (None, program.dialect):
         raise InputError(OTHER_DIALECT[program.dialect], program.file)
@@ -99,7 +95,8 @@ def has_attribute(program: Program, key: str) -> Flags:
 
 def attribute_column(program: Program, ops: Ints, key: str, default: Any = None) -> list[Any]:
     """One attribute of many ops, decoding each distinct text once."""
-    (numbers, texts), lineage = attribute_numbers(program, ops, key), program.structure.lineage
+    numbers, texts = attribute_numbers(program, ops, key)
+    lineage = program.structure.lineage
     values = {n: default if n < 0 else lineage.decode(texts[n]) for n in np.unique(numbers).tolist()}
     return [*map(values.__getitem__, numbers.tolist())]
 
@@ -111,11 +108,6 @@ def attribute_is(program: Program, key: str, value: bool) -> Flags:
     return _spread(fits.take(index.column(len(lineage.attributes))), program.attribute_sets)
 
 
-def flags_by_number(flags: Sequence[bool], numbers: Ints) -> Flags:
-    """For what `attribute_numbers` gives: the flag of each op's text, and False where it has none."""
-    return np.array([*flags, False])[numbers]
-
-
 def _spread(flags: Flags, numbers: NDArray[Any]) -> Flags:
     return flags.take(numbers) if flags.any() else np.zeros(len(numbers), bool)
 
@@ -123,11 +115,10 @@ def _spread(flags: Flags, numbers: NDArray[Any]) -> Flags:
 @per_program
 def facts_column(program: Program) -> tuple[list[OpFacts], NDArray[np.intp]]:
     """The distinct facts in a program, and for each op the number of its own."""
-    structure, facts = program.structure, program.facts
-    distinct, numbers = (
-        [facts.of(op_type) for op_type in structure.lineage.op_types],
-        structure.ops.type.astype(np.intp),
-    )
+    structure = program.structure
+    facts = program.facts
+    distinct = [facts.of(op_type) for op_type in structure.lineage.op_types]
+    numbers = structure.ops.type.astype(np.intp)
     for op_id in facts.by_op:
         if (op := int(structure.row_of_id[op_id])) >= 0:
             numbers[op] = len(distinct)
@@ -169,11 +160,17 @@ def function_references(program: Program, op: int) -> list[str]:
 
 
 def callees_by_symbol(program: Program) -> Ragged:
-    structure, (distinct, numbers) = program.structure, facts_column(program)
+    structure = program.structure
+    distinct, numbers = facts_column(program)
     ops = where(facts_mask(program, lambda facts: facts.callee) | structure.is_a(*FUNCTION_ATTRIBUTES))
-    table, sets = symbols(program) if len(ops) else {}, structure.lineage.attributes
-    is_function, modules = structure.is_a(FUNCTION), where(structure.is_a(MODULE)).tolist()
-    lo, hi, items, bounds = filled(len(structure), 0), filled(len(structure), 0), list[int](), [0]
+    table = symbols(program) if len(ops) else {}
+    sets = structure.lineage.attributes
+    is_function = structure.is_a(FUNCTION)
+    modules = where(structure.is_a(MODULE)).tolist()
+    lo = filled(len(structure), 0)
+    hi = filled(len(structure), 0)
+    items = list[int]()
+    bounds = [0]
     for op, number, attributes in zip(ops.tolist(), numbers[ops].tolist(), program.attribute_sets[ops].tolist()):
         module = modules[0] if len(modules) == 1 else module_of(program, op)
         if usual := PLAIN_SYMBOL.fullmatch(sets[attributes].texts.get(distinct[number].callee or "", "")):
@@ -186,13 +183,15 @@ def callees_by_symbol(program: Program) -> Ragged:
                 found = table.get((found, name), -1)
             items.append(found if found >= 0 and is_function[found] else -1)
         bounds.append(len(items))
-    lo[ops], hi[ops] = bounds[:-1], bounds[1:]
+    lo[ops] = bounds[:-1]
+    hi[ops] = bounds[1:]
     return Ragged(lo, hi, ints(items))
 
 
 def argument_attributes(program: Program, function: int, key: str = "arg_attrs") -> list[dict[str, Any]]:
     if (function, key) not in program.cache:  # each argument's name is looked up here
-        found = listed if isinstance(listed := attribute(program, function, key), list) else []
+        listed = attribute(program, function, key)
+        found = listed if isinstance(listed, list) else []
         program.cache[function, key] = [entry if isinstance(entry, dict) else {} for entry in found]
     return program.cache[function, key]
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError, did_you_mean, one_of
 from tfcompkit.ir.facts import RETIRED, Facts, op_table
+from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, LOOPS
 from tfcompkit.ir.syntax import Raw
 
 EXECUTOR_OPS = ("Switch", "_SwitchN", "Merge", "Enter", "Exit", "LoopCond", "ControlTrigger")
@@ -34,25 +35,30 @@ class Signature(NamedTuple):
     attributes: dict[str, Attribute]
 
     def is_list(self, argument: Argument) -> bool:
-        return bool(argument.number) or (
-            argument.type in self.attributes and "list" in self.attributes[argument.type].type
-        )
+        attribute = self.attributes.get(argument.type)
+        return bool(argument.number or (attribute and "list" in attribute.type))
+
+
+def _arguments(text: str | None) -> list[Argument] | None:
+    """The table spells each as `name:type`, with `N*` before the type for a list and `&` after it for a reference."""
+    if text is None:
+        return None
+    arguments = []
+    for word in text.split():
+        name, kind = word.split(":")
+        number, _, dtype = kind.rstrip("&").rpartition("*")
+        arguments.append(Argument(name, number, dtype, kind.endswith("&")))
+    return arguments
 
 
 @cache
 def signature(op_type: str) -> Signature | None:
-    def arguments(text: str | None) -> list[Argument] | None:
-        if text is None:
-            return None
-        parts = [(name, *kind.rstrip("&").rpartition("*"), kind) for name, kind in (w.split(":") for w in text.split())]
-        return [Argument(name, count, dtype, whole.endswith("&")) for name, count, _, dtype, whole in parts]
-
     entry = op_table().get(RETIRED.get(op_type, op_type))
     if entry is None:
         return None
     specs: dict[str, Any] = {name: spec if isinstance(spec, list) else [spec] for name, spec in entry[4].items()}
     attributes = {name: Attribute(kind.rstrip("?"), "?" in kind, *rest) for name, (kind, *rest) in specs.items()}
-    return Signature(arguments(entry[2]), arguments(entry[3]), attributes)
+    return Signature(_arguments(entry[2]), _arguments(entry[3]), attributes)
 
 
 def full_type(name: str, declared: Collection[str] = ()) -> str:
@@ -114,15 +120,16 @@ def required_attributes(op_type: str) -> dict[str, object]:
     derived = {
         part for argument in (found.inputs or []) + (found.outputs or []) for part in (argument.number, argument.type)
     }
-    derived |= {"shape"} if op_type == "tf.VarHandleOp" else set()
+    if op_type == "tf.VarHandleOp":
+        derived.add("shape")
     values: dict[str, object] = {}
     for name, attribute in found.attributes.items():
         if not attribute.optional and name not in derived and "func" not in attribute.type:
             neutral = [] if "list" in attribute.type else NEUTRAL_VALUES.get(attribute.type, Raw("f32"))
             values[name] = attribute.example or neutral
-    return values | (
-        {"is_stateless": False} if op_type.removesuffix("Region") in ("tf.If", "tf.Case", "tf.While") else {}
-    )
+    if op_type in (*LOOPS, *BRANCHES, *BRANCH_REGIONS):
+        values["is_stateless"] = False
+    return values
 
 
 def with_facts(facts: Facts, target: str | int, op_type: str, changes: Mapping[str, Any]) -> Facts:

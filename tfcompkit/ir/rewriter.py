@@ -205,7 +205,8 @@ class Rewriter:
 
     def _anchor(self, above: object, below: object) -> int:
         """The row beside which a new op goes."""
-        program, structure = self.program, self._structure
+        program = self.program
+        structure = self._structure
         if above is not None and below is not None:
             raise InputError("a new op has one place: expected above= or below=, not both")
         if above is None and below is None:

@@ -28,7 +28,10 @@ ARGUMENT_CONTROLS = "_argument_controls"  # on an op: the arguments from which i
 SIGNATURE = "tf._signature"  # on a main graph: the signature that gave its feeds and fetches
 MUST_COMPILE = "_XlaMustCompile"  # on a call, or after "tf." on a function: it has jit_compile=True
 UNBUILT = "tf._unbuilt"  # on a function: why it has no body
-YIELD_NUMBER, ISLAND_NUMBER, CONTROL_NUMBER = 0, 1, 0  # their places in the pools that a lineage starts with
+# Their places in the pools that a lineage starts with.
+YIELD_NUMBER = 0
+ISLAND_NUMBER = 1
+CONTROL_NUMBER = 0
 
 
 class Pool(list[T], Generic[T]):
@@ -65,7 +68,9 @@ class AttributeIndex:
     """One key's distinct texts, and which of them each attribute set has, so that a column of it is quick to make."""
 
     def __init__(self) -> None:
-        self.texts, self.sets, self.numbers = Pool[str](), array("i"), array("i")
+        self.texts = Pool[str]()
+        self.sets = array("i")
+        self.numbers = array("i")
         self._column = filled(0)
 
     def column(self, set_count: int) -> Ints:
@@ -126,16 +131,16 @@ class Lineage:
         while self._unnamed:
             ops = list(zip(*(column.tolist() for column in self._unnamed.pop(0))))
             wanted = [self.wanted_name(*op) for op in ops]
-            sharing, serials = Counter(wanted), Counter[str]()
+            sharing = Counter(wanted)
+            serials = Counter[str]()
             if len(sharing) < len(wanted):  # nodes of different functions are told apart as node@function
-                wanted = [
-                    name if sharing[name] == 1 else self.wanted_name(op[0], op[1], op[2], True)
-                    for name, op in zip(wanted, ops)
-                ]
+                for place, (op_type, attributes, location) in enumerate(ops):
+                    if sharing[wanted[place]] > 1:
+                        wanted[place] = self.wanted_name(op_type, attributes, location, in_full=True)
                 sharing = Counter(wanted)
             for stem in wanted:
                 name = stem
-                while name in self._names.numbers or sharing[name] > (name == stem):
+                while name in self._names.numbers or sharing[name] > (1 if name == stem else 0):
                     serials[stem] += 1
                     name = f"{stem}_{serials[stem]}"
                 self._names.add(name)
@@ -205,10 +210,14 @@ class Structure:
         return replace(self, ops=OpColumns(*(column[rows] for column in self.ops)))
 
     def is_a(self, *op_types: str) -> Flags:
-        numbers, flags = self.lineage.op_types.numbers, np.zeros(len(self), bool)
+        numbers = self.lineage.op_types.numbers
+        flags = np.zeros(len(self), bool)
         for op_type in numbers.keys() & op_types:
             flags |= self.ops.type == numbers[op_type]
         return flags
+
+    def has_type(self, test: Callable[[str], object]) -> Flags:
+        return self.lineage.op_types.mask(test)[self.ops.type]
 
     def type_of(self, op: int) -> str:
         return self.lineage.op_types[self.ops.type[op]]
@@ -252,7 +261,8 @@ class Structure:
     @cached_property
     def is_later_block(self) -> Flags:
         """Per block: it is not the first of its region, so only a branch leads to it."""
-        blocks, later = self.op_blocks.items, np.zeros(len(self.owner), bool)
+        blocks = self.op_blocks.items
+        later = np.zeros(len(self.owner), bool)
         later[blocks[1:]] = (np.diff(self.owner[blocks]) == 0) & (np.diff(self.blocks.region[blocks]) == 0)
         return later
 
@@ -310,7 +320,8 @@ class Structure:
     def wrapped(self) -> Ints:
         """Per op: itself, or for an island of one op that yields just that op's results, the inner op."""
         islands = where(self.is_a(ISLAND) & (self.children.hi - self.children.lo == 2))
-        counts, yields = self.results.hi - self.results.lo, self.operands.hi - self.operands.lo
+        counts = self.results.hi - self.results.lo
+        yields = self.operands.hi - self.operands.lo
         islands = islands[counts[islands - 2] == yields[islands - 1]]
         made, _ = flattened(self.results, islands - 2)
         yielded, terminators = flattened(self.operands, islands - 1)
@@ -323,7 +334,8 @@ class Structure:
     @cached_property
     def body_graph(self) -> Ints:
         """Per function: the graph that, with a return, is its whole body. Otherwise -1."""
-        graphs, (lo, hi, _) = where(self.is_a(GRAPH)), self.children
+        graphs = where(self.is_a(GRAPH))
+        lo, hi, _ = self.children
         holders = self.parent[graphs]
         whole = self.is_a(FUNCTION)[holders] & (hi[holders] - lo[holders] == 2)
         body_graph = filled(len(self))
@@ -333,9 +345,9 @@ class Structure:
     @cached_property
     def nodes(self) -> Ints:
         """`node` for every op."""
-        return ints(
-            np.append(np.where(self.wrapped.take(self.parent) == self.rows, self.parent, self.rows)[:-1], len(self) - 1)
-        )
+        is_alone_in_island = self.wrapped.take(self.parent) == self.rows
+        is_alone_in_island[-1] = False  # the module has no parent
+        return ints(np.where(is_alone_in_island, self.parent, self.rows))
 
     def link(self, *names: str) -> None:
         """Work out now, as a reader's last step, the links between rows that every analysis follows."""

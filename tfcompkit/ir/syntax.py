@@ -12,7 +12,8 @@ from tfcompkit.ir.errors import InputError, Source
 
 T = TypeVar("T")
 
-CONTROL, TOKEN = "!tf_executor.control", "!tf_executor.token"
+CONTROL = "!tf_executor.control"
+TOKEN = "!tf_executor.token"
 SPACE = r"\s*+(?://[^\n]*+\s*+)*+"
 STRING = r'"(?:[^"\\\n]++|\\(?:[0-9a-fA-F]{2}|["\\nt]))*+"'
 WORD = r"[A-Za-z_][\w$.]*+"
@@ -30,11 +31,9 @@ A_WORD = token(WORD)
 A_KEY = token(f"{WORD}|{STRING}")
 A_NUMBER = token(r"-?\s*(?:0x[0-9a-fA-F]+|\d+(?:\.\d*(?:[eE][-+]?\d+)?)?)")
 A_SYMBOL = token(f"@(?:{WORD}|{STRING})")
-A_TYPE_NAME, AN_ATTRIBUTE_NAME = token("!" + SUFFIX), token("#" + SUFFIX)
+A_TYPE_NAME = token("!" + SUFFIX)
+AN_ATTRIBUTE_NAME = token("#" + SUFFIX)
 A_DIMENSION = token(rf"(?:\d+|[?*]|\[\d+\]){SPACE}x")
-SIMPLE_VALUE = rf"{STRING}|true|false|-?\d+(?: : i(?:32|64))?"
-A_SIMPLE_ENTRY = token(rf"({WORD}) = ({SIMPLE_VALUE})(?=[,}}])")
-A_USUAL_TYPE = token(r"tensor<(?:(?:\d++|[?*])x)*+(?:f32|i32|i64|i1)>|!tf_executor\.control(?![\w$.-])")
 SCALAR_TYPE = re.compile(r"[su]?i\d+|b?f16|t?f32|f64|f80|f128|f\dE\dM\d\w*|index|none")
 BRACKET = re.compile(rf'(?:[^<>()\[\]{{}}"/-]++|{STRING}|->|-|//[^\n]*+|/|>=(?= ))*+(.?)', re.DOTALL)
 CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
@@ -45,7 +44,8 @@ TF_ELEMENTS = re.compile(
 OLD_DIALECT = re.compile(rf"{STRING}|(?<=[!#])(tf)(?=\.)")
 RESOURCE_TYPE = re.compile(r"(?:tensor<[\d?*x]*)?!tf_type\.resource\b")
 TENSOR_TYPE = re.compile(r"tensor<((?:[\d?*]+x)*)(.*)>")
-TO_ESCAPE, NOT_IN_A_NAME = re.compile(r"[^ !#-\[\]-~]"), re.compile(r"^(?=\d)|[^\w.]", re.ASCII)
+TO_ESCAPE = re.compile(r"[^ !#-\[\]-~]")
+NOT_IN_A_NAME = re.compile(r"^(?=\d)|[^\w.]", re.ASCII)
 JUST_A_WORD = re.compile(WORD, re.ASCII)
 DTYPE_NAMES = {"float": "f32", "half": "f16", "double": "f64", "bfloat16": "bf16", "bool": "i1"}
 DTYPE_NAMES |= {"complex64": "complex<f32>", "complex128": "complex<f64>"}
@@ -166,7 +166,10 @@ class Cursor:
     """A place in MLIR text, which reads the type or attribute that stands there."""
 
     def __init__(self, source: Source, aliases: Mapping[str, str]) -> None:
-        self.source, self.text, self.at, self.aliases = source, source.text, 0, aliases
+        self.source = source
+        self.text = source.text
+        self.at = 0
+        self.aliases = aliases
         self.alias_values: dict[str, Any] = {}
 
     @staticmethod
@@ -265,13 +268,12 @@ class Cursor:
 
     def type(self) -> str:
         """A type, spelled as TensorFlow prints it."""
-        if usual := self.take(A_USUAL_TYPE):
-            return usual
         if self.peek() == "(":
             return function_type(*self.signature())
         if name := self.take(A_TYPE_NAME):
             return self.dialect_type(name) if "." in name else self.alias(name)
-        start, word = self.at, self.take(A_WORD) or ""
+        start = self.at
+        word = self.take(A_WORD) or ""
         if SCALAR_TYPE.fullmatch(word):
             return word
         if word in ("complex", "tuple"):
@@ -288,7 +290,8 @@ class Cursor:
         return f"{word}<{', '.join(parts)}>"
 
     def dialect_type(self, name: str) -> str:
-        start, (dialect, _, kind) = self.at - len(name), name[1:].partition(".")
+        start = self.at - len(name)
+        dialect, _, kind = name[1:].partition(".")
         if name in (CONTROL, TOKEN):
             return name
         if dialect not in ("tf", "tf_type") or not TF_ELEMENTS.fullmatch(kind):
@@ -306,14 +309,11 @@ class Cursor:
         texts: dict[str, str] = {}
 
         def entry() -> None:
-            if simple := A_SIMPLE_ENTRY.match(self.text, self.at):
-                start, self.at, key, text = simple.start(1), simple.end(), simple[2], simple[3]
-            else:
-                start, key = self.skip(), self.need(A_KEY, "an attribute's name")
-                key, text = (
-                    unquote(key) if key[0] == '"' else key,
-                    self.attribute_text() if self.accept("=") else "unit",
-                )
+            start = self.skip()
+            key = self.need(A_KEY, "an attribute's name")
+            if key[0] == '"':
+                key = unquote(key)
+            text = self.attribute_text() if self.accept("=") else "unit"
             if key in texts:
                 self.refuse(start, f"the attribute '{key}' is given twice: expected it once")
             texts[key] = text
@@ -332,7 +332,8 @@ class Cursor:
         return text
 
     def attribute(self) -> Any:
-        mark, start = self.peek(), self.at
+        mark = self.peek()
+        start = self.at
         if mark == "[":
             return self.listed("[", self.attribute)
         if mark == "{":
@@ -376,8 +377,6 @@ class Cursor:
 
     def constant(self, form: str) -> None:
         """Its type comes last, so its values are checked on a second look."""
-        if form == "dense" and literals.skip_usual(self):
-            return
         start = self.at
         self.bracketed("<")
         self.expect(":", "and the constant's type")

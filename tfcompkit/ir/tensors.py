@@ -9,7 +9,6 @@ import numpy as np
 from tfcompkit.ir import syntax
 from tfcompkit.ir.structure import Lineage
 from tfcompkit.ir.types import dtype_and_shape
-from tfcompkit.ir.types import dtype_of as dtype_of
 
 Array = Any  # an ndarray, or one of numpy's scalars
 TRUTHS = {"false": 0, "true": 1}
@@ -38,25 +37,36 @@ def described(value_type: str) -> tuple[np.dtype[Any] | None, tuple[int, ...] | 
 def constant(written: str, lineage: Lineage) -> Array | None:
     """From MLIR's text for a tensor. None if that leaves the values out."""
     body, _, value_type = lineage.aliases.get(written, written).rpartition(" : ")
-    (kind, sizes), (form, _, inside) = described(value_type), body[:-1].partition("<")
+    kind, sizes = described(value_type)
+    form, _, inside = body[:-1].partition("<")
     if kind is None or sizes is None or form not in ("dense", "dense_resource"):
         return None
     if form == "dense_resource":
-        listed = re.search(rf'\b{re.escape(inside)}: "0x\w{{8}}(\w*)"', lineage.trailer)
-        data = lineage.blobs[inside]() if inside in lineage.blobs else bytes.fromhex(listed[1]) if listed else None
+        data = _blob(inside, lineage)
         return None if data is None else np.frombuffer(data, kind).reshape(sizes)
     if kind.kind == "O":
-        items = np.array([syntax.unquote(item) for item in re.findall(syntax.STRING, inside)], object)
-    elif inside.startswith('"0x'):
-        packed = np.frombuffer(bytes.fromhex(inside[3:-1]), np.uint8)
-        is_bits = kind.kind == "b" and len(packed) != math.prod(sizes)
-        items = (
-            np.unpackbits(packed, bitorder="little")[: math.prod(sizes)].astype(bool) if is_bits else packed.view(kind)
-        )
+        return np.resize(np.array([syntax.unquote(item) for item in re.findall(syntax.STRING, inside)], object), sizes)
+    if inside.startswith('"0x'):
+        items = _unpacked(bytes.fromhex(inside[3:-1]), kind, math.prod(sizes))
     else:
         words = re.findall(r"0x\w+|true|false|[-+]?\d[\d.]*(?:[eE][-+]?\d+)?", inside)
         items = _numbers(words, np.zeros(0, kind).real.dtype).view(kind) if kind.kind == "c" else _numbers(words, kind)
-    return np.broadcast_to(items[0], sizes) if len(items) == 1 and kind.kind != "O" else np.resize(items, sizes)
+    return np.broadcast_to(items[0], sizes) if len(items) == 1 else np.resize(items, sizes)
+
+
+def _blob(name: str, lineage: Lineage) -> bytes | None:
+    if name in lineage.blobs:
+        return lineage.blobs[name]()
+    listed = re.search(rf'\b{re.escape(name)}: "0x\w{{8}}(\w*)"', lineage.trailer)
+    return bytes.fromhex(listed[1]) if listed else None
+
+
+def _unpacked(data: bytes, kind: np.dtype[Any], count: int) -> Array:
+    """Booleans may be packed eight to a byte."""
+    packed = np.frombuffer(data, np.uint8)
+    if kind.kind == "b" and len(packed) != count:
+        return np.unpackbits(packed, bitorder="little")[:count].astype(bool)
+    return packed.view(kind)
 
 
 def _numbers(words: list[str], kind: np.dtype[Any]) -> Array:

@@ -11,8 +11,10 @@ def reach(start: int, needs: Ragged) -> tuple[Ints, Ints]:
     """Walk from `start`. Return, per op, the op that first needed it (-1 if none did), and the worklist."""
     needed_by = np.full(len(needs.lo), -1, np.int32)
     worklist = np.empty(len(needs.lo), np.int32)
-    needed_by[start], worklist[0] = start, start
-    done, size = 0, 1
+    needed_by[start] = start
+    worklist[0] = start
+    done = 0
+    size = 1
     while done < size:
         op = worklist[done]
         done += 1
@@ -36,7 +38,8 @@ def uses(structure: Structure) -> tuple[Ints, Ints, Ints]:
     """Each use of an op's result: the op, the value and the user."""
     values, users = flattened(structure.operands, structure.rows)
     definers = structure.definer.take(values)
-    return definers.compress(made := definers >= 0), values.compress(made), users.compress(made)
+    made = definers >= 0
+    return definers.compress(made), values.compress(made), users.compress(made)
 
 
 def uses_among_peers(structure: Structure) -> tuple[Ints, Ints, Ints]:

@@ -73,10 +73,8 @@ def _nesting(program: Program) -> None:
     for inner, outer in PARENTS.items():
         faulty = structure.is_a(inner) & ~structure.is_a(outer)[structure.parent]
         _refuse(program, faulty, f"$op is out of place: expected it directly inside a {outer}")
-    is_node = structure.lineage.op_types.mask(
-        lambda name: name.startswith("tf_executor.") and name not in (GRAPH, YIELD)
-    )
-    is_node, in_graph = is_node[structure.ops.type], structure.is_a(GRAPH)[structure.parent]
+    is_node = structure.has_type(lambda name: name.startswith("tf_executor.") and name not in (GRAPH, YIELD))
+    in_graph = structure.is_a(GRAPH)[structure.parent]
     _refuse(program, is_node & ~in_graph, f"$op is out of place: expected it directly inside a {GRAPH}")
     _refuse(program, in_graph & ~is_node, f"$op stands directly in a graph: expected '{ISLAND} wraps' before it")
 
@@ -84,16 +82,18 @@ def _nesting(program: Program) -> None:
 def _terminators(program: Program) -> None:
     structure = program.structure
     is_last = np.append(structure.terminator[structure.ops.block[:-1]] == structure.rows[:-1], True)
-    ends = structure.lineage.op_types.mask(lambda name: facts_today(name).terminator)[structure.ops.type]
+    ends = structure.has_type(lambda name: facts_today(name).terminator)
     _refuse(program, ends & ~is_last, "$op ends its block: expected no op after it")
     blocks = where(structure.owner >= 0)
-    owners, last = structure.owner[blocks], structure.terminator[blocks]
-    modelled = structure.lineage.op_types.mask(lambda name: facts_today(name).modelled)[structure.ops.type]
+    owners = structure.owner[blocks]
+    last = structure.terminator[blocks]
+    modelled = structure.has_type(lambda name: facts_today(name).modelled)
     open_ended = structure.is_a(FUNCTION)[owners] & ((last < 0) | (modelled & ~ends)[last])
     _refuse(program, owners[open_ended], "a block of this function does not end: expected a return as its last op")
     block_counts = structure.op_blocks.hi - structure.op_blocks.lo
     for op_type in structure.lineage.op_types.numbers.keys() & REGIONS.keys():
-        ending, is_owner = REGIONS[op_type][1], structure.is_a(op_type)
+        ending = REGIONS[op_type][1]
+        is_owner = structure.is_a(op_type)
         _refuse(program, is_owner & (block_counts != structure.ops.regions), "expected one block in each region of $op")
         faulty = is_owner[owners] & ((last < 0) | ~structure.is_a(ending)[last])
         _refuse(program, owners[faulty], f"a region of $op does not end: expected {ending} as its last op")
@@ -114,7 +114,8 @@ def check_definitions(program: Program) -> None:
     """Each operand is defined earlier, in a block that encloses its user or that control must pass to reach it."""
     structure = program.structure
     values, users = flattened(structure.operands, structure.rows)
-    home, definer = structure.home[values], structure.definer[values]
+    home = structure.home[values]
+    definer = structure.definer[values]
     start = np.where(
         definer >= 0,
         definer + 1,
@@ -135,7 +136,8 @@ def check_definitions(program: Program) -> None:
 
 def _dominates(program: Program, block: int, user: int) -> bool:
     """Whether every path through a region of several blocks passes `block` before it reaches the user's."""
-    structure, owner = program.structure, int(program.structure.owner[block])
+    structure = program.structure
+    owner = int(program.structure.owner[block])
     peers = [
         b
         for b in row(structure.op_blocks, owner).tolist()
@@ -146,7 +148,8 @@ def _dominates(program: Program, block: int, user: int) -> bool:
     if user < 0 or structure.ops.block[user] == block:
         return False
     labelled = {structure.block_label.get(peer): peer for peer in peers}
-    reached, pending = {block}, [peers[0]]
+    reached = {block}
+    pending = [peers[0]]
     while pending:
         if (current := pending.pop()) not in reached:
             reached.add(current)
@@ -174,12 +177,14 @@ def _executor(program: Program) -> None:
     misplaced = (users[1:] == users[:-1]) & is_control[values[:-1]] & ~is_control[values[1:]]
     _refuse(program, users[1:][misplaced], "$op has a data operand after a control input: expected control inputs last")
     for graph in where(structure.is_a(GRAPH)).tolist():
-        fetched, results = row(structure.operands, graph - 1), row(structure.results, graph)
+        fetched = row(structure.operands, graph - 1)
+        results = row(structure.results, graph)
         if not np.array_equal(structure.value_type[fetched[~is_control[fetched]]], structure.value_type[results]):
             raise Op(program, graph - 1).error(
                 "the fetched values differ from the graph's results: expected the same types"
             )
-    sinks, sources = where(structure.is_a(SINK)), where(structure.is_a(SOURCE))
+    sinks = where(structure.is_a(SINK))
+    sources = where(structure.is_a(SOURCE))
     tokens = structure.uses[structure.operands.lo[sinks]]
     _refuse(
         program, sinks[~np.isin(tokens, structure.results.lo[sources] + 1)], "expected the token of a Source for $op"
@@ -215,7 +220,8 @@ def _functions(program: Program) -> None:
 
 
 def _calls(program: Program) -> None:
-    structure, callees = program.structure, program.graph.callees
+    structure = program.structure
+    callees = program.graph.callees
     for op in (Op(program, op) for op in where(callees.hi > callees.lo).tolist()):
         if op.type in MAY_NAME_A_MISSING_FUNCTION:
             continue
@@ -225,6 +231,7 @@ def _calls(program: Program) -> None:
                 fault = f"{reference}, which is not defined" if reference else "no function"
                 raise op.error(f"{op.type} names {fault}: expected a function of this module.{hint}")
             passed = len(op.operands) - (op.type in ("tf.If", "tf.Case"))
-            taken = len(row(structure.arguments, body)) if (body := structure.body(callee)) >= 0 else passed
+            body = structure.body(callee)
+            taken = len(row(structure.arguments, body)) if body >= 0 else passed
             if passed != taken and op.type not in ("tf.LegacyCall", "tf.TPUPartitionedCall"):
                 raise op.error(f"{op.type} passes {passed} arguments to {reference}: expected {taken}")

@@ -10,7 +10,7 @@ import numpy as np
 from tfcompkit.ir import purity, queries, syntax
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.facts import OpFacts
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.kernel import Ints, row
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.structure import Structure
 from tfcompkit.ir.types import Type
@@ -34,6 +34,9 @@ class View:
     def identity(self) -> int:
         return self.index
 
+    def _ops(self, rows: Ints) -> list[Op]:
+        return [Op(self.program, op) for op in dict.fromkeys(rows.tolist())]
+
     def __eq__(self, other: object) -> bool:
         related = isinstance(other, type(self)) and other.structure.lineage is self.structure.lineage
         return related and isinstance(other, View) and other.identity == self.identity
@@ -44,6 +47,8 @@ class View:
 
 class Op(View):
     """One op of a program. It is accepted by every later version of that program that still holds it.
+
+    Its `index` is its row in the arrays of `program.graph`, and differs from version to version.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()
@@ -89,14 +94,12 @@ class Op(View):
     @property
     def control_inputs(self) -> list[Op]:
         """The ops from which it has a control edge."""
-        return [
-            Op(self.program, op) for op in dict.fromkeys(row(self.program.graph.control_inputs, self.index).tolist())
-        ]
+        return self._ops(row(self.program.graph.control_inputs, self.index))
 
     @property
     def users(self) -> list[Op]:
-        """The ops that take one of its results as data."""
-        return [Op(self.program, op) for op in dict.fromkeys(row(self.program.graph.users, self.index).tolist())]
+        """The ops that take one of its results as data. For the return, see `fetched` or a result's `users`."""
+        return self._ops(row(self.program.graph.users, self.index))
 
     @property
     def fetched(self) -> bool:
@@ -145,13 +148,15 @@ class Op(View):
     @property
     def line(self) -> int | None:
         """Its line in the text that was loaded; None if it was built or added."""
-        offset, source = int(self.structure.ops.offset[self.index]), self.structure.lineage.source
+        offset = int(self.structure.ops.offset[self.index])
+        source = self.structure.lineage.source
         return source.line_of(offset) if source and offset >= 0 else None
 
     @property
     def python_line(self) -> str | None:
         """The `file:line` of Python that made it, if the dump has debug information."""
-        location, attributes = self.structure.ops.location[self.index], self.program.attribute_sets[self.index]
+        location = self.structure.ops.location[self.index]
+        attributes = self.program.attribute_sets[self.index]
         return self.structure.lineage.python_line(location, attributes)
 
     def walk(self) -> list[Op]:
@@ -159,7 +164,8 @@ class Op(View):
         return [Op(self.program, op) for op in range(self.structure.first[self.index], self.index + 1)]
 
     def error(self, message: str) -> InputError:
-        offset, source = int(self.structure.ops.offset[self.index]), self.structure.lineage.source
+        offset = int(self.structure.ops.offset[self.index])
+        source = self.structure.lineage.source
         return source.error(offset, message) if source and offset >= 0 else InputError(f"{self.name}: {message}")
 
     def __repr__(self) -> str:
@@ -214,7 +220,7 @@ class Value(View):
     def users(self) -> list[Op]:
         """The ops that take it as data. The return of a function or a region is among them."""
         graph = self.program.graph
-        return [Op(self.program, op) for op in dict.fromkeys(row(graph.value_users, graph.origin[self.index]).tolist())]
+        return self._ops(row(graph.value_users, graph.origin[self.index]))
 
     @property
     def owner(self) -> Op:
@@ -228,7 +234,8 @@ class Value(View):
     @property
     def node(self) -> str:
         """The name of the node that it comes from in a graph; else its `name`."""
-        lineage, location = self.structure.lineage, self.structure.argument_location.get(self.index, 0)
+        lineage = self.structure.lineage
+        location = self.structure.argument_location.get(self.index, 0)
         return self.op.node if self.op else lineage.node_name(location) or self.name
 
     @property
@@ -272,7 +279,7 @@ class Block(View):
 
     @property
     def ops(self) -> list[Op]:
-        return [Op(self.program, op) for op in row(self.structure.block_ops, self.index).tolist()]
+        return self._ops(row(self.structure.block_ops, self.index))
 
     def __repr__(self) -> str:
         return f"Block({self.ops})"

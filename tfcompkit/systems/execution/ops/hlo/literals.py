@@ -8,7 +8,8 @@ import numpy as np
 from tfcompkit.ir.hlo import text, wellformed
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.hlo.text import Misfit
-from tfcompkit.ir.tensors import dtype_of, is_float
+from tfcompkit.ir.tensors import is_float
+from tfcompkit.ir.types import dtype_of
 
 
 def dtype(shape: Shape) -> np.dtype[Any]:
