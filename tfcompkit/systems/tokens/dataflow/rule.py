@@ -50,12 +50,22 @@ def spread(defines: Flags, flows_into: Ragged) -> Holdings:
     """Flood each value from the position that defines it. The work is in proportion to the answer."""
     table = np.empty((2 * len(defines), 4), np.int32)
     latest = np.full(len(defines), NONE, np.int32)
-    size = 0
-    for value in range(len(defines)):
+    size, stopped_at = spread_from(0, defines, flows_into, table, 0, latest)
+    while stopped_at != NONE:
+        table = np.concatenate((table, np.empty_like(table)))
+        size, stopped_at = spread_from(stopped_at, defines, flows_into, table, size, latest)
+    return Holdings(table[:size], latest)
+
+
+def spread_from(
+    first: int, defines: Flags, flows_into: Ragged, table: Ints, size: int, latest: Ints
+) -> tuple[int, int]:
+    """Return how many rows are now filled, and the value for which there may be no room."""
+    for value in range(first, len(defines)):
         if not defines[value]:
             continue
         if size + len(defines) > len(table):  # one value may reach every position
-            table = np.concatenate((table, np.empty_like(table)))
+            return size, value
         table[size, POSITION] = table[size, VALUE] = value
         table[size, CAME_FROM] = table[size, EARLIER] = NONE
         latest[value] = size
@@ -74,7 +84,7 @@ def spread(defines: Flags, flows_into: Ragged) -> Holdings:
                 latest[target] = size
                 size += 1
             done += 1
-    return Holdings(table[:size], latest)
+    return size, NONE
 
 
 def flood(flows: Flows, defines: Flags) -> Holdings:
