@@ -15,7 +15,7 @@ KERNELS = {
     "bridge": "systems.bridge.gates:bridge",
     "consts": "systems.constants.rule:mark_needs",
     "dataflow": "systems.tokens.dataflow.rule:spread",
-    "devices": "systems.devices.result:propagate",
+    "devices": "systems.devices.rule:propagate",
     "diagnose": "systems.jit.rule:classify",
     "effects": "systems.effects.rule:order_accesses",
     "ordering": "ir.traversal:reach",

@@ -4,7 +4,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import random_text
-from tfcompkit.systems.devices.result import is_tpu
+from tfcompkit.systems.devices.rule import is_tpu
 
 TPU = "/device:TPU:0"
 

@@ -1,21 +1,17 @@
 """Where a device came from, or what held it up, read from what the kernel recorded."""
 
-from __future__ import annotations
-
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tfcompkit.explain.result import Thing
 from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import Step, Why, listed
-from tfcompkit.ir.kernel import row, where
+from tfcompkit.ir.kernel import Flags, ints, row, where
 from tfcompkit.ir.op_types import GRAPH, ISLAND, SINK, SOURCE
 from tfcompkit.ir.placement import device_parts, short_name
-from tfcompkit.ir.views import Op, Value, thing_at
-
-if TYPE_CHECKING:
-    from tfcompkit.systems.devices.result import Devices
+from tfcompkit.ir.views import Op, Value, op_at
+from tfcompkit.systems.devices.rule import FORWARDING, NONE, Propagation
 
 RULE = (
     "An op with no device of its own that only hands a value on (Identity, IdentityN, Shape, Enter, Exit, Merge, "
@@ -24,147 +20,138 @@ RULE = (
 )
 
 
-def _maker(result: Devices, value: int) -> int:
-    """The number of the op or argument that a value comes from."""
-    structure = result.original.structure
-    return int(structure.wrapped[op]) if (op := structure.definer[value]) >= 0 else len(structure) + value
+def _is_placed(run: Propagation, thing: Thing) -> bool:
+    return isinstance(thing, Op) and run.placed_on[thing.index] != NONE
 
 
-def _given(result: Devices, node: int) -> int:
-    size = len(result._own)
-    return int(result._own[node] if node < size else result._given[node - size])
+def _given(run: Propagation, thing: Thing) -> int:
+    return int((run.own_device if isinstance(thing, Op) else run.argument_device)[thing.index])
 
 
-def _not_a_tpu(name: str) -> str:
-    if device_parts(name) is None:
-        return f"has the device {name!r}, which TensorFlow cannot read: a TPU is written /device:TPU:0"
-    return f"is on {short_name(name)}, and only a TPU spreads"
+def _partner(op: Op) -> Op:
+    return Op(op.program, int(op.program.graph.partner[op.index]))
 
 
-def _obstacle(result: Devices, node: int) -> str:
+def _inputs(run: Propagation, op: Op) -> list[tuple[Thing, str]]:
+    """Where each operand with a say comes from, and its TPU or ""."""
+    found: list[tuple[Thing, str]] = []
+    for value in row(run.inputs, op.index).tolist():
+        definer = run.structure.definer[value]
+        maker = op_at(run.program, definer) if definer >= 0 else Value(run.program, value)
+        found.append((maker, short_name(run.name(run.value_device[value]))))
+    return found
+
+
+def _obstacle(run: Propagation, thing: Thing) -> str:
     """Why this op or argument passes no device on, whatever its operands are; "" if that is up to them."""
-    structure, given = result.original.structure, _given(result, node)
-    if given >= 0 and not result._is_tpu[given]:
-        return _not_a_tpu(result._names[given])
-    if node >= len(structure):
-        return "is an argument with no device"
-    holder, op_type = int(structure.parent[structure.node(node)]), structure.type_of(node)
-    if result._seen[node]:
-        forwards = node in result._open or op_type == SOURCE
-        return "" if forwards else f"is a {op_type.partition('.')[2]}, which does not hand a device on"
-    if ISLAND in (structure.type_of(holder), op_type):
+    given = _given(run, thing)
+    if given != NONE and device_parts(run.name(given)) is None:
+        return f"has the device {run.name(given)!r}, which TensorFlow cannot read: a TPU is written /device:TPU:0"
+    if given != NONE and not run.is_tpu[given]:
+        return f"is on {short_name(run.name(given))}, and only a TPU spreads"
+    if isinstance(thing, Value):
+        return "" if given != NONE else "is an argument with no device"
+    holder = Op(run.program, int(run.structure.parent[run.structure.node(thing.index)]))
+    if run.considers(ints([thing.index])):
+        if given != NONE or thing.type in (*FORWARDING, SOURCE):
+            return ""
+    elif ISLAND in (holder.type, thing.type):
         return "is in an island of several ops, which the pass does not look into"
-    if holder not in result._graphs:
-        if structure.type_of(holder) == GRAPH:
-            return "is in a function that does more than return its graph's results, and the pass skips those"
+    elif holder.type != GRAPH:
         return "is in no graph, and the pass works only on a program in graph form"
-    if op_type in (SOURCE, SINK):
-        return f"differs in its device attribute from its other half, {Op(result.original, result._partner[node])}"
-    return f"is a {op_type.partition('.')[2]}, which does not hand a device on"
+    elif holder.index not in run.graphs:
+        return "is in a function that does more than return its graph's results, and the pass skips those"
+    elif thing.type in (SOURCE, SINK):
+        return f"differs in its device attribute from its other half, {_partner(thing)}"
+    return f"is a {thing.type.partition('.')[2]}, which does not hand a device on"
 
 
-def _operands(result: Devices, op: int) -> list[int]:
-    return row(result._inputs, op).tolist()
+def _origin(run: Propagation, thing: Thing) -> list[Thing]:
+    """From what was given its device to a placed op, by way of the Source that made it wait for its sweep, if any."""
+    path = [thing]
+    while isinstance(thing, Op) and _is_placed(run, thing):
+        sweep = run.placed_in[thing.index]
+        makers = [_partner(thing)] if thing.type == SOURCE else [maker for maker, _ in _inputs(run, thing)]
+        sources = [maker for maker in makers if isinstance(maker, Op) and maker.type == SOURCE]
+        thing = next((source for source in sources if run.placed_in[source.index] < sweep), makers[0])
+        path.append(thing)
+    return path[::-1]
 
 
-def _origin(result: Devices, node: int) -> list[int]:
-    """Back from a placed op to what was given its device."""
-    structure, chain = result.original.structure, [node]
-    while (op := chain[-1]) < len(structure) and result._placed[op] >= 0:
-        if structure.type_of(op) == SOURCE:
-            chain.append(int(result._partner[op]))
-        else:
-            makers = [_maker(result, value) for value in _operands(result, op)]
-            late = [one for one in makers if one < len(structure) and structure.type_of(one) == SOURCE]
-            chain.append(next((one for one in late if result._sweep[one] < result._sweep[op]), makers[0]))
-    return chain
-
-
-def _on(result: Devices, value: int) -> str:
-    maker = thing_at(result.original, _maker(result, value))
-    return f"{maker} is on {short_name(result._name(result._device[value]))}"
-
-
-def _blockage(result: Devices, node: int) -> tuple[list[int], str]:
+def _blockage(run: Propagation, thing: Thing) -> tuple[list[Thing], str]:
     """Back from an unplaced op, along operands with no device, to the cause."""
-    structure, chain = result.original.structure, {node: None}
-    while not (cause := _obstacle(result, node)):
-        if structure.type_of(node) == SOURCE:
-            following = [int(result._partner[node])]
-        elif result._conflicts[node]:
-            known = [_on(result, value) for value in _operands(result, node) if result._device[value] >= 0]
+    chain = {thing: None}
+    while isinstance(thing, Op) and not _obstacle(run, thing):
+        inputs = [(_partner(thing), "")] if thing.type == SOURCE else _inputs(run, thing)
+        if run.has_conflict[thing.index]:
+            known = [f"{maker} is on {device}" for maker, device in inputs if device]
             return [*chain], f"has operands on different devices: {listed(known)}"
-        else:
-            following = [_maker(result, value) for value in _operands(result, node) if result._device[value] < 0]
-        if not following:
+        lacking = [maker for maker, device in inputs if not device]
+        if not lacking:
             return [*chain], "has no operand to take a device from"
-        if (node := next((other for other in following if other not in chain), -1)) < 0:
-            head = thing_at(result.original, following[0])
-            return [*chain], f"waits for {head} in its turn: nothing in this loop has a device to start it off"
-        chain[node] = None
-    return [*chain], cause
+        unvisited = [maker for maker in lacking if maker not in chain]
+        if not unvisited:
+            return [*chain], f"waits for {lacking[0]} in its turn: nothing in this loop has a device to start it off"
+        thing = unvisited[0]
+        chain[thing] = None
+    return [*chain], _obstacle(run, thing)
 
 
-def _step(text: str, thing: Op | Value) -> Step:
-    return Step(text, thing if isinstance(thing, Op) else thing.function or thing.program.module)
+def _step(text: str, thing: Thing) -> Step:
+    return Step(f"{thing} {text}", thing if isinstance(thing, Op) else thing.function or thing.program.module)
 
 
-def explain(result: Devices, node: int) -> Why:
-    program, size = result.original, len(result._own)
-    thing, given = thing_at(program, node), _given(result, node)
-    if given >= 0:
-        name, steps, chain = result._names[given], list[Step](), [node]
-        spreads = result._is_tpu[given] and (node >= size or result._seen[node])
-        summary = f"{thing} was given {short_name(name)}, and hands it on." if spreads else ""
-        summary = summary or f"{thing} keeps its own device. It {_obstacle(result, node)}."
-    elif node < size and result._placed[node] >= 0:
-        chain, name = _origin(result, node), short_name(result._name(result._placed[node]))
-        first, *later = [thing_at(program, other) for other in chain[::-1]]
-        steps = [_step(f"{first} was given {name}", first)]
-        steps += [
-            _step(f"{op} takes it from {earlier}, in sweep {result._sweep[op.index]}", op)
-            for earlier, op in zip([first, *later], later)
-        ]
-        summary = f"{thing} gets {name} in sweep {result._sweep[node]}: it comes from {first}."
-    else:
-        chain, cause = _blockage(result, node)
-        things = [thing_at(program, other) for other in chain]
-        steps = [_step(f"{op} needs a TPU from {other}", op) for op, other in pairwise(things)]
-        steps.append(_step(f"{things[-1]} {cause}", things[-1]))
-        summary = f"{thing} gets no device: {'it' if len(chain) == 1 else things[-1]} {cause}."
-    return Why(summary, steps, RULE, [thing_at(program, other) for other in chain[::-1]], None, "devices")
+def explain(run: Propagation, thing: Thing) -> Why:
+    given = _given(run, thing)
+    if given != NONE:
+        if obstacle := _obstacle(run, thing):
+            return Why(f"{thing} keeps its own device. It {obstacle}.", [], RULE, [thing])
+        return Why(f"{thing} was given {short_name(run.name(given))}, and hands it on.", [], RULE, [thing])
+    if _is_placed(run, thing):
+        path = _origin(run, thing)
+        name = short_name(run.name(run.placed_on[thing.index]))
+        steps = [_step(f"was given {name}", path[0])]
+        for earlier, op in pairwise(path):
+            steps.append(_step(f"takes it from {earlier}, in sweep {run.placed_in[op.index]}", op))
+        summary = f"{thing} gets {name} in sweep {run.placed_in[thing.index]}: it comes from {path[0]}."
+        return Why(summary, steps, RULE, path)
+    chain, cause = _blockage(run, thing)
+    steps = [_step(f"needs a TPU from {other}", op) for op, other in pairwise(chain)]
+    steps.append(_step(cause, chain[-1]))
+    return Why(f"{thing} gets no device: {'it' if len(chain) == 1 else chain[-1]} {cause}.", steps, RULE, chain[::-1])
 
 
-def stages(result: Devices) -> Stages:
-    program, structure = result.original, result.original.structure
-    ops = np.concatenate([result._starts, where(result._placed >= 0)])
-    is_late = structure.is_a(SOURCE)[ops] & (result._placed[ops] >= 0)
-    sweeps = np.maximum(result._sweep[ops], 1)
-    order = np.lexsort((is_late, np.where(is_late, result._partner[ops], ops), sweeps))
-    ops, sweeps = ops[order], sweeps[order]
+def stages(run: Propagation) -> Stages:
+    """One for each op that has or gets a TPU. A Source gets its own just after its Sink."""
+    program = run.program
+    structure = run.structure
+    starts = where(run.considers(structure.rows) & run.is_tpu[run.own_device] & ~structure.is_a(SINK))
+    ops = np.concatenate([starts, run.placed])
+    follows_sink = structure.is_a(SOURCE)[ops] & (run.placed_on[ops] != NONE)
+    position = np.where(follows_sink, program.graph.partner[ops], ops)
+    sweep_of = np.maximum(run.placed_in, 1)
+    ops = ops[np.lexsort((follows_sink, position, sweep_of[ops]))]
 
     def name(op: int) -> str:
-        return short_name(result._name(result._final[op]))
+        return short_name(run.name(run.device[op]))
 
     def stage(number: int) -> Stage:
-        op, sweep = int(ops[number]), int(sweeps[number])
-        if result._placed[op] < 0:
-            text = f"has {name(op)} of its own, and its results get that."
-        elif structure.type_of(op) == SOURCE:
-            text = f"gets {name(op)} from its Sink. Its users may lie above, so there will be another sweep."
+        op = Op(program, int(ops[number]))
+        sweep = sweep_of[op.index]
+        if not _is_placed(run, op):
+            text = f"has {name(op.index)} of its own, and its results get that."
+        elif op.type == SOURCE:
+            text = f"gets {name(op.index)} from its Sink. Its users may lie above, so there will be another sweep."
         else:
-            makers = listed(thing_at(program, _maker(result, value)) for value in _operands(result, op))
-            text = f"takes {name(op)} from {makers}."
+            text = f"takes {name(op.index)} from {listed(maker for maker, _ in _inputs(run, op))}."
         if number == len(ops) - 1:
-            text += f" Sweep {result.sweeps} finds nothing new." if result.sweeps > sweep else " That is all."
-        table = [
-            {"sweep": str(sweeps[n]), "op": Op(program, int(ops[n])).name, "device": name(ops[n])}
-            for n in range(number, max(number - TABLE_ROWS, -1), -1)
-        ]
-        return Stage(Op(program, op), f"Sweep {sweep}: {Op(program, op)} {text}", table)
+            text += f" Sweep {run.sweeps} finds nothing new." if run.sweeps > sweep else " That is all."
+        latest = ops[number::-1][:TABLE_ROWS].tolist()
+        table = [{"sweep": str(sweep_of[one]), "op": Op(program, one).name, "device": name(one)} for one in latest]
+        return Stage(op, f"Sweep {sweep}: {op} {text}", table)
 
-    def marks(number: int) -> dict[str, np.ndarray]:
-        done = np.isin(structure.rows, ops[: number + 1])
-        return {"placed": done & (result._placed >= 0), "conflict": result._conflicts & (number == len(ops) - 1)}
+    def marks(number: int) -> dict[str, Flags]:
+        is_done = np.isin(structure.rows, ops[: number + 1])
+        return {"placed": is_done & (run.placed_on != NONE), "conflict": run.has_conflict & (number == len(ops) - 1)}
 
     return Stages(ops, stage, marks)

@@ -180,19 +180,25 @@ def introduced_resources(program: Program) -> Ints:
 
 def name_part(program: Program, handles: Ints, ops: Ints, key: str) -> Ints:
     """For each handle, a number for the string in one attribute of its op. No two anonymous names are equal."""
-    numbers, texts = queries.attribute_numbers(program, ops, key)
-    strings = Pool(texts)
-    numbers[numbers == NONE] = strings.add('""')
+    numbers, _ = queries.attribute_numbers(program, ops, key)
+    texts = program.structure.lineage.indexed()[key].texts
+    others = Pool[str]()
+
+    def number_of(string: str) -> int:
+        text = syntax.quote(string)
+        return texts.numbers[text] if text in texts.numbers else len(texts) + others.add(text)
+
+    numbers[numbers == NONE] = number_of("")
     oddly_spelt = [number for number, text in enumerate(texts) if text[0] != '"' or "\\" in text]
     for place in where(np.isin(numbers, oddly_spelt)).tolist():
         part = queries.attribute(program, ops[place], key)
         k = handles[place] - program.structure.results.lo[ops[place]]
         if isinstance(part, list) and k < len(part):  # an entry for each result
             part = part[k]
-        numbers[place] = strings.add(syntax.quote(str(part)))
+        numbers[place] = number_of(str(part))
     if key == "shared_name":
-        is_anonymous = numbers == strings.add(syntax.quote(ANONYMOUS))
-        numbers[is_anonymous] = len(strings) + handles[is_anonymous]
+        is_anonymous = numbers == number_of(ANONYMOUS)
+        numbers[is_anonymous] = len(texts) + len(others) + handles[is_anonymous]
     return numbers
 
 

@@ -80,7 +80,8 @@ def order_accesses(regions: Ragged, ops: Ops) -> Walk:
                     ordinary.append(resource)
 
                 # Wait for the unknown resource, unless one of those already did.
-                if not is_tracked and not ops.is_self_dependent[resource]:
+                has_unknown = last_write[UNKNOWN] != NONE or last_read[UNKNOWN] != NONE
+                if has_unknown and not is_tracked and not ops.is_self_dependent[resource]:
                     add_predecessors(table, UNKNOWN, access, writes, edges)
 
                 # Update the table.
