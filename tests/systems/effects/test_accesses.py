@@ -66,7 +66,7 @@ def test_stand_ins_change_no_edge_and_no_list_of_accesses(monkeypatch):
     texts = [tk.to_mlir(calls_and_random_ops(rng, rng.randint(2, 9))) for _ in range(60)]
     short = [answers(text) for text in texts]
     stand_ins = accesses.stand_ins
-    monkeypatch.setattr(accesses, "stand_ins", lambda program: kernel.ints(range(len(stand_ins(program)))))
+    monkeypatch.setattr(accesses, "stand_ins", lambda program: np.arange(len(stand_ins(program))))
     full = [answers(text) for text in texts]
     assert [found[:2] for found in short] == [found[:2] for found in full]
     assert sum(one[2] < other[2] for one, other in zip(short, full)) > 20

@@ -23,7 +23,7 @@ from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.constants import why
 from tfcompkit.systems.constants.inputs import const_input_names
 from tfcompkit.systems.constants.rule import UNMARKED, Walk, shares_a_branch
-from tfcompkit.systems.effects.accesses import unseen_callees
+from tfcompkit.systems.effects.exemptions import unseen_callees
 
 BUDGET = 20_000
 CACHE_ERRORS = {

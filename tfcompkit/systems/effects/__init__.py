@@ -7,6 +7,7 @@ The rule has four steps. Read them in this order:
 3. accesses.py  What does each op access, with its regions and calls?  So the op writes v.
 4. rule.py      Which op waits for which?                              It waits for the reads of v before it.
 
+Step 3 asks exemptions.py which ops have no effect, and stand_ins.py for a short cut that changes no answer.
 result.py and aliases_result.py give the answers, and why.py, stages.py and resources.py put them into words.
 hazards.py finds the places where TensorFlow's answer may surprise, and implied_order.py adds the order lost there.
 """

@@ -10,13 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, grouped, ints, kernel, row, where
-from tfcompkit.ir.op_types import BRANCH_REGIONS, FETCH, FUNCTION, MODULE, WHILE, WHILE_REGION, YIELD
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, kernel, row, where
+from tfcompkit.ir.op_types import FETCH, FUNCTION, WHILE, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.systems.effects import aliases
 from tfcompkit.systems.effects.declared import ALL, NONE, READ, WRITE, declared
+from tfcompkit.systems.effects.exemptions import (
+    TRANSPARENT,
+    has_no_side_effect,
+    is_collected,
+    is_pure_call,
+    seen_callees,
+)
+from tfcompkit.systems.effects.stand_ins import stand_ins
 
 UNKNOWN = 0
 SMALL_SET = 8  # TensorFlow keeps a handle's resources in an llvm::SmallSet of this size, which sorts them beyond it
@@ -25,7 +32,7 @@ SMALL_SET = 8  # TensorFlow keeps a handle's resources in an llvm::SmallSet of t
 OTHER, BODY, WRAPPER, LOOP, ISLAND_END, GRAPH_END = range(6)
 ROLES = {
     BODY: (FUNCTION,),
-    WRAPPER: (*aliases.WRAPPERS, *BRANCH_REGIONS, WHILE_REGION),  # they do what their contents do
+    WRAPPER: TRANSPARENT,
     LOOP: (WHILE,),
     ISLAND_END: (YIELD,),
     GRAPH_END: (FETCH,),
@@ -56,7 +63,7 @@ class Ops(NamedTuple):
     is_terminator: Flags
     says_nothing: Flags
     declares_some: Flags
-    has_no_side_effect: Flags
+    has_no_side_effect: Flags  # this and the next two are from exemptions.py
     is_collected: Flags
     is_pure_call: Flags
 
@@ -72,7 +79,7 @@ class Declarations(NamedTuple):
 class Resources(NamedTuple):
     of_handle: Ragged  # per value, from step 2
     itself: Ints  # per resource
-    stand_in: Ints  # per resource: what it counts as outside its function
+    stand_in: Ints  # per resource: what it counts as outside its function (see stand_ins.py)
 
 
 class Spans(NamedTuple):
@@ -152,7 +159,7 @@ def total_effects(
             for inner in row(ops.contents, op):
                 if not ops.is_terminator[inner]:
                     inherit(effects, found.lo[inner], found.hi[inner])
-        else:
+        else:  # a handle without a declared effect has every kind, and an op that tells nothing is a barrier
             inherit(effects, op_based.lo[op], op_based.hi[op])
             for effect in row(ops.declarations, op):
                 handle = declarations.handle[effect]
@@ -221,72 +228,6 @@ def as_table(effects: list[SideEffect]) -> Ints:
 # What the kernel is told of a program.
 
 
-@per_program
-def has_no_side_effect(program: Program) -> Flags:
-    """It declares so, or is a stateless op or a terminator of the tf dialect. (OpIsKnownToHaveNoSideEffect)"""
-    structure = program.structure
-    effects = declared(program)
-    declares_none = ~effects.says_nothing & ~effects.declares_some
-    is_tf = structure.lineage.op_types.mask(lambda op_type: op_type.startswith("tf.")).take(structure.ops.type)
-    return declares_none | (is_tf & is_stateless_or_terminator(program))
-
-
-@per_program
-def is_stateless_or_terminator(program: Program) -> Flags:
-    is_stateless = queries.attribute_is(program, "is_stateless", True)
-    return is_stateless | queries.facts_mask(program, lambda facts: facts.terminator)
-
-
-@per_program
-def is_collected(program: Program) -> Flags:
-    """TensorFlow collects op-based effects from each function inwards, but there are regions that it never enters."""
-    structure = program.structure
-    is_opaque = declared(program).says_nothing & ~structure.is_a(*ROLES[BODY], *ROLES[WRAPPER])
-    collected = np.ones(len(structure), bool)
-    for op in where((structure.ops.regions > 0) & (is_opaque | has_no_side_effect(program))).tolist():
-        if structure.type_of(op) != MODULE:
-            collected[structure.first[op] : op] = False
-    for loop in where(structure.is_a(WHILE_REGION)).tolist():
-        end_of_condition = structure.terminator[structure.body(loop)]
-        collected[structure.first[loop] : end_of_condition + 1] = False
-    return collected
-
-
-@per_program
-def is_pure_call(program: Program) -> Flags:
-    """A function is pure if each op in it has no effect, is an Assert, or is a call or an If of pure functions."""
-    structure = program.structure
-    is_call = queries.facts_mask(program, lambda facts: facts.callee)
-    if not is_call.any():
-        return is_call
-    is_harmless = has_no_side_effect(program) | is_stateless_or_terminator(program)
-    is_harmless |= structure.is_a("tf.Assert", FUNCTION)
-    is_up_to_callees = is_call | structure.is_a("tf.If")
-    impure = {NONE, *np.unique(structure.function[~is_harmless & ~is_up_to_callees]).tolist()}
-    callees = seen_callees(program)
-    is_pure = np.zeros(len(structure), bool)
-    order = program.graph.callees_first
-    for op in order[is_up_to_callees[order]].tolist():
-        is_pure[op] = impure.isdisjoint(row(callees, op).tolist())
-        if not is_pure[op] and not is_harmless[op]:
-            impure.add(int(structure.function[op]))
-    return is_pure & is_call
-
-
-def seen_callees(program: Program) -> Ragged:
-    callees = program.graph.callees
-    return callees._replace(items=ints(np.where(unseen_callees(program), NONE, callees.items)))
-
-
-def unseen_callees(program: Program) -> Flags:
-    """Per item of `callees`: the function is missing, or is still being analysed because the call is recursive."""
-    called, callers = program.graph.calls
-    order = program.graph.function_order
-    position = filled(program.graph.size + 1, len(order))
-    position[order] = np.arange(len(order))
-    return position[called] >= position[program.structure.function[callers]]
-
-
 def handles_of(program: Program) -> Ragged:
     structure = program.structure
     operands, users = flattened(structure.operands, where(~has_no_side_effect(program)))
@@ -296,7 +237,7 @@ def handles_of(program: Program) -> Ragged:
     return grouped(holders, len(structure), np.append(operands[taken], given))
 
 
-def ops_of(program: Program) -> Ops:
+def traits_of(program: Program) -> Ops:
     structure = program.structure
     effects = declared(program)
     is_terminator = np.zeros(len(structure), bool)
@@ -346,48 +287,17 @@ def resources_of_handles(program: Program) -> Ragged:
 
 
 @per_program
-def stand_ins(program: Program) -> Ints:
-    """Per resource: what it counts as outside its function. This saves work, and changes no edge.
-
-    A fresh instance, such as a random op's generator, belongs to one op. Take such ops of one type, in functions that
-    can be reached only through one and the same function. Whatever calls that has all their instances or none, so any
-    one gives the edges of all. Without this, a chain of n calls has n * n / 2 side effects, as it does in TensorFlow.
-    """
-    structure = program.structure
-    effects = declared(program)
-    stand_in = np.arange(first_handle(program) + len(structure.value_type), dtype=np.int32)
-    is_fresh = queries.facts_mask(program, lambda facts: facts.instance == "fresh")
-    fresh = where(is_fresh[effects.op] & (effects.instance != NONE))
-    if len(fresh):
-        ops = effects.op[fresh]
-        _, facts = queries.facts_column(program)
-        gateway = gateways(program)[structure.function[ops]]
-        resources = 1 + effects.instance[fresh]
-        stand_in[resources] = resources[aliases.first_alike(gateway, facts[ops], effects.resource_kind[fresh])]
-    return stand_in
-
-
-def gateways(program: Program) -> Ints:
-    """Per function: the last one that is reached by going from a function to its only caller."""
-    called, callers = program.graph.calls
-    is_seen = ~unseen_callees(program)
-    only_caller: dict[int, int] = {}
-    for callee, caller in zip(called[is_seen].tolist(), program.structure.function[callers[is_seen]].tolist()):
-        only_caller[callee] = caller if only_caller.get(callee, caller) == caller else callee
-    upwards = program.structure.rows.copy()
-    upwards[list(only_caller)] = list(only_caller.values())
-    return follow(upwards)
+def resources_of(program: Program) -> Resources:
+    itself = np.arange(first_handle(program) + len(program.structure.value_type), dtype=np.int32)
+    stand_in = itself.copy()
+    stand_in[1 : first_handle(program)] = 1 + stand_ins(program)
+    return Resources(resources_of_handles(program), itself, stand_in)
 
 
 @per_program
 def accesses(program: Program) -> Accesses:
-    stand_in = stand_ins(program)
-    resources = Resources(
-        of_handle=resources_of_handles(program),
-        itself=np.arange(len(stand_in), dtype=np.int32),
-        stand_in=stand_in,
-    )
-    return collect_side_effects(program.graph.callees_first, ops_of(program), declarations_of(program), resources)
+    order = program.graph.callees_first
+    return collect_side_effects(order, traits_of(program), declarations_of(program), resources_of(program))
 
 
 def side_effect_at(program: Program, place: int) -> SideEffect:

@@ -11,15 +11,9 @@ from tfcompkit.ir.op_types import FUNCTION, IDENTITIES, ISLAND, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.effects import aliases
-from tfcompkit.systems.effects.accesses import (
-    UNKNOWN,
-    accesses,
-    first_handle,
-    has_no_side_effect,
-    is_collected,
-    unseen_callees,
-)
+from tfcompkit.systems.effects.accesses import UNKNOWN, accesses, first_handle
 from tfcompkit.systems.effects.declared import ALLOC, NONE, READ, declared
+from tfcompkit.systems.effects.exemptions import has_no_side_effect, is_collected, unseen_callees
 from tfcompkit.systems.effects.rule import access_log, effect_edges, ops_of, walk
 
 Finder = Callable[[Program], Iterable[int]]

@@ -9,7 +9,7 @@ from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.systems.effects.accesses import UNKNOWN, SideEffect, accesses, first_handle, side_effects, stand_ins
+from tfcompkit.systems.effects.accesses import UNKNOWN, SideEffect, accesses, first_handle, resources_of, side_effects
 from tfcompkit.systems.effects.aliases import ANONYMOUS
 from tfcompkit.systems.effects.declared import ALLOC, KINDS, NONE, READ, WRITE, Instance, declared
 
@@ -96,7 +96,7 @@ def _instance_names(program: Program) -> list[str]:
 def _stood_for(program: Program) -> dict[int, list[tuple[int, SideEffect]]]:
     """By resource: each side effect that it stands in for, and outside which function."""
     op_based = accesses(program).op_based
-    stand_in = stand_ins(program)
+    stand_in = resources_of(program).stand_in
     found = defaultdict(list)
     for function in program.graph.function_order.tolist():
         kept = {stand_in[effect.resource]: effect.resource for effect in side_effects(program, function, op_based)}

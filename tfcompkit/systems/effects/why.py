@@ -14,7 +14,7 @@ from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import CONTROL_NUMBER
 from tfcompkit.ir.traversal import chain, reach, uses_among_peers
 from tfcompkit.ir.views import Op, Value, op_at
-from tfcompkit.systems.effects import accesses
+from tfcompkit.systems.effects import accesses, exemptions
 from tfcompkit.systems.effects.accesses import UNKNOWN, SideEffect, side_effect_at, side_effects
 from tfcompkit.systems.effects.declared import ALLOC, NONE, READ
 from tfcompkit.systems.effects.resources import all_side_effects, described, instance_of, resource_name, verb
@@ -125,13 +125,13 @@ def _access_step(op: Op, effect: SideEffect) -> Step:
 
 
 def _no_access(op: Op) -> str:
-    if accesses.is_pure_call(op.program)[op.index]:
+    if exemptions.is_pure_call(op.program)[op.index]:
         return "it calls a function that has none"
-    if accesses.has_no_side_effect(op.program)[op.index]:
+    if exemptions.has_no_side_effect(op.program)[op.index]:
         return "it says is_stateless = true" if op.facts.effects != () else f"{op.type} declares that it has none"
     if op.regions:
         return "nothing inside it has one"
-    if not accesses.is_collected(op.program)[op.index] and op.facts.effects:
+    if not exemptions.is_collected(op.program)[op.index] and op.facts.effects:
         return "TensorFlow does not collect the effects of ops in this region"
     if op.facts.must_execute and not op.facts.effects:
         return "it declares only MustExecute, which keeps an op alive and orders nothing"

@@ -1,0 +1,79 @@
+"""For step 3: the ops that have no effect, those whose effects TensorFlow never looks at, and callees it cannot see."""
+
+import numpy as np
+
+from tfcompkit.ir import queries
+from tfcompkit.ir.kernel import Flags, Ragged, filled, ints, row, where
+from tfcompkit.ir.op_types import BRANCH_REGIONS, FUNCTION, MODULE, WHILE_REGION
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.queries import per_program
+from tfcompkit.systems.effects.aliases import WRAPPERS
+from tfcompkit.systems.effects.declared import NONE, declared
+
+TRANSPARENT = (*WRAPPERS, *BRANCH_REGIONS, WHILE_REGION)  # these do what their contents do
+
+
+@per_program
+def has_no_side_effect(program: Program) -> Flags:
+    """It declares so, or is a stateless op or a terminator of the tf dialect. (OpIsKnownToHaveNoSideEffect)"""
+    structure = program.structure
+    effects = declared(program)
+    declares_none = ~effects.says_nothing & ~effects.declares_some
+    is_tf = structure.lineage.op_types.mask(lambda op_type: op_type.startswith("tf.")).take(structure.ops.type)
+    return declares_none | (is_tf & is_stateless_or_terminator(program))
+
+
+@per_program
+def is_stateless_or_terminator(program: Program) -> Flags:
+    is_stateless = queries.attribute_is(program, "is_stateless", True)
+    return is_stateless | queries.facts_mask(program, lambda facts: facts.terminator)
+
+
+@per_program
+def is_collected(program: Program) -> Flags:
+    """TensorFlow collects op-based effects from each function inwards, but there are regions that it never enters."""
+    structure = program.structure
+    is_opaque = declared(program).says_nothing & ~structure.is_a(FUNCTION, *TRANSPARENT)
+    collected = np.ones(len(structure), bool)
+    for op in where((structure.ops.regions > 0) & (is_opaque | has_no_side_effect(program))).tolist():
+        if structure.type_of(op) != MODULE:
+            collected[structure.first[op] : op] = False
+    for loop in where(structure.is_a(WHILE_REGION)).tolist():
+        end_of_condition = structure.terminator[structure.body(loop)]
+        collected[structure.first[loop] : end_of_condition + 1] = False
+    return collected
+
+
+@per_program
+def is_pure_call(program: Program) -> Flags:
+    """A function is pure if each op in it has no effect, is an Assert, or is a call or an If of pure functions."""
+    structure = program.structure
+    is_call = queries.facts_mask(program, lambda facts: facts.callee)
+    if not is_call.any():
+        return is_call
+    is_harmless = has_no_side_effect(program) | is_stateless_or_terminator(program)
+    is_harmless |= structure.is_a("tf.Assert", FUNCTION)
+    is_up_to_callees = is_call | structure.is_a("tf.If")
+    impure = {NONE, *np.unique(structure.function[~is_harmless & ~is_up_to_callees]).tolist()}
+    callees = seen_callees(program)
+    is_pure = np.zeros(len(structure), bool)
+    order = program.graph.callees_first
+    for op in order[is_up_to_callees[order]].tolist():
+        is_pure[op] = impure.isdisjoint(row(callees, op).tolist())
+        if not is_pure[op] and not is_harmless[op]:
+            impure.add(int(structure.function[op]))
+    return is_pure & is_call
+
+
+def seen_callees(program: Program) -> Ragged:
+    callees = program.graph.callees
+    return callees._replace(items=ints(np.where(unseen_callees(program), NONE, callees.items)))
+
+
+def unseen_callees(program: Program) -> Flags:
+    """Per item of `callees`: the function is missing, or is still being analysed because the call is recursive."""
+    called, callers = program.graph.calls
+    order = program.graph.function_order
+    position = filled(program.graph.size + 1, len(order))
+    position[order] = np.arange(len(order))
+    return position[called] >= position[program.structure.function[callers]]
