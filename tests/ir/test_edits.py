@@ -52,6 +52,7 @@ def test_ways_to_point_at_an_op():
         (lambda p: p.with_landmark("effects", "2021"), "'before', 'after', 'today'"),
         (lambda p: p.with_control_edge("read", "v"), "cycle"),
         (lambda p: p.without_control_edge("write", "read"), "no control edge"),
+        (lambda p: p.with_op("NoOp", name="new", above="read"), "expected near="),
         (lambda p: p.with_op("NoOp", name="read"), "cannot name the new op"),
     ],
 )

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from tfcompkit.ir import edits, lookup, placement, queries, registry
 from tfcompkit.ir.dialect_edits import DialectEdits
-from tfcompkit.ir.errors import one_of
+from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.facts import LANDMARKS, Facts
 from tfcompkit.ir.graph import Graph
 from tfcompkit.ir.kernel import Ints, Ragged, where
@@ -228,6 +228,8 @@ class Program:
         >>> program.with_op("AddV2", "a", "b", name="sum")["sum"].inputs
         [a, b]
         """
+        if attributes.keys() & {"above", "below"}:
+            raise InputError("with_op adds an op at the end of a block: expected near=, or else Rewriter.insert")
         rewriter = Rewriter(self)
         end = None if near is None else edits.end_near(self, near)
         rewriter.insert(op_type, *operands, above=end, name=name or "", **attributes)
