@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfcompkit.formats import disk, extraction, foreign, lines
-from tfcompkit.formats.graphdef.model import FIRST_FIELDS, holds_a_graph, tag_sets_of
+from tfcompkit.formats.graphdef.containers import FIRST_FIELDS, meta_graphs, tag_sets_of
 from tfcompkit.ir.errors import InputError, Source, did_you_mean
 from tfcompkit.ir.hlo.text import SPACE
 
@@ -217,7 +217,7 @@ def _holds_a_program(path: Path) -> bool:
     except InputError:
         return False
     if isinstance(data, bytes):
-        return ".meta" in path.suffixes or holds_a_graph(data)
+        return ".meta" in path.suffixes or bool(meta_graphs(data, str(path)))
     if not SOME_PROGRAM.search(data):
         return False
     pieces = extraction.Extraction(_unquoted(data)).pieces

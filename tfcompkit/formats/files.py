@@ -164,7 +164,7 @@ def _read(
     if format in ("mlir", "hlo") and isinstance(data, bytes):
         raise InputError(f"expected {format.upper()} as text, but this is binary data", name)
     if isinstance(data, bytes) or (format or source.format) == "graphdef":
-        return GraphDef(data or " ", name, tags, debug_info, meta_graph)
+        return GraphDef.from_content(data or " ", name, tags, debug_info, meta_graph)
     return Source(name, data)
 
 

@@ -91,7 +91,8 @@ class Speller:
         return f"{body} : {tensor_type(tensor)}"
 
     def _elements(self, tensor: Any) -> str | None:
-        dtype, sizes = DTYPES[tensor.dtype], constants.sizes_of(tensor)
+        dtype = DTYPES[tensor.dtype]
+        sizes = constants.sizes_of(tensor)
         count = math.prod(sizes)
         if min(sizes, default=0) < 0 or dtype not in (*constants.STORAGE, "string"):
             return None

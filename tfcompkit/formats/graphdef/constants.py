@@ -10,7 +10,8 @@ import numpy as np
 
 from tfcompkit.formats.graphdef.schema import DTYPES
 
-MOST_ELEMENTS, MOST_REPEATED_STRINGS = 2**31, 2**20
+MOST_ELEMENTS = 2**31
+MOST_REPEATED_STRINGS = 2**20
 # For each dtype: the field that holds its values if they are not raw bytes, and numpy's name for an element.
 STORAGE = {
     "float": ("float_val", "<f4"),
@@ -65,7 +66,8 @@ def strings(tensor: Any) -> list[bytes] | None:
 
 def has_numbers(tensor: Any) -> bool:
     """Whether `numbers` can have them. Tools that shorten a graph put words such as "<stripped 396 bytes>" for them."""
-    dtype, count = DTYPES[tensor.dtype], math.prod(sizes_of(tensor))
+    dtype = DTYPES[tensor.dtype]
+    count = math.prod(sizes_of(tensor))
     if dtype not in STORAGE or count > MOST_ELEMENTS:
         return False
     content = tensor.tensor_content
@@ -83,7 +85,8 @@ def is_splat(tensor: Any) -> bool:
 
 def numbers(tensor: Any) -> np.ndarray:
     """All of a tensor's, or one that stands for all. The small floats are given as their bits."""
-    count, (field, storage) = math.prod(sizes_of(tensor)), STORAGE[DTYPES[tensor.dtype]]
+    count = math.prod(sizes_of(tensor))
+    field, storage = STORAGE[DTYPES[tensor.dtype]]
     listed = getattr(tensor, field)
     if tensor.tensor_content or isinstance(listed, bytes):
         given = np.frombuffer(tensor.tensor_content or listed, storage)

@@ -3,7 +3,7 @@
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
@@ -56,9 +56,13 @@ class Node:
         return printable(f"Node({self.name!r}, {self.op})")
 
 
-def index_of(kind: Kind) -> int:
-    """Which argument or result an _Arg or a _Retval is."""
-    return kind.attributes["index"].i if "index" in kind.attributes else 0
+def end_nodes(nodes: Iterable[Node], ops: Container[str]) -> list[Node]:
+    """The _Arg or the _Retval nodes, in the order of their `index` attributes."""
+
+    def index(node: Node) -> int:
+        return node.kind.attributes["index"].i if "index" in node.kind.attributes else 0
+
+    return sorted((node for node in nodes if node.kind.op in ops), key=index)
 
 
 @dataclass(eq=False, repr=False)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.attributes import dimensions, element
-from tfcompkit.formats.graphdef.graphs import ARGUMENTS, NEXT_ITERATIONS, RESULTS, Graph, Node, Tensor, index_of
+from tfcompkit.formats.graphdef.graphs import ARGUMENTS, NEXT_ITERATIONS, RESULTS, Graph, Node, Tensor, end_nodes
 from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.formats.graphdef.ops import LEFT_OUT, Form, Forms, Instance
 from tfcompkit.ir import syntax
@@ -107,7 +107,7 @@ class FunctionImporter:
         block = draft.block()
         self.add_nodes(block)
 
-        retvals = _in_index_order(node for node in graph.nodes if node.kind.op in RESULTS and node.inputs)
+        retvals = [node for node in end_nodes(graph.nodes, RESULTS) if node.inputs]
         fetches = {node.name: node.inputs[0] for node in retvals} | dict(ends.fetches)
         targets = [*ends.targets, *(name for node in retvals for name in node.control_inputs)]
         fetched = self.values(fetches.values())
@@ -133,8 +133,7 @@ class FunctionImporter:
     def add_arguments(self, ends: Ends) -> tuple[range, list[str]]:
         """First the _Arg nodes, then what is fed, then the other Placeholders of a main graph."""
         graph = self.graph
-        declared = _in_index_order(node for node in graph.nodes if node.kind.op in ARGUMENTS)
-        fed = {(node, 0): node.name for node in declared}
+        fed = {(node, 0): node.name for node in end_nodes(graph.nodes, ARGUMENTS)}
         for name, (source, number) in ends.feeds.items():
             fed[graph.by_name[source], number] = name
         if not graph.name:
@@ -241,10 +240,6 @@ class FunctionImporter:
         locations = self.draft.lineage.locations
         locations.append(f"{text}({frame})" if frame else text)
         return len(locations) - 1
-
-
-def _in_index_order(ends: Iterable[Node]) -> list[Node]:
-    return sorted(ends, key=lambda node: index_of(node.kind))
 
 
 def _head(symbol: str, inputs: list[str], outputs: list[str], is_private: bool) -> dict[str, str]:

@@ -17,20 +17,20 @@ def from_object(thing: Any, inputs: Sequence[Any], name: str | None, tags: Names
     """A GraphDef, MetaGraphDef or SavedModel message; a tf.Graph; a concrete function; or something to trace."""
     name = name or f"<{getattr(thing, '__name__', type(thing).__name__)}>"
     if hasattr(thing, "SerializeToString"):
-        return GraphDef(thing.SerializeToString(), name, tags)
+        return GraphDef.from_content(thing.SerializeToString(), name, tags)
     if hasattr(thing, "as_graph_def"):
         return _from_graph(thing, name)
     if not hasattr(getattr(thing, "graph", None), "as_graph_def"):
         thing = _traced(thing, inputs)
-    graph, found = thing.graph, _from_graph(thing.graph, name)
+    graph = thing.graph
+    found = _from_graph(graph, name)
 
     def tensor(value: Any) -> tuple[str, int]:
         node, number = tensor_named(found.main, value.name, name)
         return node.name, number or 0
 
-    feeds, fetches = (
-        {value.name.removesuffix(":0"): tensor(value) for value in side} for side in (graph.inputs, graph.outputs)
-    )
+    feeds = {value.name.removesuffix(":0"): tensor(value) for value in graph.inputs}
+    fetches = {value.name.removesuffix(":0"): tensor(value) for value in graph.outputs}
     variables = {id(variable.handle): variable.name.removesuffix(":0") for variable in graph.variables}
     captured = {inner.name.removesuffix(":0"): variables.get(id(outer)) for outer, inner in graph.captures}
     known = [captured.get(key) or key for key in feeds]
@@ -63,7 +63,8 @@ def _traced(thing: Any, inputs: Sequence[Any]) -> Any:
 
 def _from_graph(graph: Any, name: str) -> GraphDef:
     """A GraphDef has no stack traces, so these are taken from the graph's ops and from those of its functions."""
-    found, graphs = GraphDef(graph.as_graph_def().SerializeToString(), name), [("", graph)]
+    found = GraphDef.from_content(graph.as_graph_def().SerializeToString(), name)
+    graphs = [("", graph)]
     for function_name, function in getattr(graph, "_functions", {}).items():
         try:
             graphs.append((f"@{function_name}", function.graph))

@@ -1,31 +1,25 @@
 """GraphDef: one graph and its library, with what a MetaGraphDef or SavedModel says about them."""
 
 import os
-import re
 import warnings
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from tfcompkit.formats import disk
-from tfcompkit.formats.graphdef import overlay, schema
-from tfcompkit.formats.graphdef.graphs import RESULTS, Graph, Tensor, tensor_named
+from tfcompkit.formats import disk, overlay
+from tfcompkit.formats.graphdef import schema
+from tfcompkit.formats.graphdef.containers import MetaGraph, meta_graphs, python_frames, tensors_by_name
+from tfcompkit.formats.graphdef.graphs import RESULTS, Graph, tensor_named
 from tfcompkit.formats.graphdef.importer import Ends, Importer
 from tfcompkit.formats.graphdef.library import Library
-from tfcompkit.formats.graphdef.text import to_wire
 from tfcompkit.ir import syntax
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError, Source, one_of, printable
-from tfcompkit.ir.locations import LIBRARY_FRAME
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import SIGNATURE
 
 Names = Iterable[str] | Mapping[str, str] | str
-FIRST_FIELDS = {
-    "GraphDef": ("node", "library", "versions", "version", "debug_info"),
-    "MetaGraphDef": ("meta_info_def", "graph_def"),
-    "SavedModel": ("saved_model_schema_version", "meta_graphs"),
-}
 
 
 def _names(given: object) -> list[str]:
@@ -35,60 +29,13 @@ def _names(given: object) -> list[str]:
     return names
 
 
-def _looks_right(graph_def: Any) -> bool:
-    """Nearly any bytes decode as some message, so look for a node or a function with a name."""
-    names = [node.op for node in graph_def.node[:1]] or [f.signature.name for f in graph_def.library.function[:1]]
-    return all(isinstance(name, str) and re.fullmatch(r"[\w>.-]+", name) for name in names) and bool(
-        names or graph_def.versions.producer
-    )
-
-
-def _meta_graphs(data: bytes, kinds: Iterable[str], trusted: bool) -> Sequence[Any]:
-    for kind in kinds:
-        if (message := schema.decoded(kind, data)) is not None:
-            found = (
-                message.meta_graphs if kind == "SavedModel" else [message if kind == "MetaGraphDef" else _Bare(message)]
-            )
-            if found and (trusted or _looks_right(found[0].graph_def)):
-                return found
-    return []
-
-
-def holds_a_graph(data: bytes) -> bool:
-    return bool(_meta_graphs(data, FIRST_FIELDS, trusted=False))
-
-
-def _tag_sets(meta_graphs: Sequence[Any]) -> list[list[str]]:
-    return [sorted(map(str, option.meta_info_def.tags)) for option in meta_graphs]
-
-
-def tag_sets_of(content: bytes | str, name: str) -> list[list[str]]:
-    """Those of a SavedModel's meta graphs. Of anything else, none."""
-    if isinstance(content, bytes):
-        return _tag_sets(_meta_graphs(content, ["SavedModel"], trusted=False))
-    if _kind_of_text(content) != "SavedModel":
-        return []
-    return _tag_sets(_meta_graphs(to_wire(Source(name, content), "SavedModel")[0], ["SavedModel"], trusted=True))
-
-
-def _kind_of_text(text: str) -> str:
-    first = re.match(r"(?:\s++|#.*+)*+(\w*)", text)
-    return next((kind for kind, fields in FIRST_FIELDS.items() if first and first[1] in fields), "GraphDef")
-
-
-class _Bare:
-    """Stands in for the MetaGraphDef of a GraphDef that came alone, without copying it into one."""
-
-    def __init__(self, graph_def: Any) -> None:
-        self.graph_def, self.signature_def = graph_def, ()
-        self.meta_info_def = schema.message_class("MetaGraphDef_MetaInfoDef")()
-
-
-def _tensor_names(name: str, info: Any) -> Iterator[tuple[str, str]]:
-    parts = [value for _, value in info.coo_sparse.ListFields()]
-    yield from [(name, info.name)] if info.name else ((f"{name}/{n}", part) for n, part in enumerate(parts))
-    for n, component in enumerate(info.composite_tensor.components):
-        yield from _tensor_names(f"{name}/{n}", component)
+def _labelled(given: Names | None) -> dict[str, str]:
+    """Tensors by the names that they are to have in the program."""
+    if given is None:
+        return {}
+    if isinstance(given, Mapping):
+        return dict(given)
+    return {name.removesuffix(":0"): name for name in _names(given)}
 
 
 class GraphDef:
@@ -96,50 +43,50 @@ class GraphDef:
 
     @without_collection()
     def __init__(
-        self,
-        content: bytes | str,
-        name: str,
-        tags: Names | None = None,
-        debug_info: bytes = b"",
-        place: int | None = None,
+        self, meta_graph: MetaGraph, source: Source, tag_sets: Iterable[Sequence[str]] = ((),), debug_info: bytes = b""
     ) -> None:
+        self.tag_sets = [list(tags) for tags in tag_sets]
+        self.library = Library(meta_graph.graph_def, meta_graph.op_definitions, source, meta_graph.offsets)
+        self.main = self.library.main()
+        self._signature_defs = meta_graph.signature_defs
+        self._debug_info = debug_info
+        self._built: dict[str, Graph] = {}
+
+    @staticmethod
+    def from_content(
+        content: bytes | str, name: str, tags: Names | None = None, debug_info: bytes = b"", place: int | None = None
+    ) -> "GraphDef":
         """`place` picks a meta graph by its number, as `tags` does by its tags."""
-        source, offsets, kinds = Source(name, content if isinstance(content, str) else ""), list[int](), [*FIRST_FIELDS]
-        if isinstance(content, str):
-            kinds = [_kind_of_text(content)]
-            content, offsets = to_wire(source, kinds[0])
-        options = _meta_graphs(content, kinds, trusted=bool(source.text))
-        if not options:
-            raise InputError(
-                "expected a GraphDef, MetaGraphDef or SavedModel, but this is other binary data, or is cut off", name
-            )
-        self.tag_sets = _tag_sets(options)
-        offered = self.tag_sets if place is None else [self.tag_sets[place]]
-        wanted = offered[0] if tags is None else sorted(_names(tags.split(",") if isinstance(tags, str) else tags))
+        found = meta_graphs(content, name)
+        if not found:
+            problem = "expected a GraphDef, MetaGraphDef or SavedModel, but this is other binary data, or is cut off"
+            raise InputError(problem, name)
+        candidates = found if place is None else [found[place]]
+        offered = [list(meta_graph.tags) for meta_graph in candidates]
+        wanted = offered[0]
+        if tags is not None:
+            wanted = sorted(_names(tags.split(",") if isinstance(tags, str) else tags))
         if wanted not in offered:
             raise InputError(f"no meta graph has the tags {wanted}: expected one of {offered}", name)
-        place = self.tag_sets.index(wanted) if place is None else place
-        sizes = [
-            len(o.graph_def.node) + sum(len(f.node_def) for f in o.graph_def.library.function)
-            for o in options[: place + 1]
-        ]
-        self._meta, self._debug_info, self.frames = options[place], debug_info, dict[str, str]()
-        offsets = offsets[sum(sizes[:-1]) : sum(sizes)]
-        self.library = Library(self._meta.graph_def, self._meta.meta_info_def.stripped_op_list.op, source, offsets)
-        self._built: dict[str, Graph] = {}
-        self.main = self.library.main()
+        source = Source(name, content if isinstance(content, str) else "")
+        tag_sets = [meta_graph.tags for meta_graph in found]
+        return GraphDef(candidates[offered.index(wanted)], source, tag_sets, debug_info)
 
     @staticmethod
     def from_message(message: Any, name: str, like: "GraphDef | None" = None) -> "GraphDef":
         """From a message of our own schema. It knows the custom ops that `like` does."""
-        graph = GraphDef.__new__(GraphDef)
-        graph.tag_sets, graph._meta, graph._debug_info, graph.frames = [[]], _Bare(message), b"", {}
-        graph.library = Library(message, like.library.custom_ops.values() if like else (), Source(name, ""), [])
-        graph._built, graph.main = {}, graph.library.main()
-        return graph
+        custom_ops = like.library.custom_ops.values() if like else ()
+        return GraphDef(MetaGraph(message, op_definitions=custom_ops), Source(name, ""))
+
+    @cached_property
+    def frames(self) -> dict[str, str]:
+        """The line of Python that made each node, where that was saved."""
+        beside = schema.decoded("GraphDebugInfo", self._debug_info)
+        return (python_frames(beside) if beside else {}) | python_frames(self.message.debug_info)
 
     @cached_property
     def default_ends(self) -> Ends:
+        """What is fed and fetched if neither the user nor a signature says."""
         saved = self.library.saved_main
         attributes = {SIGNATURE: syntax.quote(saved.signature)} if saved.signature else {}
         if saved.targets is not None and not saved.is_open:
@@ -171,71 +118,39 @@ class GraphDef:
     def signatures(self) -> dict[str, dict[str, dict[str, str]]]:
         """For each signature, its "inputs" and "outputs": the tensor for each name that its callers use."""
         return {
-            entry.key: {
-                side: dict(
-                    pair
-                    for item in sorted(getattr(entry.value, side), key=lambda item: str(item.key))
-                    for pair in _tensor_names(item.key, item.value)
-                )
-                for side in ("inputs", "outputs")
-            }
-            for entry in sorted(self._meta.signature_def, key=lambda entry: str(entry.key))
+            entry.key: {"inputs": tensors_by_name(entry.value.inputs), "outputs": tensors_by_name(entry.value.outputs)}
+            for entry in sorted(self._signature_defs, key=lambda entry: str(entry.key))
             if not str(entry.key).startswith("__saved_model_")
         }
 
     def _ends(self, feeds: Names | None, fetches: Names | None, signature: str | None) -> Ends:
-        def named(given: Names | None) -> dict[str, str]:
-            if isinstance(given, Mapping):
-                return dict(given)
-            return {name.removesuffix(":0"): name for name in _names(() if given is None else given)}
-
+        file = self.library.source.name
         if signature is None and feeds is None and fetches is None:
             if not self.signatures:
                 return self.default_ends
             signature = "serving_default" if "serving_default" in self.signatures else next(iter(self.signatures))
+        listed: dict[str, dict[str, str]] = {"inputs": {}, "outputs": {}}
         if signature is not None:
             if not self.signatures:
-                raise InputError(
-                    "there is no signature here: expected a SavedModel or MetaGraphDef that has one",
-                    self.library.source.name,
-                )
+                raise InputError("there is no signature here: expected a SavedModel or MetaGraphDef that has one", file)
             one_of(signature, self.signatures, "a signature of this model")
-        listed = self.signatures[signature] if signature else {"inputs": {}, "outputs": {}}
-        tensors: list[dict[str, Tensor]] = [{}, {}]
-        targets = []
-        for side, given in enumerate(
-            (listed["inputs"] | named(feeds), listed["outputs"] if fetches is None else named(fetches))
-        ):
-            for name, text in given.items():
-                node, number = tensor_named(self.main, text, self.library.source.name)
-                if number is not None:
-                    tensors[side][name] = node.name, number
-                elif side == 0:
-                    raise InputError(f"'{text}' cannot be fed: expected a tensor", self.library.source.name)
-                elif node.op not in RESULTS:
-                    targets.append(node.name)
-        return Ends(tensors[0], tensors[1], targets, {SIGNATURE: syntax.quote(str(signature))} if signature else {})
+            listed = self.signatures[signature]
 
-    def _read_frames(self) -> None:
-        """The innermost frame of each node's stack trace that is not in TensorFlow or Keras themselves."""
-        for info in filter(None, (self._meta.graph_def.debug_info, schema.decoded("GraphDebugInfo", self._debug_info))):
-            frames, by_id = schema.as_dict(info.frames_by_id), schema.as_dict(info.traces_by_id)
-            traces = schema.as_dict(info.traces) | {
-                e.key: by_id[e.value] for e in info.name_to_trace_id if e.value in by_id
-            }
-            files = [str(file) for file in info.files]
-            for key, trace in traces.items():
-                places = [*trace.file_line_cols, *(frames[number] for number in trace.frame_id if number in frames)]
-                places = [
-                    place
-                    for place in places
-                    if 0 <= place.file_index < len(files) and not LIBRARY_FRAME.search(files[place.file_index])
-                ]
-                if places:
-                    self.frames.setdefault(
-                        str(key).removesuffix("@"),
-                        f"{syntax.quote(files[places[-1].file_index])}:{abs(places[-1].line)}:0",
-                    )
+        fed = {}
+        for name, text in (listed["inputs"] | _labelled(feeds)).items():
+            node, number = tensor_named(self.main, text, file)
+            if number is None:
+                raise InputError(f"'{text}' cannot be fed: expected a tensor", file)
+            fed[name] = node.name, number
+        fetched = {}
+        targets = []
+        for name, text in (listed["outputs"] if fetches is None else _labelled(fetches)).items():
+            node, number = tensor_named(self.main, text, file)
+            if number is not None:
+                fetched[name] = node.name, number
+            elif node.op not in RESULTS:
+                targets.append(node.name)
+        return Ends(fed, fetched, targets, {SIGNATURE: syntax.quote(str(signature))} if signature else {})
 
     def program(
         self, *, feeds: Names | None = None, fetches: Names | None = None, signature: str | None = None
@@ -250,19 +165,20 @@ class GraphDef:
 
     @cached_property
     def reachable_program(self) -> Program:
+        """With nothing fed or fetched, and only the functions that the main graph can come to."""
         return self.imported(Ends(), self.reachable_functions)
 
     @without_collection()
     def imported(self, ends: Ends, only: Container[str] | None) -> Program:
+        """`only` leaves the other functions of the library out."""
         built = [self.main]
-        self._read_frames()
 
         def build(name: str, given: Mapping[str, Any]) -> Graph:
             built.append(self.library.function(name, given) if given else self.function(name))
             return built[-1]
 
         program = Importer(self.library, build, self.frames).program(self.main, ends, only)
-        program = overlay.extracted(program, self.library.facts)
+        program = overlay.extracted(replace(program, facts=self.library.facts))
         unknown = sorted({op for graph in built for op in graph.unknown_ops if f"tf.{op}" not in program.facts.by_type})
         if only is None and unknown:
             message = f"{self.library.source.name}: TensorFlow 2.22 does not know the ops {', '.join(unknown)}."
@@ -274,7 +190,7 @@ class GraphDef:
 
     def to_bytes(self) -> bytes:
         """The GraphDef alone, in the binary form."""
-        return self._meta.graph_def.SerializeToString()
+        return self.message.SerializeToString()
 
     def to_text(self) -> str:
         from google.protobuf import text_format
@@ -294,5 +210,5 @@ class GraphDef:
         disk.write(path, self.to_text().encode() if is_text else self.to_bytes())
 
     def __repr__(self) -> str:
-        signatures = printable(f", signatures {', '.join(self.signatures)}") * bool(self.signatures)
+        signatures = printable(f", signatures {', '.join(self.signatures)}") if self.signatures else ""
         return f"GraphDef: {len(self.main.nodes):,} nodes, {len(self.functions):,} functions{signatures}"

@@ -17,6 +17,7 @@ EXECUTOR_OPS = {
     **{name: name for name in ("_SwitchN", "LoopCond", "ControlTrigger")},
 }
 CONTROL_FLOW = ("If", "Case", "While")
+PARSERS = ("ParseExample", "ParseExampleV2")  # MLIR splits their results into segments, which the op table does not say
 LEFT_OUT = ("", "_output_shapes", OUTPUT_TYPES)  # of a node's attributes
 # A SavedModel leaves out attributes that have their default value, and MLIR insists on these.
 DEFAULTS = {
@@ -119,7 +120,7 @@ class Forms:
         wanted = signature.attributes if signature else {}
         if "operandSegmentSizes" in wanted:
             texts["operandSegmentSizes"] = _array(kind.input_sizes)
-        if "resultSegmentSizes" in wanted or kind.op in ("ParseExample", "ParseExampleV2"):
+        if "resultSegmentSizes" in wanted or kind.op in PARSERS:
             texts["resultSegmentSizes"] = _array([size for _, size in kind.ports.values()])
         return op_type, texts
 

@@ -5,7 +5,6 @@ A GraphDef has no attributes of its own, so the rest is an attribute of an empty
 
 import json
 from collections import Counter
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tfcompkit.formats import overlay
@@ -69,10 +68,6 @@ def held(graph_def: Any, file: str) -> tuple[Facts, Main]:
         return facts, _main(overlay.parsed(attributes[MAIN].s)) if MAIN in attributes else Main()
     except InputError as error:
         raise InputError(f"the function {HOLDER}: {overlay.damaged(error.message)}", file) from None
-
-
-def extracted(program: Program, facts: Facts) -> Program:
-    return overlay.extracted(replace(program, facts=facts))
 
 
 def changed_ops(program: Program) -> list[Op]:

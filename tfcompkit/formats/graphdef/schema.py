@@ -15,22 +15,21 @@ def _pool(whole: bool) -> Any:
     from google.protobuf import descriptor_pb2, descriptor_pool
 
     # proto2 remembers which fields were present, and a map is a list of entries on the wire, so nothing gets lost.
-    file, kinds = (
-        descriptor_pb2.FileDescriptorProto(name="schema", syntax="proto2"),
-        descriptor_pb2.FieldDescriptorProto,
-    )
+    file = descriptor_pb2.FileDescriptorProto(name="schema", syntax="proto2")
+    kinds = descriptor_pb2.FieldDescriptorProto
     for name, values in SCHEMA["enums"].items():
         file.enum_type.add(name=name, value=[{"name": key, "number": number} for key, number in values.items()])
     for name, fields in SCHEMA["messages"].items():
-        message, oneofs = file.message_type.add(name=name), dict[str, int]()
+        message = file.message_type.add(name=name)
+        oneofs: dict[str, int] = {}
         for key, (number, kind, group) in fields.items():
-            kind = "bytes" if kind == "NodeDef_AttrEntry" and not whole else kind
-            field = message.field.add(name=key, number=number, label=3 if group is True else 1)
+            if kind == "NodeDef_AttrEntry" and not whole:
+                kind = "bytes"
+            label = kinds.LABEL_REPEATED if group is True else kinds.LABEL_OPTIONAL
+            field = message.field.add(name=key, number=number, label=label)
             if kind[0].isupper():
-                field.type_name, field.type = (
-                    f".{kind}",
-                    kinds.TYPE_ENUM if kind in SCHEMA["enums"] else kinds.TYPE_MESSAGE,
-                )
+                field.type_name = f".{kind}"
+                field.type = kinds.TYPE_ENUM if kind in SCHEMA["enums"] else kinds.TYPE_MESSAGE
             else:
                 field.type = kinds.Type.Value(f"TYPE_{kind.upper()}")
             if isinstance(group, str):

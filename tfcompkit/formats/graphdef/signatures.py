@@ -23,6 +23,13 @@ def _from_table(dtype: str) -> str:
     return TABLE_DTYPES.get(dtype) or re.sub(r"^(u?)i(?=\d)", r"\1int", dtype)
 
 
+def _default(example: Any) -> Any:
+    """An attribute's default in the op table, with dtypes as a GraphDef names them."""
+    if isinstance(example, list):
+        return [*map(_from_table, example)]
+    return _from_table(example) if isinstance(example, str) else example
+
+
 def _argument(a: Any) -> registry.Argument:
     if bytes in map(type, (a.name, a.number_attr, a.type_attr, a.type_list_attr)):
         raise Fault(f"expected the argument {a.name!r} and its attributes to be named in UTF-8")
@@ -53,8 +60,9 @@ def tensors_of(argument: registry.Argument, attributes: Mapping[str, Any], defau
         return found
 
     dtypes = value(argument.type, str, list) if argument.type in defaults else _from_table(argument.type)
-    dtypes = dtypes if isinstance(dtypes, list) else [dtypes] * (value(argument.number, int) if argument.number else 1)
-    return [dtype + "_ref" * (argument.is_reference and not dtype.endswith("_ref")) for dtype in dtypes]
+    if isinstance(dtypes, str):
+        dtypes = [dtypes] * (value(argument.number, int) if argument.number else 1)
+    return [dtype.removesuffix("_ref") + "_ref" for dtype in dtypes] if argument.is_reference else dtypes
 
 
 def dtypes_of(argument: Any, definition: Any, attributes: Mapping[str, Any]) -> list[str]:
@@ -70,12 +78,9 @@ def kind_of(op: str, attributes: dict[str, Any], functions: Mapping[str, Any], c
     if op in functions:
         inputs, outputs, defaults = of_definition(functions[op].signature)
     elif found and found.inputs is not None and found.outputs is not None:
-        inputs, outputs = found.inputs, found.outputs
-        examples = {name: a.example if a.optional else None for name, a in found.attributes.items()}
-        defaults = {
-            name: _from_table(v) if isinstance(v, str) else [*map(_from_table, v)] if isinstance(v, list) else v
-            for name, v in examples.items()
-        }
+        inputs = found.inputs
+        outputs = found.outputs
+        defaults = {name: _default(a.example) if a.optional else None for name, a in found.attributes.items()}
     elif op in custom_ops:
         inputs, outputs, defaults = of_definition(custom_ops[op])
     else:
@@ -84,9 +89,11 @@ def kind_of(op: str, attributes: dict[str, Any], functions: Mapping[str, Any], c
         return Kind(op, attributes, outputs=dtypes, ports=ports, is_known=False)
     kind = Kind(op, attributes)
     for argument in inputs:
-        kind.input_sizes.append(len(dtypes := tensors_of(argument, attributes, defaults)))
+        dtypes = tensors_of(argument, attributes, defaults)
+        kind.input_sizes.append(len(dtypes))
         kind.inputs += dtypes
     for argument in outputs:
-        kind.ports[argument.name] = len(kind.outputs), len(dtypes := tensors_of(argument, attributes, defaults))
+        dtypes = tensors_of(argument, attributes, defaults)
+        kind.ports[argument.name] = len(kind.outputs), len(dtypes)
         kind.outputs += dtypes
     return kind

@@ -69,7 +69,8 @@ class Reader:
     """`function` gives the name in the library for a symbol."""
 
     def __init__(self, lineage: Lineage, function: Callable[[str], str]) -> None:
-        self.lineage, self.function = lineage, function
+        self.lineage = lineage
+        self.function = function
 
     def item(self, found: Any, wanted: str) -> tuple[str, Any]:
         """The field of an AttrValue that holds this, and what goes into it."""

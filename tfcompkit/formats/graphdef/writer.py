@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from tfcompkit.formats.graphdef import schema
-from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Kind, Node, index_of
+from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Kind, Node, end_nodes
 from tfcompkit.formats.graphdef.signatures import kind_of
 from tfcompkit.ir.facts import facts_today
 
@@ -23,7 +23,8 @@ def dtype_value(dtypes: str | Sequence[str]) -> Any:
 
 
 def unused(stem: str, taken: Container[str]) -> str:
-    return next(name for n in count() if (name := stem + f"_{n}" * bool(n)) not in taken)
+    names = (f"{stem}_{n}" if n else stem for n in count())
+    return next(name for name in names if name not in taken)
 
 
 def new_node(name: str, op: str, inputs: Iterable[tuple[str, int]], **attributes: Any) -> Node:
@@ -37,8 +38,10 @@ def end_node(name: str, index: int, dtype: str, *result: tuple[str, int]) -> Nod
 
 def is_stateful(node: Node) -> bool:
     """As the op registry says. An op that it lacks, such as a function's name, may be."""
-    is_end = node.op in (*ARGUMENTS, *RESULTS)
-    return not is_end and ((facts := facts_today(f"tf.{node.op}")).stateful or facts == facts_today(""))
+    if node.op in (*ARGUMENTS, *RESULTS):
+        return False
+    facts = facts_today(f"tf.{node.op}")
+    return facts.stateful or facts == facts_today("")
 
 
 def entries(values: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -72,18 +75,15 @@ class Writer:
     def graph_def(self, nodes: Iterable[Node], functions: Iterable[Any]) -> Any:
         message = schema.message_class("GraphDef")()
         for node in nodes:
-            self._add(message.node, node, [name + f":{number}" * bool(number) for name, number in node.inputs])
+            self._add(message.node, node, [f"{name}:{number}" if number else name for name, number in node.inputs])
         message.library.function.extend(functions)
         return message
 
     def function_def(self, name: str, nodes: Sequence[Node], targets: Iterable[str] = ()) -> Any:
         """The control inputs of the _Retval nodes are targets too."""
         function = schema.message_class("FunctionDef")()
-        ends = sorted(
-            (node for node in nodes if node.op in (*ARGUMENTS, *RESULTS)), key=lambda node: index_of(node.kind)
-        )
-        arguments = {node.name: node.kind.outputs[0] for node in ends if node.op in ARGUMENTS}
-        results = [node for node in ends if node.op in RESULTS]
+        arguments = {node.name: node.kind.outputs[0] for node in end_nodes(nodes, ARGUMENTS)}
+        results = end_nodes(nodes, RESULTS)
         function.signature.CopyFrom(signature(name, arguments, [node.kind.inputs[0] for node in results]))
         function.signature.is_stateful = any(map(is_stateful, nodes))
         self.refill(function, nodes)
@@ -102,15 +102,14 @@ class Writer:
                 return source
             for port, (start, size) in by_name[source].kind.ports.items():
                 if start <= number < start + size:
-                    return f"{source}:{port}" + f":{number - start}" * (":" not in port)
+                    return f"{source}:{port}" if ":" in port else f"{source}:{port}:{number - start}"
             return f"{source}:output:{number}"
 
         del function.node_def[:], function.ret[:]
         for node in nodes:
             if node.op not in (*ARGUMENTS, *RESULTS):
                 self._add(function.node_def, node, [tensor(*source) for source in node.inputs])
-        results = sorted((node for node in nodes if node.op in RESULTS), key=lambda node: index_of(node.kind))
-        for output, node in zip(function.signature.output_arg, results):
+        for output, node in zip(function.signature.output_arg, end_nodes(nodes, RESULTS)):
             function.ret.add(key=output.name, value=tensor(*node.inputs[0]))
         for target in [entry for entry in function.control_ret if entry.value not in by_name]:
             function.signature.control_output.remove(target.key)

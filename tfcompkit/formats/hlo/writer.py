@@ -1,6 +1,6 @@
 """The writer of HLO text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from tfcompkit.formats.hlo import overlay
 from tfcompkit.formats.mlir.writer import Line
@@ -56,7 +56,8 @@ def _readable_name(program: Program, op: int) -> str:
 def _name(program: Program, op: int) -> str:
     """XLA reads a keyword as a name if it has a sign in front."""
     name = _readable_name(program, op)
-    return "%" * (name in KEYWORDS or not (name[0].isalpha() or name[0] == "_") or bool(ELEMENT.fullmatch(name))) + name
+    is_word = name[0].isalpha() or name[0] == "_"
+    return name if is_word and name not in KEYWORDS and not ELEMENT.fullmatch(name) else f"%{name}"
 
 
 def _attributes(texts: Mapping[str, str], *left_out: str) -> str:
@@ -65,21 +66,25 @@ def _attributes(texts: Mapping[str, str], *left_out: str) -> str:
 
 def first_line(program: Program, op: int, metadata: bool = False) -> str:
     if program.structure.type_of(op) == FUNCTION:
-        return "ENTRY " * (IS_ENTRY in hlo.texts(program, op)) + _name(program, op) + " {"
-    if not hlo.is_instruction(program)[op]:
-        return first_line(program, hlo.operands(program, op)[0]) if hlo.is_return(program, op) else _header(program, op)
-    opcode, texts = hlo.opcode(program, op), hlo.texts(program, op)
-    inside = (
-        texts[INSIDE[opcode]] if opcode in INSIDE else ", ".join(_name(program, o) for o in hlo.operands(program, op))
-    )
-    inner = INSIDE.get(opcode, "")
-    after = ", ".join(_name(program, other) for other in hlo.predecessors(program, op))
-    return (
-        "ROOT " * hlo.is_root(program, op)
-        + f"{_name(program, op)} = {hlo.shape(program, op).text} {opcode}({inside})"
-        + (_attributes(texts, inner) if metadata else one_line(_attributes(texts, inner, "metadata")))
-        + f", control-predecessors={{{after}}}" * bool(after)
-    )
+        keyword = "ENTRY " if IS_ENTRY in hlo.texts(program, op) else ""
+        return f"{keyword}{_name(program, op)} {{"
+    if hlo.is_instruction(program)[op]:
+        return _instruction(program, op, metadata)
+    return first_line(program, hlo.operands(program, op)[0]) if hlo.is_return(program, op) else _header(program, op)
+
+
+def _instruction(program: Program, op: int, metadata: bool) -> str:
+    def names(ops: Iterable[int]) -> str:
+        return ", ".join(_name(program, other) for other in ops)
+
+    opcode = hlo.opcode(program, op)
+    texts = dict(hlo.texts(program, op))
+    inside = texts.pop(INSIDE[opcode]) if opcode in INSIDE else names(hlo.operands(program, op))
+    line = f"{_name(program, op)} = {hlo.shape(program, op).text} {opcode}({inside})"
+    line += _attributes(texts) if metadata else one_line(_attributes(texts, "metadata"))
+    if predecessors := names(hlo.predecessors(program, op)):
+        line += f", control-predecessors={{{predecessors}}}"
+    return f"ROOT {line}" if hlo.is_root(program, op) else line
 
 
 def _header(program: Program, module: int) -> str:
@@ -90,9 +95,12 @@ def _header(program: Program, module: int) -> str:
 
 
 def listing(program: Program, metadata: bool = True) -> list[Line]:
-    structure, lines = program.structure, list[Line]()
+    structure = program.structure
+    lines: list[Line] = []
     for module in structure.parent[hlo.entries(program)].tolist():
-        lines += [*[Line("", -1)] * bool(lines), Line(_header(program, module), -1)]
+        if lines:
+            lines.append(Line("", -1))
+        lines.append(Line(_header(program, module), -1))
         if metadata and (tables := hlo.texts(program, module).get(TABLES)):
             lines += [Line(text, -1) for text in ("", *tables.split("\n"))]
         for computation in row(structure.children, module).tolist():

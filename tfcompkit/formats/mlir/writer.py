@@ -1,7 +1,10 @@
 """The writer. Modules, functions, graphs, islands and terminators get their own syntax, and other ops the generic."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, repeat
+from operator import add
 from typing import NamedTuple
 
 from tfcompkit.formats import overlay
@@ -9,6 +12,7 @@ from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, YIELD
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.structure import Attributes
 
 TERMINATORS = {RETURN: "return", FETCH: FETCH, YIELD: YIELD, "tf_device.return": "tf_device.return"}
 FUNCTION_HEAD = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs")
@@ -56,8 +60,11 @@ def first_line(program: Program, op: int) -> str:
 
 class Writer:
     def __init__(self, program: Program, locations: bool, shallow: bool = False) -> None:
-        self.program, self.structure, self.lineage = program, program.structure, program.structure.lineage
-        self.locations, self.shallow = locations, shallow
+        self.program = program
+        self.structure = program.structure
+        self.lineage = program.structure.lineage
+        self.locations = locations
+        self.shallow = shallow  # regions are left empty
         self.lines: list[Line] = []
         self.names: dict[int, str] = {}
         self.taken: dict[str, None] = {}  # the names in scope, in the order of definition
@@ -67,7 +74,8 @@ class Writer:
     def fresh(self, wanted: str) -> str:
         """The name that the value was read with, unless an edit has left it without one or made it clash."""
         while not wanted or wanted in self.taken:
-            wanted, self.serial = f"%{self.serial}", self.serial + 1
+            wanted = f"%{self.serial}"
+            self.serial += 1
         self.taken[wanted] = None
         return wanted
 
@@ -82,10 +90,15 @@ class Writer:
             groups[-1].append(value)
         heads = []
         for group in groups:
-            name = self.fresh(self.structure.value_name[group[0]].partition("#")[0] or f"%v{group[0]}" * self.shallow)
-            self.names.update((value, name + f"#{k}" * (len(group) > 1)) for k, value in enumerate(group))
-            heads.append(name + f":{len(group)}" * (len(group) > 1))
-        return ", ".join(heads) + " = " * bool(heads)
+            wanted = self.structure.value_name[group[0]].partition("#")[0]
+            name = self.fresh(f"%v{group[0]}" if self.shallow and not wanted else wanted)
+            if len(group) == 1:
+                self.names[group[0]] = name
+                heads.append(name)
+            else:
+                self.names.update((value, f"{name}#{place}") for place, value in enumerate(group))
+                heads.append(f"{name}:{len(group)}")
+        return f"{', '.join(heads)} = " if heads else ""
 
     def used(self, values: Sequence[int]) -> str:
         return ", ".join(self.names.get(value) or self.structure.value_name[value] or f"%v{value}" for value in values)
@@ -96,56 +109,78 @@ class Writer:
     def location(self, number: int) -> str:
         return f" loc({self.lineage.locations[number]})" if number and self.locations else ""
 
-    def arguments(self, block: int, notes: Sequence[str] = ()) -> str:
+    def arguments(self, block: int, dictionaries: Sequence[str] = ()) -> str:
         values = row(self.structure.arguments, block).tolist()
-        self.names.update(
-            (value, self.fresh(self.structure.value_name[value])) for value in values if value not in self.names
-        )
-        places = self.structure.argument_location
-        parts = zip(values, self.types(values), [*notes, *[""] * len(values)])
-        return ", ".join(f"{self.names[v]}: {kind}{note}{self.location(places.get(v, 0))}" for v, kind, note in parts)
+        texts = []
+        for value, value_type, dictionary in zip(values, self.types(values), chain(dictionaries, repeat(""))):
+            if value not in self.names:
+                self.names[value] = self.fresh(self.structure.value_name[value])
+            location = self.location(self.structure.argument_location.get(value, 0))
+            texts.append(f"{self.names[value]}: {value_type}{dictionary}{location}")
+        return ", ".join(texts)
 
     def op(self, op: int, indent: str, head: str | None = None) -> None:
-        structure, op_type = self.structure, self.structure.type_of(op)
+        structure = self.structure
+        op_type = structure.type_of(op)
         attributes = self.lineage.attributes[self.program.attribute_sets[op]]
-        operands, results = row(structure.operands, op).tolist(), row(structure.results, op).tolist()
+        texts = attributes.texts
+        operands = row(structure.operands, op).tolist()
+        results = row(structure.results, op).tolist()
         if head is None:
-            head = "" if not results else self.heads.pop(op, None) or self.bind(results)
-        texts, location = attributes.texts, self.location(structure.ops.location[op])
+            head = self.heads.pop(op, None) or self.bind(results)
         if op_type == ISLAND:
-            head += ISLAND + f"({self.used(operands)})" * bool(operands)
+            head += f"{ISLAND}({self.used(operands)})" if operands else ISLAND
             if structure.wrapped[op] != op and not texts and self.can_wrap(op):
                 self.op(op - 2, indent, head + " wraps ")
                 return
         self.lines.append(Line(indent + head, op))
-        if op_type in (MODULE, FUNCTION):
-            outer, self.taken, self.serial = (self.taken, self.serial), {}, 0
-            (self.module if op_type == MODULE else self.function)(op, texts, indent)
-            self.taken, self.serial = outer
+        if op_type == MODULE:
+            with self.own_names():
+                self.module(op, texts, indent)
+        elif op_type == FUNCTION:
+            with self.own_names():
+                self.function(op, texts, indent)
         elif op_type in (GRAPH, ISLAND):
-            self.write(GRAPH * (op_type == GRAPH) + " ")
+            self.write(f"{GRAPH} " if op_type == GRAPH else " ")
             self.region(op, 0, indent, labelled=False)
             self.write(_entries(texts))
         elif op_type in TERMINATORS and not texts:
-            self.write(
-                TERMINATORS[op_type] + f" {self.used(operands)} : {', '.join(self.types(operands))}" * bool(operands)
-            )
+            self.write(TERMINATORS[op_type])
+            if operands:
+                self.write(f" {self.used(operands)} : {', '.join(self.types(operands))}")
         else:
             self.write(f"{syntax.quote(op_type)}({self.used(operands)})")
-            self.write(f"[{', '.join(attributes.successors)}]" * bool(attributes.successors))
-            properties = {key: text for key, text in texts.items() if key in attributes.properties}
-            self.write(f" <{syntax.dictionary(properties)}>" * bool(properties))
-            for number in range(structure.ops.regions[op]):
+            self.generic_parts(op, attributes, indent)
+            self.write(f" : {syntax.function_type(self.types(operands), self.types(results))}")
+        self.write(self.location(structure.ops.location[op]))
+
+    @contextmanager
+    def own_names(self) -> Iterator[None]:
+        """A module or a function sees no names from outside."""
+        outer = self.taken, self.serial
+        self.taken = {}
+        self.serial = 0
+        yield
+        self.taken, self.serial = outer
+
+    def generic_parts(self, op: int, attributes: Attributes, indent: str) -> None:
+        """What stands between an op's operands and its type."""
+        if attributes.successors:
+            self.write(f"[{', '.join(attributes.successors)}]")
+        properties = {key: text for key, text in attributes.texts.items() if key in attributes.properties}
+        if properties:
+            self.write(f" <{syntax.dictionary(properties)}>")
+        if region_count := self.structure.ops.regions[op]:
+            for number in range(region_count):
                 self.write(", " if number else " (")
                 self.region(op, number, indent)
-            self.write(")" * bool(structure.ops.regions[op]))
-            self.write(_entries({key: text for key, text in texts.items() if key not in properties}))
-            self.write(f" : {syntax.function_type(self.types(operands), self.types(results))}")
-        self.write(location)
+            self.write(")")
+        self.write(_entries({key: text for key, text in attributes.texts.items() if key not in properties}))
 
     def can_wrap(self, island: int) -> bool:
         """The short form has one location for all three ops, and no place for attributes on the yield."""
-        locations, offsets = self.structure.ops.location[island - 2 : island + 1], self.structure.ops.offset
+        locations = self.structure.ops.location[island - 2 : island + 1]
+        offsets = self.structure.ops.offset
         plain = not self.program.attribute_sets[island - 1] and self.structure.type_of(island - 2) != GRAPH
         written_long = offsets[island - 1] not in (-1, offsets[island - 2])
         return plain and not written_long and (not self.locations or len(set(locations.tolist())) == 1)
@@ -155,22 +190,22 @@ class Writer:
             self.lines[-1] = Line(self.lines[-1].text + text, self.lines[-1].op)
 
     def region(self, op: int, number: int, indent: str, labelled: bool = True) -> None:
-        structure, visible = self.structure, len(self.taken)
+        structure = self.structure
+        visible = len(self.taken)
         self.write("{")
-        blocks = [b for b in row(structure.op_blocks, op).tolist() if structure.blocks.region[b] == number] * (
-            not self.shallow
-        )
+        own_blocks = [] if self.shallow else row(structure.op_blocks, op).tolist()
+        blocks = [block for block in own_blocks if structure.blocks.region[block] == number]
         if len(blocks) > 1:  # a block may use what a later one defines
             for block in blocks:
                 self.arguments(block)
-                self.heads.update(
-                    (n, self.bind(row(structure.results, n).tolist())) for n in row(structure.block_ops, block).tolist()
-                )
+                for inner in row(structure.block_ops, block).tolist():
+                    self.heads[inner] = self.bind(row(structure.results, inner).tolist())
         for place, block in enumerate(blocks):
-            ops, arguments = row(structure.block_ops, block).tolist(), self.arguments(block)
+            ops = row(structure.block_ops, block).tolist()
+            arguments = self.arguments(block)
             if place or (labelled and (arguments or not ops)):
                 label = structure.block_label.get(block, "^entry")
-                self.lines.append(Line(f"{indent}{label}{f'({arguments})' * bool(arguments)}:", -1))
+                self.lines.append(Line(f"{indent}{label}({arguments}):" if arguments else f"{indent}{label}:", -1))
             for inner in ops:
                 self.op(inner, indent + "  ")
         self.lines.append(Line(indent + "}", -1))
@@ -184,21 +219,29 @@ class Writer:
         self.region(op, 0, indent, labelled=False)
 
     def function(self, op: int, texts: Mapping[str, str], indent: str) -> None:
-        def notes(key: str, count: int) -> list[str]:
-            items = [
-                self.lineage.aliases.get(item, item)
-                for item in syntax.item_texts(texts.get(key, ""), self.lineage.aliases)
-            ]
-            return [f" {item}" * (not re.fullmatch(r"\{\s*\}", item)) for item in (items + ["{}"] * count)[:count]]
+        def dictionaries(key: str, count: int) -> list[str]:
+            """What follows the type of each argument, or of each result."""
+            aliases = self.lineage.aliases
+            found = [""] * count
+            for place, item in enumerate(syntax.item_texts(texts.get(key, ""), aliases)[:count]):
+                text = aliases.get(item, item)
+                if not re.fullmatch(r"\{\s*\}", text):
+                    found[place] = f" {text}"
+            return found
 
-        (inputs, outputs), body = queries.signature(self.program, op), self.structure.body(op)
-        name, visibility = (queries.attribute(self.program, op, key) for key in FUNCTION_HEAD[:2])
-        given = notes("arg_attrs", len(inputs))
-        arguments = self.arguments(body, given) if body >= 0 else ", ".join(map(str.__add__, inputs, given))
-        results = list(map(str.__add__, outputs, notes("res_attrs", len(outputs))))
-        bare = results == outputs and len(results) == 1 and results[0][0] != "("
-        self.write(f"func.func {f'{visibility} ' * bool(visibility)}@{syntax.bare(name)}({arguments})")
-        self.write(f" -> {results[0]}" if bare else f" -> ({', '.join(results)})" * bool(results))
+        inputs, outputs = queries.signature(self.program, op)
+        body = self.structure.body(op)
+        name = queries.attribute(self.program, op, "sym_name")
+        visibility = queries.attribute(self.program, op, "sym_visibility")
+        given = dictionaries("arg_attrs", len(inputs))
+        arguments = self.arguments(body, given) if body >= 0 else ", ".join(map(add, inputs, given))
+        results = list(map(add, outputs, dictionaries("res_attrs", len(outputs))))
+        self.write(f"func.func {visibility} " if visibility else "func.func ")
+        self.write(f"@{syntax.bare(name)}({arguments})")
+        if results == outputs and len(results) == 1 and not results[0].startswith("("):
+            self.write(f" -> {results[0]}")
+        elif results:
+            self.write(f" -> ({', '.join(results)})")
         self.write(_entries({key: text for key, text in texts.items() if key not in FUNCTION_HEAD}, " attributes"))
         if body >= 0:
             self.write(" ")

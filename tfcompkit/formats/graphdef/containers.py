@@ -1,0 +1,124 @@
+"""What holds a graph: a GraphDef alone, a MetaGraphDef or a SavedModel, in binary or as text."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tfcompkit.formats.graphdef import schema
+from tfcompkit.formats.graphdef.text import to_wire
+from tfcompkit.ir import syntax
+from tfcompkit.ir.errors import Source
+from tfcompkit.ir.locations import LIBRARY_FRAME
+
+FIRST_FIELDS = {
+    "GraphDef": ("node", "library", "versions", "version", "debug_info"),
+    "MetaGraphDef": ("meta_info_def", "graph_def"),
+    "SavedModel": ("saved_model_schema_version", "meta_graphs"),
+}
+
+
+class MetaGraph(NamedTuple):
+    """A GraphDef, and what is said about it. `offsets` are where its nodes start, if it was read from text."""
+
+    graph_def: Any
+    tags: Sequence[str] = ()
+    op_definitions: Iterable[Any] = ()
+    signature_defs: Iterable[Any] = ()
+    offsets: Sequence[int] = ()
+
+
+def meta_graphs(content: bytes | str, name: str) -> list[MetaGraph]:
+    """None at all if this is other binary data."""
+    if isinstance(content, bytes):
+        candidates = (_decoded(content, container) for container in FIRST_FIELDS)
+        return next(filter(_looks_right, candidates), [])
+    container = _container_of(content)
+    data, offsets = to_wire(Source(name, content), container)
+    found = []
+    start = 0
+    for meta_graph in _decoded(data, container):
+        graph_def = meta_graph.graph_def
+        stop = start + len(graph_def.node) + sum(len(function.node_def) for function in graph_def.library.function)
+        found.append(meta_graph._replace(offsets=offsets[start:stop]))
+        start = stop
+    return found
+
+
+def tag_sets_of(content: bytes | str, name: str) -> list[Sequence[str]]:
+    """Those of a SavedModel's meta graphs. Of anything else, none."""
+    if isinstance(content, bytes):
+        found = _decoded(content, "SavedModel")
+        return [meta_graph.tags for meta_graph in found] if _looks_right(found) else []
+    if _container_of(content) != "SavedModel":
+        return []
+    return [meta_graph.tags for meta_graph in meta_graphs(content, name)]
+
+
+def _container_of(text: str) -> str:
+    first = re.match(r"(?:\s++|#.*+)*+(\w*)", text)
+    return next((kind for kind, fields in FIRST_FIELDS.items() if first and first[1] in fields), "GraphDef")
+
+
+def _decoded(data: bytes, container: str) -> list[MetaGraph]:
+    message = schema.decoded(container, data)
+    if message is None:
+        return []
+    if container == "GraphDef":
+        return [MetaGraph(message)]
+    found = []
+    for meta_graph in message.meta_graphs if container == "SavedModel" else [message]:
+        info = meta_graph.meta_info_def
+        tags = sorted(map(str, info.tags))
+        found.append(MetaGraph(meta_graph.graph_def, tags, info.stripped_op_list.op, meta_graph.signature_def))
+    return found
+
+
+def _looks_right(found: list[MetaGraph]) -> bool:
+    """Nearly any bytes decode as some message, so look for a node or a function with a name."""
+    if not found:
+        return False
+    graph_def = found[0].graph_def
+    if graph_def.node:
+        name = graph_def.node[0].op
+    elif graph_def.library.function:
+        name = graph_def.library.function[0].signature.name
+    else:
+        return bool(graph_def.versions.producer)
+    return isinstance(name, str) and bool(re.fullmatch(r"[\w>.-]+", name))
+
+
+def tensors_by_name(entries: Any) -> dict[str, str]:
+    """Of a signature's inputs or outputs: the tensor for each name. A sparse or composite one is several."""
+
+    def tensors(name: str, info: Any) -> Iterator[tuple[str, str]]:
+        if info.name:
+            yield name, info.name
+        for place, (_, part) in enumerate(info.coo_sparse.ListFields()):
+            yield f"{name}/{place}", part
+        for place, component in enumerate(info.composite_tensor.components):
+            yield from tensors(f"{name}/{place}", component)
+
+    found: dict[str, str] = {}
+    for entry in sorted(entries, key=lambda entry: str(entry.key)):
+        found.update(tensors(entry.key, entry.value))
+    return found
+
+
+def python_frames(debug_info: Any) -> dict[str, str]:
+    """For each node, as an MLIR location: the innermost frame of its stack trace that is not in TensorFlow or Keras."""
+    frames_by_id = schema.as_dict(debug_info.frames_by_id)
+    traces_by_id = schema.as_dict(debug_info.traces_by_id)
+    traces = schema.as_dict(debug_info.traces)
+    for entry in debug_info.name_to_trace_id:
+        if entry.value in traces_by_id:
+            traces[entry.key] = traces_by_id[entry.value]
+    files = enumerate(map(str, debug_info.files))
+    own_files = {index: syntax.quote(file) for index, file in files if not LIBRARY_FRAME.search(file)}
+    found: dict[str, str] = {}
+    for node, trace in traces.items():
+        frames = [*trace.file_line_cols, *(frames_by_id[n] for n in trace.frame_id if n in frames_by_id)]
+        for frame in reversed(frames):
+            if frame.file_index in own_files:
+                found.setdefault(str(node).removesuffix("@"), f"{own_files[frame.file_index]}:{abs(frame.line)}:0")
+                break
+    return found
