@@ -31,6 +31,7 @@ OUTERMOST_WORDS = ("node ", "library ", "versions ", "func.func private ", "modu
 MANGLED_HEADER = re.compile(r"\b(?:entry_computation_layout|replica_count|num_partitions|is_scheduled)=")
 BODY_ENDS = re.compile(r"\s*+(?:(?:func\.)?return\b|ROOT )")
 BANNER = re.compile(r"[=*#~-]{2}")
+LONGEST_TITLE = 100  # a longer line that ends in a colon is prose
 MINGLED = "this log message is inside a program and looks like a part of it: expected one or the other on a line"
 HEADLESS = "this module is damaged: expected its first line above this. Is that lost?"
 
@@ -89,7 +90,7 @@ def _title(said: str) -> str:
     """What the line before a program says, if it announces it."""
     if said.endswith((".pbtxt", ".mlir")):
         return said.split()[-1].rpartition("/")[2]
-    return said[:-1] if said.endswith(":") and len(said) < 100 else ""
+    return said[:-1] if said.endswith(":") and len(said) < LONGEST_TITLE else ""
 
 
 class Extraction(Lines):

@@ -62,17 +62,16 @@ def load(
     if isinstance(source, list):
         return group_of([item if isinstance(item, Program) else load(item, landmark=landmark) for item in source])
     found = _read(source, inputs, name, tags, format, module)
-    as_hlo = isinstance(found, Source) and (format == "hlo" or (not format and HLO_TEXT.match(found.text)))
-    if landmark and not as_hlo:
+    is_hlo = isinstance(found, Source) and (format == "hlo" or (not format and HLO_TEXT.match(found.text)))
+    if landmark and not is_hlo:
         raise InputError("this is not HLO: expected no landmark here, but with_landmark on the program", name)
+    graph_options = {"feeds": feeds, "fetches": fetches, "signature": signature, "tags": tags}
     if isinstance(found, GraphDef):
         program = found.program(feeds=feeds, fetches=fetches, signature=signature)
-    elif any(option is not None for option in (feeds, fetches, signature, tags)):
-        kind = "HLO" if as_hlo else "MLIR"
-        raise InputError(
-            f"this is {kind}, and feeds, fetches, a signature and tags are for a GraphDef or SavedModel", found.name
-        )
-    elif as_hlo:
+    elif any(option is not None for option in graph_options.values()):
+        problem = "feeds, fetches, a signature and tags are for a GraphDef or SavedModel"
+        raise InputError(f"this is {'HLO' if is_hlo else 'MLIR'}, and {problem}", found.name)
+    elif is_hlo:
         from tfcompkit.formats.hlo.reader import read_hlo  # its patterns take a while to compile
 
         earlier = "today" if facts_from is None else checked(facts_from, "hlo").landmark("tokens")
@@ -83,9 +82,7 @@ def load(
     if facts_from is not None:
         return _over_facts_of(program, checked(facts_from, program.dialect))
     if path := path_of(source):
-        ends = {"feeds": feeds, "fetches": fetches, "signature": signature, "tags": tags}
-        options = {**ends, "module": module, "format": format, "landmark": landmark}
-        note_recipe(program, "load", path, options)
+        note_recipe(program, "load", path, {**graph_options, "module": module, "format": format, "landmark": landmark})
     return program
 
 
