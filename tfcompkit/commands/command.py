@@ -85,8 +85,9 @@ class AnalysisCommand(Command):
         super().__init__(name)
         self.analyses = {d: systems.analyses(d)[name] for d in ("tf", "hlo") if name in systems.analyses(d)}
         self.usual = next(iter(self.analyses.values()))
-        summary = (self.usual.__doc__ or self.usual.title).strip().partition("\n")[0].partition(". ")[0]
-        self.about = self.about or summary[:1].lower() + summary[1:].removesuffix(".")
+        paragraph = (self.usual.__doc__ or self.usual.title).partition("\n\n")[0]
+        sentence = " ".join(paragraph.split()).partition(". ")[0].removesuffix(".")
+        self.about = self.about or sentence[:1].lower() + sentence[1:]
         if self.usual.dialects == ("hlo",):
             self.dialect = "hlo"
             self.landmark = "tokens"

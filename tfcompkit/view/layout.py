@@ -54,9 +54,11 @@ class Layout:
 
     def _route(self, link: Link) -> list[Point]:
         """Of many curves, the gentlest that keeps clear of the boxes, and where it can of the edges beside it."""
-        source, target = self.boxes[link.source], self.boxes[link.target]
+        source = self.boxes[link.source]
+        target = self.boxes[link.target]
         if source == target:
-            x, y = source.right, source.y
+            x = source.right
+            y = source.y
             return [(x, y - 7), (x + 34, y - 22), (x + 36, y + 20), (x + ARROW, y + 9), (x, y + 7)]
         paths = _curves(source, target)
         points = BEZIER @ paths[:, :4]

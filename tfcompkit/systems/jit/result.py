@@ -35,7 +35,9 @@ def jit_functions(program: Program, entry: int) -> list[Op]:
 
 
 class Diagnosis(Result):
-    """`verdict` is "will fail", "may fail" or "no fault found", for `functions`. Certain `faults` come first.
+    """Whether `jit_compile` will fail, and where.
+
+    `verdict` is "will fail", "may fail" or "no fault found", for `functions`. Certain `faults` come first.
 
     `warnings` has the ops of which nothing is known. With one of those, the best verdict is "may fail".
     """

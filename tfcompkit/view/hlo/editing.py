@@ -14,7 +14,8 @@ from tfcompkit.view.edit import Control, Edit, Names, button, control_edge_butto
 from tfcompkit.view.editing import LONGEST_EDITABLE
 from tfcompkit.view.hlo.labels import route_words
 
-FRESH, UNSHARDED = "a fresh token", "none"
+FRESH = "a fresh token"
+UNSHARDED = "none"
 MOST_CHOICES = 40
 ADDABLE = {
     "send": "a send and its done, on a fresh token",

@@ -16,7 +16,9 @@ from tfcompkit.systems.tokens.layouts import rule, why
 
 
 class Layouts(HloResult):
-    """`transfers` gives each payload with its layout. `program` has those layouts, and the copies they need."""
+    """The layout of each transfer's payload.
+
+    `transfers` gives each payload with its layout. `program` has those layouts, and the copies they need."""
 
     name = "layouts"
     title = "Layouts"
