@@ -96,6 +96,7 @@ class Evaluator:
         self.spend: Callable[[int], None] = lambda _: None
         self.action = cache(self._checked_action)
         self._body = cache(self._instructions)
+        self._outline = cache(self._find_outline)
 
     def skipped(self, op: int, reason: str) -> Function:
         value = Skipped(op, f"{Op(self.program, op)}, {reason}")
@@ -236,14 +237,18 @@ class Evaluator:
             raise Unknown(f"which calls {skipped.reason}")
         return results
 
+    def _find_outline(self, computation: int) -> tuple[list[np.dtype[Any]], bool]:
+        """The dtypes of its results, and whether it is only arithmetic on scalars."""
+        result = hlo.signature(self.program, computation).result
+        dtypes = [literals.dtype(part) for _, part in result.walk() if part.is_array]
+        body = self._body(computation)
+        return dtypes, all(opcode in BY_ELEMENT and not hlo.shape(self.program, op).rank for op, opcode, _, _ in body)
+
     def by_element(self, computation: int, operands: Sequence[Array]) -> list[Array]:
         """Apply a computation of scalars at each place of some arrays: all at once, if it is only arithmetic."""
-        program = self.program
         sizes = np.broadcast_shapes(*(operand.shape for operand in operands))
-        kinds = [literals.dtype(part) for _, part in hlo.signature(program, computation).result.walk() if part.is_array]
-        if all(
-            opcode in BY_ELEMENT and not hlo.shape(program, op).rank for op, opcode, _, _ in self._body(computation)
-        ):
+        kinds, is_arithmetic = self._outline(computation)
+        if is_arithmetic:
             results = self._known_results(computation, operands)
         else:
             spread = [np.broadcast_to(operand, sizes) for operand in operands]

@@ -40,9 +40,7 @@ class Evaluator:
         self.options = options
         self.feeds = feeds
         self._constant = cache(self._read_constant)
-
-    def dtype(self, value: int) -> np.dtype[Any] | None:
-        return _described(Value(self.program, value).type)[0]
+        self.dtype = cache(lambda value: _described(Value(program, value).type)[0])
 
     def cast(self, data: Any, value: int) -> Any:
         dtype = self.dtype(value)

@@ -89,7 +89,10 @@ class Setting:
         attributes = {key: structure.lineage.decode(text) for key, text in texts.items()}
         attributes |= {"results": len(results), "result_dtype": self.evaluator.dtype(results[0]) if results else None}
         blocks = [] if is_end or name in self.options.ops else blocks_run(program, op)
-        uses_a_handle = any(structure.is_resource[value] for value, _ in variables.touched(program, op))
+        handles = [value for value in operands if structure.is_resource[value] and not blocks]
+        is_stateful = state.is_stateful(name)
+        if handles and not is_stateful:
+            is_stateful = any(value in handles for value, _ in variables.touched(program, op))
         device = str(self._devices[op])
         return Node(
             row=place,
@@ -103,7 +106,7 @@ class Setting:
             dtypes=tuple(map(self.evaluator.dtype, operands)),
             blocks=blocks,
             device=self.lanes.index(device) if device in self.lanes else 0,
-            is_stateful=state.is_stateful(name) or (uses_a_handle and not blocks),
+            is_stateful=is_stateful,
             is_end=is_end,
             is_loop_head=structure.type_of(op) == MERGE and self.plans.is_loop_head(place),
             runs_when_dead=name == "ControlTrigger" or bool(state.SEND.fullmatch(name)),
