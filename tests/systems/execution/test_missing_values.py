@@ -7,7 +7,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import GRAPHS, stale_read, swap, threaded_ring
-from tests.systems.execution.test_search import random_accesses
+from tests.systems.execution.brute_force import random_accesses
 from tfcompkit import cli
 from tfcompkit.view.player import Player
 

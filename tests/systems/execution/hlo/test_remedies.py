@@ -7,8 +7,8 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import swap
-from tests.systems.execution.test_hlo_runs import question_and_answer
-from tests.systems.execution.test_search import random_transfers
+from tests.systems.execution.brute_force import random_transfers
+from tests.systems.execution.hlo.test_runs import question_and_answer
 from tfcompkit.systems.execution.hlo.remedy import changed, changes, in_words
 
 

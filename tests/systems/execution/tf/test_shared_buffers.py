@@ -8,7 +8,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import GRAPHS
-from tests.systems.execution.test_search import enumerated, searched
+from tests.systems.execution.brute_force import enumerated, searched
 from tfcompkit import cli
 from tfcompkit.systems.execution.plans.sharing import are_apart
 

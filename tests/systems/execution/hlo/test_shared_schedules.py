@@ -8,7 +8,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import MODULES, ring_of, swap
-from tests.systems.execution.test_search import random_transfers
+from tests.systems.execution.brute_force import random_transfers
 
 SUM_AND_PERMUTE = MODULES / "reported/sum_and_permute.hlo"
 TALKING = ("send", "recv", "send-done", "recv-done", "all-reduce")
