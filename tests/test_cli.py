@@ -244,4 +244,5 @@ def test_draw_writes_a_page_and_lab_can_just_copy(run, tmp_path):
     assert run("draw", "example:tf_send_recv.hlo", "-o", "page.html")[0] == 0
     assert "replay(document.currentScript" in (tmp_path / "page.html").read_text(encoding="utf-8")
     assert run("lab", "--copy-only", "course")[0] == 0
-    assert len(list((tmp_path / "course").glob("*.ipynb"))) == 16
+    lessons = [path.name for path in (Path(__file__).parents[1] / "notebooks").glob("*.ipynb")]
+    assert sorted(os.listdir("course")) == sorted(lessons) != []

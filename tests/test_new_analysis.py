@@ -117,6 +117,21 @@ def test_a_changed_fact_is_compared():
     assert "log: 2 -> 1" in repr(tk.compare(program(), shallow, show=[Depth]))
 
 
+def test_facts_are_compared_to_the_end_of_a_long_program():
+    @tk.rule("forward", start=0)
+    def depth(op, before):
+        return 1 + max(before.values(), default=0)
+
+    g = tk.Builder()
+    x = g.arg("x")
+    for n in range(600):
+        x = g.Neg(x, name=f"n{n}")
+    long = g.build(x)
+    text = repr(tk.compare(long, long.with_operands("n550", ["x"]), show=[depth]))
+    assert "n550: 551 -> 1" in text
+    assert text.endswith("... and 30 more")
+
+
 def test_styles_of_its_own_are_drawn_named_and_stay_text():
     class Own(Logs):
         def marks(self):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfcompkit.explain.result import PRINTED
 from tfcompkit.explain.why import Shown, counted, listed, report
 from tfcompkit.ir import queries
 from tfcompkit.ir.graph import Edges
@@ -161,9 +162,11 @@ class Comparison(Shown):
     def __repr__(self) -> str:
         total = sum(len(change.ops) for change in self.changes) + len(self.recounts)
         lines = [described(self, change, 6) for change in self.changes]
-        lines += [f"{name}: {old} -> {new}" for name, old, new in self.recounts]
+        lines += [f"{name}: {old} -> {new}" for name, old, new in self.recounts[:PRINTED]]
         notes = [f"Not compared: {analysis.name}, which cannot judge both programs." for analysis in self._refused]
-        return report(f"Comparison: {counted(total, 'difference')}", lines, len(lines), notes)
+        return report(
+            f"Comparison: {counted(total, 'difference')}", lines, len(self.changes) + len(self.recounts), notes
+        )
 
 
 def described(comparison: Comparison, change: Change, most: int, arrow: str = "->") -> str:

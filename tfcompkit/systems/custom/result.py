@@ -22,7 +22,6 @@ from tfcompkit.systems.custom.edges import OwnEdges, edges_of, not_a_point, poin
 from tfcompkit.systems.custom.rule import MOST_CHANGES, Solution, solve
 
 PRINTED = 12
-MOST_COMPARED = 500
 MOST_ASKED = 50  # neighbours, in search of the one that decided a fact
 
 
@@ -200,7 +199,7 @@ class Facts(Result):
         return "" if isinstance(fact, bool) else fact_text(fact)
 
     def figures(self) -> Mapping[str, str]:
-        facts = zip(self._things[:MOST_COMPARED], self._facts)
+        facts = zip(self._things, self._facts)
         return {thing.name: shown(fact) for thing, fact in facts if not isinstance(fact, bool)}
 
 

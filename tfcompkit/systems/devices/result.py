@@ -21,8 +21,6 @@ from tfcompkit.ir.views import Op
 from tfcompkit.systems.devices import why
 from tfcompkit.systems.devices.rule import NONE, Propagation, is_tpu
 
-MOST_COMPARED = 500  # placed ops that a comparison lists
-
 
 class Devices(Result):
     """Where each op is after the pass. `original` is the program that was given, and `program` has the new devices."""
@@ -180,7 +178,7 @@ class Devices(Result):
         return short_name(self._run.name(self._run.device[op.index]))
 
     def figures(self) -> dict[str, str]:
-        ops = [Op(self.original, index) for index in self._run.placed[:MOST_COMPARED].tolist()]
+        ops = [Op(self.original, index) for index in self._run.placed.tolist()]
         return {"sweeps": str(self.sweeps)} | {op.name: self.note(op) for op in ops}
 
 
