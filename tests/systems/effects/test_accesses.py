@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 import tfcompkit as tk
-from tests.programs import random_text
+from tests.programs import edges, function, random_text
 from tfcompkit.ir import kernel
 from tfcompkit.systems.effects import accesses
 from tfcompkit.systems.effects.accesses import UNKNOWN, SideEffect, unite
@@ -58,9 +58,9 @@ def test_stand_ins_change_no_edge_and_no_list_of_accesses(monkeypatch):
     def answers(text):
         program = tk.load(text)
         result = tk.effects(program)
-        edges = [(row["function"], row["before"], row["after"]) for row in result.rows()]
+        pairs = [(row["function"], row["before"], row["after"]) for row in result.rows()]
         lists = [sorted(map(repr, result.accesses(op))) for op in program.ops]
-        return edges, lists, accesses.accesses(program).table.size
+        return pairs, lists, accesses.accesses(program).table.size
 
     rng = random.Random(4)
     texts = [tk.to_mlir(calls_and_random_ops(rng, rng.randint(2, 9))) for _ in range(60)]
@@ -79,3 +79,9 @@ def test_only_the_anonymous_name_is_replaced_by_the_handle():
     result = tk.effects(g.build())
     assert [access.resource for access in result.accesses("dashes")] == ["variable a-b-c-d-e"]
     assert [access.resource for access in result.accesses("anonymous")] == ["variable anonymous_handle"]
+
+
+def test_a_module_inside_a_function_is_a_barrier_as_in_tensorflow():
+    program = function("""%r = "tf.ReadVariableOp"(%v) : (!H) -> !F
+    "builtin.module"() ({ func.func @g() { return } }) : () -> ()""")
+    assert edges(program) == [("ReadVariableOp", "module_1")]

@@ -188,8 +188,10 @@ class EffectEdges(NamedTuple):
 @per_program
 def effect_edges(program: Program) -> EffectEdges:
     (earlier, later), op, _ = walk(program)
-    _, firsts = np.unique(op[later] * np.int64(len(program.structure)) + op[earlier], return_index=True)
-    return EffectEdges(op[earlier[firsts]], op[later[firsts]], earlier[firsts], later[firsts])
+    _, firsts = np.unique(op.take(later) * np.int64(len(program.structure)) + op.take(earlier), return_index=True)
+    earlier = earlier.take(firsts)
+    later = later.take(firsts)
+    return EffectEdges(op.take(earlier), op.take(later), earlier, later)
 
 
 class Log(NamedTuple):
