@@ -119,7 +119,8 @@ class Trip(Shown):
     @property
     def rewired(self) -> list[str]:
         """Those that kept their name, but have another op or other inputs."""
-        old, new = self.original.main.by_name, self.graph.main.by_name
+        old = self.original.main.by_name
+        new = self.graph.main.by_name
         return sorted(name for name in old.keys() & new.keys() if _wiring(old[name]) != _wiring(new[name]))
 
     @property
