@@ -16,6 +16,8 @@ from tfcompkit.ir.queries import per_program
 from tfcompkit.systems.effects.accesses import UNKNOWN, Spans, accesses
 from tfcompkit.systems.effects.declared import ALLOC, NONE, READ, declared
 
+Pairs = list[tuple[np.int32, np.int32]]
+
 
 class Ops(NamedTuple):
     """What step 3 found. An access is one op's side effect on one resource, and a later one has a higher number."""
@@ -48,7 +50,7 @@ def order_accesses(regions: Ragged, ops: Ops) -> Walk:
     last_read = np.full(len(ops.is_self_dependent), NONE, np.int32)
     table = Table(last_write, last_read, np.full(len(ops.resource), NONE, np.int32))
     op_of = np.full(len(ops.resource), NONE, np.int32)
-    edges = [(0, 0)][:0]  # empty, and numba knows of what
+    edges = [(np.int32(0), np.int32(0))][:0]  # empty, and numba knows of what
     ordinary = [0][:0]  # the known resources that are in the table,
     self_dependent = [0][:0]  # in two lists
     for region in range(len(regions.lo)):
@@ -97,15 +99,15 @@ def order_accesses(regions: Ragged, ops: Ops) -> Walk:
     return Walk(as_lines(edges), op_of, table)
 
 
-def add_predecessors(table: Table, resource: int, access: int, writes: bool, edges: list[tuple[int, int]]) -> None:
+def add_predecessors(table: Table, resource: int, access: int, writes: bool, edges: Pairs) -> None:
     """A write waits for the reads since the last write. If there are none it waits, as a read does, for that write."""
     read = table.last_read[resource]
     if writes and read != NONE:
         while read != NONE:
-            edges.append((int(read), access))
+            edges.append((read, np.int32(access)))
             read = table.read_before[read]
     elif table.last_write[resource] != NONE:
-        edges.append((int(table.last_write[resource]), access))
+        edges.append((table.last_write[resource], np.int32(access)))
 
 
 def tracks_unknown(table: Table, resource: int, writes: bool) -> bool:
@@ -133,7 +135,7 @@ def forget(table: Table, resources: list[int]) -> None:
         table.last_write[resource] = table.last_read[resource] = NONE
 
 
-def as_lines(edges: list[tuple[int, int]]) -> Ints:
+def as_lines(edges: Pairs) -> Ints:
     lines = np.empty((2, len(edges)), np.int32)
     for place, (earlier, later) in enumerate(edges):
         lines[0, place] = earlier
@@ -188,10 +190,10 @@ class EffectEdges(NamedTuple):
 @per_program
 def effect_edges(program: Program) -> EffectEdges:
     (earlier, later), op, _ = walk(program)
-    _, firsts = np.unique(op.take(later) * np.int64(len(program.structure)) + op.take(earlier), return_index=True)
-    earlier = earlier.take(firsts)
-    later = later.take(firsts)
-    return EffectEdges(op.take(earlier), op.take(later), earlier, later)
+    _, firsts = np.unique(op[later] * np.int64(len(program.structure)) + op[earlier], return_index=True)
+    earlier = earlier[firsts]
+    later = later[firsts]
+    return EffectEdges(op[earlier], op[later], earlier, later)
 
 
 class Log(NamedTuple):
