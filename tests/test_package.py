@@ -4,6 +4,7 @@ import ast
 import inspect
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import tfcompkit as tk
 from tfcompkit import systems
 
 FOLDERS = ["ir", "formats", "explain", "systems", "view", "course"]
+SYSTEMS = ["effects", "tokens", "pruning", "constants", "jit", "devices", "bridge", "execution", "custom"]
 
 
 @pytest.mark.parametrize("name", tk.__all__)
@@ -24,8 +26,11 @@ def test_every_method_of_a_program_has_an_example():
     assert [name for name, method in methods if name[0] != "_" and ">>>" not in (method.__doc__ or "")] == []
 
 
-def imported_by(file):
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+def imported_by(file, with_annotations=True):
+    tree = ast.parse(file.read_text(encoding="utf-8"))
+    if not with_annotations:
+        tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING")]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not getattr(node, "level", 0), f"{file} has a relative import"
             yield from (f"{node.module}.{a.name}" if isinstance(node, ast.ImportFrom) else a.name for a in node.names)
@@ -43,6 +48,35 @@ def test_a_folder_imports_only_from_those_above_it():
         if name.startswith("tfcompkit") and f"{name}.".split(".")[1] not in FOLDERS[: place + 1]
     }
     assert against == set()
+
+
+def module_imports():
+    """For each module, those of the package that it imports. In ir/, annotations may name the Program being defined."""
+    root = Path(tk.__file__).parent
+    files = {".".join(file.relative_to(root.parent).with_suffix("").parts): file for file in root.rglob("*.py")}
+    found = {}
+    for module, file in files.items():
+        names = {
+            name if name in files else name.rpartition(".")[0] for name in imported_by(file, "ir" not in file.parts)
+        }
+        found[module] = names & files.keys()
+    return found
+
+
+def test_no_modules_import_one_another():
+    imports = module_imports()
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
+
+
+def test_a_system_imports_only_from_those_before_it():
+    def place(module):
+        parts = module.split(".")
+        return SYSTEMS.index(parts[2]) if parts[1] == "systems" and parts[2] in SYSTEMS else None
+
+    pairs = [(module, other) for module, others in module_imports().items() for other in others]
+    ranked = [(module, other) for module, other in pairs if None not in (place(module), place(other))]
+    assert len(ranked) > 100
+    assert [(module, other) for module, other in ranked if place(other) > place(module)] == []
 
 
 def test_a_small_analysis_loads_no_heavy_library():

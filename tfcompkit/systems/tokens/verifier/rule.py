@@ -24,7 +24,6 @@ from tfcompkit.systems.tokens.verifier.violation import Violation, violation
 CARRIERS = ("tuple", "get-tuple-element", "copy", "opt-barrier")  # what may take a start in place of its done
 DONE_OF = {"send": "send-done", "recv": "recv-done", **{f"{name}-start": f"{name}-done" for name in opcodes.SPLIT}}
 START_OF = {done: start for start, done in DONE_OF.items()}
-NO_TOKEN_YET = "Before July 2018 a transfer gave no token, so only a control predecessor could order what follows it"
 
 
 def verify(program: Program) -> tuple[list[Violation], list[Violation]]:
