@@ -40,15 +40,16 @@ class Pruning(Result):
 
     def _walked(self, preserve: Iterable[str], method: str) -> why.Record:
         program, structure = self.original, self.original.structure
-        graphs = structure.function[structure.is_a(GRAPH)]
+        has_graph = np.zeros(len(structure), bool)
+        has_graph[structure.function[structure.is_a(GRAPH)]] = True
         in_graph = (
-            np.isin(structure.function, graphs) if method == "auto" else np.full(len(structure), method == "graph")
+            has_graph.take(structure.function) if method == "auto" else np.full(len(structure), method == "graph")
         )
         must_stay = queries.facts_mask(program, lambda facts: facts.must_execute)
         named = where(structure.is_a(*(name if "." in name else edits.known_type(program, name) for name in preserve)))
         must_stay[named[structure.is_a(ISLAND)[named] | ~structure.is_a(GRAPH)[structure.parent[named]]]] = True
         is_optional = rule.optional_nodes(program, must_stay) & in_graph
-        for function in np.unique(graphs).tolist():
+        for function in where(has_graph).tolist():
             if rule.is_exempt(program, function):
                 is_optional[structure.first[function] : function] = False
         if not in_graph[structure.is_a(FUNCTION)].all():
