@@ -151,3 +151,15 @@ def test_what_is_no_analysis_is_refused():
     for show in (int, [3], [["prune"]], Logs(program())):
         with pytest.raises(tk.InputError, match="an analysis"):
             tk.draw(program(), show=show)
+
+
+def test_a_name_of_several_words():
+    class UsedTypes(tk.Result):
+        pass
+
+    assert (UsedTypes.name, UsedTypes.title) == ("used_types", "Used types")
+
+
+def test_the_neighbourhood_of_an_argument():
+    svg = tk.draw(program(), show=[Depth], around="x").svg
+    assert "op:inner" in svg

@@ -51,3 +51,12 @@ def test_an_op_that_was_declared_is_known():
     program = tk.load(TEXT)
     for known in (program.with_facts("update", effects=[]), program.with_facts("tf.AssignAddVaribleOp", effects=[])):
         assert tk.effects(known).warnings == tk.prune(known).warnings == []
+
+
+def test_it_is_said_once():
+    assert tk.prune(tk.load(TEXT)).why("update").summary.count("This rests on") == 1
+
+
+@pytest.mark.parametrize("execute", [tk.run, tk.search])
+def test_a_run_that_leaves_it_out_says_so(execute):
+    assert "Did you mean AssignAddVariableOp" in repr(execute(tk.load(TEXT), {"x": 1.0}, variables=0))

@@ -178,3 +178,20 @@ def test_a_type_is_its_text_and_knows_its_size(text, dtype, shape, nbytes):
     program = tk.load(f"func.func @f(%x: {text}) {{ return }}" if is_mlir else f"ENTRY e {{ x = {text} parameter(0) }}")
     found = program.value("x").type
     assert (found, str(found.dtype), found.shape, found.nbytes) == (text, dtype, shape, nbytes)
+
+
+def test_a_second_replacement_of_one_op_is_refused():
+    g = tk.Builder()
+    rewriter = tk.Rewriter(g.build(g.Exp(g.arg("x"), name="e")))
+    rewriter.replace_all_uses("e", rewriter.insert("Neg", "e"))
+    with pytest.raises(tk.InputError, match="has been replaced already"):
+        rewriter.replace_all_uses("e", rewriter.insert("Square", "e"))
+
+
+def test_an_inserted_op_waits_for_what_the_one_that_it_replaces_did():
+    g = tk.Builder()
+    v = g.variable("v")
+    rewriter = tk.Rewriter(g.build(g.ReadVariableOp(v, name="old", after=g.AssignVariableOp(v, 1.0))))
+    rewriter.replace_all_uses("old", rewriter.insert("ReadVariableOp", "v", below="old"))
+    rewriter.erase("old")
+    assert tk.run(rewriter.apply(), variables=0).results == [1]

@@ -1,5 +1,6 @@
 """The protocol of an analysis's result. A system says what it found, and the table, text, `why` and picture follow."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -106,9 +107,9 @@ class Result(Shown):
 
     def __init_subclass__(cls) -> None:
         if not hasattr(cls, "name"):
-            cls.name = cls.__name__.lower()
+            cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
         if not hasattr(cls, "title"):
-            cls.title = cls.name.capitalize()
+            cls.title = cls.name.replace("_", " ").capitalize()
 
     def __init__(self, program: Program) -> None:
         self.original = queries.checked(program, self.dialects[0] if len(self.dialects) == 1 else None)

@@ -14,6 +14,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.views import Op
 
+UNKNOWN_TYPE = "nothing is known of its type"
 MOST_HINTS = 20  # finding the nearest name compares it with every known one
 
 
@@ -56,6 +57,6 @@ def qualified(why: Why, also: Iterable[Op] = ()) -> Why:
     """Add to an explanation that it rests on an unknown op, if it names one or there is one in `also`."""
     for op in [*why.path, *(step.op for step in why.steps), *also]:
         if isinstance(op, Op) and unknown_ops(op.program)[op.index]:
-            caveat = f"This rests on {op}, and nothing is known of its type, {op.type}.{_nearest(op.type)}"
-            return replace(why, summary=f"{why.summary} {caveat}")
+            caveat = f"This rests on {op}, and {UNKNOWN_TYPE}, {op.type}.{_nearest(op.type)}"
+            return why if UNKNOWN_TYPE in why.summary else replace(why, summary=f"{why.summary} {caveat}")
     return why

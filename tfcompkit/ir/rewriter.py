@@ -149,7 +149,8 @@ class Rewriter:
         """Make whatever uses or returns `old` take `new`, which must have its dtype (in HLO, its shape).
 
         Of two ops, each result replaces its like, and what waited for the old op waits for the new. `new` itself and
-        inserted ops keep their use of `old`, unless that is erased. A user that stands above `new` moves down.
+        inserted ops keep their use of `old`, unless that is erased. A user that stands above `new` moves down. An
+        inserted op also waits for what the op that it replaces waited for.
         """
         if not (self._is_op(old) and self._is_op(new)):
             values = self._data(self._results(self._op(old))) if self._is_op(old) else [self._value(old)]
@@ -163,6 +164,9 @@ class Rewriter:
             self._replace([olds[-1]], [control], old, new)
         if _row(self._latest_op(new)) != _row(old):
             self._stand_ins.setdefault(_row(old), new)
+        if isinstance(old, Op) and isinstance(new, Inserted):
+            for earlier in old.control_inputs:
+                self.set_control_edge(earlier, new)
 
     def _replace(self, olds: Sequence[int], news: Sequence[int], old: object, new: object) -> None:
         if len(olds) != len(news):
@@ -173,9 +177,11 @@ class Rewriter:
                 raise InputError(f"{new} cannot replace {old}: expected the type {types[0]}, but it has {types[1]}")
             if before != after and self._latest(after) == before:
                 raise InputError(f"{new} cannot replace {old}, which has replaced it: expected one to stay")
+            if self._replacements.get(before, after) != after:
+                raise InputError(f"{old} has been replaced already: expected one replacement, or that of its `latest`")
         for before, after in zip(olds, news):
             if before != after:
-                self._replacements.setdefault(before, after)
+                self._replacements[before] = after
 
     def insert(
         self,

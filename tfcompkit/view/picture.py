@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from tfcompkit.explain.result import Result
 from tfcompkit.explain.why import Shown, Why
 from tfcompkit.formats import disk
-from tfcompkit.ir import queries
+from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.hlo.program import Position
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.views import Op, Value
+from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.islands import Islands
 from tfcompkit.systems.bridge.pipeline import Step
 from tfcompkit.systems.execution.run import Run, run
@@ -166,14 +166,14 @@ def _figures(thing: object, show: Show, view: str, around: object) -> list[Place
     program = _program_of(thing)
     one_of(view, views_of(program), "a view of this program")
     results = _results(thing, show, program)
-    focus = [] if around is None else [program[around]]
+    focus = [] if around is None else [thing_at(program, lookup.node_number(program, around, program.graph.entry))]
     if view == "nearby" and not focus:
         raise InputError("the view 'nearby' needs an op: expected around=...")
 
     def scene_of(one: Program, results: Sequence[Result]) -> scene.Scene:
-        ops = [one[op.name] for op in focus if op.name in one]
+        ops = focus if one is program else [one[op.name] for op in focus if op.name in one]
         if view == "lanes":
-            return Lanes(one, [op.index for op in ops])
+            return Lanes(one, [op.index for op in ops if isinstance(op, Op)])
         return scene.only(one, nearby(one, ops, results)) if ops else Whole(one, {})
 
     if isinstance(thing, Comparison):

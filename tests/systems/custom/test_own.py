@@ -1,5 +1,6 @@
 """Analyses that users write, and the wiring that they see."""
 
+import numpy as np
 import pytest
 
 import tfcompkit as tk
@@ -123,3 +124,21 @@ def test_the_return_waits_for_what_a_graph_does():
 
     program = training_step()
     assert (needed(program)["write"], needed(program.with_fetch("write"))["write"]) == (False, True)
+
+
+def test_a_rule_cannot_change_a_neighbours_fact():
+    @tk.rule("forward", start=set())
+    def upstream(op, before):
+        names = next(iter(before.values()), set())
+        names.add(op.name)
+        return names
+
+    g = tk.Builder()
+    facts = upstream(g.build(g.Exp(g.Neg(g.arg("x")))))
+    assert (facts["Neg"], facts["Exp"]) == ({"Neg"}, {"Neg", "Exp"})
+
+
+def test_an_array_is_refused_as_a_fact():
+    g = tk.Builder()
+    with pytest.raises(tk.InputError, match="an array for a fact"):
+        tk.rule("forward", start=0)(lambda op, before: np.ones(2))(g.build(g.Neg(g.arg("x"))))

@@ -8,6 +8,8 @@ from functools import cached_property
 from traceback import extract_tb
 from typing import Any
 
+import numpy as np
+
 from tfcompkit.course.puzzles.own_work import borrowed_analyses
 from tfcompkit.explain.why import counted, listed
 from tfcompkit.ir.errors import InputError
@@ -22,6 +24,8 @@ Case = tuple[Any, ...]
 
 def named(answer: Any, like: Any = None) -> Any:
     """With names for ops, and sets for collections. A dict leaves out what is empty."""
+    if isinstance(answer, np.ndarray):
+        answer = answer.tolist()
     if isinstance(answer, Facts):
         answer = {op: fact for op in answer.program.ops if (fact := answer[op])}
     if isinstance(answer, Mapping):

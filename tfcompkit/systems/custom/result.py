@@ -41,6 +41,11 @@ def op_of(thing: Thing) -> Op:
     return thing if isinstance(thing, Op) else thing.owner
 
 
+def _own_copy(fact: Any) -> Any:
+    """A rule may add to a neighbour's set, and that must not change the neighbour's."""
+    return fact.copy() if isinstance(fact, set | list | dict) else fact
+
+
 class Facts(Result):
     """A fact for each op, as `facts[op]`."""
 
@@ -70,8 +75,12 @@ class Facts(Result):
             raise op_of(thing).error(f"{self.name} raised {type(error).__name__} at this op: {error}") from error
 
     def _apply(self, place: int, facts: Sequence[Any] | Mapping[int, Any]) -> Any:
-        given = {self._things[other]: facts[other] for other in row(self._neighbours, place).tolist()}
-        return self._guarded(self.definition.function, self._things[place], given)
+        given = {self._things[other]: _own_copy(facts[other]) for other in row(self._neighbours, place).tolist()}
+        fact = self._guarded(self.definition.function, self._things[place], given)
+        if isinstance(fact, np.ndarray) or isinstance(self.definition.start, np.ndarray):
+            problem = f"{self.name} has an array for a fact: expected what == can compare, such as a tuple"
+            raise op_of(self._things[place]).error(problem)
+        return fact
 
     def _solved(self) -> Solution:
         solution = solve(self._apply, self.definition.start, self._in_order(), self._readers)

@@ -52,7 +52,7 @@ class SideEffect(NamedTuple):
     handle: int  # the value by which `cause` reaches the resource, or NONE
 
 
-class Ops(NamedTuple):
+class Traits(NamedTuple):
     """Each has an entry for each op."""
 
     role: Ints
@@ -96,7 +96,7 @@ class Accesses(NamedTuple):
 
 
 @kernel
-def collect_side_effects(order: Ints, ops: Ops, declarations: Declarations, resources: Resources) -> Accesses:
+def collect_side_effects(order: Ints, ops: Traits, declarations: Declarations, resources: Resources) -> Accesses:
     """`order` has callees before their callers, and the contents of an op before the op."""
     effects = [side_effect(NONE, NONE, NONE, NONE, NONE)]  # a blank, which tells numba what the list holds
     op_based = op_based_effects(effects, order, ops, declarations, resources)
@@ -105,7 +105,7 @@ def collect_side_effects(order: Ints, ops: Ops, declarations: Declarations, reso
 
 
 def op_based_effects(
-    effects: list[SideEffect], order: Ints, ops: Ops, declarations: Declarations, resources: Resources
+    effects: list[SideEffect], order: Ints, ops: Traits, declarations: Declarations, resources: Resources
 ) -> Spans:
     """The effects that go through no handle. (OpSideEffectCollector)"""
     found = Spans(np.full(len(ops.role), 0, np.int32), np.full(len(ops.role), 0, np.int32))
@@ -142,7 +142,12 @@ def op_based_effects(
 
 
 def total_effects(
-    effects: list[SideEffect], order: Ints, ops: Ops, declarations: Declarations, resources: Resources, op_based: Spans
+    effects: list[SideEffect],
+    order: Ints,
+    ops: Traits,
+    declarations: Declarations,
+    resources: Resources,
+    op_based: Spans,
 ) -> Spans:
     """The op-based effects and the value-based ones together. (CollectSideEffectsByResourceId)"""
     found = Spans(np.full(len(ops.role), 0, np.int32), np.full(len(ops.role), 0, np.int32))
@@ -237,12 +242,12 @@ def handles_of(program: Program) -> Ragged:
     return grouped(holders, len(structure), np.append(operands[taken], given))
 
 
-def traits_of(program: Program) -> Ops:
+def traits_of(program: Program) -> Traits:
     structure = program.structure
     effects = declared(program)
     is_terminator = np.zeros(len(structure), bool)
     is_terminator[structure.terminator[structure.terminator >= 0]] = True
-    return Ops(
+    return Traits(
         role=aliases.roles(program, ROLES),
         contents=structure.children,
         callees=seen_callees(program),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Step, Why, counted, listed
 from tfcompkit.ir.errors import printable
 from tfcompkit.ir.views import Op
@@ -59,7 +60,8 @@ def event_words(op: Op, kind: str, value: Any, trips: Sequence[int] = ()) -> str
 
 def warnings(machine: Machine) -> list[Hazard]:
     ops = [(Op(machine.program, row), text) for row, text in machine.warnings]
-    return [Hazard("run", op, f"{op}: {text}") for op, text in ops]
+    unknown = unknown_op_warnings(machine.program, "in a graph it runs only if a result needs it")
+    return unknown + [Hazard("run", op, f"{op}: {text}") for op, text in ops]
 
 
 def waits(machine: Machine) -> list[Wait]:
