@@ -29,6 +29,7 @@ def without_collection() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+            gc.collect(1)  # what was put off is paid for here, and not by whatever runs next
 
 
 class Draft:
