@@ -187,7 +187,11 @@ class Result(Shown):
     def why(self, first: object, second: object = None) -> Why:
         """The reason for what was found at an op or an argument, or was not. Some analyses also explain a pair."""
         things = [self.thing(reference) for reference in (first, second) if reference is not None]
-        return qualified(replace(self.explain(*things), analysis=self.analysis))
+        return qualified(replace(self.explain(*things), analysis=self.analysis), self.rests_on(things))
+
+    def rests_on(self, things: Sequence[Thing]) -> Sequence[Op]:
+        """Ops of unknown type that bear on the answer for these, though its explanation does not name them."""
+        return []
 
     def stages(self) -> Stages:
         """The analysis step by step, if it records its steps."""

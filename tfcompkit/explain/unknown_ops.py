@@ -14,7 +14,6 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.views import Op
 
-UNKNOWN_TYPE = "nothing is known of its type"
 MOST_HINTS = 20  # finding the nearest name compares it with every known one
 
 
@@ -25,7 +24,7 @@ def unknown_ops(program: Program) -> Flags:
     if program.dialect == "hlo":  # its reader refuses an unknown opcode
         return np.zeros(len(structure), bool)
     types = [name for name in structure.lineage.op_types if not is_built_in(name) and name not in facts.by_type]
-    flags = structure.is_a(*types).copy()
+    flags = structure.is_a(*types)
     for op_id, changes in facts.by_op.items():
         if "effects" in changes and (op := structure.row_of_id[op_id]) >= 0:
             flags[op] = False
@@ -53,10 +52,10 @@ def unknown_op_warnings(program: Program, assumption: str, among: Flags | bool =
     return warnings
 
 
-def qualified(why: Why, also: Iterable[Op] = ()) -> Why:
+def qualified(why: Why, also: Iterable[Op]) -> Why:
     """Add to an explanation that it rests on an unknown op, if it names one or there is one in `also`."""
     for op in [*why.path, *(step.op for step in why.steps), *also]:
         if isinstance(op, Op) and unknown_ops(op.program)[op.index]:
-            caveat = f"This rests on {op}, and {UNKNOWN_TYPE}, {op.type}.{_nearest(op.type)}"
-            return why if UNKNOWN_TYPE in why.summary else replace(why, summary=f"{why.summary} {caveat}")
+            caveat = f"This rests on {op}, and nothing is known of its type, {op.type}.{_nearest(op.type)}"
+            return replace(why, summary=f"{why.summary} {caveat}")
     return why

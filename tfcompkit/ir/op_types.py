@@ -30,3 +30,8 @@ REGION_YIELDS = ("tf.Yield", "tf_device.return")
 IDENTITIES = ("tf.Identity", "tf.IdentityN")
 # These only hold other ops, or end a block.
 SCAFFOLDING = (MODULE, FUNCTION, RETURN, GRAPH, ISLAND, FETCH, YIELD, *REGION_YIELDS)
+
+
+def tf_types(names: str) -> frozenset[str]:
+    """For a table of ops: from "Abs Neg" to their full types."""
+    return frozenset(f"tf.{name}" for name in names.split())

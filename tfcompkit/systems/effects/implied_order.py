@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.kernel import Flags, Ragged, grouped, ints, row, where
 from tfcompkit.ir.op_types import GRAPH, MODULE
 from tfcompkit.ir.program import Program
@@ -44,9 +45,8 @@ def _overlooked(program: Program) -> Flags:
 
 
 def tensorflows_order(program: Program) -> Order:
-    edges = effect_edges(program)
     size = program.graph.size
-    return Order(grouped(edges.after, size, edges.before), np.zeros(size, bool))
+    return Order(Edges(*effect_edges(program)[:2]).predecessors(size), np.zeros(size, bool))
 
 
 @per_program
@@ -67,6 +67,5 @@ def implied_order(program: Program) -> Order:
             elif spans.hi[op] > spans.lo[op]:
                 pairs += [(earlier, op) for earlier in barrier]
                 since.append(op)
-    edges = effect_edges(program)
-    before, after = ints(pairs).reshape(-1, 2).T
-    return Order(grouped(np.append(edges.after, after), len(structure), np.append(edges.before, before)), overlooked)
+    edges = Edges.joined(Edges(*effect_edges(program)[:2]), Edges(*ints(pairs).reshape(-1, 2).T))
+    return Order(edges.predecessors(program.graph.size), overlooked)

@@ -8,27 +8,27 @@ from collections.abc import Sequence
 
 from tfcompkit.ir import queries, tensors
 from tfcompkit.ir.kernel import row
+from tfcompkit.ir.op_types import tf_types
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.inputs import data_inputs, origins
 from tfcompkit.systems.jit.state import BOUNDED, KNOWN, OTHER_DIMENSION, RUN_TIME, SIMPLIFIED, State, Trail, lateness
-from tfcompkit.systems.jit.xla_kernels import op_types
 
 FOLDED_ELSEWHERE = "TensorFlow may compute it before XLA sees it"
 
 # A late element of any operand makes an element of the result late.
-ELEMENTWISE = op_types("""
+ELEMENTWISE = tf_types("""
     Abs Add AddN AddV2 Cast Ceil Equal Exp Floor FloorDiv FloorMod Greater GreaterEqual Less LessEqual Log LogicalAnd
     LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual Pow RealDiv Round Sqrt Square StopGradient Sub
 """)
-REDUCING = op_types("All Any ArgMax ArgMin MatMul Max Mean Min Prod Sum")
-SCANNING = op_types("Cumprod Cumsum")
-REARRANGING = op_types("BroadcastTo ExpandDims Fill Reshape ReverseV2 Squeeze Tile Transpose")
+REDUCING = tf_types("All Any ArgMax ArgMin MatMul Max Mean Min Prod Sum")
+SCANNING = tf_types("Cumprod Cumsum")
+REARRANGING = tf_types("BroadcastTo ExpandDims Fill Reshape ReverseV2 Squeeze Tile Transpose")
 # These keep only some elements, or mix late ones with others.
-PICKING = op_types("GatherV2 Split TensorListGetItem TensorListPopBack Unpack")
-JOINING = op_types("ConcatV2 Pack")
-CHOOSING = op_types("Select SelectV2")
+PICKING = tf_types("GatherV2 Split TensorListGetItem TensorListPopBack Unpack")
+JOINING = tf_types("ConcatV2 Pack")
+CHOOSING = tf_types("Select SelectV2")
 # XLA does not work out their results from an argument's value.
-UNEVALUATED = SCANNING | op_types("MatMul TensorListSetItem TensorScatterUpdate")
+UNEVALUATED = SCANNING | tf_types("MatMul TensorListSetItem TensorScatterUpdate")
 
 
 def handed_on(op: Op, inputs: Sequence[State], state: State) -> State:

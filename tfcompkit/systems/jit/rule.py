@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from tfcompkit.ir.kernel import row
-from tfcompkit.ir.op_types import SOURCE, WHILE_REGION
+from tfcompkit.ir.op_types import SOURCE, WHILE_REGION, tf_types
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants.inputs import const_inputs, data_inputs
 from tfcompkit.systems.jit.elements import constant_input, handed_on
@@ -25,14 +25,14 @@ from tfcompkit.systems.jit.state import (
     lateness,
     worst,
 )
-from tfcompkit.systems.jit.xla_kernels import doubt_of_refusal, latest_taken, op_types
+from tfcompkit.systems.jit.xla_kernels import doubt_of_refusal, latest_taken
 
 RANDOM = re.compile(
     r"Random(?!GetKeyCounter|GetAlg|Dataset)|TruncatedNormal|Multinomial|Shuffle$|RngBitGenerator|RngRead"
 )
 DRAWS_NUMBERS = re.compile(r"tf\.(Stateless)?(Random(Uniform|(Standard)?Normal)|TruncatedNormal)")
-SIZED_BY_DATA = op_types("Where Unique UniqueV2 DynamicPartition")
-WHOLE_ACCESSES = op_types("ReadVariableOp AssignVariableOp AssignAddVariableOp AssignSubVariableOp")
+SIZED_BY_DATA = tf_types("Where Unique UniqueV2 DynamicPartition")
+WHOLE_ACCESSES = tf_types("ReadVariableOp AssignVariableOp AssignAddVariableOp AssignSubVariableOp")
 FOLDED = "TensorFlow may compute it beforehand, as it depends on no argument"
 
 

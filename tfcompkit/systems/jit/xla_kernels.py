@@ -1,16 +1,12 @@
 """What XLA's kernels really ask of the inputs that they declare constant. Each was tried on a CPU, in 2.22."""
 
 from tfcompkit.ir.facts import facts_today
+from tfcompkit.ir.op_types import tf_types
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants.inputs import input_names
 from tfcompkit.systems.jit.state import BOUNDED, KNOWN, RUN_TIME
 
-
-def op_types(names: str) -> frozenset[str]:
-    return frozenset(f"tf.{name}" for name in names.split())
-
-
-TRIED = op_types("""
+TRIED = tf_types("""
     All Any ArgMax ArgMin AvgPoolGrad BatchToSpaceND Bincount BroadcastArgs BroadcastGradientArgs BroadcastTo Concat
     ConcatOffset ConcatV2 ConjugateTranspose Conv2DBackpropFilter Conv2DBackpropInput Conv3DBackpropInputV2 Cumprod
     Cumsum CumulativeLogsumexp DenseBincount DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput
@@ -25,33 +21,33 @@ TRIED = op_types("""
 """)
 # Of those, the ones that ask for less than they declare: by the input's name, the ops that take a later value there.
 TAKE_ANY_VALUE = {
-    "begin": op_types("Slice StridedSlice StridedSliceGrad"),
-    "end": op_types("StridedSlice StridedSliceGrad"),
-    "k": op_types("TopKV2"),
-    "size": op_types("Slice"),
+    "begin": tf_types("Slice StridedSlice StridedSliceGrad"),
+    "end": tf_types("StridedSlice StridedSliceGrad"),
+    "k": tf_types("TopKV2"),
+    "size": tf_types("Slice"),
 }
 TAKE_A_BOUND = {
-    "dims": op_types("Fill"),
-    "filter_sizes": op_types("Conv2DBackpropFilter DepthwiseConv2dNativeBackpropFilter"),
-    "input_sizes": op_types("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput"),
-    "limit": op_types("Range"),
-    "multiples": op_types("Tile"),
-    "num_samples": op_types("Multinomial StatelessMultinomial"),
-    "num_segments": op_types("""
+    "dims": tf_types("Fill"),
+    "filter_sizes": tf_types("Conv2DBackpropFilter DepthwiseConv2dNativeBackpropFilter"),
+    "input_sizes": tf_types("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput"),
+    "limit": tf_types("Range"),
+    "multiples": tf_types("Tile"),
+    "num_samples": tf_types("Multinomial StatelessMultinomial"),
+    "num_segments": tf_types("""
         SegmentMaxV2 SegmentMinV2 SegmentProdV2 SegmentSumV2
         UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum
     """),
-    "orig_input_shape": op_types("AvgPoolGrad"),
-    "output_shape": op_types("SparseToDense"),
-    "s0": op_types("BroadcastArgs BroadcastGradientArgs"),
-    "s1": op_types("BroadcastArgs BroadcastGradientArgs"),
-    "shape": op_types("""
+    "orig_input_shape": tf_types("AvgPoolGrad"),
+    "output_shape": tf_types("SparseToDense"),
+    "s0": tf_types("BroadcastArgs BroadcastGradientArgs"),
+    "s1": tf_types("BroadcastArgs BroadcastGradientArgs"),
+    "shape": tf_types("""
         BroadcastTo ConcatOffset RandomStandardNormal RandomUniform Reshape StatelessRandomNormalV2
         StatelessRandomUniformV2 StridedSliceGrad
     """),
-    "start": op_types("Range"),
+    "start": tf_types("Range"),
 }
-TAKE_A_BOUND_AT_TIMES = op_types("Pad PadV2")  # after the data, but not before it
+TAKE_A_BOUND_AT_TIMES = tf_types("Pad PadV2")  # after the data, but not before it
 UNTRIED = "this kernel may take a value that comes at run time, as some do"
 
 

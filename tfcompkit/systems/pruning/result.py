@@ -8,7 +8,7 @@ import numpy as np
 from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import PRINTED, Finding, Lazy, Result, Thing, only
 from tfcompkit.explain.stages import Stages
-from tfcompkit.explain.unknown_ops import qualified, unknown_op_warnings, unknown_ops
+from tfcompkit.explain.unknown_ops import unknown_op_warnings, unknown_ops
 from tfcompkit.explain.why import Hazard, Why, counted
 from tfcompkit.ir import edits, lookup, queries
 from tfcompkit.ir.errors import InputError, one_of
@@ -119,11 +119,11 @@ class Pruning(Result):
         return len(things) == 1 and type(things[0]) is Op
 
     def explain(self, *things: Thing) -> Why:
-        row = only(things).index
-        return qualified(why.explain(self._record, row), self._unknown_users(row))
+        return why.explain(self._record, only(things).index)
 
-    def _unknown_users(self, row: int) -> list[Op]:
+    def rests_on(self, things: Sequence[Thing]) -> Sequence[Op]:
         """The pruned ops of unknown type that need this one, and so would keep it if they had MustExecute."""
+        row = only(things).index
         graph, structure = self.original.graph, self.original.structure
         suspects = unknown_ops(self.original) & ~self._is_kept
         if self._is_kept[row] or not suspects.any():

@@ -61,7 +61,7 @@ class Comparison:
                 for body in self.conversion.bodies[node.name]:  # a loop's condition comes before its body
                     for inner in self._walk(body, done[node.name] if node.op == "While" else start).values():
                         done[node.name] |= inner
-            elif node.name in self.bits and role(node) not in ("_Arg", "_Retval"):
+            elif node.name in self.bits:
                 self.copies[node.name] += 1
                 self.waited_for[node.name] = start & self.waited_for.get(node.name, start)
                 done[node.name] |= self.bits[node.name]

@@ -9,25 +9,20 @@ from collections.abc import Sequence
 
 from tfcompkit.ir import queries, tensors
 from tfcompkit.ir.facts import facts_today
-from tfcompkit.ir.op_types import ENTER, EXIT, MERGE, SINK
+from tfcompkit.ir.op_types import ENTER, EXIT, MERGE, SINK, tf_types
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Value
 from tfcompkit.systems.execution.plans import variables
 from tfcompkit.systems.execution.plans.dependencies import CONDITIONALS, SWITCHES, VARIABLES, blocks_run, data_operands
 
-
-def _types(names: str) -> tuple[str, ...]:
-    return tuple(f"tf.{name}" for name in names.split())
-
-
-IDENTITIES = _types("Identity IdentityN StopGradient PreventGradient PlaceholderWithDefault EnsureShape LoopCond")
-RESHAPES = _types("Reshape ExpandDims Squeeze Bitcast")
-SHAPE_ONLY = _types("Shape ShapeN Size Rank ZerosLike OnesLike")
+IDENTITIES = tf_types("Identity IdentityN StopGradient PreventGradient PlaceholderWithDefault EnsureShape LoopCond")
+RESHAPES = tf_types("Reshape ExpandDims Squeeze Bitcast")
+SHAPE_ONLY = tf_types("Shape ShapeN Size Rank ZerosLike OnesLike")
 # These give their first operand's buffer if they find nothing to do, and the slices also for some parts of it.
-REDUCTIONS = _types("Sum Mean Max Min Prod All Any")
-SAME_SHAPE = _types("Tile Pad PadV2 BroadcastTo")
-SLICES = _types("Slice StridedSlice Split SplitV Unpack")
-SOMETIMES = (*REDUCTIONS, *SAME_SHAPE, *SLICES, *_types("Transpose ReverseV2"))
+REDUCTIONS = tf_types("Sum Mean Max Min Prod All Any")
+SAME_SHAPE = tf_types("Tile Pad PadV2 BroadcastTo")
+SLICES = tf_types("Slice StridedSlice Split SplitV Unpack")
+SOMETIMES = (*REDUCTIONS, *SAME_SHAPE, *SLICES, *tf_types("Transpose ReverseV2"))
 
 
 def _does_nothing(program: Program, op: int) -> bool:
