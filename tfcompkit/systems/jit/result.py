@@ -1,4 +1,4 @@
-"""Will jit_compile fail for want of a constant? The result of the diagnosis."""
+"""Will jit_compile fail, and what will it change? The result of the diagnosis."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,6 +11,7 @@ from tfcompkit.explain.result import Finding, Result, Thing, only
 from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Why, listed, report
 from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import MUST_COMPILE
@@ -18,8 +19,11 @@ from tfcompkit.ir.traversal import reach
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.constants.order import is_compiled
 from tfcompkit.systems.constants.result import chosen_function, consts, titled
-from tfcompkit.systems.jit.walk import Forward
-from tfcompkit.systems.jit.why import RULE, fault_of
+from tfcompkit.systems.jit.checks import CHECKS
+from tfcompkit.systems.jit.compiled import Compiled
+
+DEVICES = ("CPU", "GPU")
+RULE = f"Diagnosis checks {listed(CHECKS, len(CHECKS))}."
 
 
 def jit_functions(program: Program, entry: int) -> list[Op]:
@@ -38,6 +42,7 @@ class Diagnosis(Result):
     """Whether `jit_compile` will fail, and where.
 
     `verdict` is "will fail", "may fail" or "no fault found", for `functions`. Certain `faults` come first.
+    `changes` has what compiles and then behaves differently.
 
     `warnings` has the ops of which nothing is known. With one of those, the best verdict is "may fail".
     """
@@ -48,15 +53,19 @@ class Diagnosis(Result):
     dialects = ("tf",)
     rows_key = "faults"
 
-    def __init__(self, program: Program, function: object = None) -> None:
+    def __init__(self, program: Program, function: object = None, device: str = "CPU") -> None:
         super().__init__(program)
+        one_of(device, DEVICES, "a device")
+        self.device = device
         entry = chosen_function(program, function)
         marked = jit_functions(program, entry.index) if function is None else []
         self.functions = marked or [entry]
-        walks = [Forward(program, compiled.index) for compiled in self.functions]
-        self._visited = [visited for walk in walks for visited in walk.visited]
-        faults = [fault_of(program, late) for walk in walks for late in walk.late_inputs.values()]
-        self.faults = sorted(faults, key=lambda fault: bool(fault.doubt))
+        compiled = [Compiled(function, device) for function in self.functions]
+        self._visited = [visited for one in compiled for visited in one.walk.visited]
+        found = [fault for one in compiled for check in CHECKS.values() for fault in check(one)]
+        found.sort(key=lambda fault: bool(fault.doubt))
+        self.faults = [fault for fault in found if not fault.silent]
+        self.changes = [fault for fault in found if fault.silent]
 
     @property
     def verdict(self) -> str:
@@ -80,8 +89,8 @@ class Diagnosis(Result):
     @cached_property
     def findings(self) -> Sequence[Finding]:
         return [
-            Finding(repr(fault), [fault.op], fault.to_dict(), "warning" if fault.doubt else "fault")
-            for fault in self.faults
+            Finding(repr(fault), [fault.op], fault.to_dict(), "warning" if fault.doubt or fault.silent else "fault")
+            for fault in self.faults + self.changes
         ]
 
     @property
@@ -90,14 +99,18 @@ class Diagnosis(Result):
 
     def to_dict(self) -> dict[str, Any]:
         faults = [fault.to_dict() | {"why": fault.why().to_dict()} for fault in self.faults]
-        return super().to_dict() | {"verdict": self.verdict, "faults": faults}
+        changes = [change.to_dict() | {"why": change.why().to_dict()} for change in self.changes]
+        return super().to_dict() | {"verdict": self.verdict, "faults": faults, "changes": changes}
 
     def __repr__(self) -> str:
         lines = []
         if self.faults:
             lines += [repr(self.faults[0]), f"Fix: {self.faults[0].fix}"]
-        if others := [f"input {fault.input} of {fault.node}" for fault in self.faults[1:]]:
+        if others := [
+            fault.node if fault.input is None else f"input {fault.input} of {fault.node}" for fault in self.faults[1:]
+        ]:
             lines.append(f"Also at {listed(others)}.")
+        lines += [f"Silent change: {change!r} Fix: {change.fix}" for change in self.changes[:5]]
         if self.recompiles_for:
             lines.append(f"It compiles again for each new value of {listed(self.recompiles_for, 8)}.")
         return report(f"{self.title}: {self.heading}", lines, len(lines), self.warnings[:5])
@@ -111,13 +124,13 @@ class Diagnosis(Result):
         return thing_at(self.program, lookup.node_number(self.program, reference))
 
     def explains(self, things: Sequence[Thing]) -> bool:
-        return len(things) == 1 and any(things[0] in fault.path for fault in self.faults)
+        return len(things) == 1 and any(things[0] in (fault.op, *fault.path) for fault in self.faults + self.changes)
 
     def explain(self, *things: Thing) -> Why:
         """The chain of the first fault that an op has a part in."""
         thing = only(things)
-        for fault in self.faults:
-            if thing in fault.path:
+        for fault in self.faults + self.changes:
+            if thing in (fault.op, *fault.path):
                 return fault.why()
         return Why(f"{thing} has no part in a fault.", [], RULE, [thing])
 
@@ -125,7 +138,7 @@ class Diagnosis(Result):
         return Marks({"fault": flags_of(self.program, [fault.op for fault in self.faults])})
 
 
-def diagnose(program: Program, function: object = None) -> Diagnosis:
+def diagnose(program: Program, function: object = None, device: str = "CPU") -> Diagnosis:
     """Tell whether compiling a function with XLA on a CPU will fail with "must be a compile-time constant", and why.
 
     By default it looks at the functions with jit_compile=True that the main function reaches. If there is none, or a
@@ -139,4 +152,4 @@ def diagnose(program: Program, function: object = None) -> Diagnosis:
     >>> found.verdict, found.faults
     ('will fail', [Input 1 ('limit') of steps (Range) must be constant, but it depends on length, which is random.])
     """
-    return Diagnosis(program, function)
+    return Diagnosis(program, function, device)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tfcompkit.ir.views import Op
+
 KNOWN, BOUNDED, RUN_TIME = range(3)
 
 # Doubts: why a value that looks late may be known all the same.
@@ -75,4 +77,9 @@ class Context(NamedTuple):
     in_loop: bool = False
     doubt: str = ""  # why this code may not be compiled at all
     selector: State = State()  # the worst of those of the branches around it
-    calls: tuple[int, ...] = ()  # as far out as the nearest loop or branch
+    chain: tuple[int, ...] = ()  # the calls, branches and loops around it, outermost first
+    calls: tuple[int, ...] = ()  # the end of the chain, as far out as the nearest loop or branch
+
+    def node_name(self, op: Op) -> str:
+        """An op's name once the calls around it are inlined."""
+        return "/".join([*(Op(op.program, call).node for call in self.calls), op.node])

@@ -36,7 +36,7 @@ class LateInput(NamedTuple):
     op: int
     place: int
     state: State
-    calls: tuple[int, ...]
+    context: Context
     doubt: str
 
 
@@ -46,6 +46,7 @@ class Forward:
     def __init__(self, program: Program, function: int) -> None:
         self.program = program
         self.late_inputs: dict[tuple[int, int], LateInput] = {}  # by op and place
+        self.reached: dict[int, Context] = {}  # the ops that XLA compiles
         self.visited: set[int] = set()
         self._has_regions = program.structure.is_a(WHILE_REGION, *BRANCH_REGIONS).any()
         self._used = UsedOps(program)
@@ -86,6 +87,8 @@ class Forward:
             here = _in_regions(op, context) if self._has_regions else context
             if index not in used.ops:
                 here = here._replace(doubt=here.doubt or UNUSED)
+            elif index not in self.reached or (self.reached[index].doubt and not here.doubt):
+                self.reached[index] = here
             self._check(op, inputs, here)
             values = row(program.structure.results, index).tolist()
             if op_type in RUN_FUNCTIONS:
@@ -112,12 +115,13 @@ class Forward:
         for place, doubt in faults_at(op, inputs, context):
             earlier = self.late_inputs.get((op.index, place))
             if earlier is None or (earlier.doubt and not doubt):
-                self.late_inputs[op.index, place] = LateInput(op.index, place, inputs[place], context.calls, doubt)
+                self.late_inputs[op.index, place] = LateInput(op.index, place, inputs[place], context, doubt)
 
     def _through(self, op: Op, inputs: list[State], context: Context, wanted: Places) -> Nested[list[State]]:
         """The states of the results of a loop, a call or a branch."""
         functions = functions_of(self.program, op.index)
         passed = [state.at(op.index) for state in inputs]
+        context = context._replace(chain=(*context.chain, op.index))
         if op.type == WHILE:
             turns = [_in_each_turn(op, place, state) for place, state in enumerate(passed)]
             for function in functions:
