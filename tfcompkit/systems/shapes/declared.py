@@ -1,0 +1,73 @@
+"""What a program itself says of its tensors: their types, its constants, and shapes in attributes."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from tfcompkit.ir import queries, tensors
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.syntax import Raw
+from tfcompkit.systems.shapes.known import SMALL, UNKNOWN, Known, Shape
+
+TENSOR = re.compile(r"tensor<((?:[\d?*]+x)*)(.+)>")
+HOLDER = re.compile(r"!tf_type\.(?:resource|variant)<(tensor<[^,]*>)>")
+SHAPE = re.compile(r"#tf_type\.shape<(.*)>")
+WHOLE = {"i32": 2**31, "i64": 2**63}  # the dtypes in which sizes are computed, and where they overflow
+
+
+def _shape(sizes: str) -> Shape:
+    if "*" in sizes:
+        return None
+    return tuple(None if size == "?" else int(size) for size in re.findall(r"\d+|\?", sizes))
+
+
+@lru_cache(maxsize=4096)
+def _parsed(value_type: str) -> tuple[Known, str]:
+    """What a type says of a tensor, and its dtype."""
+    parts = TENSOR.fullmatch(value_type)
+    if parts is None:
+        return UNKNOWN, ""
+    held = HOLDER.fullmatch(parts[2])
+    return Known(_shape(parts[1]), item=_parsed(held[1])[0] if held else None), parts[2]
+
+
+def typed(known: Known, value_type: str) -> Known:
+    """Add what a value's type says, and keep only the elements that its dtype holds exactly."""
+    declared, dtype = _parsed(value_type)
+    known = known.refined(declared.shape)
+    if declared.element_shape is not None:
+        known = replace(known, item=(known.item or UNKNOWN).refined(declared.element_shape))
+    if known.values is None:
+        return known
+    values = tuple(_as_dtype(value, dtype) for value in known.values)
+    return replace(known, values=None if set(values) == {None} else values)
+
+
+def _as_dtype(value: Any, dtype: str) -> int | None:
+    if value is None or not abs(value) < WHOLE.get(dtype, 2**63):
+        return None
+    if dtype == "i1":
+        return bool(value)
+    return int(value) if dtype in WHOLE else None
+
+
+def constant(program: Program, op: int, value_type: str) -> Known:
+    """A Const. Of floats only a scalar is kept, which a Range may need."""
+    declared, dtype = _parsed(value_type)
+    most = SMALL if dtype in (*WHOLE, "i1") else int(dtype in ("f32", "f64") and declared.shape == ())
+    if not declared.size or declared.size > most:
+        return declared
+    array = tensors.constant(str(queries.attribute(program, op, "value")), program.structure.lineage)
+    return declared if array is None else Known.of(array.tolist()).refined(declared.shape)
+
+
+def attribute(program: Program, op: int, key: str) -> Any:
+    """As a Python value, with each shape in it as a `Shape`. None if the op lacks it."""
+    value = queries.attribute(program, op, key)
+    return [*map(_decoded, value)] if isinstance(value, list) else _decoded(value)
+
+
+def _decoded(value: Any) -> Any:
+    shape = SHAPE.fullmatch(value) if isinstance(value, Raw) else None
+    return _shape(shape[1]) if shape else value
