@@ -26,7 +26,6 @@ CASES = [
     (b"ML\xefR\rMLIR22.0.0git\0", "MLIR bytecode", "tf-opt FILE"),
     (HLO_MODULE, "an HloModuleProto", "XlaComputation(open"),
     (b"\n\x29" + HLO_MODULE, "an HloProto", ".hlo_module"),
-    (zipped("metadata.json"), "a .keras file", ".export("),
     (zipped("model/saved_model.pb"), "a zip archive", "zipfile -e"),
     (b"\x89HDF\r\n\x1a\n\0\0", "an HDF5 file", ".export("),
     (b"\x1c\0\0\0TFL3\x14\0", "a TFLite model", "tf.saved_model.save"),

@@ -25,6 +25,7 @@ HLO_TEXT = re.compile(
 )
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.pb.gz", "saved_model.pbtxt.gz")
 BINARY_GRAPH = re.compile(rb"\n" + foreign.VARINT + rb"\n" + foreign.VARINT + rb"[\w./>-]++\x12.[A-Z_]", re.DOTALL)
+KERAS_ARCHIVE = re.compile(rb"PK\x03\x04.{26}(?:metadata\.json|config\.json|model\.weights\.h5)", re.DOTALL)
 FIRST_TAGS = b"\x08\x0a\x12\x18\x22\x2a"  # of the fields that a GraphDef, MetaGraphDef or SavedModel may start with
 SOME_PROGRAM = re.compile(r'HloModule|ENTRY|func|module|node|library|"tf\.|op: "')  # spares many other files the search
 BINARY_MESSAGE = re.compile(rb"[%s][^\0]" % re.escape(FIRST_TAGS))
@@ -41,6 +42,10 @@ class Content(NamedTuple):
     name: str
     debug_info: bytes = b""
     meta_graph: int | None = None  # which one of a SavedModel's, if that has been picked
+
+    @property
+    def is_keras(self) -> bool:
+        return isinstance(self.data, bytes) and bool(KERAS_ARCHIVE.match(self.data))
 
     @property
     def format(self) -> str:
@@ -130,6 +135,8 @@ def chosen(parts: Sequence[Part], module: int | str | None, name: str | None) ->
 
 
 def _decoded(data: bytes, name: str) -> str | bytes:
+    if KERAS_ARCHIVE.match(data):
+        return data
     foreign.refuse_data(data, name)
     return _as_text(data)
 

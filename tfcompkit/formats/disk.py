@@ -22,7 +22,7 @@ WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "ut
 def read(path: Path, name: str) -> bytes:
     try:
         with path.open("rb") as file:
-            size = _checked(os.fstat(file.fileno()).st_size, name)
+            size = within_limit(os.fstat(file.fileno()).st_size, name)
             return unzipped(file.read() if size else streamed(file, name), name)
     except InputError:
         raise
@@ -39,7 +39,7 @@ def head(path: Path, size: int) -> bytes:
         return b""
 
 
-def _checked(size: int, name: str) -> int:
+def within_limit(size: int, name: str) -> int:
     if size > FILE_BYTES.value:
         limit = f"{FILE_BYTES.value:,} bytes, unpacked"
         raise InputError(f"this input is too large: expected at most {limit}. {FILE_BYTES.remedy}", name)
@@ -49,7 +49,7 @@ def _checked(size: int, name: str) -> int:
 def _chunks(stream: io.BufferedIOBase | BinaryIO, name: str) -> Iterator[bytes]:
     size = 0
     while chunk := stream.read(CHUNK):
-        size = _checked(size + len(chunk), name)
+        size = within_limit(size + len(chunk), name)
         yield chunk
 
 
@@ -60,7 +60,7 @@ def streamed(stream: BinaryIO, name: str) -> bytes:
 
 def unzipped(data: bytes, name: str) -> bytes:
     if not data.startswith(GZIP):
-        _checked(len(data), name)
+        within_limit(len(data), name)
         return data
     try:
         chunks = _chunks(gzip.GzipFile(fileobj=io.BytesIO(data)), name)

@@ -37,6 +37,7 @@ def load(
 ) -> Program:
     """Read TensorFlow MLIR, a GraphDef, a MetaGraphDef, a SavedModel or XLA HLO, from a file or folder, bytes or text.
 
+    Where Keras is installed it reads a .keras file, whose signatures are "predict", "training" and "train_step".
     It also takes TensorFlow's own objects: those messages, a tf.Graph, a concrete function, or a tf.function or Keras
     model followed by example `inputs`. From JAX it takes a lowered or compiled object, or a jitted function and inputs.
     A list of HLO modules, or several in one text, are a group, with a module per device.
@@ -61,13 +62,15 @@ def load(
     one_of(landmark, (None, *LANDMARKS["tokens"]), "a setting of the tokens landmark")
     if isinstance(source, list):
         return group_of([item if isinstance(item, Program) else load(item, landmark=landmark) for item in source])
-    found = _read(source, inputs, name, tags, format, module)
+    content = _content(source, name, module)
+    is_keras = isinstance(content, Content) and content.is_keras  # then only the signature that is asked for is traced
+    found = _read(content, inputs, name, tags, format, signature)
     is_hlo = isinstance(found, Source) and (format == "hlo" or (not format and HLO_TEXT.match(found.text)))
     if landmark and not is_hlo:
         raise InputError("this is not HLO: expected no landmark here, but with_landmark on the program", name)
     graph_options = {"feeds": feeds, "fetches": fetches, "signature": signature, "tags": tags}
     if isinstance(found, GraphDef):
-        program = found.program(feeds=feeds, fetches=fetches, signature=signature)
+        program = found.program(feeds=feeds, fetches=fetches, signature=None if is_keras else signature)
     elif any(option is not None for option in graph_options.values()):
         problem = "feeds, fetches, a signature and tags are for a GraphDef or SavedModel"
         raise InputError(f"this is {'HLO' if is_hlo else 'MLIR'}, and {problem}", found.name)
@@ -81,7 +84,7 @@ def load(
         program = overlay.extracted(read_mlir(found))
     if facts_from is not None:
         return _over_facts_of(program, checked(facts_from, program.dialect))
-    if path := path_of(source):
+    if (path := path_of(source)) and not inputs:
         note_recipe(program, "load", path, {**graph_options, "module": module, "format": format, "landmark": landmark})
     return program
 
@@ -126,7 +129,7 @@ def read_graphdef(
     >>> tk.read_graphdef('node { name: "a" op: "NoOp" input: "^b" } node { name: "b" op: "NoOp" }').main.nodes
     [Node('b', NoOp), Node('a', NoOp)]
     """
-    found = _read(source, inputs, name, tags, "graphdef", module)
+    found = _read(_content(source, name, module), inputs, name, tags, "graphdef", None)
     assert isinstance(found, GraphDef)
     return found
 
@@ -136,23 +139,35 @@ def content_of(source: Stored, name: str | None = None, module: int | str | None
     return parts[chosen(parts, module, name or path_of(source))].read()
 
 
+def _content(source: object, name: str | None, module: int | str | None) -> object:
+    """What is stored is read. A live object stays as it is."""
+    if isinstance(source, str | bytes | os.PathLike):
+        return content_of(source, name, module)
+    if module is not None:
+        raise InputError(f"module= is for a file, a folder or a text, but this is a {type(source).__name__}")
+    return source
+
+
 def _read(
     source: object,
     inputs: tuple[Any, ...],
     name: str | None,
     tags: Names | None,
     format: str | None,
-    module: int | str | None,
+    signature: str | None,
 ) -> Source | GraphDef:
-    if isinstance(source, str | bytes | os.PathLike):
-        source = content_of(source, name, module)
-    elif module is not None:
-        raise InputError(f"module= is for a file, a folder or a text, but this is a {type(source).__name__}")
     if isinstance(source, GraphDef):
         return source
     if not isinstance(source, Content):
         text = hlo_text(source, inputs) if format != "graphdef" else None
         return Source(name or "<JAX>", text) if text else from_object(source, inputs, name, tags)
+    if source.is_keras and format in (None, "graphdef"):
+        from tfcompkit.formats.keras import read_keras  # zipfile and tempfile take a while to import
+
+        if tags is not None:
+            raise InputError("this is a .keras file, and tags are for a SavedModel", source.name)
+        assert isinstance(source.data, bytes)
+        return read_keras(source.data, source.name, inputs, signature)
     if inputs:
         raise InputError(
             "example inputs are for a tf.function or a Keras model: expected options by name, such as fetches="

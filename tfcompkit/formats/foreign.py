@@ -33,7 +33,6 @@ class Format(NamedTuple):
 FORMATS = [
     Format(rb"ML\xefR.StableHLO", "StableHLO as MLIR bytecode", FROM_STABLEHLO),
     Format(rb"ML\xefR", "MLIR bytecode", "Convert it to text: tf-opt FILE -o model.mlir"),
-    Format(rb"PK\x03\x04.{26}(?:metadata|config)\.json", "a .keras file", FROM_KERAS),
     Format(rb"\x89HDF", "an HDF5 file, such as Keras's .h5", FROM_KERAS),
     Format(rb"PK\x03\x04", "a zip archive", "Unpack it: python -m zipfile -e FILE unpacked"),
     Format(rb".{257}ustar[ \0]", "a tar archive", "Unpack it: python -m tarfile -e FILE unpacked"),

@@ -1,7 +1,9 @@
 """Graphs from the objects of a running TensorFlow, which is never imported from here."""
 
+import inspect
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from tfcompkit.formats.graphdef.graphs import tensor_named
@@ -11,6 +13,9 @@ from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.locations import LIBRARY_FRAME
 from tfcompkit.ir.structure import MUST_COMPILE
+
+OWN_FOLDER = str(Path(__file__).parents[1])
+KERAS_STEP = "one_step_on_data"  # what Keras calls the function that it runs on each batch
 
 
 def from_object(thing: Any, inputs: Sequence[Any], name: str | None, tags: Names | None) -> GraphDef:
@@ -31,7 +36,8 @@ def from_object(thing: Any, inputs: Sequence[Any], name: str | None, tags: Names
 
     feeds = {value.name.removesuffix(":0"): tensor(value) for value in graph.inputs}
     fetches = {value.name.removesuffix(":0"): tensor(value) for value in graph.outputs}
-    variables = {id(variable.handle): variable.name.removesuffix(":0") for variable in graph.variables}
+    copies = [copy for variable in graph.variables for copy in getattr(variable, "values", [variable])]  # by replica
+    variables = {id(copy.handle): copy.name.removesuffix(":0") for copy in copies}
     captured = {inner.name.removesuffix(":0"): variables.get(id(outer)) for outer, inner in graph.captures}
     known = [captured.get(key) or key for key in feeds]
     feeds = {new if known.count(new) == 1 else old: value for new, (old, value) in zip(known, feeds.items())}
@@ -50,6 +56,8 @@ def _traced(thing: Any, inputs: Sequence[Any]) -> Any:
             f"a {type(thing).__name__} cannot be loaded: expected a path; MLIR, HLO or a GraphDef as text or bytes; "
             "a graph, function or Keras model of TensorFlow's; or a jitted, lowered or compiled function of JAX's"
         )
+    if inspect.isfunction(thing) and KERAS_STEP in thing.__code__.co_freevars:
+        thing, inputs = _keras_step(thing, inputs)
     function = thing if hasattr(thing, "get_concrete_function") else tensorflow.function(thing)
     try:
         return function.get_concrete_function(*inputs)
@@ -59,6 +67,18 @@ def _traced(thing: Any, inputs: Sequence[Any]) -> Any:
         raise InputError(
             f"this function must be traced: expected example inputs, as in load(f, x, y). TensorFlow says: {error}"
         ) from None
+
+
+def _keras_step(function: Any, inputs: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """A model's `train_function` takes a batch in Python, and calls the step. So trace that, on the type of a batch."""
+    if len(inputs) != 1 or not hasattr(inputs[0], "element_spec"):
+        raise InputError("this is a Keras model's step: expected a tf.data dataset or its iterator after it")
+    step = inspect.getclosurevars(function).nonlocals[KERAS_STEP]
+    return inspect.unwrap(step, stop=lambda inner: hasattr(inner, "get_concrete_function")), [inputs[0].element_spec]
+
+
+def _is_users(file: str) -> bool:
+    return not LIBRARY_FRAME.search(file) and not file.startswith(OWN_FOLDER)
 
 
 def _from_graph(graph: Any, name: str) -> GraphDef:
@@ -72,7 +92,7 @@ def _from_graph(graph: Any, name: str) -> GraphDef:
             continue
     for suffix, inner in graphs:
         for op in inner.get_operations() if inner is not None else ():
-            frames = [frame for frame in op.traceback or () if not LIBRARY_FRAME.search(frame.filename)]
+            frames = [frame for frame in op.traceback or () if _is_users(frame.filename)]
             if frames:
                 found.frames[op.name + suffix] = f"{syntax.quote(frames[-1].filename)}:{frames[-1].lineno}:0"
     return found
