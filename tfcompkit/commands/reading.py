@@ -18,7 +18,7 @@ from tfcompkit.ir.queries import checked
 
 
 def add_options(parser: ArgumentParser, dialect: str | None) -> None:
-    about = "MLIR, a GraphDef, a SavedModel, HLO, '-' for standard input, or example:NAME"
+    about = "MLIR, a GraphDef, a SavedModel, a .keras file, HLO, '-' for standard input, or example:NAME"
     parser.add_argument("file", metavar="FILE", help=about)
     about = "pick one of several modules, by number or a part of its name"
     parser.add_argument("--module", metavar="N", type=_number_or_name, help=about)
