@@ -34,7 +34,7 @@ def test_what_a_static_tool_cannot_know_may_fail():
     then.returns(then.Fill(then.RandomUniformInt([1], 1, 5), 0.0, name="in_branch"))
     otherwise.returns(otherwise.Fill([1], 0.0))
     padded = g.Pad([0], g.Fill([1, 2], size), name="bounded")
-    found = tk.diagnose(g.build(padded, g.If(g.arg("flag"), then_branch=then, else_branch=otherwise)))
+    found = tk.diagnose(g.build(padded, g.Case(g.arg("index", "int32"), branches=[then, otherwise])))
     assert (found.verdict, sorted(fault.node for fault in found.faults)) == ("may fail", ["bounded", "in_branch"])
 
 

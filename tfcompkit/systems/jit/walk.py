@@ -133,7 +133,7 @@ class Forward:
             return [state.at(op.index) for state in results]
         selector = worst(passed[:1])._replace(size=None)
         inner = context._replace(selector=worst([selector, context.selector]), calls=())
-        if _may_be_known(selector) and len(functions) > 1:
+        if op.type == "tf.Case" and _may_be_known(selector) and len(functions) > 1:  # an If keeps both sides
             inner = inner._replace(doubt=context.doubt or DROPPED_BRANCH)
         branches = []
         for function in functions:
