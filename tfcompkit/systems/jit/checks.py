@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from tfcompkit.systems.jit import boundary, changing_shapes, ignored, lists
 from tfcompkit.systems.jit.compiled import Compiled
 from tfcompkit.systems.jit.fault import Fault
 from tfcompkit.systems.jit.late_constants import late_constants
@@ -9,4 +10,9 @@ from tfcompkit.systems.jit.late_constants import late_constants
 # By the words in which the verdict says what was checked.
 CHECKS: dict[str, Callable[[Compiled], Iterable[Fault]]] = {
     "compile-time constants": late_constants,
+    "shapes that change": changing_shapes.changing_shapes,
+    "lists": lists.unfit_lists,
+    "the boundary": boundary.crossings,
+    "dropped checks": ignored.dropped_checks,
+    "seeds": ignored.ignored_seeds,
 }
