@@ -1,6 +1,7 @@
 """What a program itself says of its tensors: their types, its constants, and shapes in attributes."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from tfcompkit.ir import queries, tensors
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import Raw
+from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.shapes.known import SMALL, UNKNOWN, Known, Shape
 
 TENSOR = re.compile(r"tensor<((?:[\d?*]+x)*)(.+)>")
@@ -60,6 +62,20 @@ def constant(program: Program, op: int, value_type: str) -> Known:
         return declared
     array = tensors.constant(str(queries.attribute(program, op, "value")), program.structure.lineage)
     return declared if array is None else Known.of(array.tolist()).refined(declared.shape)
+
+
+def keywords(program: Program, op: int, rule: Callable[..., object]) -> dict[str, Any]:
+    """The attributes that a rule asks for, as far as the op has them."""
+    given = {key: attribute(program, op, key) for key in rule.__kwdefaults__ or ()}
+    if "outputs" in given:
+        given["outputs"] = len(Op(program, op).results)
+    if "widths" in given:
+        given["widths"] = _width(Op(program, op).operands[0]), _width(Op(program, op).results[0])
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def _width(value: Value) -> int | None:
+    return None if value.type.dtype is None else value.type.dtype.itemsize
 
 
 def attribute(program: Program, op: int, key: str) -> Any:

@@ -191,11 +191,8 @@ class Walker:
 
     def _by_rule(self, frame: Frame, op: int, inputs: list[Known], count: int) -> list[Known]:
         rule = RULES[self.structure.type_of(op)]
-        given = {key: declared.attribute(self.program, op, key) for key in rule.__kwdefaults__ or ()}
-        if "outputs" in given:
-            given["outputs"] = count
         try:
-            answer = rule(*inputs, **{key: value for key, value in given.items() if value is not None})
+            answer = rule(*inputs, **declared.keywords(self.program, op, rule))
         except Misfit as misfit:
             frame.misfits[op] = str(misfit)
             return []

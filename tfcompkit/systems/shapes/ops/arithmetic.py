@@ -80,14 +80,22 @@ rule("NotEqual")(_comparing(operator.ne))
     DecodeBase64 FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel
     QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 TensorScatterUpdate TensorScatterAdd
     TensorScatterSub TensorScatterMin TensorScatterMax TensorStridedSliceUpdate InplaceUpdate InplaceAdd InplaceSub
-    XlaDynamicUpdateSlice XlaSharding CrossReplicaSum CollectiveReduceV2 Print DeepCopy""")
+    XlaDynamicUpdateSlice XlaSharding CrossReplicaSum CollectiveReduceV2 Print DeepCopy FFT FFT2D FFT3D IFFT IFFT2D
+    IFFT3D MatrixBandPart MatrixSetDiagV2 MatrixSetDiagV3 RGBToHSV HSVToRGB AdjustHue AdjustSaturation AdjustContrastv2
+    DrawBoundingBoxesV2 LRN LRNGrad MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad MaxPoolGradWithArgmax Dilation2DBackpropInput
+    Assign AssignAdd AssignSub ApplyGradientDescent ApplyMomentum ApplyAdam ScatterUpdate ScatterAdd ScatterSub""")
 def like_first(x: Known, *_: Known) -> Shape:
+    return x.shape
+
+
+@rule("ResizeBilinearGrad ResizeBicubicGrad ScaleAndTranslateGrad Dilation2DBackpropFilter TridiagonalSolve")
+def like_second(_first: Known, x: Known, *_: Known) -> Shape:
     return x.shape
 
 
 @rule("""Div RealDiv DivNoNan MulNoNan TruncateDiv Mod TruncateMod Pow SquaredDifference Atan2 Xdivy Xlogy Xlog1py
     BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift Complex Igamma Igammac IgammaGradA RandomGammaGrad Zeta
-    Polygamma Betainc NextAfter ApproximateEqual StringJoin""")
+    Polygamma Betainc NextAfter ApproximateEqual StringJoin Substr""")
 def broadcasting(*inputs: Known) -> Shape:
     return broadcast(*(one.shape for one in inputs))
 

@@ -120,6 +120,15 @@ def reshape(x: Known, shape: Known) -> Known:
     return Known(target, x.values if product(target) == x.size else None)
 
 
+@rule("Bitcast")
+def bitcast(x: Known, *, widths: tuple[int, int] = (1, 1)) -> Shape:
+    """A wide element becomes an axis of narrow ones, or the other way round."""
+    given, wanted = widths
+    if x.shape is None or given == wanted:
+        return x.shape
+    return (*x.shape, given // wanted) if given > wanted else x.shape[:-1]
+
+
 @rule("ExpandDims")
 def expand_dims(x: Known, axis: Known) -> Known:
     if x.shape is None:

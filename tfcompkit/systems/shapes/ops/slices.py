@@ -12,7 +12,6 @@ from tfcompkit.systems.shapes.known import (
     axis_in,
     chained,
     merge,
-    of_rank,
     shape_text,
     spliced,
     unknown,
@@ -150,13 +149,3 @@ def bincount(x: Known, size: Known, _weights: Known) -> Shape:
 @rule("UpperBound LowerBound")
 def search_sorted(_sorted: Known, values: Known) -> Shape:
     return values.sizes(2)
-
-
-@rule("RaggedTensorToTensor")
-def ragged_to_tensor(
-    shape: Known, values: Known, _default: Known, *parts: Known, row_partition_types: Any = ()
-) -> Shape:
-    ragged_rank = len(parts) - row_partition_types.count("FIRST_DIM_SIZE")
-    if shape.as_shape is not None or values.shape is None:
-        return shape.as_shape
-    return chained(of_rank(ragged_rank + 1), after(values, 1) if shape.number == -1 else of_rank(len(values.shape) - 1))
