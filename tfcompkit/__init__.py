@@ -11,6 +11,7 @@ from typing import Any
 
 from tfcompkit.explain.why import Shown
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.views import Value
 
 _STUB = Path(__file__).with_suffix(".pyi").read_text(encoding="utf-8")
 _HOMES = {name: module for module, name in re.findall(r"^from (\S+) import \(?\s*(\w+)", _STUB, re.MULTILINE)}
@@ -43,6 +44,14 @@ def _picture(thing: object, **_: Any) -> dict[str, str]:
     return mime_bundle(thing)
 
 
+def _shape(value: Value) -> Any:
+    """As `shapes` infers it: a tuple with None for each unknown size, or None if the rank is unknown."""
+    from tfcompkit.systems.shapes.result import usual_shapes
+
+    return value.type.shape if value.program.dialect == "hlo" else usual_shapes(value.program)[value]
+
+
+Value.shape = property(_shape)
 # A notebook shows programs and results as pictures. Only here do they meet the view.
 Program._repr_mimebundle_ = _picture
 Shown._repr_mimebundle_ = _picture

@@ -51,6 +51,7 @@ from tfcompkit.systems.execution.run import run as run
 from tfcompkit.systems.execution.search import search as search
 from tfcompkit.systems.jit.result import diagnose as diagnose
 from tfcompkit.systems.pruning.result import prune as prune
+from tfcompkit.systems.shapes.result import shapes as shapes
 from tfcompkit.systems.tokens.dataflow.result import dataflow as dataflow
 from tfcompkit.systems.tokens.dataflow.result import points_to as points_to
 from tfcompkit.systems.tokens.domains.remover import remove_domains as remove_domains

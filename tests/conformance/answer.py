@@ -416,6 +416,15 @@ def pass_states(graph_def):
 
 
 # For each command: the analysis, the translation of its result, and the reader if that is not `load`.
+def shapes(program, result):
+    """Those in the function that the main graph calls."""
+    callees, calls = program.graph.calls
+    called = callees[program.structure.function[calls] == program.graph.entry]
+    ops = [op for op in program.ops if op.function.index in called]
+    values = [value for op in ops for value in op.results if value.is_data and result[value] is not None]
+    return {f"{value.node}:{value.position}": result[value] for value in values}
+
+
 COMMANDS = {
     ("mlir", "parse"): (lambda program: None, parse),
     ("mlir", "print"): (tk.to_mlir, lambda program, text: {"text": text}),
@@ -447,6 +456,7 @@ COMMANDS = {
         nesting,
         tk.read_graphdef,
     ),
+    ("graphdef", "shapes"): (tk.shapes, shapes),
     ("graphdef", "bridge"): (pass_states, lambda _, found: found, tk.read_graphdef),
     ("graphdef", "consts"): consts_command(intended=False),
     ("graphdef", "consts-unshared"): consts_command(intended=True),

@@ -10,6 +10,7 @@ PARTICULAR = (
     analyses.Effects,
     analyses.Prune,
     analyses.Consts,
+    analyses.Shapes,
     analyses.Verify,
     analyses.Dataflow,
     analyses.Races,

@@ -1,5 +1,6 @@
 """`report`, and what is particular to the commands of single analyses."""
 
+import re
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
@@ -10,6 +11,7 @@ from tfcompkit.commands.command import AnalysisCommand, Answer, Command, add_out
 from tfcompkit.commands.trips import written
 from tfcompkit.explain.why import counted
 from tfcompkit.formats.text import language, to_text
+from tfcompkit.systems.shapes.known import shape_text
 
 PAIRS = "explain an op, or if given twice a pair"
 
@@ -88,6 +90,31 @@ class Consts(AnalysisCommand):
         elif not options.why:
             text = "\n".join([text, repr(diagnosis), *(f"\n{fault.why()!r}" for fault in diagnosis.faults[:1])])
         return Answer(text, data, self.status(diagnosis))
+
+
+class Shapes(AnalysisCommand):
+    about = "infer the shape of every tensor, and list the ops whose inputs cannot fit"
+    why = "explain the shapes that an op gives"
+    dialect = "tf"
+    landmark = ""
+
+    def add_options(self, parser: ArgumentParser) -> None:
+        about = "the shape of an argument or a variable, such as x=8,4 or x=?,4"
+        parser.add_argument("--given", action="append", default=[], metavar="NAME=SIZES", help=about)
+        parser.add_argument("--function", metavar="NAME", help="start from this function, not the main one")
+
+    def analyse(self, program: tk.Program, options: Namespace) -> Any:
+        given = {}
+        for text in options.given:
+            parts = re.fullmatch(r"(.+)=((?:(?:\d{1,18}|\?)(?:,|$))*)", text, re.ASCII)
+            if parts is None:
+                raise tk.InputError(f"--given {text} is no shape: expected a name and sizes, such as x=8,4 or x=?,4")
+            given[parts[1]] = [None if size == "?" else int(size) for size in parts[2].split(",") if size]
+        return tk.shapes(program, given, function=options.function)
+
+    def text(self, result: Any) -> str:
+        lines = [f"{row['tensor']}: {shape_text(row['shape'])}" for row in result.rows()]
+        return "\n".join([listing(headline(result), lines), *(finding.text for finding in result.findings)])
 
 
 class Verify(AnalysisCommand):

@@ -89,6 +89,7 @@ class Lineage:
     aliases: dict[str, str] = field(default_factory=dict)
     trailer: str = ""  # the {-# ... #-} section, which holds large constants
     blobs: dict[str, Callable[[], bytes]] = field(default_factory=dict)  # large constants that are not yet text
+    noted_shapes: dict[int, str] = field(default_factory=dict)  # by value: a GraphDef's `_output_shapes`, as "8x?x"
     op_types: Pool[str] = field(default_factory=lambda: Pool([YIELD, ISLAND]))
     value_types: Pool[str] = field(default_factory=lambda: Pool([syntax.CONTROL]))
     locations: Pool[str] = field(default_factory=lambda: Pool([""]))

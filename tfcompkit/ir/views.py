@@ -183,6 +183,8 @@ class Value(View):
     ('y', None, 1)
     """
 
+    shape: tuple[int | None, ...] | None  # as inferred, where `type.shape` is as declared; the package supplies it
+
     @property
     def identity(self) -> int:
         definer = self.structure.definer[self.index]

@@ -15,6 +15,7 @@ ANALYSES = (
     "pruning.result:Pruning",
     "pruning.result:DeadCode",
     "constants.result:Consts",
+    "shapes.result:Shapes",
     "jit.result:Diagnosis",
     "execution.races.result:Races",
     "devices.result:Devices",

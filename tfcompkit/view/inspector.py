@@ -16,6 +16,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op, Value, op_at
 from tfcompkit.systems.effects.aliases_result import aliases
+from tfcompkit.systems.shapes.known import shape_text
 from tfcompkit.view import editing
 from tfcompkit.view.analyses import Analysis, refusal, results_of, title_of
 from tfcompkit.view.controls import fact_controls
@@ -25,6 +26,7 @@ from tfcompkit.view.hlo import labels
 from tfcompkit.view.scene import key_of, plain
 
 WHOLE_TEXT_UP_TO = 4_000  # rows; a larger program shows the text around the selection
+SHAPES_UP_TO = 10_000  # rows; in a larger program a click would wait for them
 LONGEST_LINE = 700
 MOST_LEADS = 5
 Selection = Sequence[Op | Value]
@@ -101,18 +103,25 @@ def section(title: str, summary: str, steps: list[dict[str, Any]], rule: str = "
     return {"title": title, "summary": summary, "steps": steps, "rule": rule}
 
 
+def _typed(value: Value) -> str:
+    """Its type, and its inferred shape if that says more."""
+    if len(value.structure) > SHAPES_UP_TO or value.shape == value.type.shape or value.shape is None:
+        return str(value.type)
+    return f"{value.type}, shape {shape_text(value.shape)}"
+
+
 def _properties(thing: Op | Value) -> list[tuple[str, str]]:
     if isinstance(thing, Value):
-        found = [("Type", str(thing.type))]
+        found = [("Type", _typed(thing))]
         if thing.structure.is_resource[thing.index]:
             found.append(("May be", listed(aliases(thing.program).resources(thing) or ["any resource"])))
         return found
     if thing.program.dialect == "hlo":
         return labels.properties(thing)
-    operands = [f"{value.name}: {value.type}" for value in thing.operands[:12] if value.type != CONTROL]
+    operands = [f"{value.name}: {_typed(value)}" for value in thing.operands[:12] if value.type != CONTROL]
     node = Op(thing.program, thing.structure.node(thing.index))
     waits = listed(value.name[1:] for value in node.operands[:200] if value.type == CONTROL)
-    found = [("Operands", "\n".join(operands)), ("Results", "\n".join(value.type for value in thing.results[:12]))]
+    found = [("Operands", "\n".join(operands)), ("Results", "\n".join(map(_typed, thing.results[:12])))]
     found += [("Control inputs", waits), ("Made at", thing.python_line or "")]
     return [(label, text) for label, text in found if text]
 
@@ -121,7 +130,7 @@ def _joining(source: Op | Value, target: Op | Value) -> list[tuple[str, str]]:
     """The data edges from one to the other."""
     operands = target.operands if isinstance(target, Op) else []
     return [
-        (f"Operand {place}", f"{value.name}: {value.type}")
+        (f"Operand {place}", f"{value.name}: {_typed(value)}")
         for place, value in enumerate(operands[:200])
         if value.type != CONTROL and editing.producer(value) == plain(source)
     ]

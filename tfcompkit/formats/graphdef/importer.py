@@ -7,7 +7,7 @@ from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.attributes import dimensions, element
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, NEXT_ITERATIONS, RESULTS, Graph, Node, Tensor, end_nodes
 from tfcompkit.formats.graphdef.library import Library
-from tfcompkit.formats.graphdef.ops import LEFT_OUT, Form, Forms, Instance
+from tfcompkit.formats.graphdef.ops import LEFT_OUT, Form, Forms, Instance, noted_shapes
 from tfcompkit.ir import syntax
 from tfcompkit.ir.draft import BARE, Draft
 from tfcompkit.ir.errors import InputError
@@ -143,7 +143,11 @@ class FunctionImporter:
 
         types = [self.argument_type(node, number) for node, number in fed]
         values = self.draft.typed_values(types, [syntax.value_name(node.name) for node, _ in fed])
+        given = schema.as_dict(graph.definition.arg_attr) if graph.definition else {}
         for place, (node, number) in enumerate(fed):
+            noted = noted_shapes(schema.as_dict(given[place].attr) if place in given else node.kind.attributes)
+            if noted[number:]:
+                self.draft.lineage.noted_shapes[values[place]] = noted[number]
             self.arguments[node.name, number] = values[place]
             self.draft.argument_location[values[place]] = self.location(node.name)
             if node.op in (*ARGUMENTS, "Placeholder"):
@@ -202,6 +206,8 @@ class FunctionImporter:
                 draft.op(SINK, block, [token, *operands, *controls], range(0), attributes, location, node.offset)
             else:
                 results = self.results[node.name] = draft.values(form.results)
+                if form.shapes:
+                    draft.lineage.noted_shapes.update(zip(results, form.shapes))
                 location = self.location(node.name)
                 waits = len(controls) if form.needs_island else BARE
                 draft.op(form.type, block, operands + controls, results, attributes, location, node.offset, (), waits)

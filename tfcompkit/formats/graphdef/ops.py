@@ -75,6 +75,7 @@ class Form(NamedTuple):
     attributes: int
     results: list[int]  # their types, and last the control's
     needs_island: bool
+    shapes: list[str]  # those that TensorFlow noted for its results
 
 
 class Forms:
@@ -93,7 +94,8 @@ class Forms:
                 texts["device"] = syntax.quote(node.device)
             results = [self.lineage.value_types.add(text) for text in self.result_types(node.kind)]
             attributes = self.lineage.add_attributes(Attributes(texts))
-            self.known[key] = Form(op_type, attributes, [*results, CONTROL_NUMBER], node.op not in EXECUTOR_OPS)
+            shapes = noted_shapes(node.kind.attributes)[: len(results)]
+            self.known[key] = Form(op_type, attributes, [*results, CONTROL_NUMBER], node.op not in EXECUTOR_OPS, shapes)
         return self.known[key]
 
     def op(self, kind: Kind) -> tuple[str, dict[str, str]]:
@@ -139,6 +141,11 @@ class Forms:
             shape = dimensions(values["shape"].shape) if "shape" in values else "*x"
             return [f"tensor<!tf_type.resource<tensor<{shape}{self.speller.text(values['dtype'])}>>>"]
         return [f"tensor<*x{element(dtype)}>" for dtype in kind.outputs]
+
+
+def noted_shapes(attributes: Mapping[str, Any]) -> list[str]:
+    noted = attributes.get("_output_shapes")
+    return [] if noted is None else [dimensions(shape) for shape in noted.list.shape]
 
 
 def _array(sizes: list[int]) -> str:

@@ -1,23 +1,31 @@
 """What a program itself says of its tensors: their types, its constants, and shapes in attributes."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from tfcompkit.ir import queries, tensors
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import Raw
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.systems.shapes.known import SMALL, UNKNOWN, Known, Shape
+from tfcompkit.systems.shapes.known import SMALL, UNKNOWN, Known, Shape, differ
 
+T = TypeVar("T")
 TENSOR = re.compile(r"tensor<((?:[\d?*]+x)*)(.+)>")
 HOLDER = re.compile(r"!tf_type\.(?:resource|variant)<(tensor<[^,]*>)>")
 SHAPE = re.compile(r"#tf_type\.shape<(.*)>")
 WHOLE = {"i32": 2**31, "i64": 2**63}  # the dtypes in which sizes are computed, and where they overflow
 
 
+def noted(known: Known, program: Program, value: int) -> Known:
+    """Add what a GraphDef's `_output_shapes` said. A rule overrides it, since an edit may have outdated it."""
+    sizes = program.structure.lineage.noted_shapes.get(value)
+    return known if sizes is None or differ(known.shape, _shape(sizes)) else known.refined(_shape(sizes))
+
+
+@lru_cache(maxsize=4096)
 def _shape(sizes: str) -> Shape:
     if "*" in sizes:
         return None
@@ -60,11 +68,28 @@ def constant(program: Program, op: int, value_type: str) -> Known:
     most = SMALL if dtype in (*WHOLE, "i1") else int(dtype in ("f32", "f64") and declared.shape == ())
     if not declared.size or declared.size > most:
         return declared
-    array = tensors.constant(str(queries.attribute(program, op, "value")), program.structure.lineage)
-    return declared if array is None else Known.of(array.tolist()).refined(declared.shape)
+    text = queries.attribute_texts(program, op).get("value", "")
+    if text not in _constants(program):
+        array = tensors.constant(text, program.structure.lineage)
+        _constants(program)[text] = UNKNOWN if array is None else Known.of(array.tolist())
+    return _constants(program)[text].refined(declared.shape)
 
 
-def keywords(program: Program, op: int, rule: Callable[..., object]) -> dict[str, Any]:
+@queries.per_program
+def _constants(_program: Program) -> dict[str, Known]:
+    """By their text, since the same few recur."""
+    return {}
+
+
+def applied(rule: Callable[..., T], program: Program, op: int, inputs: Sequence[Known]) -> T | None:
+    """What a rule says of an op. None if the op is malformed: it lacks an input, or an attribute is nonsense."""
+    try:
+        return rule(*inputs, **_keywords(program, op, rule))
+    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError):
+        return None
+
+
+def _keywords(program: Program, op: int, rule: Callable[..., object]) -> dict[str, Any]:
     """The attributes that a rule asks for, as far as the op has them."""
     given = {key: attribute(program, op, key) for key in rule.__kwdefaults__ or ()}
     if "outputs" in given:

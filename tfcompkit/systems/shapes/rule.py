@@ -18,7 +18,7 @@ Values go by their `index` and ops by their row. `known.differ` tells a proved c
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -37,18 +37,20 @@ from tfcompkit.ir.op_types import (
     RETURN,
     SINK,
     SOURCE,
+    SWITCH,
     tf_types,
 )
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.systems.constants.inputs import DEVICE_WRAPPERS, is_invariant
-from tfcompkit.systems.shapes import declared
-from tfcompkit.systems.shapes.known import UNKNOWN, Known, Misfit, join
+from tfcompkit.systems.shapes import declared, variables
+from tfcompkit.systems.shapes.known import UNKNOWN, Known, Misfit, Shape, join
 from tfcompkit.systems.shapes.ops import RULES
 
 CALLS = {*tf_types("PartitionedCall StatefulPartitionedCall LegacyCall"), "func.call", *DEVICE_WRAPPERS}
 MOST_TRIPS = 12  # in search of a loop's fixed point; after that its variables are unknown
 MOST_FRAMES = 64  # of one function or region; after that its arguments are unknown, which keeps the work linear
+MOST_OPS_BACKWARDS = 10_000  # in a function whose variables are worked out from their uses
 
 
 class Loop(NamedTuple):
@@ -67,6 +69,7 @@ class Frame:
     program: Program
     block: int
     outer: Frame | None = None  # that around a region, whose values it may use
+    proved: Mapping[int, Shape] = field(default_factory=dict)  # by the uses of its variables
     known: dict[int, Known] = field(default_factory=dict)
     results: list[Known] = field(default_factory=list)
     inner: dict[int, list[Frame]] = field(default_factory=dict)
@@ -100,7 +103,12 @@ class Frame:
 
     def note(self, values: Sequence[int], found: Sequence[Known]) -> None:
         for value, known in zip(values, _padded(found, len(values))):
-            self.known[value] = declared.typed(known, _type_of(self.program, value))
+            known = declared.noted(declared.typed(known, _type_of(self.program, value)), self.program, value)
+            if value in self.proved and self.program.structure.is_resource[value]:
+                known = replace(known, item=(known.item or UNKNOWN).refined(self.proved[value]))
+            elif value in self.proved:
+                known = known.refined(self.proved[value])
+            self.known[value] = known
 
 
 def infer(program: Program, function: int | None = None, arguments: Sequence[Known] = ()) -> Frame:
@@ -120,6 +128,8 @@ class Walker:
         self.program = program
         self.structure = program.structure
         self._nodes = _nodes_by_block(program)
+        self._is_switch = self.structure.is_a(SWITCH, "tf_executor._SwitchN")
+        self._is_read = self.structure.is_a("tf.ReadVariableOp")
         self._frames: dict[tuple[int, tuple[Known, ...]], Frame] = {}
         self._walks = Counter[int]()
         self._active: set[int] = set()
@@ -134,10 +144,11 @@ class Walker:
         if outer is None and key in self._frames:
             return self._frames[key]
         frame = Frame(self.program, block, outer)
-        frame.note(row(self.structure.arguments, block).tolist(), key[1])
         self._walks[block] += 1
         self._active.add(block)
-        yield self._walk(frame)
+        yield self._walk(frame, key[1])
+        if self._has_open_variables(frame):
+            frame = yield self._with_variables(frame, key[1])
         self._active.remove(block)
         end = int(self.structure.terminator[block])
         if end >= 0 and self.structure.type_of(end) in (RETURN, *REGION_YIELDS):
@@ -146,8 +157,34 @@ class Walker:
             self._frames[key] = frame
         return frame
 
-    def _walk(self, frame: Frame) -> Nested[None]:
+    def _has_open_variables(self, frame: Frame) -> bool:
+        """Whether it reads a variable of unknown shape, and all its ops are sure to run, so that each is evidence."""
+        ops = row(self._nodes, frame.block)
+        if len(ops) > MOST_OPS_BACKWARDS or self._is_switch[ops].any() or frame.misfits:
+            return False
+        reads = ops[self._is_read[ops]]
+        is_open = any(frame[value].size is None for value in self.structure.results.lo[reads].tolist())
+        return is_open and variables.keep_their_shapes(self.program)
+
+    def _with_variables(self, frame: Frame, arguments: Sequence[Known]) -> Nested[Frame]:
+        """Go backwards and forwards in turn. If the uses contradict each other, none of them is believed."""
+        latest = frame
+        for _ in range(MOST_TRIPS):
+            try:
+                news = variables.proved(self.program, row(self._nodes, frame.block).tolist(), latest.__getitem__)
+            except Misfit:
+                return frame
+            if not news:
+                break
+            latest = Frame(self.program, frame.block, frame.outer, {**latest.proved, **news})
+            yield self._walk(latest, arguments)
+            if latest.misfits:
+                return frame
+        return latest
+
+    def _walk(self, frame: Frame, arguments: Sequence[Known]) -> Nested[None]:
         """Once, or with TensorFlow 1's loops until what their back edges bring round stays the same."""
+        frame.note(row(self.structure.arguments, frame.block).tolist(), arguments)
         ops = row(self._nodes, frame.block).tolist()
         brought: dict[int, Known] = {}  # by a NextIteration's Source
         for trip in range(MOST_TRIPS + 1):
@@ -190,13 +227,10 @@ class Walker:
         return merged
 
     def _by_rule(self, frame: Frame, op: int, inputs: list[Known], count: int) -> list[Known]:
-        rule = RULES[self.structure.type_of(op)]
         try:
-            answer = rule(*inputs, **declared.keywords(self.program, op, rule))
+            answer = declared.applied(RULES[self.structure.type_of(op)], self.program, op, inputs)
         except Misfit as misfit:
             frame.misfits[op] = str(misfit)
-            return []
-        except (TypeError, ValueError, LookupError, ArithmeticError):  # it lacks an input, or an attribute is nonsense
             return []
         answers = answer if isinstance(answer, list) else [answer] * count
         return [one if isinstance(one, Known) else Known(one) for one in answers]

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tfcompkit.ir.op_types import tf_types
 from tfcompkit.systems.shapes.known import Known, Shape, axis_in, broadcast, merge, of_rank, product, spliced, total
-from tfcompkit.systems.shapes.ops.table import rule
+from tfcompkit.systems.shapes.ops.table import RULES, rule
 
 FOLDED: dict[str, Callable[..., Any]] = {
     "Add AddV2": operator.add,
@@ -74,7 +75,7 @@ rule("NotEqual")(_comparing(operator.ne))
     BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 IsFinite
     IsInf IsNan Invert PopulationCount Real Imag Angle Conj ComplexAbs Sigmoid Relu Relu6 Elu Selu LeakyRelu Softplus
     Softsign Softmax LogSoftmax OnesLike ClipByValue Cumsum Cumprod CumulativeLogsumexp Bucketize CheckNumerics
-    CheckNumericsV2 Reverse ReverseV2 ReverseSequence Roll InvertPermutation RandomShuffle StatelessShuffle AsString
+    CheckNumericsV2 Reverse ReverseV2 ReverseSequence Roll RandomShuffle StatelessShuffle AsString
     StringToNumber StringToHashBucket StringToHashBucketFast StringToHashBucketStrong StringLength StringLower
     StringUpper StringStrip StaticRegexReplace RegexReplace StaticRegexFullMatch RegexFullMatch EncodeBase64
     DecodeBase64 FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel
@@ -82,10 +83,16 @@ rule("NotEqual")(_comparing(operator.ne))
     TensorScatterSub TensorScatterMin TensorScatterMax TensorStridedSliceUpdate InplaceUpdate InplaceAdd InplaceSub
     XlaDynamicUpdateSlice XlaSharding CrossReplicaSum CollectiveReduceV2 Print DeepCopy FFT FFT2D FFT3D IFFT IFFT2D
     IFFT3D MatrixBandPart MatrixSetDiagV2 MatrixSetDiagV3 RGBToHSV HSVToRGB AdjustHue AdjustSaturation AdjustContrastv2
-    DrawBoundingBoxesV2 LRN LRNGrad MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad MaxPoolGradWithArgmax Dilation2DBackpropInput
-    Assign AssignAdd AssignSub ApplyGradientDescent ApplyMomentum ApplyAdam ScatterUpdate ScatterAdd ScatterSub""")
+    DrawBoundingBoxesV2 LRN LRNGrad MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad MaxPoolGradWithArgmax
+    Dilation2DBackpropInput Assign AssignAdd AssignSub ApplyGradientDescent ApplyMomentum ApplyAdam ScatterUpdate
+    ScatterAdd ScatterSub""")
 def like_first(x: Known, *_: Known) -> Shape:
     return x.shape
+
+
+@rule("InvertPermutation")
+def invert_permutation(order: Known) -> Known:
+    return Known.of(np.argsort(order.numbers).tolist()) if order.numbers else Known(order.sizes(1))
 
 
 @rule("ResizeBilinearGrad ResizeBicubicGrad ScaleAndTranslateGrad Dilation2DBackpropFilter TridiagonalSolve")
@@ -98,6 +105,9 @@ def like_second(_first: Known, x: Known, *_: Known) -> Shape:
     Polygamma Betainc NextAfter ApproximateEqual StringJoin Substr""")
 def broadcasting(*inputs: Known) -> Shape:
     return broadcast(*(one.shape for one in inputs))
+
+
+BROADCASTING = {name for name in RULES if RULES[name] is broadcasting} | tf_types(" ".join(FOLDED))
 
 
 @rule("""SigmoidGrad TanhGrad SqrtGrad RsqrtGrad ReciprocalGrad InvGrad ReluGrad Relu6Grad EluGrad SeluGrad

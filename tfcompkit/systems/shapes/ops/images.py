@@ -53,6 +53,11 @@ def combined_suppression(
     return [(batch, count, 4), (batch, count), (batch, count), (batch,)]
 
 
+@rule("EncodePng")
+def encode_png(images: Known) -> Shape:
+    return images.shape and images.shape[:-3]
+
+
 @rule("DecodeJpeg DecodePng DecodeBmp DecodeAndCropJpeg")
 def decode_image(*_: Known, channels: int = 0) -> Shape:
     return (None, None, channels or None)

@@ -28,7 +28,7 @@ def channel_axis(data_format: str) -> int:
     return 1 if data_format.startswith("NC") else -1
 
 
-def _spatial(per_axis: Sequence[T], data_format: str) -> Sequence[T]:
+def spatial_part(per_axis: Sequence[T], data_format: str) -> Sequence[T]:
     return per_axis[2:] if channel_axis(data_format) == 1 else per_axis[1:-1]
 
 
@@ -65,7 +65,7 @@ def slid(
     per_axis = zip(sizes, strides, dilations or [1] * len(sizes), strict=True)
     spatial = [
         _positions(size, extent, stride, dilation, padding)
-        for (size, stride, dilation), extent in zip(_spatial(list(per_axis), data_format), window)
+        for (size, stride, dilation), extent in zip(spatial_part(list(per_axis), data_format), window)
     ]
     return _laid_out(sizes[0], spatial, channels, data_format)
 
@@ -134,7 +134,7 @@ def pool(
 ) -> Shape:
     axis = channel_axis(data_format)
     channels = _positions(x.sizes(len(strides))[axis], ksize[axis], strides[axis], 1, padding)
-    return slid(x, _spatial(ksize, data_format), channels, strides, padding, data_format, (), explicit_paddings)
+    return slid(x, spatial_part(ksize, data_format), channels, strides, padding, data_format, (), explicit_paddings)
 
 
 @rule("MaxPoolV2")
@@ -187,14 +187,14 @@ def ctc_loss(logits: Known, *_: Known) -> list[Shape]:
 @rule("SpaceToDepth")
 def space_to_depth(x: Known, *, block_size: int = 1, data_format: str = "NHWC") -> Shape:
     sizes = x.sizes(len(data_format))
-    spatial = [divided(size, block_size) for size in _spatial(sizes, data_format)]
+    spatial = [divided(size, block_size) for size in spatial_part(sizes, data_format)]
     return _laid_out(sizes[0], spatial, product([sizes[channel_axis(data_format)], block_size**2]), data_format)
 
 
 @rule("DepthToSpace")
 def depth_to_space(x: Known, *, block_size: int = 1, data_format: str = "NHWC") -> Shape:
     sizes = x.sizes(len(data_format))
-    spatial = [product([size, block_size]) for size in _spatial(sizes, data_format)]
+    spatial = [product([size, block_size]) for size in spatial_part(sizes, data_format)]
     return _laid_out(sizes[0], spatial, divided(sizes[channel_axis(data_format)], block_size**2), data_format)
 
 

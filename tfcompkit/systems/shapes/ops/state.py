@@ -117,9 +117,3 @@ def concat_items(items: Known, element_shape: Known, _leading: Known) -> list[Sh
 @rule("TensorListLength")
 def length_of(items: Known) -> Known:
     return Known.of(items.length)
-
-
-@rule("TensorListElementShape")
-def element_shape_of(_items: Known) -> Shape:
-    """It gives what the list declared, which may be the scalar -1 whatever was written."""
-    return None

@@ -1,9 +1,9 @@
 """The table of shape rules.
 
 A rule takes what is `Known` of an op's inputs. Its keyword-only parameters are the attributes that it reads, except
-that `outputs` is the number of results, and `widths` the bytes in an element of the first input and of the first result.
-It gives a shape or a `Known` for every result, or a list with one for each.
-It raises `Misfit` if the inputs cannot fit.
+that `outputs` is the number of results, and `widths` the bytes in an element of the first input and of the first
+result. It gives a shape or a `Known` for every result, or a list with one for each. It raises `Misfit` if the inputs
+cannot fit.
 """
 
 from collections.abc import Callable
