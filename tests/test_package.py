@@ -92,4 +92,4 @@ def test_a_listed_analysis_needs_no_line_of_its_own(monkeypatch):
     monkeypatch.setattr(systems, "analyses", lambda dialect: {"sizes": Sizes})
     assert tk.sizes is Sizes
     assert "sizes" in dir(tk)
-    assert not hasattr(tk, "shapes")
+    assert not hasattr(tk, "weights")
