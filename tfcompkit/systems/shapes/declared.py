@@ -21,8 +21,15 @@ WHOLE = {"i32": 2**31, "i64": 2**63}  # the dtypes in which sizes are computed, 
 
 def noted(known: Known, program: Program, value: int) -> Known:
     """Add what a GraphDef's `_output_shapes` said. A rule overrides it, since an edit may have outdated it."""
-    sizes = program.structure.lineage.noted_shapes.get(value)
-    return known if sizes is None or differ(known.shape, _shape(sizes)) else known.refined(_shape(sizes))
+    shape = _noted_shapes(program).get(value)
+    return known if differ(known.shape, shape) else known.refined(shape)
+
+
+@queries.per_program
+def _noted_shapes(program: Program) -> dict[int, Shape]:
+    """The reader notes them at an island's results."""
+    noted = program.structure.lineage.noted_shapes
+    return {int(program.graph.origin[value]): _shape(sizes) for value, sizes in noted.items()}
 
 
 @lru_cache(maxsize=4096)

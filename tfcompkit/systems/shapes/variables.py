@@ -64,9 +64,11 @@ def proved(program: Program, ops: Sequence[int], known: Callable[[int], Known]) 
         op_type = program.structure.type_of(op)
         inputs = row(program.graph.inputs, op).tolist()
         results = row(program.structure.results, op).tolist()
-        for value in {*inputs, *results} - shapes.keys():
-            shapes[value] = known(value).element_shape if program.structure.is_resource[value] else known(value).shape
-            bounds[value] = Bounds.of(shapes[value])
+        for value in (*inputs, *results):
+            if value not in shapes:
+                is_handle = program.structure.is_resource[value]
+                shapes[value] = known(value).element_shape if is_handle else known(value).shape
+                bounds[value] = Bounds.of(shapes[value])
         for tie in _ties(op_type, inputs, results):
             for value in tie.values:
                 ties[value].append(tie)
