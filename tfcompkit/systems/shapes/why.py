@@ -64,7 +64,7 @@ def because(frames: Sequence[Frame], of: Lookup, thing: Thing) -> Reason:
         options = listed(_all(branch) for branch in frame.branches[thing.index])
         return Reason(f"{gives}: its branches give {options}", _source(of, _returned(frame, thing) or inputs))
     if returned := _returned(frame, thing):
-        return Reason(f"{gives}, which is what it runs returns", _source(of, returned))
+        return Reason(f"{gives}, as returned by what it runs", _source(of, returned))
     if thing.type not in RULES and thing.type not in ("tf.Const", SOURCE):
         return Reason(f"{gives}: there is no shape rule for {_kind(thing)}, so only what is declared counts")
     if results[0].index in frame.proved:
