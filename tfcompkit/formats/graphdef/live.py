@@ -41,6 +41,10 @@ def from_object(thing: Any, inputs: Sequence[Any], name: str | None, tags: Names
     captured = {inner.name.removesuffix(":0"): variables.get(id(outer)) for outer, inner in graph.captures}
     known = [captured.get(key) or key for key in feeds]
     feeds = {new if known.count(new) == 1 else old: value for new, (old, value) in zip(known, feeds.items())}
+    homes = {inner.name: outer.device for outer, inner in graph.captures if id(outer) in variables}
+    if any(not device.endswith("CPU:0") for device in homes.values()):  # the graph itself does not say
+        for handle, device in homes.items():
+            tensor_named(found.main, handle, name)[0].device = device
     compiled = MUST_COMPILE in thing.function_def.attr and thing.function_def.attr[MUST_COMPILE].b
     attributes = {f"tf.{MUST_COMPILE}": "true"} if compiled else {}
     found.default_ends = Ends(feeds, fetches, [op.name for op in graph.control_outputs], attributes)
