@@ -118,6 +118,7 @@ each(
     ),
     shrinks_by_argument=lambda x, k: loop(lambda i, v: v[1:], x[:k], 1),
     shrinks_in_a_branch=lambda x, k: loop(lambda i, v: tf.cond(i > 5, lambda: v[1:], lambda: v), x),
+    halves=lambda x, k: loop(lambda i, v: v[::2] + v[1::2], x[:k], 1),
     broadcasts=lambda x, k: loop(lambda i, v: v + x[i], 0.0),
     transposes=lambda x, k: loop(lambda i, v: tf.transpose(v), x),
     pools=lambda x, k: loop(lambda i, v: tf.nn.max_pool2d(v, 2, 2, "SAME"), x[None, ..., None]),
@@ -214,6 +215,9 @@ each(
     ),
     of_sizes_larger_first=lambda x, k: gradient(
         lambda x: tf.reduce_sum(tf.cond(coin(), lambda: tf.sin(x), lambda: x[:2] ** 2)), x
+    ),
+    of_a_gather_in_a_branch=lambda x, k: gradient(
+        lambda x: tf.cond(coin(), lambda: tf.gather(x, [0, 1]), lambda: x[:2]), x
     ),
     of_sizes_linear=lambda x, k: gradient(lambda x: tf.reduce_sum(tf.cond(coin(), lambda: x[:2], lambda: x)), x),
     of_map=lambda x, k: gradient(lambda x: tf.map_fn(tf.sin, x), x),

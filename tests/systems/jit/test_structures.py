@@ -36,6 +36,7 @@ OPEN = """
     loop_starts_small_then_by_the_counter loop_starts_masked_ends_whole loop_multiplies branch_case_ranks_by_shape
     branch_case_ranks_by_argument branch_sizes_gradient gradient_of_sizes_summed gradient_of_sizes_larger_first
     gradient_of_sizes_linear gradient_bounded_at_random array_sized_at_random array_sized_by_a_mask variable_shrunk
+    gradient_of_a_gather_in_a_branch
 """
 
 
@@ -98,3 +99,26 @@ def test_a_loop_may_get_its_maximum_when_it_is_traced_for_xla():
     compiled = diagnosis("gradient_unbounded")
     plain = compiled.program.with_attr(compiled.functions[0], **{"tf._XlaMustCompile": None})
     assert tk.diagnose(plain, compiled.functions[0].name).verdict == "may fail"
+
+
+def test_a_loop_that_grows_in_a_region_of_a_region():
+    program = tk.load("""
+    func.func @f(%on: tensor<i1>, %x: tensor<2xf32>) -> tensor<*xf32> {
+      %0 = "tf.WhileRegion"(%x) ({
+      ^bb0(%a: tensor<*xf32>):
+        "tf.Yield"(%on) : (tensor<i1>) -> ()
+      }, {
+      ^bb0(%a: tensor<*xf32>):
+        %1 = "tf.WhileRegion"(%a) ({
+        ^bb0(%b: tensor<*xf32>):
+          "tf.Yield"(%on) : (tensor<i1>) -> ()
+        }, {
+        ^bb0(%b: tensor<*xf32>):
+          %2 = "tf.Pack"(%b, %b) {axis = 0 : i64} : (tensor<*xf32>, tensor<*xf32>) -> tensor<*xf32>
+          "tf.Yield"(%2) : (tensor<*xf32>) -> ()
+        }) {is_stateless = false} : (tensor<*xf32>) -> tensor<*xf32> loc("inner")
+        "tf.Yield"(%a) : (tensor<*xf32>) -> ()
+      }) {is_stateless = false} : (tensor<2xf32>) -> tensor<*xf32> loc("outer")
+      return %0 : tensor<*xf32>
+    }""")
+    assert [(fault.node, fault.doubt) for fault in tk.diagnose(program).faults] == [("inner", None)]

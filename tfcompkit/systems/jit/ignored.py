@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tfcompkit.explain.why import Step
 from tfcompkit.ir.op_types import tf_types
 from tfcompkit.systems.jit.compiled import Compiled
 from tfcompkit.systems.jit.fault import Fault
@@ -18,9 +19,10 @@ def dropped_checks(compiled: Compiled) -> Iterator[Fault]:
     """The ops whose kernels do nothing."""
     for site in compiled.sites(*DROPPED):
         unnoticed, fix = DROPPED[site.op.type]
-        problem = f"XLA drops {site.node} ({site.op.type.removeprefix('tf.')}), so {unnoticed} raises no error."
+        problem = f"XLA drops {site.node}, so {unnoticed} raises no error."
         rule = "Compiled code cannot stop with an error."
-        yield site._replace(doubt="").fault("dropped check", problem, fix, rule=rule, silent=True)
+        steps = [Step(f"the kernel for {site.op.type.removeprefix('tf.')} checks nothing", site.op)]
+        yield site._replace(doubt="").fault("dropped check", problem, fix, rule=rule, silent=True, steps=steps)
 
 
 def ignored_seeds(compiled: Compiled) -> Iterator[Fault]:
@@ -33,4 +35,5 @@ def ignored_seeds(compiled: Compiled) -> Iterator[Fault]:
                 "Use a stateless op, such as tf.random.stateless_uniform, which takes its seed as an input.",
                 rule="XLA draws all of a function's random numbers from one generator of its own.",
                 silent=True,
+                steps=[Step(f"{site.op} has a seed, of its own or from tf.random.set_seed", site.op)],
             )

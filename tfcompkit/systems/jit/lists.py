@@ -113,7 +113,8 @@ def _varies_by_turn(site: Site, frame: Frame, item: Known) -> bool:
     """Whether a loop's body computes something of an unknown size from arguments whose sizes are all known."""
     if not site.chain or site.chain[-1].type != WHILE or None not in (item.shape or ()):
         return False
-    return all(frame[argument].size is not None for argument in arguments_of(frame.program, frame.function))
+    arguments = [frame[argument] for argument in arguments_of(frame.program, frame.function)]
+    return all(known.is_blank or (known.item or known).size is not None for known in arguments)
 
 
 def _lost_writes(compiled: Compiled) -> Iterator[Fault]:

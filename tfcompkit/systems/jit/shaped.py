@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+from tfcompkit.ir.op_types import GRAPH, ISLAND
+from tfcompkit.ir.views import Op
 from tfcompkit.systems.jit.compiled import Compiled, Site
 from tfcompkit.systems.jit.fault import Fault
+from tfcompkit.systems.jit.sources import results_of
 from tfcompkit.systems.shapes.rule import Frame, frames_of
 
 
@@ -11,15 +14,31 @@ def shaped_sites(compiled: Compiled, *op_types: str) -> Iterator[tuple[Site, Fra
     """An op of these types comes once for each set of shapes with which its function is called."""
     sites: dict[int, list[Site]] = {}
     for site in compiled.sites(*op_types):
-        sites.setdefault(int(compiled.program.structure.function[site.op.index]), []).append(site)
+        sites.setdefault(_block_of(site.op), []).append(site)
     for frame in _frames(compiled) if sites else ():
-        if frame.block == compiled.program.structure.body(frame.function):
-            yield from ((site, frame) for site in sites.get(frame.function, ()))
+        yield from ((site, frame) for site in sites.get(frame.block, ()))
 
 
 def distinct(*found: Iterable[Fault]) -> list[Fault]:
     """A fault that was found for several sets of shapes is one."""
     return list({(fault.op, fault.problem): fault for faults in found for fault in faults}.values())
+
+
+def last_op(frame: Frame | None, place: int) -> Op | None:
+    """The one that computes a result of a function."""
+    if not frame or frame.block < 0 or frame.block != frame.program.structure.body(frame.function):
+        return None
+    results = results_of(Op(frame.program, frame.function))
+    return results[place].op if place < len(results) else None
+
+
+def _block_of(op: Op) -> int:
+    """That of its function or region, with graphs and islands seen through."""
+    structure = op.structure
+    outermost = op.index
+    while structure.type_of(structure.parent[outermost]) in (ISLAND, GRAPH):
+        outermost = structure.parent[outermost]
+    return int(structure.ops.block[outermost])
 
 
 def _frames(compiled: Compiled) -> list[Frame]:
