@@ -6,6 +6,7 @@ from tfcompkit.course.puzzles import (
     on_deadlock,
     on_devices,
     on_effects,
+    on_jit,
     on_pruning,
     on_races,
     on_tokens,
@@ -13,7 +14,7 @@ from tfcompkit.course.puzzles import (
 from tfcompkit.course.puzzles.puzzle import LEVELS, Puzzle
 from tfcompkit.ir.errors import one_of
 
-TOPICS = (on_effects, on_pruning, on_constants, on_tokens, on_deadlock, on_races, on_devices, on_bridge)
+TOPICS = (on_effects, on_pruning, on_constants, on_jit, on_tokens, on_deadlock, on_races, on_devices, on_bridge)
 PUZZLES: dict[str, Puzzle] = {name: one for topic in TOPICS for name, one in topic.PUZZLES.items()}
 
 
