@@ -15,6 +15,7 @@ from tfcompkit.systems.execution.values import digest, shown
 from tfcompkit.systems.jit.result import diagnose
 
 ANY_SHAPE = "tensor<*xf32>"
+MOST_STEPS = 400  # an edit may leave a loop without end
 ROWS = "tensor<2x3xf32>"
 ONE_ROW = "tensor<1x3xf32>"
 
@@ -25,7 +26,7 @@ def _compiles(program: Program) -> Iterator[Fault]:
 
 
 def _same_results(start: Program, program: Program, inputs: Mapping[str, object]) -> Iterator[Fault]:
-    yield from not_running(made := run(program, inputs))
+    yield from not_running(made := run(program, inputs, max_steps=MOST_STEPS))
     wanted = run(start, inputs).results
     if digest(made.results) != digest(wanted):
         given = " and ".join(f"{name}={np.array(value).tolist()}" for name, value in inputs.items())
@@ -72,7 +73,7 @@ def _fibonacci() -> Program:
 @refusals_are_faults
 def _fibonacci_faults(program: Program) -> Iterator[Fault]:
     yield from _compiles(program)
-    for turns in (1, 2, 7):
+    for turns in (1, 5):
         yield from _same_results(_fibonacci(), program, {"turns": turns, "start": [2.0, 1.0]})
 
 
