@@ -219,7 +219,7 @@ def test_live_objects_are_taken_by_what_they_can_do(monkeypatch):
         "captures": [],
         "control_outputs": [],
     }
-    graph = SimpleNamespace(as_graph_def=lambda: proto, get_operations=lambda: [op], **ends)
+    graph = SimpleNamespace(as_graph_def=lambda add_shapes: proto, get_operations=lambda: [op], **ends)
     concrete = SimpleNamespace(graph=graph, function_def=SimpleNamespace(attr={}))
     function = SimpleNamespace(get_concrete_function=lambda x: concrete)
     monkeypatch.setitem(sys.modules, "tensorflow", SimpleNamespace(function=lambda model: function))

@@ -45,7 +45,7 @@ class Function:
     def get_concrete_function(self, *inputs):
         proto = SimpleNamespace(SerializeToString=tk.read_graphdef(GRAPH).to_bytes)
         ends = dict.fromkeys(["inputs", "outputs", "variables", "captures", "control_outputs"], ())
-        graph = SimpleNamespace(as_graph_def=lambda: proto, get_operations=list, **ends)
+        graph = SimpleNamespace(as_graph_def=lambda add_shapes: proto, get_operations=list, **ends)
         return SimpleNamespace(graph=graph, function_def=SimpleNamespace(attr={}), structured_outputs=self(*inputs))
 
 

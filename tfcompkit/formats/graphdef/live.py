@@ -87,7 +87,7 @@ def _is_users(file: str) -> bool:
 
 def _from_graph(graph: Any, name: str) -> GraphDef:
     """A GraphDef has no stack traces, so these are taken from the graph's ops and from those of its functions."""
-    found = GraphDef.from_content(graph.as_graph_def().SerializeToString(), name)
+    found = GraphDef.from_content(graph.as_graph_def(add_shapes=True).SerializeToString(), name)
     graphs = [("", graph)]
     for function_name, function in getattr(graph, "_functions", {}).items():
         try:
