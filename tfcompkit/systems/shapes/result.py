@@ -30,6 +30,7 @@ class Shapes(Result):
     """
 
     dialects = ("tf",)
+    of_unknown_op = "only the shapes that it declares are known"
     rows_key = "tensors"
 
     def __init__(self, program: Program, given: Given | None = None, function: object = None) -> None:
@@ -124,10 +125,10 @@ class Shapes(Result):
     def __repr__(self) -> str:
         lines = [finding.text for finding in self.findings[:PRINTED]]
         if lines:
-            return report(f"{self.title}: {self.heading}", lines, len(self.findings))
+            return report(f"{self.title}: {self.heading}", lines, len(self.findings), self.warnings[:5])
         first = sorted(self._known)[:PRINTED]
         lines = [f"{Value(self.program, value)}: {why.described(self._known[value])}" for value in first]
-        return report(f"{self.title}: {self.heading}", lines, len(self._known))
+        return report(f"{self.title}: {self.heading}", lines, len(self._known), self.warnings[:5])
 
     def because(self, thing: Thing) -> Reason:
         return why.because(self._frames, self._of, thing)

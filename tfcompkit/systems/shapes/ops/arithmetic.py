@@ -84,7 +84,7 @@ rule("NotEqual")(_comparing(operator.ne))
     XlaDynamicUpdateSlice XlaSharding CrossReplicaSum CollectiveReduceV2 Print DeepCopy FFT FFT2D FFT3D IFFT IFFT2D
     IFFT3D MatrixBandPart MatrixSetDiagV2 MatrixSetDiagV3 RGBToHSV HSVToRGB AdjustHue AdjustSaturation AdjustContrastv2
     DrawBoundingBoxesV2 LRN LRNGrad MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad MaxPoolGradWithArgmax
-    Dilation2DBackpropInput Assign AssignAdd AssignSub ApplyGradientDescent ApplyMomentum ApplyAdam ScatterUpdate
+    Dilation2DBackpropInput AssignAdd AssignSub ApplyGradientDescent ApplyMomentum ApplyAdam ScatterUpdate
     ScatterAdd ScatterSub""")
 def like_first(x: Known, *_: Known) -> Shape:
     return x.shape
@@ -95,7 +95,7 @@ def invert_permutation(order: Known) -> Known:
     return Known.of(np.argsort(order.numbers).tolist()) if order.numbers else Known(order.sizes(1))
 
 
-@rule("ResizeBilinearGrad ResizeBicubicGrad ScaleAndTranslateGrad Dilation2DBackpropFilter TridiagonalSolve")
+@rule("ResizeBilinearGrad ResizeBicubicGrad ScaleAndTranslateGrad Dilation2DBackpropFilter TridiagonalSolve Assign")
 def like_second(_first: Known, x: Known, *_: Known) -> Shape:
     return x.shape
 
