@@ -197,6 +197,10 @@ def diagnose(program, result):
     return {"compiles": False, **{key: result.rows()[0][key] for key in ("node", "op", "input")}}
 
 
+def compiles(_, result):
+    return {"compiles": {"will fail": False, "no fault found": True}.get(result.verdict)}
+
+
 def per_computation(program, describe):
     return {f.attrs["sym_name"]: found for f in program.functions if (found := describe(f.regions[0][0].ops))}
 
@@ -461,6 +465,7 @@ COMMANDS = {
     ("graphdef", "consts"): consts_command(intended=False),
     ("graphdef", "consts-unshared"): consts_command(intended=True),
     ("graphdef", "diagnose"): (lambda program: tk.diagnose(program, "main"), diagnose),
+    ("graphdef", "compiles"): (tk.diagnose, compiles),
 }
 
 

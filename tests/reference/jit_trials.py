@@ -17,6 +17,7 @@ import tensorflow as tf
 
 OUT = Path(__file__).parents[1] / "corpus/graphdef/jit/trials.jsonl.gz"
 counter = tf.Variable(2)
+rows = tf.Variable(tf.ones([4, 6]))
 
 
 class Needed:
@@ -97,6 +98,7 @@ def kernel_calls(x):
         "Range": {"start": n(0), "limit": n(3), "delta": n(1)},
         "Reshape": {"tensor": x, "shape": n([3, 8])},
         "ResizeBilinear ResizeNearestNeighbor": {"images": image, "size": n([2, 3])},
+        "ResourceStridedSliceAssign": {"ref": rows.handle, "value": x[:2], **bounds},
         "ReverseV2": {"tensor": x, "axis": n([1])},
         "Roll": {"input": x, "shift": [1], "axis": n([1])},
         "ScatterNd": {"indices": [[0]], "updates": x[:1], "shape": n([2, 6])},
@@ -159,7 +161,8 @@ def kernel_trial(name, late_input, how, x, k):
         return [filled(key, item) for item in given] if isinstance(given, list) else given
 
     inputs = {key: filled(key, given) for key, given in kernel_calls(x)[name].items()}
-    return getattr(tf.raw_ops, name.split()[0])(**inputs)
+    result = getattr(tf.raw_ops, name.split()[0])(**inputs)
+    return None if isinstance(result, tf.Operation) else result
 
 
 def kernel_trials(x):

@@ -11,6 +11,7 @@ PARTICULAR = (
     analyses.Prune,
     analyses.Consts,
     analyses.Shapes,
+    analyses.Diagnose,
     analyses.Verify,
     analyses.Dataflow,
     analyses.Races,

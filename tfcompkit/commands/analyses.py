@@ -11,6 +11,7 @@ from tfcompkit.commands.command import AnalysisCommand, Answer, Command, add_out
 from tfcompkit.commands.trips import written
 from tfcompkit.explain.why import counted
 from tfcompkit.formats.text import language, to_text
+from tfcompkit.systems.jit.result import DEVICES
 from tfcompkit.systems.shapes.known import shape_text
 
 PAIRS = "explain an op, or if given twice a pair"
@@ -89,7 +90,26 @@ class Consts(AnalysisCommand):
             data["faults"] = diagnosis.to_dict()["faults"]
         elif not options.why:
             text = "\n".join([text, repr(diagnosis), *(f"\n{fault.why()!r}" for fault in diagnosis.faults[:1])])
-        return Answer(text, data, self.status(diagnosis))
+        return Answer(text, data, int(diagnosis.verdict == "will fail"))
+
+
+class Diagnose(AnalysisCommand):
+    about = "say whether jit_compile will work, and what it will silently change"
+    why = "explain the fault that an op has a part in"
+    dialect = "tf"
+
+    def add_options(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--function", metavar="NAME", help="ask what compiling this function would do")
+        parser.add_argument("--device", type=str.upper, choices=DEVICES, default="CPU", help="what to compile for")
+
+    def analyse(self, program: tk.Program, options: Namespace) -> Any:
+        return tk.diagnose(program, options.function, options.device)
+
+    def text(self, result: Any) -> str:
+        return repr(result)
+
+    def status(self, result: Any) -> int:
+        return int(result.verdict == "will fail")
 
 
 class Shapes(AnalysisCommand):

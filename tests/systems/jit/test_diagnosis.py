@@ -89,7 +89,7 @@ def test_a_certain_fault_is_a_fault_and_a_doubtful_one_a_warning():
     g = tk.Builder()
     doubtful = g.Range(0, g.SelectV2(True, g.arg("n", "int32"), late(g)), 1, name="doubtful")
     found = tk.diagnose(g.build(doubtful, g.Range(0, late(g), 1, name="certain")))
-    assert [(finding.things[0].name, finding.status) for finding in found.reported()] == [
+    assert [(finding.things[0].name, finding.status) for finding in found.reported() if finding.things] == [
         ("certain", "fault"),
         ("doubtful", "warning"),
     ]

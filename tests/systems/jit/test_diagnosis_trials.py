@@ -29,6 +29,12 @@ def test_nothing_that_compiles_is_said_to_fail():
     assert [name for name in compiling if verdict(name) == "will fail"] == []
 
 
+def test_no_failure_is_called_fine():
+    """A few chains take the first element of an empty range, which fails without XLA too."""
+    failing = [name for name, case in TRIALS.items() if case["error"] and "out of bounds" not in case["error"]]
+    assert [name for name in failing if verdict(name) == "no fault found"] == []
+
+
 def test_the_table_of_kernels_is_what_was_tried():
     kernels = [name for name in TRIALS if ":" in name]
     assert {f"tf.{name.split(':')[0].split()[0]}" for name in kernels} == xla_kernels.TRIED
@@ -53,7 +59,7 @@ def test_each_op_that_is_sure_to_hand_lateness_on_was_tried():
         ("random last > range", "may fail"),
         ("largest unique > fill as it is", "may fail"),
         ("shuffle of one > range", "may fail"),
-        ("random > unused result", "may fail"),
+        ("random > unused result", "no fault found"),
         ("folded stateless > range", "may fail"),
     ],
 )

@@ -11,9 +11,17 @@ from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import tf_types
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.inputs import data_inputs, origins
-from tfcompkit.systems.jit.state import BOUNDED, KNOWN, OTHER_DIMENSION, RUN_TIME, SIMPLIFIED, State, Trail, lateness
-
-FOLDED_ELSEWHERE = "TensorFlow may compute it before XLA sees it"
+from tfcompkit.systems.jit.state import (
+    BOUNDED,
+    KNOWN,
+    MAY_BE_BOUNDED,
+    OTHER_DIMENSION,
+    RUN_TIME,
+    SIMPLIFIED,
+    State,
+    arising,
+    lateness,
+)
 
 # A late element of any operand makes an element of the result late.
 ELEMENTWISE = tf_types("""
@@ -27,16 +35,32 @@ REARRANGING = tf_types("BroadcastTo ExpandDims Fill Reshape ReverseV2 Squeeze Ti
 PICKING = tf_types("GatherV2 Split TensorListGetItem TensorListPopBack Unpack")
 JOINING = tf_types("ConcatV2 Pack")
 CHOOSING = tf_types("Select SelectV2")
-# XLA does not work out their results from an argument's value.
-UNEVALUATED = SCANNING | tf_types("MatMul TensorListSetItem TensorScatterUpdate")
+
+# XLA cannot work out the results of these at compile time. (TensorFlow can, if they depend on no argument.)
+UNEVALUATED = SCANNING | tf_types("""
+    AvgPool BatchMatMulV2 Bincount ClipByValue Conv2D Cos DenseBincount Einsum MatMul MaxPool ScatterNd Sin
+    TensorListSetItem TensorScatterAdd TensorScatterUpdate UnsortedSegmentSum
+""")
+# It can for these, and for any op that is listed above and is not among those.
+EVALUATED = tf_types("""
+    BiasAdd BitwiseAnd BitwiseOr BroadcastArgs BroadcastGradientArgs ConcatOffset Div DivNoNan DynamicStitch EnsureShape
+    Erf Expm1 GatherNd Identity IdentityN InvertPermutation IsFinite IsNan LeftShift ListDiff Log1p LowerBound
+    MatrixDiagV3 Mod OneHot Pad PadV2 Range Reciprocal Relu RightShift Rint Roll Rsqrt Sigmoid Sign Slice Softmax
+    Softplus SplitV SquaredDifference StridedSlice Tanh TensorListFromTensor TopKV2 TruncateDiv UpperBound
+""").union(ELEMENTWISE, REDUCING, REARRANGING, PICKING, JOINING, CHOOSING)
+# These choose by the input in this place, and an upper bound does not tell which way.
+CHOOSE_BY = dict.fromkeys(CHOOSING | tf_types("FloorDiv FloorMod InvertPermutation OneHot Softplus"), 0)
+CHOOSE_BY["tf.GatherV2"] = 1
 
 
 def handed_on(op: Op, inputs: Sequence[State], state: State) -> State:
     """`state` is the worst of the `inputs`."""
-    if state.size and op.type not in ELEMENTWISE:
+    if state.size and not _keeps_rows(op, inputs):
         state = state._replace(size=state.size.doubted(OTHER_DIMENSION))
-    if state.level == KNOWN and state.from_argument and op.type in UNEVALUATED:
-        return state._replace(level=RUN_TIME, doubt=FOLDED_ELSEWHERE, cause="unevaluated", trail=Trail(op.index, None))
+    if (unevaluated := _unevaluated(op, state)) and lateness(unevaluated) > lateness(state):
+        return unevaluated
+    if state.level == BOUNDED and op.type in CHOOSE_BY:
+        state = _without_bound(op, inputs, state)
     if state.level == KNOWN or op.type in ELEMENTWISE | REDUCING | REARRANGING:
         return state
     if op.type in SCANNING and not op.attrs.get("exclusive"):
@@ -51,7 +75,42 @@ def handed_on(op: Op, inputs: Sequence[State], state: State) -> State:
         by_condition = lateness(inputs[0]) >= lateness(state)
         by_both_sides = all(side.is_surely(state.level) for side in inputs[1:])
         return state if by_condition or by_both_sides else state.doubted(SIMPLIFIED)
-    return state.doubted(f"XLA may be able to work out the result of {op.type.removeprefix('tf.')}")
+    return state.doubted(_untried(op))
+
+
+def _keeps_rows(op: Op, inputs: Sequence[State]) -> bool:
+    """Whether the result's first size varies if that of the input does. This covers what `tf.boolean_mask` does."""
+    if op.type == "tf.Squeeze":
+        return op.attrs.get("squeeze_dims") == [1]
+    if op.type == "tf.GatherV2":
+        return not inputs[0].size and constant_input(op, 2) == 0
+    return op.type in ELEMENTWISE or op.type == "tf.Complex"
+
+
+def _unevaluated(op: Op, state: State) -> State | None:
+    """The result of an op that TensorFlow cannot fold, and that XLA is not known to work out."""
+    if (op.type in EVALUATED and op.type not in UNEVALUATED) or not op.type.startswith("tf."):
+        return None
+    if not state.from_argument and state.level == KNOWN:
+        return None
+    doubt = "" if state.from_argument else state.doubt
+    unevaluated = arising(op.index, "unevaluated", doubt=doubt if op.type in UNEVALUATED else _untried(op))
+    return unevaluated._replace(size=state.size, from_argument=state.from_argument)
+
+
+def _untried(op: Op) -> str:
+    return f"XLA may be able to work out the result of {op.type.removeprefix('tf.')}"
+
+
+def _without_bound(op: Op, inputs: Sequence[State], state: State) -> State:
+    """Rounding an integer down is a choice too, by the signs of both operands."""
+    divides = op.type in ("tf.FloorDiv", "tf.FloorMod")
+    place = CHOOSE_BY[op.type]
+    if not divides and all(chooser.level == KNOWN for chooser in inputs[place : place + 1]):
+        return state
+    state = state._replace(level=RUN_TIME)
+    is_sure = divides and str(op.results[0].type.dtype).startswith("int")
+    return state if is_sure else state.doubted(MAY_BE_BOUNDED)
 
 
 def _joined(op: Op, inputs: Sequence[State], state: State) -> State:
@@ -70,9 +129,7 @@ def _joined(op: Op, inputs: Sequence[State], state: State) -> State:
 def _slices_late_rows(op: Op, inputs: Sequence[State]) -> bool:
     """Whether a strided slice is sure to have elements, and only late ones."""
     whole, begin = inputs[:2]
-    masks = {
-        key: int(op.attrs.get(f"{key}_mask", 0)) for key in ("begin", "end", "shrink_axis", "new_axis", "ellipsis")
-    }
+    masks = slice_masks(op)
     if begin.level >= max(whole.level, BOUNDED):  # a late index
         return masks["shrink_axis"] == 1 and not masks["begin"] & 1 and not begin.mixed
     starts, ends, strides = (constant_input(op, place) for place in (1, 2, 3))
@@ -95,6 +152,11 @@ def _slices_late_rows(op: Op, inputs: Sequence[State]) -> bool:
         if not is_late:
             return False
     return True
+
+
+def slice_masks(op: Op) -> dict[str, int]:
+    attrs = op.attrs
+    return {key: int(attrs.get(f"{key}_mask", 0)) for key in ("begin", "end", "shrink_axis", "new_axis", "ellipsis")}
 
 
 def source_of(value: Value) -> Value:

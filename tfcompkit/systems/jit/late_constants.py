@@ -46,7 +46,7 @@ def late_constants(compiled: Compiled) -> Iterator[Fault]:
 def _fault(program: Program, late: LateInput) -> Fault:
     op = Op(program, late.op)
     node = late.context.node_name(op)
-    path = _path(program, late)
+    path = tuple(thing_at(program, node) for node in late.state.at(late.op).nodes())
     slot = input_words(program, late.op, late.place)
     cause, fix = CAUSES[late.state.cause]
     needed = f"I{slot[1:]} of {node} ({op.type.removeprefix('tf.')})"
@@ -64,15 +64,6 @@ def _fault(program: Program, late: LateInput) -> Fault:
         input=late.place,
         cause=late.state.cause,
     )
-
-
-def _path(program: Program, late: LateInput) -> tuple[Op | Value, ...]:
-    nodes = [late.op]
-    trail = late.state.trail
-    while trail:
-        nodes.append(trail.node)
-        trail = trail.earlier
-    return tuple(thing_at(program, node) for node in dict.fromkeys(reversed(nodes)))
 
 
 def _steps(path: tuple[Op | Value, ...], cause: str) -> list[Step]:

@@ -9,7 +9,7 @@ import numpy as np
 from tfcompkit.explain.marks import Marks, flags_of
 from tfcompkit.explain.result import Finding, Result, Thing, only
 from tfcompkit.explain.unknown_ops import unknown_op_warnings
-from tfcompkit.explain.why import Hazard, Why, listed, report
+from tfcompkit.explain.why import Hazard, Why, counted, listed, report
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import one_of
 from tfcompkit.ir.graph import Edges
@@ -21,9 +21,11 @@ from tfcompkit.systems.constants.order import is_compiled
 from tfcompkit.systems.constants.result import chosen_function, consts, titled
 from tfcompkit.systems.jit.checks import CHECKS
 from tfcompkit.systems.jit.compiled import Compiled
+from tfcompkit.systems.jit.fault import Fault
 
 DEVICES = ("CPU", "GPU")
-RULE = f"Diagnosis checks {listed(CHECKS, len(CHECKS))}."
+CHECKED = listed(CHECKS, len(CHECKS))
+SHOWN = 8  # groups of findings in the text
 
 
 def jit_functions(program: Program, entry: int) -> list[Op]:
@@ -60,6 +62,7 @@ class Diagnosis(Result):
         entry = chosen_function(program, function)
         marked = jit_functions(program, entry.index) if function is None else []
         self.functions = marked or [entry]
+        self._is_asked_for = bool(marked) or function is not None
         compiled = [Compiled(function, device) for function in self.functions]
         self._visited = [visited for one in compiled for visited in one.walk.visited]
         found = [fault for one in compiled for check in CHECKS.values() for fault in check(one)]
@@ -93,26 +96,51 @@ class Diagnosis(Result):
             for fault in self.faults + self.changes
         ]
 
+    def reported(self) -> Sequence[Finding]:
+        """Where nothing is to be compiled, it is no fault of a program that it does what XLA cannot."""
+        findings = []
+        for finding, fault in zip(self.findings, self.faults + self.changes):
+            status = finding.status if self._is_asked_for or fault.kind == "constant" else "warning"
+            findings.append(finding._replace(text=_with_place(fault), status=status))
+        return [*findings, *map(Finding, self._notes())]
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if self.recompiles_for:
+            notes.append(f"It compiles again for each new value of {listed(self.recompiles_for, 8)}.")
+        notes.append(f"Checked: {CHECKED}.")
+        if self.device == "GPU":
+            notes.append("For a GPU only the kernels are known. The other rules were tried on a CPU.")
+        return notes
+
     @property
     def heading(self) -> str:
-        return f"{self.verdict}, for jit_compile of {listed(map(titled, self.functions))}"
+        heading = f"{self.verdict}, for jit_compile of {listed(map(titled, self.functions))}"
+        return f"{heading} on a GPU" if self.device == "GPU" else heading
 
     def to_dict(self) -> dict[str, Any]:
-        faults = [fault.to_dict() | {"why": fault.why().to_dict()} for fault in self.faults]
-        changes = [change.to_dict() | {"why": change.why().to_dict()} for change in self.changes]
-        return super().to_dict() | {"verdict": self.verdict, "faults": faults, "changes": changes}
+        return super().to_dict() | {
+            "verdict": self.verdict,
+            "device": self.device,
+            "checked": list(CHECKS),
+            "faults": [fault.to_dict() | {"why": fault.why().to_dict()} for fault in self.faults],
+            "changes": [change.to_dict() | {"why": change.why().to_dict()} for change in self.changes],
+            "recompiles_for": [argument.name for argument in self.recompiles_for],
+        }
 
     def __repr__(self) -> str:
+        """Findings that have one fix are told together."""
+        by_fix: dict[str, list[Fault]] = {}
+        for fault in self.faults + self.changes:
+            by_fix.setdefault(fault.fix, []).append(fault)
         lines = []
-        if self.faults:
-            lines += [repr(self.faults[0]), f"Fix: {self.faults[0].fix}"]
-        if others := [
-            fault.node if fault.input is None else f"input {fault.input} of {fault.node}" for fault in self.faults[1:]
-        ]:
-            lines.append(f"Also at {listed(others)}.")
-        lines += [f"Silent change: {change!r} Fix: {change.fix}" for change in self.changes[:5]]
-        if self.recompiles_for:
-            lines.append(f"It compiles again for each new value of {listed(self.recompiles_for, 8)}.")
+        for first, *others in list(by_fix.values())[:SHOWN]:
+            lines += [_with_place(first), f"Fix: {first.fix}"]
+            if others:
+                lines.append(f"Also at {listed(map(_short, others))}.")
+        if len(by_fix) > SHOWN:
+            lines.append(f"There are {counted(len(by_fix) - SHOWN, 'more kind')} of finding.")
+        lines += self._notes()
         return report(f"{self.title}: {self.heading}", lines, len(lines), self.warnings[:5])
 
     @property
@@ -132,18 +160,28 @@ class Diagnosis(Result):
         for fault in self.faults + self.changes:
             if thing in (fault.op, *fault.path):
                 return fault.why()
-        return Why(f"{thing} has no part in a fault.", [], RULE, [thing])
+        return Why(f"{thing} has no part in a fault.", [], f"Diagnosis checks {CHECKED}.", [thing])
 
     def marks(self) -> Marks:
-        return Marks({"fault": flags_of(self.program, [fault.op for fault in self.faults])})
+        certain = flags_of(self.program, [fault.op for fault in self.faults if not fault.doubt])
+        suspect = flags_of(self.program, [fault.op for fault in self.faults + self.changes])
+        return Marks({"fault": certain, "suspect": suspect & ~certain})
+
+
+def _with_place(fault: Fault) -> str:
+    text = f"Silent change: {fault!r}" if fault.silent else repr(fault)
+    return f"{text} It is made at {fault.python_line}." if fault.python_line else text
+
+
+def _short(fault: Fault) -> str:
+    return fault.node if fault.input is None else f"input {fault.input} of {fault.node}"
 
 
 def diagnose(program: Program, function: object = None, device: str = "CPU") -> Diagnosis:
-    """Tell whether compiling a function with XLA on a CPU will fail with "must be a compile-time constant", and why.
+    """List all that stands between a function and XLA, each with a fix, and what XLA will silently change.
 
     By default it looks at the functions with jit_compile=True that the main function reaches. If there is none, or a
-    `function` is given, it asks what compiling that one would do. Other failures, such as an op that XLA
-    cannot compile at all, are not looked for.
+    `function` is given, it asks what compiling that one would do. `device` is "CPU" or "GPU".
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()

@@ -12,6 +12,7 @@ from tfcompkit.ir.op_types import SOURCE, WHILE_REGION, tf_types
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants.inputs import const_inputs, data_inputs
 from tfcompkit.systems.jit.elements import constant_input, handed_on
+from tfcompkit.systems.jit.slices import only_moves
 from tfcompkit.systems.jit.state import (
     BOUNDED,
     KNOWN,
@@ -34,11 +35,14 @@ DRAWS_NUMBERS = re.compile(r"tf\.(Stateless)?(Random(Uniform|(Standard)?Normal)|
 SIZED_BY_DATA = tf_types("Where Unique UniqueV2 DynamicPartition")
 WHOLE_ACCESSES = tf_types("ReadVariableOp AssignVariableOp AssignAddVariableOp AssignSubVariableOp")
 FOLDED = "TensorFlow may compute it beforehand, as it depends on no argument"
+NEEDED_ANYWAY = "XLA knows what is written if another op needs that at compile time"
 
 
 def classify(op: Op, inputs: list[State], context: Context, written: dict[int, State]) -> State:
     """When XLA can know an op's result. The first case that fits applies. `written` has what each variable holds."""
     state = worst(inputs).at(op.index)
+    if makes_a_list(op):  # TensorFlow folds no list
+        state = state._replace(from_argument=True)
     op_type = op.type
     facts = op.facts
     if op_type in SIZED_BY_DATA:
@@ -46,20 +50,22 @@ def classify(op: Op, inputs: list[State], context: Context, written: dict[int, S
     if facts.metadata:  # a shape is known, unless it depends on the data
         return _shape(op, state.size)
     if op_type in ("tf.ZerosLike", "tf.OnesLike"):
-        return State(size=state.size)
+        return State(size=state.size, from_argument=state.from_argument)
     if RANDOM.search(op_type):  # even a stateless one
         return _random(op, state)
     if op_type in (SOURCE, WHILE_REGION):  # a loop's body is compiled once, for all its turns
-        return arising(op.index, "loop")
+        return arising(op.index, "loop")._replace(from_argument=True)
     if facts.handle:
         return State(from_argument=True, variable=op.index)
     variables = _variables_among(op, inputs)
     if variables and {effect.resource for effect in facts.effects or ()} == {"Variable"}:
+        if _writes_an_argument(op, inputs):
+            state = worst([state, arising(op.index, "variable", doubt=NEEDED_ANYWAY)])
         return _variable_access(op, variables, state, context, written)
     if variables and not facts.stateful:  # it hands the handle on
         return state._replace(variable=variables[0])
     if facts.stateful and state.level < RUN_TIME:
-        return arising(op.index, "stateful", doubt=SEEN_THROUGH)._replace(size=state.size)
+        return arising(op.index, "stateful", doubt=SEEN_THROUGH)._replace(size=state.size, from_argument=True)
     return _sized_by_inputs(op, inputs, handed_on(op, inputs, state))  # as late as its worst input
 
 
@@ -79,13 +85,14 @@ def _late_places(op: Op, inputs: list[State]) -> list[int]:
 def _sized_by_data(op: Op, inputs: State) -> State:
     """XLA can work out some of the values, such as a bound on them."""
     size = arising(op.index, "size", BOUNDED, "" if inputs.from_argument else FOLDED)
+    size = size._replace(from_argument=inputs.from_argument)
     return arising(op.index, "size", doubt=SEEN_THROUGH)._replace(size=size, from_argument=inputs.from_argument)
 
 
 def _sized_by_inputs(op: Op, inputs: list[State], state: State) -> State:
     """If a kernel took a late value in place of a constant, that may give its result's size."""
     late = [inputs[place] for place in _late_places(op, inputs)]
-    if not late or state.size:
+    if not late or state.size or only_moves(op, inputs):
         return state
     size = worst(late)._replace(level=BOUNDED, doubt=OTHER_DIMENSION, size=None)
     return state._replace(size=size.at(op.index))
@@ -106,7 +113,12 @@ def _random(op: Op, inputs: State) -> State:
         doubt = "it draws no numbers"
     else:
         doubt = "" if op.facts.stateful or inputs.from_argument else FOLDED
-    return arising(op.index, "random", doubt=doubt)._replace(size=inputs.size, from_argument=True)
+    from_argument = op.facts.stateful or inputs.from_argument
+    return arising(op.index, "random", doubt=doubt)._replace(size=inputs.size, from_argument=from_argument)
+
+
+def makes_a_list(op: Op) -> bool:
+    return any("tf_type.variant" in value.type for value in op.results)
 
 
 def is_handle(op: Op, place: int) -> bool:
@@ -115,6 +127,11 @@ def is_handle(op: Op, place: int) -> bool:
 
 def _variables_among(op: Op, inputs: list[State]) -> list[int]:
     return [state.variable for place, state in enumerate(inputs) if state.variable >= 0 and is_handle(op, place)]
+
+
+def _writes_an_argument(op: Op, inputs: list[State]) -> bool:
+    """Const analysis does not follow a value through a variable, so it does not ask for that argument."""
+    return any(state.from_argument and not is_handle(op, place) for place, state in enumerate(inputs))
 
 
 def _variable_access(op: Op, variables: list[int], inputs: State, context: Context, written: dict[int, State]) -> State:

@@ -13,6 +13,7 @@ KNOWN, BOUNDED, RUN_TIME = range(3)
 SIMPLIFIED = "XLA may see that the late value is not the one that is used"
 OTHER_DIMENSION = "XLA may find that the size which is used is fixed"
 SEEN_THROUGH = "XLA may see through this op"
+MAY_BE_BOUNDED = "XLA may find an upper bound for it"
 DROPPED_BRANCH = "XLA drops a branch if it can work out the selector"
 
 
@@ -38,6 +39,15 @@ class State(NamedTuple):
         if not self.trail and not self.size:
             return self
         return self._replace(trail=self.trail and Trail(node, self.trail), size=self.size and self.size.at(node))
+
+    def nodes(self) -> list[int]:
+        """Those of its trail, from the cause on."""
+        nodes = []
+        trail = self.trail
+        while trail:
+            nodes.append(trail.node)
+            trail = trail.earlier
+        return list(dict.fromkeys(reversed(nodes)))
 
     def doubted(self, doubt: str) -> State:
         """The first doubt stays."""

@@ -1,6 +1,7 @@
 """The forward walk: it takes the rule through a function, and through each call, branch and loop in it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,14 +11,17 @@ from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, SOURCE, WHILE, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.inputs import data_inputs, is_invariant, origins
-from tfcompkit.systems.constants.order import is_compiled, tensorflows_order
+from tfcompkit.systems.constants.order import tensorflows_order
 from tfcompkit.systems.constants.rule import functions_of
 from tfcompkit.systems.jit.elements import constant, constant_input, source_of, source_op
-from tfcompkit.systems.jit.rule import classify, faults_at, is_handle
+from tfcompkit.systems.jit.rule import FOLDED, classify, faults_at, is_handle, makes_a_list
 from tfcompkit.systems.jit.state import (
+    BOUNDED,
     DROPPED_BRANCH,
     KNOWN,
+    MAY_BE_BOUNDED,
     OTHER_DIMENSION,
+    RUN_TIME,
     SEEN_THROUGH,
     SIMPLIFIED,
     Context,
@@ -25,10 +29,11 @@ from tfcompkit.systems.jit.state import (
     arising,
     worst,
 )
-from tfcompkit.systems.jit.used_ops import INLINED, Places, UsedOps, arguments_of
+from tfcompkit.systems.jit.used_ops import INLINED, Places, UsedOps, arguments_of, is_kept, is_stateful
+from tfcompkit.systems.shapes.known import UNKNOWN, Known, join
+from tfcompkit.systems.shapes.rule import Frame, frames_of
 
 RUN_FUNCTIONS = (*INLINED, *BRANCHES, WHILE)
-UNUSED = "TensorFlow may drop this op, as no result is seen to need it"
 RETRACED = "TensorFlow does not keep this value in a list when it traces a loop's gradient for XLA"
 
 
@@ -45,8 +50,10 @@ class Forward:
 
     def __init__(self, program: Program, function: int) -> None:
         self.program = program
+        self._entry = function
         self.late_inputs: dict[tuple[int, int], LateInput] = {}  # by op and place
         self.reached: dict[int, Context] = {}  # the ops that XLA compiles
+        self.sized_late: dict[int, list[State]] = {}  # the inputs of those that may take or give a varying size
         self.visited: set[int] = set()
         self._has_regions = program.structure.is_a(WHILE_REGION, *BRANCH_REGIONS).any()
         self._used = UsedOps(program)
@@ -55,6 +62,19 @@ class Forward:
         self._active: set[int] = set()
         nodes = [program.graph.size + value for value in arguments_of(program, function)]
         finish(self._function(function, [State(from_argument=True, variable=node) for node in nodes], Context()))
+
+    def known(self, value: int) -> Known:
+        """What shape inference knows of a value, in every call of its function."""
+        function = Value(self.program, value).function
+        return join([frame[value] for frame in self._frames.get(function.index if function else -1, ())] or [UNKNOWN])
+
+    @cached_property
+    def _frames(self) -> dict[int, list[Frame]]:
+        by_function: dict[int, list[Frame]] = {}
+        for outermost in frames_of(self.program, self._entry):
+            for frame in outermost.reached():
+                by_function.setdefault(frame.function, []).append(frame)
+        return by_function
 
     def _function(
         self, function: int, arguments: list[State], context: Context, wanted: Places = None
@@ -80,15 +100,14 @@ class Forward:
         for value, state in zip(arguments_of(program, function), arguments):
             states[value] = state.at(program.graph.size + value)
         ops = row(tensorflows_order(program), function)[::-1]
-        for index in ops[is_compiled(program)[ops]].tolist():
+        for index in ops[is_kept(program)[ops]].tolist():
+            if index not in used.ops:
+                continue
             op = Op(program, index)
             op_type = op.type
             inputs = self._states_of(row(data_inputs(program), index), states)
             here = _in_regions(op, context) if self._has_regions else context
-            if index not in used.ops:
-                here = here._replace(doubt=here.doubt or UNUSED)
-            elif index not in self.reached or (self.reached[index].doubt and not here.doubt):
-                self.reached[index] = here
+            self._reach(op, inputs, here)
             self._check(op, inputs, here)
             values = row(program.structure.results, index).tolist()
             if op_type in RUN_FUNCTIONS:
@@ -99,6 +118,8 @@ class Forward:
                 states.update(dict.fromkeys(values, classify(op, inputs, here, self._written)))
             if op_type in ("tf.Unique", "tf.UniqueV2") and len(values) > 1:  # it gives an index for each element
                 states[values[1]] = states[values[1]]._replace(size=worst(inputs).size)
+            for value in values:
+                states[value] = self._with_shape(value, states[value])
         return self._states_of(row(program.structure.operands, function - 1), states)
 
     def _states_of(self, values: Ints, states: dict[int, State]) -> list[State]:
@@ -109,6 +130,23 @@ class Forward:
             else:
                 found.append(_not_yet_visited(Value(self.program, value)))
         return found
+
+    def _with_shape(self, value: int, state: State) -> State:
+        """A size that shape inference can tell does not vary."""
+        if state.size and (shape := self.known(value).shape) is not None and None not in shape:
+            state = state._replace(size=None)
+        if state.level == BOUNDED and self.known(value).numbers is not None:
+            return State(from_argument=True)
+        return state
+
+    def _reach(self, op: Op, inputs: list[State], context: Context) -> None:
+        """An op's first context is kept, unless a later one is certain."""
+        if _is_folded(op, inputs):
+            return
+        if op.index not in self.reached or (self.reached[op.index].doubt and not context.doubt):
+            self.reached[op.index] = context
+        if any(state.size for state in inputs) or (op.type == "tf.StridedSlice" and worst(inputs).level > KNOWN):
+            self.sized_late[op.index] = inputs
 
     def _check(self, op: Op, inputs: list[State], context: Context) -> None:
         """An input's first fault is kept, unless a later one is certain."""
@@ -135,17 +173,26 @@ class Forward:
         inner = context._replace(selector=worst([selector, context.selector]), calls=())
         if op.type == "tf.Case" and _may_be_known(selector) and len(functions) > 1:  # an If keeps both sides
             inner = inner._replace(doubt=context.doubt or DROPPED_BRANCH)
+        if not worst(passed).from_argument:
+            passed = [state._replace(from_argument=True) for state in passed]
+            inner = inner._replace(doubt=inner.doubt or FOLDED)
         branches = []
         for function in functions:
             branches.append((yield self._function(function, passed[1:], inner)))
         return [_chosen(op, place, selector, options) for place, options in enumerate(zip(*branches))]
 
 
+def _is_folded(op: Op, inputs: list[State]) -> bool:
+    """Constant folding computes what depends on no argument and no state, unless that is a list."""
+    if is_stateful(op.program)[op.index] or op.type in RUN_FUNCTIONS or op.type == "tf.Const":
+        return False
+    return not any(state.from_argument for state in inputs) and not makes_a_list(op)
+
+
 def _not_yet_visited(value: Value) -> State:
     """Such as an argument of a loop's region, or what a NextIteration brings round to a Merge."""
-    if value.op and value.op.type == SOURCE:
-        return arising(value.op.index, "loop")
-    return arising(value.owner.index, "loop") if value.owner.type == WHILE_REGION else State()
+    loop = value.op if value.op and value.op.type == SOURCE else value.owner
+    return arising(loop.index, "loop")._replace(from_argument=True) if loop.type in (SOURCE, WHILE_REGION) else State()
 
 
 def _blamed_on(arguments: State, result: State) -> State:
@@ -160,7 +207,7 @@ def _in_regions(op: Op, context: Context) -> Context:
     while holder != structure.function[holder]:
         if structure.type_of(holder) == WHILE_REGION:
             context = context._replace(in_loop=True)
-        elif structure.type_of(holder) in BRANCH_REGIONS:
+        elif structure.type_of(holder) == "tf.CaseRegion":
             context = context._replace(doubt=DROPPED_BRANCH)
         holder = structure.parent[holder]
     return context
@@ -197,7 +244,8 @@ def _chosen(op: Op, place: int, selector: State, options: Sequence[State]) -> St
             latest = latest.doubted(DROPPED_BRANCH)
     if not _branches_differ(op, place):
         selector = selector.doubted(SIMPLIFIED)
-    return worst([selector, latest]).at(op.index)
+    chosen = worst([selector, latest]).at(op.index)
+    return chosen._replace(level=RUN_TIME).doubted(MAY_BE_BOUNDED) if chosen.level == BOUNDED else chosen
 
 
 def _branches_differ(op: Op, place: int) -> bool:

@@ -13,11 +13,12 @@ TRIED = tf_types("""
     DynamicStitch Empty EuclideanNorm ExpandDims Fill GatherV2 IRFFT InTopKV2 LinSpace ListDiff MatrixDiagPartV3
     MatrixDiagV3 MatrixSetDiagV3 Max MaxPoolV2 Mean Min MirrorPad Multinomial OneHot Pad PadV2 ParallelDynamicStitch
     Prod RFFT RFFT2D RandomStandardNormal RandomUniform RandomUniformInt Range Reshape ResizeBilinear
-    ResizeNearestNeighbor ReverseV2 Roll ScatterNd SegmentMaxV2 SegmentMinV2 SegmentProdV2 SegmentSumV2 Slice
-    SpaceToBatchND SparseToDense Split SplitV StatelessMultinomial StatelessRandomNormal StatelessRandomNormalV2
-    StatelessRandomUniform StatelessRandomUniformIntV2 StatelessRandomUniformV2 StatelessTruncatedNormal
-    StatelessTruncatedNormalV2 StridedSlice StridedSliceGrad Sum TensorStridedSliceUpdate Tile TopKV2 Transpose
-    TruncatedNormal UnravelIndex UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum
+    ResizeNearestNeighbor ResourceStridedSliceAssign ReverseV2 Roll ScatterNd SegmentMaxV2 SegmentMinV2 SegmentProdV2
+    SegmentSumV2 Slice SpaceToBatchND SparseToDense Split SplitV StatelessMultinomial StatelessRandomNormal
+    StatelessRandomNormalV2 StatelessRandomUniform StatelessRandomUniformIntV2 StatelessRandomUniformV2
+    StatelessTruncatedNormal StatelessTruncatedNormalV2 StridedSlice StridedSliceGrad Sum TensorStridedSliceUpdate Tile
+    TopKV2 Transpose TruncatedNormal UnravelIndex UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd
+    UnsortedSegmentSum
 """)
 # Of those, the ones that ask for less than they declare: by the input's name, the ops that take a later value there.
 TAKE_ANY_VALUE = {
@@ -32,6 +33,7 @@ TAKE_A_BOUND = {
     "input_sizes": tf_types("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput"),
     "limit": tf_types("Range"),
     "multiples": tf_types("Tile"),
+    "num_elements": tf_types("TensorListReserve"),
     "num_samples": tf_types("Multinomial StatelessMultinomial"),
     "num_segments": tf_types("""
         SegmentMaxV2 SegmentMinV2 SegmentProdV2 SegmentSumV2

@@ -1,0 +1,95 @@
+"""The check of kernels: XLA must have one for each op, with its dtypes. (ValidateGraph, in xla_compiler.cc)"""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from tfcompkit.explain.why import listed
+from tfcompkit.ir import queries, registry, syntax
+from tfcompkit.ir.op_types import tf_types
+from tfcompkit.ir.views import Op
+from tfcompkit.systems.constants.inputs import input_names
+from tfcompkit.systems.jit.compiled import Compiled, Site
+from tfcompkit.systems.jit.fault import Fault
+from tfcompkit.systems.jit.kernel_fixes import STRINGS, fix_for
+from tfcompkit.systems.jit.used_ops import INLINED
+
+RULE = "XLA needs a kernel for each op that is left after pruning and constant folding, even in a branch not taken."
+STRING = syntax.element_type("string")
+# In a graph, these stand for what a function would be given.
+ARGUMENTS = tf_types("Placeholder PlaceholderV2 VarHandleOp")
+EASIEST_CASTS = ("i32", "i64", "f32", "f64", "complex<f32>")
+
+
+@cache
+def kernels(device: str) -> dict[str, dict[str, set[str]]]:
+    """Per op type: the dtypes that each attribute may have. tests/reference/make_xla_kernels.py makes the file."""
+    table = json.loads(Path(__file__).with_name("registry.json").read_bytes())
+    dtypes = [set(map(syntax.element_type, words.split())) for words in table["dtypes"]]
+    return {
+        f"tf.{op}": {attribute: dtypes[number] for attribute, number in constraints.items()}
+        for op, constraints in (table["CPU"] | table[device]).items()
+        if constraints is not None
+    }
+
+
+def missing_kernels(compiled: Compiled) -> Iterator[Fault]:
+    """The ops that have no kernel, or none for their dtypes, and the strings that go into the function or out."""
+    for site in compiled.sites():
+        yield from _faults_at(site, compiled.device)
+    yield from _strings_at_the_boundary(compiled)
+
+
+def _faults_at(site: Site, device: str) -> Iterator[Fault]:
+    op = site.op
+    signature = registry.signature(op.type)
+    is_tensorflows = op.type.startswith("tf.") and signature and signature.inputs is not None
+    if not is_tensorflows or op.type in ARGUMENTS or op.type in INLINED:
+        return
+    name = f"{site.node} ({op.type.removeprefix('tf.')})"
+    if op.type not in kernels(device):
+        yield site.fault("kernel", f"{name} has no XLA kernel.", fix_for(op), rule=RULE)
+        return
+    for attribute, dtype in _dtypes(op):
+        allowed = kernels(device)[op.type].get(attribute)
+        if allowed is not None and dtype not in allowed:
+            problem = f"{name} has no XLA kernel for {dtype.removeprefix('!tf_type.')}."
+            yield site.fault("dtype", problem, _fix_for_dtype(op, dtype, allowed), rule=RULE)
+            return
+
+
+def _dtypes(op: Op) -> Iterator[tuple[str, str]]:
+    """Each attribute that gives the dtype of an input or a result, with that dtype."""
+    signature = registry.signature(op.type)
+    assert signature
+    attribute_of = {argument.name: argument.type for argument in signature.inputs or ()}
+    inputs = zip(map(attribute_of.get, input_names(op.program, op.index)), op.operands)
+    results = zip((argument.type for argument in signature.outputs or ()), op.results)
+    for attribute, value in (*inputs, *results):
+        dtype = syntax.element_of(value.type).partition("<tensor")[0]  # a resource may say what it holds
+        if attribute and value.is_data and dtype != value.type and not dtype.endswith("ref"):
+            yield attribute, dtype
+
+
+def _fix_for_dtype(op: Op, dtype: str, allowed: set[str]) -> str:
+    if dtype == STRING:
+        return STRINGS
+    is_float = dtype.startswith(("f", "bf"))
+    casts = [cast for cast in EASIEST_CASTS if cast in allowed and not (is_float and cast.startswith("i"))]
+    if not casts or dtype.startswith(("complex", "!")):
+        return fix_for(op)
+    return f"Cast its input to {casts[0]} with tf.cast, and the result back."
+
+
+def _strings_at_the_boundary(compiled: Compiled) -> Iterator[Fault]:
+    function = compiled.function
+    if not function.regions[0]:
+        return
+    site = Site(function, (), function.name, "")
+    taken = [value for value in function.regions[0][0].arguments if syntax.element_of(value.type) == STRING]
+    if taken:
+        problem = f"{function} takes strings as {listed(taken)}, and XLA has no such type."
+        yield site.fault("dtype", problem, STRINGS, rule="XLA compiles every argument, used or not.")
+    if STRING in map(syntax.element_of, queries.signature(compiled.program, function.index)[1]):
+        yield site.fault("dtype", f"{function} returns strings, and XLA has no such type.", STRINGS)
