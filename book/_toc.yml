@@ -42,6 +42,7 @@ parts:
       - file: glossary
       - file: rules
       - file: constants
+      - file: jit
       - file: shapes
       - file: bridge
       - file: departures

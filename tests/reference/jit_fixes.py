@@ -147,10 +147,6 @@ CASES = {
         lambda x, v: suppressed(x, v),
         lambda x, v: jit(suppressed)(x, v, pad_to_max_output_size=True),
     ),
-    "Use tf.split": (
-        lambda v: tf.TensorArray(tf.float32, 2, infer_shape=False).split(v, [2, 4]).read(1),
-        lambda v: jit(lambda a: tf.split(a, [2, 4])[1])(v),
-    ),
     "partial_pivoting=False": (
         lambda square: tf.linalg.tridiagonal_solve(square[:3], square[0]),
         lambda square: jit(tf.linalg.tridiagonal_solve)(square[:3], square[0], partial_pivoting=False),

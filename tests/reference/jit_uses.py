@@ -248,6 +248,12 @@ OPTIONS = {
     "turn's window gradient": lambda v: gradient(
         lambda a: looped(lambda i, total: total + tf.reshape(a[i : i + 2], [2]), a[:2]), v
     ),
+    "turn's column, reshaped": lambda x: looped(lambda i, a: a + tf.reshape(x[:, i : i + 1], [4]), x[:, 0]),
+    "turn's column, squeezed": lambda x: looped(lambda i, a: a + tf.squeeze(x[:, i : i + 1], 1), x[:, 0]),
+    "turn's window, added": lambda v: looped(lambda i, a: a + v[i : i + 2], v[:2]),
+    "turn's column, unstacked": lambda x: looped(lambda i, a: a + tf.unstack(x[:, i : i + 1], 1, 1)[0], x[:, 0]),
+    "turn's window, multiplied": lambda x: looped(lambda i, a: a + x[:, i : i + 2] @ x[:2], x),
+    "turn's window, stacked": lambda v: tf.map_fn(lambda i: v[i : i + 2], tf.range(3), fn_output_signature=tf.float32),
     "turn's prefix": lambda v: looped(lambda i, total: total + tf.reduce_sum(v[:i]), 0.0),
     "turn's column gradient": lambda x: gradient(lambda a: looped(lambda i, total: total * a[:, i], a[:, 0]), x),
     "late row, strided": lambda x: x[draw(), ::2],
@@ -421,6 +427,7 @@ MASKED = {
         ),
         x,
     ),
+    "masked product gradient": lambda v: gradient(lambda a: positive(a) * positive(a), v),
     "gathered where": lambda x: gradient(lambda a: tf.gather_nd(a, tf.where(a > 0)), x),
     "scattered where": lambda v: tf.scatter_nd(tf.where(v > 0), positive(v), [6]),
     "partitioned": lambda v, ids: tf.dynamic_partition(v, ids % 2, 2),
@@ -477,6 +484,7 @@ STEPS = {
     **{op: lambda a, op=op: getattr(raw, op)(input=a, axis=0) for op in BY_AXIS.split()},
     **{op: in_floats(lambda a, op=op: getattr(raw, op)(features=a)) for op in ("Relu", "Softplus")},
     "BroadcastGradientArgs": lambda a: tf.concat(raw.BroadcastGradientArgs(s0=a, s1=[1]), 0),
+    "Bucketize": lambda a: raw.Bucketize(input=a, boundaries=[1.0, 5.0]),
     "ConcatOffset": lambda a: raw.ConcatOffset(concat_dim=0, shape=[a, a])[1],
     "Conv2D": in_floats(lambda a: tf.nn.conv2d(a[None, None, None], KERNEL, 1, "SAME")),
     "InvertPermutation": lambda a: tf.math.invert_permutation(a - a + [2, 0, 1]),

@@ -6,6 +6,8 @@ listed here, each of which was tried on TensorFlow 2.22. Past any other op, it c
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tfcompkit.ir import queries, tensors
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import tf_types
@@ -43,10 +45,11 @@ UNEVALUATED = SCANNING | tf_types("""
 """)
 # It can for these, and for any op that is listed above and is not among those.
 EVALUATED = tf_types("""
-    BiasAdd BitwiseAnd BitwiseOr BroadcastArgs BroadcastGradientArgs ConcatOffset Div DivNoNan DynamicStitch EnsureShape
-    Erf Expm1 GatherNd Identity IdentityN InvertPermutation IsFinite IsNan LeftShift ListDiff Log1p LowerBound
-    MatrixDiagV3 Mod OneHot Pad PadV2 Range Reciprocal Relu RightShift Rint Roll Rsqrt Sigmoid Sign Slice Softmax
-    Softplus SplitV SquaredDifference StridedSlice Tanh TensorListFromTensor TopKV2 TruncateDiv UpperBound
+    BiasAdd BitwiseAnd BitwiseOr BroadcastArgs BroadcastGradientArgs Bucketize ConcatOffset Div DivNoNan DynamicStitch
+    EnsureShape Erf Expm1 GatherNd Identity IdentityN InvertPermutation IsFinite IsNan LeftShift ListDiff Log1p
+    LowerBound MatrixDiagV3 Mod OneHot Pad PadV2 Range Reciprocal Relu RightShift Rint Roll Rsqrt Sigmoid Sign
+    Slice Softmax Softplus SplitV SquaredDifference StridedSlice Tanh TensorListFromTensor TopKV2
+    TruncateDiv UpperBound
 """).union(ELEMENTWISE, REDUCING, REARRANGING, PICKING, JOINING, CHOOSING)
 # These choose by the input in this place, and an upper bound does not tell which way.
 CHOOSE_BY = dict.fromkeys(CHOOSING | tf_types("FloorDiv FloorMod InvertPermutation OneHot Softplus"), 0)
@@ -171,7 +174,11 @@ def source_op(op: Op, place: int) -> Op | None:
 
 
 def constant(op: Op | None) -> tensors.Array | None:
-    """The numbers of a Const."""
+    """The numbers of a Const, or of a vector that is stacked from some."""
+    if op is not None and op.type == "tf.Pack":
+        sources = [source_op(op, place) for place in range(len(op.inputs))]
+        items = [constant(source) if source and source.type == "tf.Const" else None for source in sources]
+        return np.array(items) if all(item is not None and item.ndim == 0 for item in items) else None
     if op is None or op.type != "tf.Const":
         return None
     return tensors.constant(queries.attribute_texts(op.program, op.index).get("value", ""), op.structure.lineage)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.jit.compiled import Compiled
-from tfcompkit.systems.jit.elements import constant_input
 from tfcompkit.systems.jit.fault import Fault
 
 RULE = "An XLA kernel may do less than TensorFlow's own."
@@ -25,11 +24,6 @@ def _has_other_dtype(op: Op, word: str) -> bool:
 def _is_not_plain(op: Op) -> bool:
     plain = {"mode": "MIN_COMBINED", "narrow_range": False, "axis": -1}
     return any(op.attrs.get(key, value) != value for key, value in plain.items())
-
-
-def _splits_unevenly(op: Op) -> bool:
-    lengths = constant_input(op, 2)
-    return lengths is not None and len(set(lengths.flat)) > 1
 
 
 EXPLICIT_PADDING = Refusal(
@@ -60,7 +54,6 @@ REFUSALS = {
         "a result that is not padded",
         "Pass pad_to_max_output_size=True.",
     ),
-    "tf.TensorListSplit": Refusal(_splits_unevenly, "pieces of different lengths", "Use tf.split and a Python list."),
     "tf.TridiagonalSolve": Refusal(
         lambda op: op.attrs.get("partial_pivoting", True),
         "pivoting",

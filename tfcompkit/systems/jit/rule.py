@@ -51,6 +51,8 @@ def classify(op: Op, inputs: list[State], context: Context, written: dict[int, S
         return _shape(op, state.size)
     if op_type in ("tf.ZerosLike", "tf.OnesLike"):
         return State(size=state.size, from_argument=state.from_argument)
+    if op_type == "tf.BroadcastGradientArgs" and state.level == BOUNDED:  # it goes by the bounds
+        return State(from_argument=True)
     if RANDOM.search(op_type):  # even a stateless one
         return _random(op, state)
     if op_type in (SOURCE, WHILE_REGION):  # a loop's body is compiled once, for all its turns

@@ -1,6 +1,7 @@
 """The check of varying sizes. XLA pads such a tensor to its largest size, and some ops cannot work with that."""
 
 from collections.abc import Iterator
+from itertools import permutations
 
 from tfcompkit.ir.op_types import tf_types
 from tfcompkit.ir.tensors import Array
@@ -16,6 +17,7 @@ NEED_FIXED_SIZES = tf_types("""
     Cholesky FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D MatrixInverse MatrixSolve MatrixTriangularSolve
     RFFT RFFT2D RFFT3D SelfAdjointEigV2
 """)
+MAY_FIT = "its largest size may be the one that is needed"
 FIX = "Keep the size fixed: mask with a three-argument tf.where, or take a window with tf.slice or tf.gather."
 
 
@@ -38,12 +40,31 @@ def _trouble(compiled: Compiled, op: Op, inputs: list[State]) -> tuple[str, Stat
         size = size or inputs[-1].size
         return size and ("takes a tensor of varying size", size)
     if op.type == "tf.Reshape" and size and _is_fixed(constant_input(op, 1)):
-        return "gives a fixed shape to a tensor of varying size", size.doubted("its largest size may be just that")
+        return "gives a fixed shape to a tensor of varying size", size.doubted(MAY_FIT)
+    for place, axis in _pinned_axes(compiled, op):
+        shape = compiled.walk.known(op.operands[place].index).shape or ()
+        if (varying := inputs[place].size) and -len(shape) <= axis < len(shape) and shape[axis] is None:
+            return "needs a fixed size where it varies", varying.doubted(MAY_FIT)
     if op.type == "tf.StridedSlice" and len(inputs) == 4:
         return _strided(compiled, op, inputs)
     if op.type == "tf.StridedSliceGrad" and len(inputs) == 5 and inputs[4].size and varying_axes(op, inputs):
         return "is the gradient of a slice of varying size", inputs[4].size.doubted("XLA compiles many of these")
     return None
+
+
+def _pinned_axes(compiled: Compiled, op: Op) -> Iterator[tuple[int, int]]:
+    """Each input's place, with an axis of it whose size must be one given number."""
+    if op.type == "tf.Squeeze":
+        yield from ((0, axis) for axis in op.attrs.get("squeeze_dims", ()))
+    elif op.type == "tf.Unpack":
+        yield 0, op.attrs.get("axis", 0)
+    elif op.type in ("tf.MatMul", "tf.BatchMatMulV2") and len(op.operands) == 2:
+        left = -2 if op.attrs.get("transpose_a") or op.attrs.get("adj_x") else -1
+        right = -1 if op.attrs.get("transpose_b") or op.attrs.get("adj_y") else -2
+        for (place, axis), (other, other_axis) in permutations([(0, left), (1, right)]):
+            shape = compiled.walk.known(op.operands[other].index).shape or ()
+            if len(shape) > 1 and shape[other_axis] is not None:
+                yield place, axis
 
 
 def _is_fixed(shape: Array | None) -> bool:
