@@ -26,7 +26,7 @@ def changing_shapes(compiled: Compiled) -> list[Fault]:
 def _branch_shapes(compiled: Compiled) -> Iterator[Fault]:
     """The results to which two branches give different ranks. XLA pads different sizes, but not in a gradient."""
     selectors_of_gradients = {_selector(site.op) for site in compiled.sites(*BRANCHES) if _is_gradient(site.op)}
-    entered = (context.chain[-1] for context in compiled.walk.reached.values() if context.chain and not context.doubt)
+    entered = (context.chain.node for context in compiled.walk.reached.values() if context.chain and not context.doubt)
     surely_entered = set(entered)
     for site, frame in shaped_sites(compiled, *BRANCHES, *BRANCH_REGIONS):
         is_case = site.op.type.startswith("tf.Case")  # of an If, XLA compiles both sides whatever the selector

@@ -1,10 +1,13 @@
 """What a check looks at: one function, and the ops that XLA gets when it is compiled."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.jit.fault import Fault
+from tfcompkit.systems.jit.state import Trail, nodes_on
+from tfcompkit.systems.jit.used_ops import INLINED
 from tfcompkit.systems.jit.walk import Forward
 
 
@@ -12,9 +15,23 @@ class Site(NamedTuple):
     """An op that XLA compiles."""
 
     op: Op
-    chain: tuple[Op, ...]  # the calls, branches and loops that lead to it, outermost first
-    node: str  # its name once the calls are inlined, which is the one in TensorFlow's errors
-    doubt: str  # why XLA may not get it after all; "" if it will
+    way_in: Trail | None = None
+    doubt: str = ""  # why XLA may not get it after all
+
+    @property
+    def chain(self) -> tuple[Op, ...]:
+        """The calls, branches and loops that lead to it, outermost first."""
+        return tuple(Op(self.op.program, outer) for outer in nodes_on(self.way_in))
+
+    @property
+    def node(self) -> str:
+        """Its name once the calls around it are inlined, which is the one in TensorFlow's errors."""
+        calls = list(takewhile(lambda outer: outer.type in INLINED, reversed(self.chain)))
+        return "/".join(op.node for op in [*reversed(calls), self.op])
+
+    @property
+    def title(self) -> str:
+        return f"{self.node} ({self.op.type.removeprefix('tf.')})"
 
     def fault(self, kind: str, problem: str, fix: str, doubt: str = "", **more: Any) -> Fault:
         """A finding here. It is certain only if the site is too."""
@@ -38,5 +55,4 @@ class Compiled:
 
     def site(self, op: int) -> Site:
         context = self.walk.reached[op]
-        chain = tuple(Op(self.program, outer) for outer in context.chain)
-        return Site(Op(self.program, op), chain, context.node_name(Op(self.program, op)), context.doubt)
+        return Site(Op(self.program, op), context.chain, context.doubt)

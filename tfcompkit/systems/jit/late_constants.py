@@ -7,8 +7,9 @@ from tfcompkit.explain.why import Step
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.constants.why import input_words
-from tfcompkit.systems.jit.compiled import Compiled
+from tfcompkit.systems.jit.compiled import Compiled, Site
 from tfcompkit.systems.jit.fault import Fault
+from tfcompkit.systems.jit.state import nodes_on
 from tfcompkit.systems.jit.walk import LateInput
 
 # For each cause: what the op to blame is, and what usually helps.
@@ -45,20 +46,16 @@ def late_constants(compiled: Compiled) -> Iterator[Fault]:
 
 def _fault(program: Program, late: LateInput) -> Fault:
     op = Op(program, late.op)
-    node = late.context.node_name(op)
-    path = tuple(thing_at(program, node) for node in late.state.at(late.op).nodes())
+    site = Site(op, late.context.chain, late.doubt)
+    path = tuple(thing_at(program, node) for node in nodes_on(late.state.at(late.op).trail))
     slot = input_words(program, late.op, late.place)
     cause, fix = CAUSES[late.state.cause]
-    needed = f"I{slot[1:]} of {node} ({op.type.removeprefix('tf.')})"
-    return Fault(
+    needed = f"I{slot[1:]} of {site.title}"
+    return site.fault(
         "constant",
-        op,
-        node,
         f"{needed} must be constant, but it depends on {path[0]}, which {cause}.",
         fix,
-        RULE,
-        chain=tuple(Op(program, outer) for outer in late.context.chain),
-        doubt=late.doubt or None,
+        rule=RULE,
         steps=(*_steps(path, cause), Step(f"{op} needs {slot} at compile time", op)),
         path=path,
         input=late.place,

@@ -47,14 +47,13 @@ def _faults_at(site: Site, device: str) -> Iterator[Fault]:
     is_tensorflows = op.type.startswith("tf.") and signature and signature.inputs is not None
     if not is_tensorflows or op.type in ARGUMENTS or op.type in INLINED:
         return
-    name = f"{site.node} ({op.type.removeprefix('tf.')})"
     if op.type not in kernels(device):
-        yield site.fault("kernel", f"{name} has no XLA kernel.", fix_for(op), rule=RULE)
+        yield site.fault("kernel", f"{site.title} has no XLA kernel.", fix_for(op), rule=RULE)
         return
     for attribute, dtype in _dtypes(op):
         allowed = kernels(device)[op.type].get(attribute)
         if allowed is not None and dtype not in allowed:
-            problem = f"{name} has no XLA kernel for {dtype.removeprefix('!tf_type.')}."
+            problem = f"{site.title} has no XLA kernel for {dtype.removeprefix('!tf_type.')}."
             yield site.fault("dtype", problem, _fix_for_dtype(op, dtype, allowed), rule=RULE)
             return
 
@@ -86,7 +85,7 @@ def _strings_at_the_boundary(compiled: Compiled) -> Iterator[Fault]:
     function = compiled.function
     if not function.regions[0]:
         return
-    site = Site(function, (), function.name, "")
+    site = Site(function)
     taken = [value for value in function.regions[0][0].arguments if syntax.element_of(value.type) == STRING]
     if taken:
         problem = f"{function} takes strings as {listed(taken)}, and XLA has no such type."

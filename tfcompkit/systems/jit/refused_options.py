@@ -67,5 +67,5 @@ def refused_options(compiled: Compiled) -> Iterator[Fault]:
     for site in compiled.sites(*REFUSALS):
         refusal = REFUSALS[site.op.type]
         if site.op.operands and site.op.results and refusal.applies(site.op):
-            problem = f"XLA's kernel for {site.node} ({site.op.type.removeprefix('tf.')}) refuses {refusal.what}."
+            problem = f"XLA's kernel for {site.title} refuses {refusal.what}."
             yield site.fault("option", problem, refusal.fix, rule=RULE)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfcompkit.ir.views import Op
-
 KNOWN, BOUNDED, RUN_TIME = range(3)
 
 # Doubts: why a value that looks late may be known all the same.
@@ -20,6 +18,15 @@ DROPPED_BRANCH = "XLA drops a branch if it can work out the selector"
 class Trail(NamedTuple):
     node: int
     earlier: Trail | None
+
+
+def nodes_on(trail: Trail | None) -> list[int]:
+    """From its start to its end."""
+    nodes = []
+    while trail:
+        nodes.append(trail.node)
+        trail = trail.earlier
+    return list(dict.fromkeys(reversed(nodes)))
 
 
 class State(NamedTuple):
@@ -39,15 +46,6 @@ class State(NamedTuple):
         if not self.trail and not self.size:
             return self
         return self._replace(trail=self.trail and Trail(node, self.trail), size=self.size and self.size.at(node))
-
-    def nodes(self) -> list[int]:
-        """Those of its trail, from the cause on."""
-        nodes = []
-        trail = self.trail
-        while trail:
-            nodes.append(trail.node)
-            trail = trail.earlier
-        return list(dict.fromkeys(reversed(nodes)))
 
     def doubted(self, doubt: str) -> State:
         """The first doubt stays."""
@@ -87,9 +85,4 @@ class Context(NamedTuple):
     in_loop: bool = False
     doubt: str = ""  # why this code may not be compiled at all
     selector: State = State()  # the worst of those of the branches around it
-    chain: tuple[int, ...] = ()  # the calls, branches and loops around it, outermost first
-    calls: tuple[int, ...] = ()  # the end of the chain, as far out as the nearest loop or branch
-
-    def node_name(self, op: Op) -> str:
-        """An op's name once the calls around it are inlined."""
-        return "/".join([*(Op(op.program, call).node for call in self.calls), op.node])
+    chain: Trail | None = None  # the calls, branches and loops around it

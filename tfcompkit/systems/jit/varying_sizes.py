@@ -10,7 +10,7 @@ from tfcompkit.systems.jit.compiled import Compiled
 from tfcompkit.systems.jit.elements import constant_input, slice_masks
 from tfcompkit.systems.jit.fault import Fault
 from tfcompkit.systems.jit.slices import varying_axes
-from tfcompkit.systems.jit.state import KNOWN, OTHER_DIMENSION, State
+from tfcompkit.systems.jit.state import KNOWN, OTHER_DIMENSION, State, nodes_on
 
 RULE = "XLA pads a tensor whose size varies to its largest size, and not every op can tell the padding from the data."
 NEED_FIXED_SIZES = tf_types("""
@@ -28,8 +28,8 @@ def varying_sizes(compiled: Compiled) -> Iterator[Fault]:
         if not (found := _trouble(compiled, site.op, inputs)):
             continue
         what, state = found
-        path = tuple(thing_at(compiled.program, node) for node in state.at(index).nodes())
-        problem = f"{site.node} ({site.op.type.removeprefix('tf.')}) {what}, which depends on {path[0]}."
+        path = tuple(thing_at(compiled.program, node) for node in nodes_on(state.at(index).trail))
+        problem = f"{site.title} {what}, which depends on {path[0]}."
         yield site.fault("varying size", problem, FIX, state.doubt, rule=RULE, path=path)
 
 

@@ -26,6 +26,7 @@ from tfcompkit.systems.jit.state import (
     SIMPLIFIED,
     Context,
     State,
+    Trail,
     arising,
     worst,
 )
@@ -159,18 +160,17 @@ class Forward:
         """The states of the results of a loop, a call or a branch."""
         functions = functions_of(self.program, op.index)
         passed = [state.at(op.index) for state in inputs]
-        context = context._replace(chain=(*context.chain, op.index))
+        context = context._replace(chain=Trail(op.index, context.chain))
         if op.type == WHILE:
             turns = [_in_each_turn(op, place, state) for place, state in enumerate(passed)]
             for function in functions:
-                yield self._function(function, turns, context._replace(in_loop=True, calls=()))
+                yield self._function(function, turns, context._replace(in_loop=True))
             return turns
         if op.type in INLINED:
-            inner = context._replace(calls=(*context.calls, op.index))
-            results = yield self._function(functions[0], passed, inner, wanted)
+            results = yield self._function(functions[0], passed, context, wanted)
             return [state.at(op.index) for state in results]
         selector = worst(passed[:1])._replace(size=None)
-        inner = context._replace(selector=worst([selector, context.selector]), calls=())
+        inner = context._replace(selector=worst([selector, context.selector]))
         if op.type == "tf.Case" and _may_be_known(selector) and len(functions) > 1:  # an If keeps both sides
             inner = inner._replace(doubt=context.doubt or DROPPED_BRANCH)
         if not worst(passed).from_argument:
