@@ -207,6 +207,7 @@ each(
     of_a_branch_in_a_loop=lambda x, k: gradient(
         lambda x: fixed_loop(lambda i, v: tf.cond(i > 0, lambda: tf.sin(v) ** 2, lambda: v), x, maximum_iterations=3), x
     ),
+    of_a_loop_in_a_branch=lambda x, k: gradient(lambda x: tf.cond(coin(), lambda: tf.map_fn(tf.sin, x), lambda: x), x),
     of_nested_maps=lambda x, k: gradient(partial(tf.map_fn, partial(tf.map_fn, tf.sin)), x),
     of_a_map_of_unknown_shape=lambda x, k: gradient(lambda x: tf.map_fn(tf.sin, x[:, :k]), x),
     of_a_for_loop=lambda x, k: gradient(tf.autograph.to_graph(for_loop), x),

@@ -35,7 +35,7 @@ OPEN = """
     loop_shrinks_by_a_mask loop_shrinks_by_unique loop_shrinks_by_the_counter loop_shrinks_in_a_branch
     loop_starts_small_then_by_the_counter loop_starts_masked_ends_whole branch_case_ranks_by_shape
     branch_case_ranks_by_argument branch_sizes_gradient gradient_of_sizes_summed gradient_of_sizes_larger_first
-    gradient_of_sizes_linear gradient_bounded_at_random array_sized_at_random array_sized_by_a_mask variable_shrunk
+    gradient_of_sizes_linear gradient_bounded_at_random array_sized_at_random variable_shrunk
     gradient_of_a_gather_in_a_branch
 """
 
