@@ -69,7 +69,7 @@ def _distant_variables(compiled: Compiled) -> Iterator[Fault]:
                     chain=chain[:-1],
                     doubt=None if is_certain else f"it may be called on {home}",
                     steps=(Step(f"the variable is on {home}", first.op or op), Step(f"{op} takes it on {runs_on}", op)),
-                    path=(first.op or first, *chain[:-1], op),
+                    path=(first.op or first, op),
                 )
 
 
