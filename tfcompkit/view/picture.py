@@ -181,7 +181,7 @@ def _figures(thing: object, show: Show, view: str, around: object) -> list[Place
         return side_by_side(thing, scenes, Layouts())
     if view == "lanes" and not results:
         results = results_of(chosen("effects", program), program)
-    if isinstance(thing, Diagnosis) and thing.faults and around is None:
+    if isinstance(thing, Diagnosis) and thing.faults and len(thing.faults[0].path) > 1 and around is None:
         thing = thing.faults[0].why()
     if isinstance(thing, Why):
         figure = Figure(scene.only(program, list(dict.fromkeys(thing.path))[:40])).show(results)
