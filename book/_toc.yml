@@ -37,6 +37,7 @@ parts:
       - file: graphdef
       - file: hlo
       - file: running
+      - file: partition
   - caption: Reference
     chapters:
       - file: glossary

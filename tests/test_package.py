@@ -13,7 +13,8 @@ import tfcompkit as tk
 from tfcompkit import systems
 
 FOLDERS = ["ir", "formats", "explain", "systems", "view", "course"]
-SYSTEMS = ["effects", "tokens", "pruning", "constants", "shapes", "jit", "devices", "bridge", "execution", "custom"]
+SYSTEMS = ["effects", "tokens", "pruning", "constants", "shapes", "jit", "devices", "bridge"]
+SYSTEMS += ["distribution", "execution", "custom"]
 
 
 @pytest.mark.parametrize("name", tk.__all__)

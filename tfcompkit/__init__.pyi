@@ -44,6 +44,8 @@ from tfcompkit.systems.constants.result import consts as consts
 from tfcompkit.systems.custom.decorators import kernel as kernel
 from tfcompkit.systems.custom.decorators import rule as rule
 from tfcompkit.systems.devices.result import devices as devices
+from tfcompkit.systems.distribution.partition.result import partition as partition
+from tfcompkit.systems.distribution.placement.result import place as place
 from tfcompkit.systems.effects.aliases_result import aliases as aliases
 from tfcompkit.systems.effects.result import effects as effects
 from tfcompkit.systems.execution.races.result import races as races

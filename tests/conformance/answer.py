@@ -429,6 +429,22 @@ def shapes(program, result):
     return {f"{value.node}:{value.position}": result[value] for value in values}
 
 
+def partition(_, result):
+    def written(name):
+        origin = result.origin(name)
+        return origin and origin.node
+
+    def tensor(transfer):
+        return transfer.tensor.replace(transfer.source.name, written(transfer.source), 1)
+
+    members = result.to_dict()["devices"]
+    return {
+        "devices": {device: sorted({*map(written, names)} - {None}) for device, names in members.items()},
+        "transfers": sorted([tensor(one), one.sender, one.receiver] for one in result.transfers),
+        "control_loops": result.control_loops,
+    }
+
+
 COMMANDS = {
     ("mlir", "parse"): (lambda program: None, parse),
     ("mlir", "print"): (tk.to_mlir, lambda program, text: {"text": text}),
@@ -461,6 +477,7 @@ COMMANDS = {
         tk.read_graphdef,
     ),
     ("graphdef", "shapes"): (tk.shapes, shapes),
+    ("graphdef", "partition"): (partial(tk.partition, devices=4), partition),
     ("graphdef", "bridge"): (pass_states, lambda _, found: found, tk.read_graphdef),
     ("graphdef", "consts"): consts_command(intended=False),
     ("graphdef", "consts-unshared"): consts_command(intended=True),

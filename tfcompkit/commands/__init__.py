@@ -1,7 +1,7 @@
 """The commands. Each analysis has one, and a class of its own only if there is something particular to it."""
 
 from tfcompkit import systems
-from tfcompkit.commands import analyses, files, run, trips
+from tfcompkit.commands import analyses, distribution, files, run, trips
 from tfcompkit.commands.command import AnalysisCommand, Command
 
 PARTICULAR = (
@@ -16,6 +16,8 @@ PARTICULAR = (
     analyses.Dataflow,
     analyses.Races,
     analyses.Devices,
+    distribution.Place,
+    distribution.Partition,
     run.Run,
     files.Draw,
     trips.Bridge,

@@ -19,6 +19,8 @@ KERNELS = {
     "diagnose": "systems.jit.rule:classify",
     "effects": "systems.effects.rule:order_accesses",
     "ordering": "ir.traversal:reach",
+    "partition": "systems.distribution.partition.rule:Partitioner.__init__",
+    "place": "systems.distribution.placement.rule:assign_devices",
     "prune": "systems.pruning.rule:prune",
     "races": "systems.execution.races.rule:unordered_pairs",
     "rule": "systems.custom.rule:solve",

@@ -82,6 +82,7 @@ class Builder:
         after: Node | Builder | Iterable[Node | Builder] = (),
         types: str | Sequence[str] | None = None,
         regions: Sequence[Builder] = (),
+        colocate_with: Node | Output | None = None,
         **attributes: Any,
     ) -> Node:
         """Add an op. The node that comes back stands for the op and for its first result; `node[k]` is result k.
@@ -89,7 +90,10 @@ class Builder:
         `after` gives control edges, `types` the result types if the inferred ones will not do, and `regions` the
         bodies made with `region`. An attribute that names a function takes a builder from `function`. Attributes that
         TensorFlow requires get a neutral value if left out. An operand of the wrong dtype is refused.
+        `device` asks for a device, and `colocate_with` for that of a named op or an argument.
         """
+        if colocate_with is not None:
+            attributes["_class"] = [f"loc:@{_name_of(colocate_with)}"]
         op_type = registry.full_type(op_type, self._module.facts.by_type)
         if op_type == "tf.Const" and not isinstance(attributes.get("value"), Raw):
             attributes["value"], types = inference.constant(attributes.get("value", 0.0), attributes.pop("dtype", None))
@@ -201,6 +205,12 @@ def _named_type(op_type: str, operand: Any, dtype: str | None) -> tuple[str, str
             f"{op_type} was given {operand!r}: expected a handle, such as variable({str(operand)!r}) gives"
         )
     return repr(operand)[:40], inference.constant(operand, dtype)[1]
+
+
+def _name_of(item: object) -> str:
+    if not isinstance(item, Node | Output) or not item.name:
+        raise InputError(f"cannot colocate with {item!r}: expected an argument, or an op that was given a name=")
+    return item.name
 
 
 def _spread(values: Iterable[Any]) -> list[Any]:

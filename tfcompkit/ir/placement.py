@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from tfcompkit.ir import edits, lookup, queries, syntax
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.kernel import row, where
 from tfcompkit.ir.op_types import FUNCTION
-from tfcompkit.ir.views import Value
+from tfcompkit.ir.views import Value, thing_at
 
 if TYPE_CHECKING:
     from tfcompkit.ir.program import Program
@@ -90,8 +90,18 @@ def with_device(program: Program, target: object, device: str | None) -> Program
         attributes = program.attribute_sets.copy()
         attributes[function] = with_notes(program, function, "arg_attrs", {argument.position: device})
         return replace(program, attribute_sets=attributes)
-    partner = int(program.graph.partner[node])
-    halves = [node] if partner < 0 else [node, partner]
-    for op in halves:
-        program = edits.with_attributes(program, op, {"device": device or None})
+    return _on_both_halves(program, node, {"device": device or None})
+
+
+def with_colocation(program: Program, op: object, others: Sequence[object]) -> Program:
+    things = [thing_at(program, lookup.node_number(program, other, program.graph.entry)) for other in others]
+    classes = [f"loc:@{thing.node.removesuffix(':sink')}" for thing in things]
+    return _on_both_halves(program, lookup.op_row(program, op), {"_class": classes or None})
+
+
+def _on_both_halves(program: Program, op: int, attributes: Mapping[str, object]) -> Program:
+    """Only a NextIteration has two."""
+    partner = int(program.graph.partner[op])
+    for half in [op] if partner < 0 else [op, partner]:
+        program = edits.with_attributes(program, half, attributes)
     return program

@@ -204,6 +204,17 @@ class Program:
         """
         return placement.with_device(queries.checked(self), target, device)
 
+    def with_colocation(self, op: object, *others: object) -> Program:
+        """Make an op share a device with these ops or arguments, and no longer with those that it named before.
+
+        >>> import tfcompkit as tk
+        >>> g = tk.Builder()
+        >>> program = g.build(g.Neg(g.arg("x"), name="a", device="/device:CPU:1"), g.Abs(g.arg("y"), name="b"))
+        >>> tk.place(program.with_colocation("b", "a")).device("b")
+        'CPU:1'
+        """
+        return placement.with_colocation(queries.checked(self), op, others)
+
     def without(self, *ops: object) -> Program:
         """Remove ops, with their control edges. No other op may use their results, and no function return them.
 

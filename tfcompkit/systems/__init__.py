@@ -19,6 +19,8 @@ ANALYSES = (
     "jit.result:Diagnosis",
     "execution.races.result:Races",
     "devices.result:Devices",
+    "distribution.placement.result:Placement",
+    "distribution.partition.result:Partition",
     "execution.result:WrittenRun",
     "tokens.domains.result:Domains",
     "tokens.layouts.result:Layouts",

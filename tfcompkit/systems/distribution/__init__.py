@@ -1,0 +1,1 @@
+"""Distribution: the placer gives each op a device, and the partitioner cuts the graph along those lines."""

@@ -1,0 +1,42 @@
+"""Where TensorFlow's partition does not do what the whole graph does."""
+
+from collections.abc import Iterator
+
+from tfcompkit.ir.op_types import ENTER, EXIT, MERGE
+from tfcompkit.systems.distribution.nodes import NEXT_ITERATION, Node
+from tfcompkit.systems.distribution.partition.rule import Cut, Partitioner
+from tfcompkit.systems.distribution.placement.groups import is_resource
+
+
+def _only_in_first_iteration(partitioner: Partitioner) -> set[Node]:
+    """An Enter that is not constant, and whatever needs one without a Merge between them."""
+    found = set[Node]()
+    for node in partitioner.nodes:
+        if node.type == ENTER:
+            if not partitioner.frames.attribute(node, "is_constant", False):
+                found.add(node)
+        elif node.type not in (MERGE, EXIT, NEXT_ITERATION) and any(edge.source in found for edge in node.inputs):
+            found.add(node)
+    return found
+
+
+def hazards(partitioner: Partitioner) -> Iterator[tuple[Cut, str, str]]:
+    """Each as a transfer, a kind, and what is wrong with the transfer."""
+    once = _only_in_first_iteration(partitioner)
+    frame_of = partitioner.frames.of_inputs
+    turning = {(frame_of.get(node), node.device) for node in partitioner.nodes if node.type == NEXT_ITERATION}
+    turning.update(partitioner.loops)
+    for cut in partitioner.cuts:
+        source = cut.edge.source
+        if is_resource(cut.edge.type) and any(reader.type == "tf.IdentityN" for reader in cut.readers):
+            yield cut, "remote resource", "is a resource's handle: TensorFlow fails if an op uses it there"
+        elif cut.frame is None:
+            continue
+        elif source.type == NEXT_ITERATION:
+            yield cut, "hang", "is awaited in the loop's first iteration too, in which it is not sent: TensorFlow hangs"
+        elif source in once or (cut.frame, source.device) not in turning:
+            yield (
+                cut,
+                "hang",
+                "is sent in the first iteration only, and awaited in each: TensorFlow hangs in the second",
+            )

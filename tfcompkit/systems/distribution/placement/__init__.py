@@ -1,0 +1,1 @@
+"""Placement: a device for every op of a graph."""

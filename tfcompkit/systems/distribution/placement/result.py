@@ -1,0 +1,180 @@
+"""The result of placement."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from tfcompkit.explain.marks import Marks, flags_of
+from tfcompkit.explain.result import PRINTED, Finding, Result, Thing, only
+from tfcompkit.explain.why import Hazard, Why, counted, listed
+from tfcompkit.ir import queries
+from tfcompkit.ir.kernel import where
+from tfcompkit.ir.op_types import SINK
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.views import Op
+from tfcompkit.systems.distribution.colours import regions
+from tfcompkit.systems.distribution.graph_form import in_graph_form
+from tfcompkit.systems.distribution.names import GivenDevices, device_set, parsed
+from tfcompkit.systems.distribution.nodes import Node, read_nodes
+from tfcompkit.systems.distribution.placement import why
+from tfcompkit.systems.distribution.placement.groups import CALLS, Groups, is_resource, request_of
+from tfcompkit.systems.distribution.placement.rule import assign_devices
+from tfcompkit.systems.distribution.writing import Writer
+
+
+class Placement(Result):
+    """A device for every op of the main function. `program` has them as attributes.
+
+    Devices go by short names, such as "CPU:1"; `devices` gives the full name for each.
+    """
+
+    name = "place"
+    title = "Placement"
+    dialects = ("tf",)
+    rows_key = "ops"
+    in_report = False
+    may_refuse = True
+
+    def __init__(self, program: Program, devices: GivenDevices = None, soft: bool = False) -> None:
+        super().__init__(program)
+        self.graph_form = in_graph_form(program)
+        self.nodes = read_nodes(self.graph_form)
+        available = device_set(devices, map(request_of, self.nodes))
+        self.devices = {device.short: str(device) for device in available}
+        groups = Groups(self.nodes, program.structure.lineage, soft)
+        self._record = why.Record(groups, assign_devices(self.nodes, groups, available), available)
+
+    @cached_property
+    def program(self) -> Program:
+        return Writer(self.graph_form, self.nodes).program
+
+    @cached_property
+    def _node_of(self) -> dict[Thing, Node]:
+        """A NextIteration's Sink goes with its Source, and an op in a region with the op that holds it."""
+        found: dict[Thing, Node] = {node.thing: node for node in self.nodes if node.thing}
+        for op in reversed(self.graph_form.ops):
+            if op.type == SINK:
+                holder: Op | None = Op(op.program, int(op.program.graph.partner[op.index]))
+            else:
+                holder = op.parent
+            if holder in found:
+                found.setdefault(op, found[holder])
+        return found
+
+    def _device(self, thing: Thing) -> str:
+        node = self._node_of.get(thing)
+        return node.device.short if node and node.device else ""
+
+    def device(self, thing: object) -> str:
+        """That of an op or an argument; "" if none fits, or if it is in another function."""
+        return self._device(self.thing(thing))
+
+    def group(self, thing: object) -> list[Thing]:
+        """The ops and arguments that must share a device with this one, itself among them."""
+        node = self._node_of.get(self.thing(thing))
+        return [member.thing for member in self._record.groups.of[node].members if member.thing] if node else []
+
+    @cached_property
+    def faults(self) -> list[Why]:
+        """What makes TensorFlow refuse the program: conflicts, and requests that no device fits. The first 20."""
+        record = self._record
+        unread = [node for node in self.nodes if parsed(node.request) is None]
+        unplaced = [next(iter(group.askers.values())) for group, one in record.choices.items() if not one.candidates]
+        found = [why.unreadable(node) for node in unread[:PRINTED]]
+        found += [why.conflict(record.groups, conflict) for conflict in record.groups.conflicts[:PRINTED]]
+        found += [why.no_device(record, node) for node in unplaced[:PRINTED]]
+        return found[:PRINTED]
+
+    @cached_property
+    def findings(self) -> Sequence[Finding]:
+        """The faults, or else a line for each device."""
+        if self.faults:
+            return [Finding(fault.summary, fault.path, status="fault") for fault in self.faults]
+        members: dict[str, list[Thing]] = {device: [] for device in self.devices}
+        for node in self.nodes:
+            if node.thing and node.device:
+                members[node.device.short].append(node.thing)
+        return [Finding(f"{device}: {listed(things, 8)}", things) for device, things in members.items() if things]
+
+    @property
+    def heading(self) -> str:
+        if self.faults:
+            return "TensorFlow refuses this program"
+        used = Counter(node.device for node in self.nodes if isinstance(node.thing, Op))
+        return f"{counted(used.total(), 'op')} on {counted(len(used), 'device')}"
+
+    @cached_property
+    def warnings(self) -> list[Hazard]:
+        """What is assumed, once for each kind."""
+        program = self.graph_form
+        placed = [(node.thing, node) for node in self.nodes if isinstance(node.thing, Op)]
+        found = []
+        for op, node in placed:
+            if node.device and node.device.type != "CPU":
+                message = f"{op}, like every op, is taken to have a kernel for a {node.device.type}"
+                found.append(Hazard("kernel", op, message))
+                break
+        for op, node in placed:
+            if node.type in CALLS and any(map(is_resource, node.outputs)):
+                message = f"{op} returns a resource, which is taken to be on its device; TensorFlow looks into the call"
+                found.append(Hazard("returned resource", op, message))
+                break
+        asking = where(queries.has_attribute(program, "device") & program.graph.is_node)
+        outermost = {op for op, _ in placed}
+        for index, request in zip(asking.tolist(), queries.attribute_column(program, asking, "device")):
+            op = Op(program, index)
+            if request and op not in outermost and op.type != SINK:
+                message = f"{op} asks for {request}, but is in a called function or a region, and those are not split"
+                found.append(Hazard("inner request", op, message))
+                break
+        return found
+
+    def rows(self) -> list[dict[str, object]]:
+        """One dict per op or argument, as `pandas.DataFrame` takes them."""
+        return [
+            {"op": node.thing.name, "type": node.type, "requested": node.request, "device": self._device(node.thing)}
+            for node in self.nodes
+            if node.thing
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"devices": self.devices, "faults": [fault.to_dict() for fault in self.faults]}
+
+    def explain(self, *things: Thing) -> Why:
+        thing = only(things)
+        if thing not in self._node_of:
+            return Why(f"{thing} is not placed: only the ops of the main function are.", [], why.RULE, [thing])
+        return why.explain(self._record, self._node_of[thing])
+
+    def marks(self) -> Marks:
+        program = self.original
+        faulty = [thing for fault in self.faults for thing in fault.path]
+        ops = [program[thing] for thing in faulty if isinstance(thing, Op) and thing in program]
+        shaded = regions(program, list(self.devices), {thing: self._device(thing) for thing in self._node_of})
+        return Marks({"conflict": flags_of(program, ops)}, regions=shaded)
+
+    def note(self, op: Op) -> str:
+        return self._device(op)
+
+    def figures(self) -> dict[str, str]:
+        return {thing.name: self._device(thing) for thing in self._node_of}
+
+
+def place(program: Program, devices: GivenDevices = None, *, soft: bool = False) -> Placement:
+    """Give each op of the main function a device, as TensorFlow's placer does.
+
+    `devices` is a number of CPUs, or names such as "GPU:0" and "/job:ps/task:1/device:CPU:0". By default it is those
+    that the program asks for, and a CPU. Every op is taken to have a kernel for every device. `soft` is TensorFlow's
+    `allow_soft_placement`. A program that TensorFlow would refuse has `faults`.
+
+    >>> import tfcompkit as tk
+    >>> g = tk.Builder()
+    >>> v = g.VarHandleOp(name="v", device="/device:CPU:1")
+    >>> placement = tk.place(g.build(g.ReadVariableOp(v, name="read", device="/device:CPU:0")))
+    >>> placement.device("read")
+    'CPU:1'
+    >>> placement.why("read").summary
+    'read is on CPU:1: it must be with v.'
+    """
+    return Placement(program, devices, soft)
