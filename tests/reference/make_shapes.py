@@ -300,16 +300,19 @@ def keras_dense():
     return step([L.Dense(7, "gelu"), L.LayerNormalization(), L.Dense(3, "softmax")], M, keras.optimizers.Adam())
 
 
-def record(file, f, args):
-    inner = tf.function(f, jit_compile=True, autograph=False)
-    graph = (
-        tf.function(lambda *inputs: inner(*inputs), autograph=False).get_concrete_function(*args).graph.as_graph_def()
-    )
+def save_bare(file, outer, args):
+    """Without the shapes of nodes, and without stack traces, which name local files."""
+    graph = outer.get_concrete_function(*args).graph.as_graph_def()
     graph.ClearField("debug_info")
     for node in [*graph.node, *(node for function in graph.library.function for node in function.node_def)]:
         node.attr.pop("_output_shapes", None)
         node.ClearField("experimental_debug_info")
     file.write_bytes(gzip.compress(graph.SerializeToString(deterministic=True), mtime=0))
+
+
+def record(file, f, args):
+    inner = tf.function(f, jit_compile=True, autograph=False)
+    save_bare(file, tf.function(lambda *inputs: inner(*inputs), autograph=False), args)
     ops = [
         op
         for op in inner.get_concrete_function(*args).graph.get_operations()
