@@ -33,6 +33,7 @@ from tfcompkit.ir.syntax import Raw as Raw
 from tfcompkit.ir.types import Type as Type
 from tfcompkit.ir.views import Op as Op
 from tfcompkit.ir.views import Value as Value
+from tfcompkit.systems.bridge.clustering.result import cluster as cluster
 from tfcompkit.systems.bridge.decision import bridge as bridge
 from tfcompkit.systems.bridge.export import to_graphdef as to_graphdef
 from tfcompkit.systems.bridge.functionalize.rewrite import functionalize as functionalize
