@@ -21,6 +21,7 @@ ANALYSES = (
     "devices.result:Devices",
     "distribution.placement.result:Placement",
     "distribution.partition.result:Partition",
+    "bridge.clustering.result:Clusters",
     "execution.result:WrittenRun",
     "tokens.domains.result:Domains",
     "tokens.layouts.result:Layouts",

@@ -133,7 +133,7 @@ class Maker:
             self.late += outputs
             return
         for output in outputs[self.slips() :]:
-            for _ in range(self.rng.choice([0, 0, 1, 2])):
+            for _ in range(self.rng.randrange(3 if cluster.replicas == 1 else 2)):  # TensorFlow may crash on more
                 (output,) = self.op("Identity", [output], [T])
             halves = self.op("TPUPartitionedOutputV2", [output], [HALF, HALF], SPLIT)
             self.late += self.op("Join", halves, [T], "is_stateless = true", types=[HALF, HALF])

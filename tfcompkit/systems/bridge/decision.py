@@ -12,6 +12,7 @@ from tfcompkit.ir.facts import LANDMARKS
 from tfcompkit.ir.placement import device_parts
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.bridge import gates
+from tfcompkit.systems.bridge.clustering.result import Clusters
 from tfcompkit.systems.bridge.functionalize.rewrite import as_graphdef
 from tfcompkit.systems.bridge.gates import DISABLED, ENABLED, FALLBACK, Answer, Config, DeviceSet
 from tfcompkit.systems.bridge.pipeline import Step
@@ -145,7 +146,7 @@ class Bridge(Shown):
                     gauges[one.gauge] = False
                 continue
             try:
-                steps += one.run(one.name, program, has_work)
+                steps += one.run(one.name, program, has_work, situation.as_tensorflow)
             except Exception as error:  # a pass of the user's may fail in any way
                 message = str(getattr(error, "message", error)) or repr(error)
                 steps.append(Step(one.name, program, program, error=message))
@@ -196,6 +197,11 @@ class Bridge(Shown):
     @property
     def program(self) -> Program:
         return self.trip.program
+
+    @property
+    def clusters(self) -> Clusters | None:
+        """The TPU clusters that the bridge formed on the way; None if it did not run, or found no TPU metadata."""
+        return next((step.result for step in self.trip.outcome.steps if isinstance(step.result, Clusters)), None)
 
     @property
     def gauges(self) -> dict[str, bool | None]:

@@ -76,6 +76,7 @@ class Step(Shown):
     note: str = ""
     error: str = ""
     ran: bool = True
+    result: object = None  # what the pass gave
 
     @cached_property
     def changed(self) -> bool:
@@ -122,7 +123,7 @@ def applied(function: Pass, program: Program, name: str) -> Step:
         raise InputError(f"the pass {name} returned a {type(result).__name__}: expected a program")
     if getattr(result, "graph", None) is getattr(result, "original", result):  # a GraphDef that came back untouched
         after = program
-    return Step(name, program, after, "" if isinstance(result, Program) else first_line(result))
+    return Step(name, program, after, "" if isinstance(result, Program) else first_line(result), result=result)
 
 
 class Pipeline(Shown):

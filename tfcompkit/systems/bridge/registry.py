@@ -8,34 +8,47 @@ from tfcompkit.formats.graphdef.model import GraphDef
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.bridge import gates
+from tfcompkit.systems.bridge.clustering.result import cluster
+from tfcompkit.systems.bridge.clustering.witness import METADATA, TPU_OPS
 from tfcompkit.systems.bridge.gates import DISABLED, ENABLED, FALLBACK, Answer, Config, DeviceSet
-from tfcompkit.systems.bridge.pipeline import Step, applied, name_of
+from tfcompkit.systems.bridge.pipeline import Step, applied, first_line, name_of
 from tfcompkit.systems.devices.result import devices
 from tfcompkit.systems.pruning.result import prune
 
 F = TypeVar("F", bound=Callable[[Program], Any])
-TPU_OPS = ("tf.TPUReplicateMetadata", "tf.TPUCompilationResult", "tf.TPUReplicatedInput", "tf.TPUReplicatedOutput")
+NO_REWRITE = "Compiling a cluster for a TPU is not modelled, so the graph goes on with its ops only marked"
 
 
 class Registered(NamedTuple):
-    """`run` is also told whether there is anything for a bridge to do."""
+    """`run` is also told whether there is anything for a bridge to do, and whether to do just as TensorFlow does."""
 
     name: str
     priority: int
     gate: Callable[[DeviceSet, Config, GraphDef, str], Answer]
-    run: Callable[[str, Program, bool], list[Step]]
+    run: Callable[[str, Program, bool, bool], list[Step]]
     session: bool = False  # it is for a Session's graph, and not a function's
     gauge: str = ""
 
 
-def _run_bridge(name: str, program: Program, has_work: bool) -> list[Step]:
+def _run_bridge(name: str, program: Program, has_work: bool, as_tensorflow: bool) -> list[Step]:
     if not has_work:
         return [Step(name, program, program, "It sees no TPU, and does nothing")]
     pruned = applied(partial(prune, preserve=TPU_OPS), program, f"{name}: prune")
-    return [pruned, applied(devices, pruned.after, f"{name}: devices")]
+    placed = applied(devices, pruned.after, f"{name}: devices")
+    program = placed.after
+    if not program.structure.is_a(METADATA).any():
+        return [pruned, placed]
+    clusters = cluster(program, as_tensorflow=as_tensorflow)
+    return [
+        pruned,
+        placed,
+        Step(f"{name}: coarsen", program, clusters.coarsened, "The islands of a graph with TPU metadata are merged"),
+        Step(f"{name}: cluster", clusters.coarsened, clusters.program, first_line(clusters), result=clusters),
+        Step(f"{name}: rewrite", program, program, NO_REWRITE, ran=False),
+    ]
 
 
-def _run_nothing(name: str, program: Program, has_work: bool) -> list[Step]:
+def _run_nothing(name: str, program: Program, has_work: bool, as_tensorflow: bool) -> list[Step]:
     return [Step(name, program, program, "Only its gate is modelled, not its rewrites")]
 
 
@@ -80,7 +93,7 @@ class PassRegistry:
                 if (other.priority, other.session) == (priority, session):
                     raise InputError(f"{other.name} has the priority {priority}: expected another one for {name}")
 
-            def run(name: str, program: Program, has_work: bool) -> list[Step]:
+            def run(name: str, program: Program, has_work: bool, as_tensorflow: bool) -> list[Step]:
                 return [applied(function, program, name)]
 
             self._passes = [*others, Registered(name, priority, partial(_own_gate, name, state), run, session)]

@@ -11,6 +11,7 @@ from tfcompkit.explain.marks import Marks, Regions, flags_of
 from tfcompkit.explain.result import Finding, Result, Thing, only
 from tfcompkit.explain.why import Hazard, Why, counted, listed
 from tfcompkit.ir import queries
+from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import filled, where
 from tfcompkit.ir.op_types import ISLAND, SWITCH
 from tfcompkit.ir.program import Program
@@ -48,7 +49,8 @@ def _risks_of_coarsening(program: Program, graphs: list[int]) -> Iterator[Hazard
             text = "may make a value dead, and with it all of a merged island: expected a functionalized graph"
             yield Hazard("dead", op, f"{op} {text}")
         elif spans.hi[node] > spans.lo[node] and op not in needed:
-            text = "has an effect that nothing waits for, but would run in a merged island: expected a pruned graph"
+            text = "has an effect that nothing waits for, but would run in a merged island: "
+            text += "expected it to be fetched, or removed"
             yield Hazard("forced", op, f"{op} {text}")
 
 
@@ -83,6 +85,9 @@ class Clusters(Result):
             return self._formation.run()
         except Fault as fault:
             return Refusal(self._explainer.op(fault.op), self._explainer.refusal(fault))
+        except InputError as error:  # a value has taken the place of one of another type
+            main = Op(self.original, self.original.graph.entry)
+            return Refusal(main, plain(f"The clustered program is not valid, as {error.message}.", main))
 
     @cached_property
     def _explainer(self) -> Explainer:
@@ -206,8 +211,8 @@ def cluster(program: Program, *, as_tensorflow: bool = False) -> Clusters:
     >>> import tfcompkit as tk
     >>> result = tk.cluster(tk.example("tpu_step.flat"))
     >>> result.members, result.after
-    ({'step': [scaled, update, loss]}, [log])
-    >>> result.why("log").summary
-    "log moves after the cluster 'step', on which it depends."
+    ({'step': [loss, update, scaled]}, [peek])
+    >>> result.why("peek").summary
+    "peek moves after the cluster 'step', on which it depends."
     """
     return Clusters(program, as_tensorflow)
