@@ -29,7 +29,7 @@ def spelled_alike(python, texts):
     with tempfile.TemporaryDirectory() as folder:
         files = {text: f"{folder}/{number}.mlir" for number, text in enumerate(set(texts) - {None})}
         for text, file in files.items():
-            Path(file).write_text(text)
+            Path(file).write_text(text.replace("ControlTrigger \n", "ControlTrigger {}\n"))  # or it is not read back
         replies = ask(python, ["print-generic"], list(files.values()))
     return {None: None} | {text: replies[file].get("answer", text) for text, file in files.items()}
 

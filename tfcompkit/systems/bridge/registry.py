@@ -42,7 +42,12 @@ def _run_bridge(name: str, program: Program, has_work: bool, as_tensorflow: bool
     return [
         pruned,
         placed,
-        Step(f"{name}: coarsen", program, clusters.coarsened, "The islands of a graph with TPU metadata are merged"),
+        Step(
+            f"{name}: coarsen",
+            program,
+            clusters.coarsened,
+            "Islands are merged, so that their ops share a block",
+        ),
         Step(f"{name}: cluster", clusters.coarsened, clusters.program, first_line(clusters), result=clusters),
         Step(f"{name}: rewrite", program, program, NO_REWRITE, ran=False),
     ]

@@ -131,7 +131,16 @@ class Trip(Shown):
     def changed(self) -> bool:
         if self.lost or self.new or self.rewired or self.functions:
             return True
-        return self.outcome.is_exported and any(step.changed for step in self.outcome.steps)
+        return self.outcome.is_exported and any(step.changed for step in self._lasting_steps)
+
+    @property
+    def _lasting_steps(self) -> list[Step]:
+        """Those that led to the exported program. A step may go back to an earlier one's, as after clustering."""
+        steps: list[Step] = []
+        for step in reversed(self.outcome.steps):
+            if not steps or step.after is steps[0].before:
+                steps.insert(0, step)
+        return steps
 
     @cached_property
     def again(self) -> "Trip":
@@ -155,7 +164,7 @@ class Trip(Shown):
                 lines.append(f"{len(names):,} {one if len(names) == 1 else several}: {listed(names, 3)}")
         lines += [f"for {old}, fetch {new}" for old, new in list(self.renamed.items())[:4]]
         if self.outcome.is_exported:
-            lines += [repr(step) for step in self.outcome.steps if step.changed]
+            lines += [repr(step) for step in self._lasting_steps if step.changed]
             if self.again.changed:
                 lines.append(f"a second trip would copy {counted(len(self.again.functions), 'function')} again")
             else:

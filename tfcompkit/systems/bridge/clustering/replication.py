@@ -16,7 +16,6 @@ from tfcompkit.systems.bridge.clustering.witness import (
     Fault,
 )
 
-
 SPLIT_ATTRIBUTES = ("partition_dims", "_XlaSharding")
 
 
@@ -122,7 +121,7 @@ class Replicator:
 
     def outputs(self) -> tuple[list[Node], list[int]]:
         """The new partitioned outputs, which serve all replicas, and what each replica returns."""
-        splits = []
+        splits: list[Node] = []
         returned = []
         for result in self.op.results:
             if result not in self.splits:

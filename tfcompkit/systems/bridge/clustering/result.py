@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,8 +49,7 @@ def _risks_of_coarsening(program: Program, graphs: list[int]) -> Iterator[Hazard
             text = "may make a value dead, and with it all of a merged island: expected a functionalized graph"
             yield Hazard("dead", op, f"{op} {text}")
         elif spans.hi[node] > spans.lo[node] and op not in needed:
-            text = "has an effect that nothing waits for, but would run in a merged island: "
-            text += "expected it to be fetched, or removed"
+            text = "is not needed, but its effect would happen in a merged island: expected it fetched or removed"
             yield Hazard("forced", op, f"{op} {text}")
 
 
@@ -66,15 +65,14 @@ class Clusters(Result):
     dialects = ("tf",)
     rows_key = "ops"
     in_report = False
-    in_workbench = False
+    as_tensorflow = False
 
-    def __init__(self, program: Program, as_tensorflow: bool = False) -> None:
+    def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.as_tensorflow = as_tensorflow
         graphs = _graphs_to_coarsen(program)
         self.coarsened = coarsened(program, graphs) if graphs else program
         self._risks = list(_risks_of_coarsening(program, graphs)) if graphs else []
-        self._formation = Formation(self.coarsened, as_tensorflow)
+        self._formation = Formation(self.coarsened, self.as_tensorflow)
         self._outcome = self._formed()
 
     def _formed(self) -> Program | Refusal:
@@ -107,10 +105,6 @@ class Clusters(Result):
         if isinstance(self._outcome, Refusal):
             raise self._outcome.op.error(self._outcome.why.summary.removesuffix("."))
         return self._outcome
-
-    @property
-    def analysis(self) -> Any:
-        return partial(Clusters, as_tensorflow=True) if self.as_tensorflow else Clusters
 
     def _ops(self, kind: str) -> list[Op]:
         return sorted((op for op, role in self._explainer.roles.items() if role.kind == kind), key=lambda op: op.index)
@@ -190,7 +184,7 @@ class Clusters(Result):
         for number, one in enumerate(clusters, 1):
             for op in map(self._explainer.op, one.members):
                 kind[structure.first[structure.node(op.index)] : structure.node(op.index) + 1] = number
-        legend = [(number, f"cluster {one.name}") for number, one in enumerate(clusters, 1)]
+        legend = [(number, f"cluster {one.name!r}") for number, one in enumerate(clusters, 1)]
         flags = {"invalid": flags_of(self.original, self._culprits)}
         return Marks(flags, regions=Regions(kind, kind, [""] * (len(clusters) + 1), legend))
 
@@ -200,6 +194,12 @@ class Clusters(Result):
 
     def figures(self) -> dict[str, str]:
         return {op.name: f"{role.kind} of {role.cluster.name}" for op, role in self._explainer.roles.items()}
+
+
+class TensorFlowsClusters(Clusters):
+    """The same as TensorFlow's pass gives, even where that changes what the program does."""
+
+    as_tensorflow = True
 
 
 def cluster(program: Program, *, as_tensorflow: bool = False) -> Clusters:
@@ -215,4 +215,4 @@ def cluster(program: Program, *, as_tensorflow: bool = False) -> Clusters:
     >>> result.why("peek").summary
     "peek moves after the cluster 'step', on which it depends."
     """
-    return Clusters(program, as_tensorflow)
+    return TensorFlowsClusters(program) if as_tensorflow else Clusters(program)

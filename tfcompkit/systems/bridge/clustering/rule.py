@@ -125,17 +125,28 @@ class Formation:
         self.clusters.append(cluster)
         ops = tree.ops(block)
         members = set(cluster.members)
-        places = [place for place, op in enumerate(ops) if op in members]
-        span = ops[places[0] : places[-1] + 1]
+        first, last = self.ends(cluster, ops)
+        span = ops[first : last + 1]
         cluster.between = [op for op in span if op not in members]
         self.sort_out(cluster, span)
         replicator = Replicator(tree, cluster, self.wrap(cluster), self.as_tensorflow)
         formed = replicator.run()
         self.doubts += replicator.doubts
-        before = [op for op in ops[: places[-1]] if op not in cluster.follows]
-        after = [*cluster.follows, *ops[places[-1] :]]
+        before = [op for op in ops[:last] if op not in cluster.follows]
+        after = [*cluster.follows, *ops[last:]]
         stay = set(tree.ops(block))
         tree.fill(block, [op for op in [*before, formed, *after] if op in stay or op is formed])
+
+    def ends(self, cluster: Cluster, ops: list[Node]) -> tuple[int, int]:
+        """TensorFlow goes by the members that were first and last before an earlier cluster moved any."""
+        place = {op: k for k, op in enumerate(ops)}
+        places = [place[op] for op in cluster.members if op in place]
+        if len(places) < len(cluster.members):
+            lost = next(op for op in cluster.members if op not in place)
+            raise Fault("marks", lost, "is marked, but carries another cluster's input or output: expected no mark")
+        if self.as_tensorflow and places[0] <= places[-1]:
+            return places[0], places[-1]
+        return min(places), max(places)
 
     def sort_out(self, cluster: Cluster, span: list[Node]) -> None:
         """Find the ops among the members that the cluster needs, and those that need it. None may do both."""
