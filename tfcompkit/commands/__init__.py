@@ -21,6 +21,7 @@ PARTICULAR = (
     run.Run,
     files.Draw,
     trips.Bridge,
+    trips.Cluster,
     trips.Convert,
 )
 

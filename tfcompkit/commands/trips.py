@@ -6,7 +6,7 @@ from typing import Any
 
 import tfcompkit as tk
 from tfcompkit.commands import reading
-from tfcompkit.commands.command import Answer, Command, add_output, headline, in_options, listing, warn
+from tfcompkit.commands.command import AnalysisCommand, Answer, Command, add_output, headline, in_options, listing, warn
 from tfcompkit.formats import disk
 from tfcompkit.formats.text import to_text
 from tfcompkit.ir.errors import InputError
@@ -85,6 +85,25 @@ def _as_option(setting: re.Match[str]) -> str:
     if setting[2] == "True":
         return f"use {option} on" if can_be_off else f"add {option}"
     return f"use {option} off" if can_be_off else f"drop {option}"
+
+
+class Cluster(AnalysisCommand):
+    about = "gather the ops that are marked for a TPU into clusters"
+    why = "explain what becomes of an op"
+
+    def add_options(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--as-tensorflow", action="store_true", help="as TensorFlow does, even if results change")
+        add_output(parser, "write the clustered program")
+
+    def analyse(self, program: Any, options: Namespace) -> Any:
+        return tk.cluster(program, as_tensorflow=options.as_tensorflow)
+
+    def answer_from(self, result: Any, options: Namespace) -> Answer:
+        answer = super().answer_from(result, options)
+        if not options.output or result.refusal:
+            return answer
+        text = written(result.program, options.output)
+        return Answer(text, {"mlir": text}) if options.output == "-" else answer
 
 
 class Convert(GraphCommand):

@@ -207,10 +207,10 @@ def explore(
     """Open the live workbench on a program, a file, a dump of several modules, a run, a pipeline or a bridge.
 
     `select` is an op or argument, or a pair, to start on. `show` lists the analyses: "effects" and "prune" (the
-    default), "consts", "diagnose", "races", "devices". For HLO they are "verify", "ordering", "dataflow" (the default,
-    with "domains" if anything is sharded), "buffers", "prune" and "layouts". Your own may be among them: a subclass
-    of `Result`, or one made with `rule` or `kernel`. `view` is "graph", "nearby", "run" or, except for HLO, "lanes" and
-    "passes". `against` is a program to compare with. With no argument the graph is empty.
+    default), "consts", "diagnose", "races", "devices", "cluster". For HLO they are "verify", "ordering", "dataflow"
+    (the default, with "domains" if anything is sharded), "buffers", "prune" and "layouts". Your own may be among them:
+    a subclass of `Result`, or one made with `rule` or `kernel`. `view` is "graph", "nearby", "run" or, except for HLO,
+    "lanes" and "passes". `against` is a program to compare with. With no argument the graph is empty.
 
     >>> import tfcompkit as tk
     >>> tk.explore(tk.example("tpu_embedding.flat"))

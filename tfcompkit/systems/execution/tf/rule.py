@@ -243,7 +243,7 @@ class Executor(Machine):
                 turn = 0 if buffers.is_true(self.store, selector) else 1
             else:
                 turn = buffers.index(self.store, selector, len(node.blocks))
-        elif len(node.blocks) > 1 and node.type not in LOOPS:
+        elif node.type == "tf_device.replicate" or (len(node.blocks) > 1 and node.type not in LOOPS):
             op = Op(self.program, node.op)
             raise op.error(f"{op} cannot be run: tfcompkit does not know {node.name}")
         self._run_block(context, node, turn, Activation(inputs, tuple(operands)))
