@@ -121,6 +121,12 @@ def test_the_bridge_clusters_a_graphdef():
     assert tk.bridge(graph(), ["CPU"]).clusters is None
 
 
+def test_the_clusters_are_the_same_from_every_form():
+    program = graph(replicas=2)
+    for given in (program, tk.cluster(program).coarsened, tk.to_graphdef(program).reachable_program):
+        assert [op.name for op in tk.cluster(given).members["c"]] == ["y"]
+
+
 def test_the_bridge_fails_on_a_program_that_is_refused():
     with pytest.raises(tk.InputError, match="metadata has num_replicas = 0"):
         _ = tk.bridge(graph(replicas=0), ["TPU"], enable_mlir_bridge=True).graph

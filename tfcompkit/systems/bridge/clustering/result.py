@@ -136,7 +136,8 @@ class Clusters(Result):
         for one in self._formation.clusters:
             ops = [*map(self._explainer.op, one.members)]
             found.append(Finding(f"{one.name!r}, on {counted(one.replicas, 'replica')}: {listed(ops)}", ops))
-        return found + [Finding(self._explainer.about(op).summary, [op]) for op in self.after]
+        roles = self._explainer.roles
+        return found + [Finding(f"{op} moves after {roles[op].cluster.name!r}", [op]) for op in self.after]
 
     @property
     def heading(self) -> str:

@@ -99,10 +99,10 @@ class Explainer:
             return plain(f"{op} {cluster.absorbed[node]}.", op)
         if kind == "after":
             return self.chain(f"{op} moves after {title}, on which it depends.", cluster.chain_to(node))
-        if node in cluster.feeds and not mark_of(op):
-            return self.chain(f"{op} stays before {title}, which depends on it.", cluster.chain_from(node))
         if mark_of(op):
             return self._about_other(op)
+        if node in cluster.feeds:
+            return self.chain(f"{op} stays before {title}, which depends on it.", cluster.chain_from(node))
         return plain(f"{op} stays before {title}: it has no mark, and depends on none of its members.", op)
 
     def _about_other(self, op: Op) -> Why:
