@@ -5,7 +5,6 @@ from collections.abc import Hashable
 
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution import verdicts
-from tfcompkit.systems.execution.hlo.machine import HloMachine
 from tfcompkit.systems.execution.machine import Happening
 from tfcompkit.systems.execution.run import Run
 from tfcompkit.systems.execution.values import shown
@@ -154,20 +153,16 @@ class Timeline:
             if (kind, other.kind) == ("received", "send"):
                 self.arrow("message", source, box)
         for own in (other for other, _ in others if other.kind == "join" and other.device == lane):
-            style, sources = self.sources(own)
+            style, sources = self.sources(own, [other for other, _ in others])
             for device in (device for device in sources if device in joins):
                 self.crossing(style, joins[device], box)
 
-    def sources(self, join: Happening) -> tuple[str, list[int]]:
+    def sources(self, join: Happening, joins: list[Happening]) -> tuple[str, list[int]]:
         """Whose data a device gets from a collective. Where that is its whole group, the next on each side stand in."""
-        assert isinstance(self.machine, HloMachine)
-        setting = self.machine.setting
-        opcode = setting.opcodes[join.op]
-        group = setting.group(join.op, join.device)
-        if opcode.startswith("collective-permute"):
-            return "message", setting.topology.partners(join.op, join.device, 0)
-        if opcode == "collective-broadcast":
-            return "message", [root for root in group[:1] if root != join.device]
+        sources = self.machine.sources(join, joins)
+        if sources is not None:
+            return "message", list(sources)
+        group = {other.device for other in joins}
         above = sorted(device for device in group if device < join.device)
         below = sorted(device for device in group if device > join.device)
         return "pooled", above[-1:] + below[:1]

@@ -108,8 +108,10 @@ class Effects(Result):
         return accesses_of(self.program, self._node(op))
 
     def ordered(self, first: object, second: object) -> bool:
-        """Whether one must finish before the other starts, by any chain of effect, data and control edges."""
-        return bool(why.path_between(self.program, self._node(first), self._node(second)))
+        """Whether one must finish before the other starts, by any chain of effect, data and control edges. The chain
+        may cross between devices where a Send meets its Recv, or a collective its partners."""
+        nodes = self._node(first), self._node(second)
+        return bool(why.path_between(self.program, *nodes) or why.path_by_a_meeting(self.program, *nodes))
 
     def explain(self, *things: Thing) -> Why:
         """Why two ops are ordered, or are not. Given one op: what it waits for. Given an argument: its accesses."""

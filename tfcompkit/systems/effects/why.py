@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.explain.why import Step, Why, listed
+from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, grouped, where
 from tfcompkit.ir.op_types import FETCH, GRAPH, YIELD
 from tfcompkit.ir.program import Program
@@ -14,7 +15,7 @@ from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import CONTROL_NUMBER
 from tfcompkit.ir.traversal import chain, reach, uses_among_peers
 from tfcompkit.ir.views import Op, Value, op_at
-from tfcompkit.systems.effects import accesses, exemptions
+from tfcompkit.systems.effects import accesses, exemptions, meetings
 from tfcompkit.systems.effects.accesses import UNKNOWN, SideEffect, side_effect_at, side_effects
 from tfcompkit.systems.effects.declared import ALLOC, NONE, READ
 from tfcompkit.systems.effects.resources import all_side_effects, described, instance_of, resource_name, verb
@@ -24,6 +25,7 @@ CONFLICT = "Two accesses to one resource keep their order, unless both only read
 BARRIER = "An access to an unknown resource may be to any, so it is ordered against all others."
 CHAIN = "Order carries along any chain of effect, data and control edges."
 INSTANCES = "A resource is a kind and an instance. Ops on different instances do not conflict."
+MEETING = "A Recv waits for its Send, and a collective ends only once every device of its group has started it."
 REGIONS = "Each region is analysed alone, so an edge only ever joins two ops of one region."
 SELF_DEPENDENT = "A self-dependent resource is ordered against itself only, and not against ops of unknown effect."
 
@@ -80,6 +82,28 @@ def path_between(program: Program, first: int, second: int) -> list[int]:
         return []
     needed_by, _ = reach(late, _awaited(program))
     return chain(needed_by, early) if needed_by[early] >= 0 else []
+
+
+def path_by_a_meeting(program: Program, first: int, second: int) -> list[int]:
+    """A shortest chain between two ops, either way, if they are ordered only because ops on two devices meet."""
+    structure = program.structure
+    early, late = _peers(program, first, second)
+    if early == late or not meetings.awaited(program):
+        return []
+    definers, _, users = _uses(program)
+    own = Edges(definers, users)
+    if structure.type_of(structure.parent[late]) != GRAPH:
+        own = Edges.joined(own, Edges(*effect_edges(program)[:2]))
+    if reach(late, own.predecessors(program.graph.size))[0][early] >= 0:
+        return []
+    for start, end in ((early, late), (late, early)):
+        met = meetings.edges(program)
+        if structure.wrapped[end] in meetings.collectives(program):  # it starts without waiting for its partners
+            met = met.where(met.after != end)
+        needed_by, _ = reach(end, Edges.joined(own, met).predecessors(program.graph.size))
+        if needed_by[start] >= 0:
+            return chain(needed_by, start)
+    return []
 
 
 # What an op accesses.
@@ -168,6 +192,8 @@ def _link(program: Program, before: int, after: int) -> Link:
     second = op_at(program, after)
     edges = effect_edges(program)
     found = where((edges.before == before) & (edges.after == after))
+    if (met := meetings.awaited(program).get(after, {}).get(before)) is not None:
+        return _meeting_link(first, Op(program, met), second)
     if not len(found):
         definers, values, users = _uses(program)
         is_control = program.structure.value_type[values[(definers == before) & (users == after)][0]] == CONTROL_NUMBER
@@ -189,6 +215,14 @@ def _link(program: Program, before: int, after: int) -> Link:
     return Link(reason, [_access_step(first, earlier), _access_step(second, later)], resource)
 
 
+def _meeting_link(first: Op, met: Op, second: Op) -> Link:
+    if met == first:
+        reason = f"it receives what {first} sends"
+    else:
+        reason = f"it cannot end before its partner {met} has started, which needs {first}"
+    return Link(reason, [Step(f"{second} waits for {first}: {reason}", second)])
+
+
 def about_pair(program: Program, first: int, second: int) -> Why:
     one, other = (op_at(program, node) for node in sorted((first, second)))
     early, late = _peers(program, first, second)
@@ -205,6 +239,8 @@ def about_pair(program: Program, first: int, second: int) -> Why:
         return Why(f"{one} and {other} are not ordered: {reason}.", [], REGIONS, [one, other])
     holders = {one: op_at(program, early), other: op_at(program, late)}
     steps = [Step(f"{op} is inside {holder}", op) for op, holder in holders.items() if op != holder]
+    if nodes := path_by_a_meeting(program, first, second):
+        return _ordered_by_a_meeting(program, nodes, steps)
     if nodes := path_between(program, first, second):
         return _ordered(program, nodes, one, other, steps)
     reason, rule, focus = _no_conflict(program, early, late)
@@ -233,6 +269,18 @@ def _ordered(program: Program, nodes: list[int], one: Op, other: Op, steps: list
     if resource is None:
         return Why(summary, steps, CHAIN, path)
     return Why(summary, steps, BARRIER if resource == UNKNOWN else CONFLICT, path, resource_name(program, resource))
+
+
+def _ordered_by_a_meeting(program: Program, nodes: list[int], steps: list[Step]) -> Why:
+    path = [op_at(program, node) for node in nodes]
+    awaited = meetings.awaited(program)
+    met = []
+    for (before, after), (first, second) in zip(pairwise(nodes), pairwise(path)):
+        steps.append(Step(f"{second} waits for {first}: {_link(program, before, after).reason}", second))
+        if before in awaited.get(after, {}):
+            met.append(f"{Op(program, awaited[after][before])} meets {second}")
+    summary = f"{path[-1]} waits for {path[0]}, though no edge joins them, because {listed(met)}."
+    return Why(summary, steps, MEETING, path)
 
 
 def _no_conflict(program: Program, early: int, late: int) -> tuple[str, str, list[int]]:

@@ -14,6 +14,8 @@ from tfcompkit.systems.execution.options import Options
 from tfcompkit.systems.execution.values import Skipped, Stop, digest
 
 Trips = tuple[tuple[int, int], ...]  # each loop around an op, outermost first: its row, and the trip from 1
+Call = tuple[str, tuple[str | None, ...]]  # a method of the program, and its arguments
+Change = tuple[Call, ...]
 
 
 class Move(NamedTuple):
@@ -44,6 +46,7 @@ class Stall(NamedTuple):
     needs: str
     on: Sequence[int]
     absent: str = ""
+    may_be_elsewhere: bool = False  # what is absent could be in a program that runs beside this one
 
 
 class Trouble(NamedTuple):
@@ -88,8 +91,15 @@ class Machine(ABC):
             self.happenings.append(Happening(self.steps, device, op, kind, trips, value, link))
 
     @abstractmethod
-    def moves(self) -> list[Move]:
+    def moves(self) -> Sequence[Move]:
         """All that can be made now, each device's in the order of the text."""
+
+    def moves_of(self, op: int) -> Sequence[Move]:
+        return [move for move in self.moves() if move.op == op]
+
+    def plain_move(self) -> Move | None:
+        """One that is a move only so that it can be seen, and cannot change the outcome."""
+        return None
 
     @abstractmethod
     def written(self) -> Move | None:
@@ -120,6 +130,14 @@ class Machine(ABC):
 
     @abstractmethod
     def stalls(self) -> list[Stall]: ...
+
+    @abstractmethod
+    def changes(self) -> Iterator[Change]:
+        """In a deadlock: edits of the program that may cure it."""
+
+    @abstractmethod
+    def sources(self, join: Happening, joins: Sequence[Happening]) -> Sequence[int] | None:
+        """The other devices whose data one of the `joins` of a collective gets, or None if they pool it."""
 
     @abstractmethod
     def results(self) -> list[Any]: ...

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 from tfcompkit.explain.why import Hazard, Shown, Why, counted, listed, report
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError, printable
+from tfcompkit.ir.op_types import ENTER
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, op_at
 from tfcompkit.systems.execution import verdicts
 from tfcompkit.systems.execution.hlo.machine import HloMachine
-from tfcompkit.systems.execution.hlo.remedy import Remedy, find_remedy
 from tfcompkit.systems.execution.machine import Happening, Machine, Move
 from tfcompkit.systems.execution.options import checked_options
+from tfcompkit.systems.execution.remedy import Remedy, find_remedy
 from tfcompkit.systems.execution.tf.machine import TfMachine
-from tfcompkit.systems.execution.values import shown
+from tfcompkit.systems.execution.values import DEAD, shown
 from tfcompkit.systems.execution.verdicts import Wait
 
 
@@ -42,9 +43,15 @@ class Event(NamedTuple):
     kind: str
     trips: tuple[int, ...]
     value: Any
+    frame: str = ""  # the name of the innermost loop, if that is one of TensorFlow 1's
+
+    @property
+    def is_dead(self) -> bool:
+        """Whether it gave, sent or received nothing but the news that its branch was not taken."""
+        return self.value is DEAD
 
     def __repr__(self) -> str:
-        words = verdicts.event_words(self.op, self.kind, self.value, self.trips)
+        words = verdicts.event_words(self.op, self.kind, self.value, self.trips, self.frame)
         return printable(f"{self.step}. device {self.device}: {words}")
 
 
@@ -57,7 +64,8 @@ class Run(Shown):
     """A program after some steps. Every method that moves it gives a new run.
 
     A step is one choice of the scheduler: a transfer, a wait, an access to a variable, a call or a large computation.
-    The arithmetic between those cannot change the outcome, so it is done as soon as its inputs are there.
+    The arithmetic between those cannot change the outcome, so it is done as soon as its inputs are there. Only
+    in TensorFlow 1's control flow is every op a step, so that its trip and its deadness can be seen.
     """
 
     def __init__(self, first: Machine, machine: Machine, moves: Sequence[Move], planned: Sequence[Move] = ()) -> None:
@@ -129,7 +137,9 @@ class Run(Shown):
 
     def _event(self, happening: Happening) -> Event:
         step, device, op, kind, trips, value, _ = happening
-        return Event(step, device, Op(self.program, op), kind, verdicts.trip_numbers(trips), value)
+        is_in_frame = trips and self.program.structure.type_of(trips[-1][0]) == ENTER
+        frame = queries.attribute(self.program, trips[-1][0], "frame_name", "") if is_in_frame else ""
+        return Event(step, device, Op(self.program, op), kind, verdicts.trip_numbers(trips), value, frame)
 
     @property
     def events(self) -> list[Event]:
@@ -158,9 +168,7 @@ class Run(Shown):
     @cached_property
     def remedy(self) -> Remedy | None:
         """For a deadlock, an edit after which the program was seen to run; None if none was found."""
-        if self.verdict == "deadlocks" and isinstance(self.machine, HloMachine):
-            return find_remedy(self._first, self.machine)
-        return None
+        return find_remedy(self._first, self.machine) if self.verdict == "deadlocks" else None
 
     # Moving it.
 
@@ -178,18 +186,17 @@ class Run(Shown):
     @property
     def ready(self) -> list[Pick]:
         """What could go next, in any order."""
-        moves = self.machine.moves()
-        return [_pick_of(self.program, move, moves) for move in moves]
+        return [_pick_of(self.machine, move) for move in self.machine.moves()]
 
     @cached_property
     def schedule(self) -> list[Pick]:
         """The steps so far. `run(program, schedule=...)` replays them."""
         if self.program.dialect == "hlo":
-            return [_pick_of(self.program, move, [move]) for move in self.moves]
+            return [Pick(Op(self.program, move.op).name, move.device) for move in self.moves]
         machine = self._first.copy()
         picks = []
         for move in self.moves:
-            picks.append(_pick_of(self.program, move, machine.moves()))
+            picks.append(_pick_of(machine, move))
             machine.do(move)
         return picks
 
@@ -243,20 +250,47 @@ class Run(Shown):
         return report(f"Run: {self.heading}", lines[:12], len(lines), self.warnings[:5])
 
 
-def _pick_of(program: Program, move: Move, moves: Sequence[Move]) -> Pick:
-    alike = [other for other in moves if (other.device, other.op) == (move.device, move.op)]
-    return Pick(op_at(program, move.op).name, move.device, alike.index(move))
+def _pick_of(machine: Machine, move: Move) -> Pick:
+    alike = [other for other in machine.moves_of(move.op) if other.device == move.device]
+    return Pick(op_at(machine.program, move.op).name, move.device, alike.index(move))
+
+
+def _found(machine: Machine, op: object, device: int | None = None, which: int = 0) -> Move | None:
+    wanted = op_at(machine.program, lookup.op_row(machine.program, op))
+    found = [move for move in machine.moves_of(wanted.index) if device in (None, move.device)]
+    return found[which] if which < len(found) else None
 
 
 def _move_of(machine: Machine, op: object, device: int | None = None, which: int = 0) -> Move:
+    if move := _found(machine, op, device, which):
+        return move
     wanted = op_at(machine.program, lookup.op_row(machine.program, op))
-    moves = machine.moves()
-    found = [move for move in moves if move.op == wanted.index and device in (None, move.device)]
-    if which >= len(found):
-        ready = listed((_pick_of(machine.program, move, moves) for move in moves), 8)
-        where = "" if device is None else f" on device {device}"
-        raise InputError(f"{wanted} is not ready{where}: expected {ready or 'no more steps'}")
-    return found[which]
+    ready = listed((_pick_of(machine, move) for move in machine.moves()), 8)
+    where = "" if device is None else f" on device {device}"
+    raise InputError(f"{wanted} is not ready{where}: expected {ready or 'no more steps'}")
+
+
+def _scheduled(first: Machine, schedule: Iterable[Any]) -> Run:
+    """A schedule may leave out the plain moves. Once it has done so, they are made as soon as they can be."""
+    machine = Run.replayed(first).machine
+    moves = []
+    is_abridged = False
+
+    def make_plain_moves() -> None:
+        while move := machine.plain_move():
+            moves.append(move)
+            machine.do(move)
+
+    for step in schedule:
+        pick = step if isinstance(step, tuple | list) else [step]
+        if not _found(machine, *pick):
+            is_abridged = True
+            make_plain_moves()
+        moves.append(_move_of(machine, *pick))
+        machine.do(moves[-1])
+    if is_abridged:
+        make_plain_moves()
+    return Run(first, machine, moves)
 
 
 def run(
@@ -293,11 +327,5 @@ def run(
     """
     if seed is not None and type(seed) is not int:
         raise InputError(f"the seed is {seed!r}: expected a whole number")
-    first = start(program, {"inputs": inputs, **options})
-    machine = Run.replayed(first).machine
-    moves = []
-    for step in schedule or ():
-        moves.append(_move_of(machine, *(step if isinstance(step, tuple | list) else [step])))
-        machine.do(moves[-1])
-    begun = Run(first, machine, moves)
+    begun = _scheduled(start(program, {"inputs": inputs, **options}), schedule or ())
     return begun.finish(seed) if schedule is None or seed is not None else begun

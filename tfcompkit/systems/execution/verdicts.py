@@ -13,8 +13,8 @@ from tfcompkit.systems.execution.values import DEAD, first_skipped, leaves, show
 RULES = {
     "hlo": "A send or a recv only posts its transfer. Its done, like a collective, blocks the device until the other "
     "end has been posted, and a channel buffers nothing unless it is given a capacity.",
-    "tf": "A node runs when its inputs have come. A Recv also needs its Send to have run, and an embedding lookup a "
-    "batch.",
+    "tf": "A node runs when its inputs have come. A Recv also needs its Send to have run in the same trip, and an "
+    "embedding lookup a batch. A collective ends once every device of its group has started it.",
 }
 TROUBLES = {
     "invalid": "This program cannot be run",
@@ -53,9 +53,15 @@ def trip_words(trips: Sequence[int]) -> str:
     return f"trip {'.'.join(map(str, trips))}" if trips else ""
 
 
-def event_words(op: Op, kind: str, value: Any, trips: Sequence[int] = ()) -> str:
+def event_words(op: Op, kind: str, value: Any, trips: Sequence[int] = (), frame: str = "") -> str:
     words = STATES.get(kind) or f"{VERBS[kind]} {shown(value)}"
-    return f"{op} {words}, in {trip_words(trips)}" if trips else f"{op} {words}"
+    if kind == "compute" and value is DEAD:
+        words = "is dead"
+    if kind == "join" and value is None and op.program.dialect == "tf":
+        words = "joins"
+    if trips:
+        words += f", in {trip_words(trips)}"
+    return f"{op} {words} of {frame}" if frame else f"{op} {words}"
 
 
 def warnings(machine: Machine) -> list[Hazard]:
@@ -71,7 +77,8 @@ def waits(machine: Machine) -> list[Wait]:
 def _wait(machine: Machine, stall: Stall) -> Wait:
     op = Op(machine.program, stall.op)
     trips = trip_numbers(stall.trips)
-    text = f"{machine.lanes[stall.device]} waits at {op}" if machine.program.dialect == "hlo" else f"{op} waits"
+    has_devices = machine.program.dialect == "hlo" or len(machine.lanes) > 1
+    text = f"{machine.lanes[stall.device]} waits at {op}" if has_devices else f"{op} waits"
     line = f"line {op.line}" if op.line else ""
     if place := ", ".join(filter(None, [line, trip_words(trips), op.python_line])):
         text += f" ({place})"

@@ -76,6 +76,12 @@ def optional_ops(program: Program, must_stay: Flags) -> Flags:
     return is_optional & is_function[structure.function] & ~is_function
 
 
+def needed(program: Program, is_optional: Flags, uses: Edges) -> Flags:
+    """Per op: whether it is left, if ops need one another by these edges and by those that close a loop."""
+    inputs = Edges.joined(uses, program.graph.back_edges).predecessors(program.graph.size)
+    return prune(program.structure.children, inputs, is_optional).needed_by != PRUNED
+
+
 def needed_by_fetches(program: Program, must_stay: Flags | None = None) -> Flags:
     """Per op: whether it is left when each graph is cut down to what its fetch needs, and the ops that must stay.
 
@@ -86,5 +92,4 @@ def needed_by_fetches(program: Program, must_stay: Flags | None = None) -> Flags
     is_optional = optional_nodes(program, np.zeros(graph.size, bool) if must_stay is None else must_stay)
     for fetch in where(structure.is_a(FETCH) & (structure.operands.hi == structure.operands.lo)).tolist():
         is_optional[row(structure.children, structure.parent[fetch])] = False
-    inputs = Edges.joined(graph.uses, graph.back_edges).predecessors(graph.size)
-    return prune(structure.children, inputs, is_optional).needed_by != PRUNED
+    return needed(program, is_optional, graph.uses)

@@ -9,7 +9,7 @@ import tfcompkit as tk
 from tests.programs import swap
 from tests.systems.execution.brute_force import random_transfers
 from tests.systems.execution.hlo.test_runs import question_and_answer
-from tfcompkit.systems.execution.hlo.remedy import changed, changes, in_words
+from tfcompkit.systems.execution.remedy import changed, in_words
 
 
 def chained_swap():
@@ -49,7 +49,7 @@ def test_every_change_that_may_be_tried_says_what_it_does():
     compared = 0
     for seed in range(30):
         program = random_transfers(random.Random(seed), 3, 2)
-        for change in changes(tk.run(program, devices=2, seed=seed).machine):
+        for change in tk.run(program, devices=2, seed=seed).machine.changes():
             try:
                 edited = changed(program, change)
             except tk.InputError:

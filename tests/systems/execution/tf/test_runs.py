@@ -34,7 +34,7 @@ def test_a_recv_gets_what_was_sent_or_that_it_was_dead():
     program = g.build(received, transfer(g, "_Send", "t", switch[1], device="a"))
     assert tk.run(program, [3, True]).results == [3]
     assert repr(tk.run(program, [3, False]).results) == "[dead]"
-    assert tk.run(program, [3, True]).devices == ["a", "b"]
+    assert tk.run(program, [3, True]).devices == ["a", "b", "default device"]
 
 
 def test_recvs_that_wait_for_each_other_deadlock():

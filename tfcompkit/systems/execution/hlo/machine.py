@@ -16,6 +16,7 @@ from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
+from tfcompkit.systems.execution.hlo.changes import changes
 from tfcompkit.systems.execution.hlo.device import Blocked, Device, Frame, Site
 from tfcompkit.systems.execution.hlo.evaluator import CONTEXT, branch_taken
 from tfcompkit.systems.execution.hlo.host import TRANSFERS
@@ -24,7 +25,7 @@ from tfcompkit.systems.execution.hlo.rule import Network, Ticket
 from tfcompkit.systems.execution.hlo.setting import Setting
 from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS
 from tfcompkit.systems.execution.hlo.transfers import Endpoint
-from tfcompkit.systems.execution.machine import Machine, Move, Stall, Trouble
+from tfcompkit.systems.execution.machine import Change, Happening, Machine, Move, Stall, Trouble
 from tfcompkit.systems.execution.options import Options
 from tfcompkit.systems.execution.values import Stop, known, mapped
 
@@ -238,6 +239,17 @@ class HloMachine(Machine):
             absent = f"{_devices(gone)} {'has' if len(gone) == 1 else 'have'} finished" if gone else ""
             found.append(Stall(n, op, self.devices[n].frames[-1].trips, needs, on, absent))
         return found
+
+    def changes(self) -> Iterator[Change]:
+        return changes(self.program, self.devices)
+
+    def sources(self, join: Happening, joins: Sequence[Happening]) -> Sequence[int] | None:
+        opcode = self.setting.opcodes[join.op]
+        if opcode.startswith("collective-permute"):
+            return self.setting.topology.partners(join.op, join.device, 0)
+        if opcode == "collective-broadcast":
+            return [root for root in self.setting.group(join.op, join.device)[:1] if root != join.device]
+        return None
 
     def taken_on_trust(self) -> list[int]:
         return self.setting.skipped_loops()

@@ -5,7 +5,7 @@ which the compiler keeps.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,13 +14,14 @@ import numpy as np
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, Ragged, row
-from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, GRAPH, SINK, SOURCE, SWITCH, WHILE
+from tfcompkit.ir.kernel import Flags, Ragged, row, where
+from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, ENTER, GRAPH, MERGE, SINK, SOURCE, SWITCH, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import CONTROL_NUMBER
 from tfcompkit.ir.views import Op, op_at
+from tfcompkit.systems.effects import meetings
 from tfcompkit.systems.effects.rule import effect_edges
-from tfcompkit.systems.pruning.rule import PRUNED, optional_nodes, prune
+from tfcompkit.systems.pruning.rule import needed, optional_nodes
 
 SWITCHES = (SWITCH, "tf_executor._SwitchN")
 CONDITIONALS = (*BRANCHES, *BRANCH_REGIONS)
@@ -169,6 +170,7 @@ class Plans:
     def _last_nodes(self, top: Plan) -> list[int]:
         """Those that nothing waits for, less the initializers and savers, which get steps of their own."""
         awaited = {other for node in top.nodes for other in self._waited_for(top, node)}
+        awaited.update(self._partition_edges.before.tolist())
         last = [node for node in top.nodes if node not in awaited and self.structure.type_of(node) != SINK]
         ops = [op_at(self.program, node) for node in top.nodes]
         variables = {op.node for op in ops if op.type in VARIABLES}
@@ -193,8 +195,37 @@ class Plans:
         is_optional = np.where(in_top, optional_nodes(program, is_target), optional_nodes(program, is_stateful))
         uses = program.graph.uses
         uses = uses.where(uses.after != row(structure.block_ops, self.top)[-1])  # the targets take the fetch's place
-        inputs = Edges.joined(uses, program.graph.back_edges).predecessors(len(structure))
-        return prune(structure.children, inputs, is_optional).needed_by != PRUNED
+        return needed(program, is_optional, Edges.joined(uses, self._partition_edges))
+
+    @cached_property
+    def _partition_edges(self) -> Edges:
+        """A graph is pruned before it is partitioned, so what the partitioner adds runs with what it stands in for: a
+        _Recv needs its _Send, and an Enter the control loop of its frame on its device."""
+        program = self.program
+        structure = self.structure
+        transfers = [pair for pair in meetings.senders(program).items() if structure.type_of(pair[0]) != "tf.Recv"]
+        edges = [(structure.node(send), structure.node(recv)) for recv, send in transfers]
+        if transfers:
+            enters = where(structure.is_a(ENTER)).tolist()
+            sinks = {self._frame(enter): sink for sink, enter in self._control_loops()}
+            edges += [(sinks[self._frame(enter)], enter) for enter in enters if self._frame(enter) in sinks]
+        return Edges.of(edges)
+
+    def _frame(self, enter: int) -> tuple[object, ...]:
+        names = (queries.attribute(self.program, enter, name) for name in ("frame_name", "device"))
+        return int(self.structure.ops.block[enter]), *names
+
+    def _control_loops(self) -> Iterator[tuple[int, int]]:
+        """The Sink and the Enter of each loop that is only a Merge and a Switch."""
+        for sink in where(self.structure.is_a(SINK)).tolist():
+            node = sink
+            for op_type in (SWITCH, MERGE, ENTER):
+                sources = self.sources(node, data_operands(self.program, node))
+                node = next((other for other in sources if self.structure.type_of(other) == op_type), -1)
+                if node < 0:
+                    break
+            else:
+                yield sink, node
 
 
 def _has_own_step(name: str, variables: set[str]) -> bool:

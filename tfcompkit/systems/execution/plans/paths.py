@@ -2,11 +2,13 @@
 
 import re
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 from typing import NamedTuple
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.op_types import ENTER, EXIT, MERGE, SOURCE
+from tfcompkit.systems.effects import meetings
 from tfcompkit.systems.execution.plans.dependencies import SWITCHES, Plans, data_operands
 
 Guards = frozenset[tuple[int, int]]  # pairs of a Switch's selector, and the output that it must choose
@@ -34,13 +36,33 @@ class Paths:
         self.structure = plans.structure
         self.types = {node: self.structure.type_of(node) for node in self.plan.nodes}
         self.before = {node: plans.predecessors(node) for node in self.plan.nodes}
+        awaited = meetings.awaited(self.program)
+        self.met = {node: [*filter(self.types.__contains__, awaited[node])] for node in self.types if node in awaited}
+        self.sends = {node: met[0] for node, met in self.met.items() if met and self._is_recv(node)}
+        self.order = self._in_order()
         self.has_loops = SOURCE in self.types.values()
         self.has_merges = MERGE in self.types.values()
         self.guards: dict[int, Guards] = {}
         self.loops: dict[int, tuple[Loop, ...]] = {}
-        for node in self.plan.nodes:
+        for node in self.order or self.plan.nodes:
             self.guards[node] = self._guards(node)
             self.loops[node] = self._loops(node)
+
+    def _is_recv(self, node: int) -> bool:
+        return self.structure.type_of(self.plans.op_of(node)) in meetings.RECVS
+
+    def _awaited(self, node: int) -> list[int]:
+        """What must finish before a node can: its inputs, and what the ops that it meets need."""
+        return self.before[node] + self.met.get(node, [])
+
+    def _in_order(self) -> list[int]:
+        """Each node after all that it waits for. There is no such order if some wait for one another."""
+        if not self.met:
+            return self.plan.nodes
+        try:
+            return [*TopologicalSorter({node: self._awaited(node) for node in self.types}).static_order()]
+        except CycleError:
+            return []
 
     def doubt(self, one: int, other: int, since: int = -1) -> str | None:
         """None if two nodes cannot come in either order. Otherwise the empty text, or what speaks against it.
@@ -84,6 +106,8 @@ class Paths:
     def _guards_of_value(self, value: int) -> Guards:
         node = int(self.structure.definer[value])
         guards = self.guards.get(node, frozenset())
+        if node in self.sends:  # its value is dead if its Send is, though it is not dead itself
+            return guards | self.guards.get(self.sends[node], frozenset())
         if self.types.get(node) not in SWITCHES:
             return guards
         selector, constant = self._selector(node)
@@ -91,14 +115,15 @@ class Paths:
         return guards | ({(selector, output)} if constant in (None, output) else NEVER)
 
     def _selector(self, switch: int) -> tuple[int, int | None]:
-        """The value that a Switch goes by, behind any Identity, and its value if it is a constant."""
+        """The value that a Switch goes by, behind any Identity or transfer, and its value if it is a constant."""
         value = data_operands(self.program, switch)[1]
         while self.structure.definer[value] >= 0:
-            op = self.plans.op_of(self.structure.definer[value])
+            node = int(self.structure.definer[value])
+            op = self.plans.op_of(self.sends.get(node, node) if self.order else node)
             if self.structure.type_of(op) == "tf.Const":
                 known = re.match(r"dense<(true|false)>", queries.attribute_texts(self.program, op).get("value", ""))
                 return value, int(known[1] == "true") if known else None
-            if self.structure.type_of(op) != "tf.Identity":
+            if self.structure.type_of(op) not in ("tf.Identity", *meetings.SENDS):
                 break
             value = data_operands(self.program, op)[0]
         return value, None
@@ -124,7 +149,9 @@ class Paths:
     # Paths.
 
     def leads(self, start: int, end: int) -> bool:
-        """Whether there is a path, which may go round a loop."""
+        """Whether one must finish before the other starts, by a path that may go round a loop."""
+        if end in self.met and end not in self.sends:  # a collective starts without waiting for its partners
+            return any(start == other or self._ancestors[other] & self._bit[start] for other in self.before[end])
         return bool(self._ancestors[end] & self._bit[start])
 
     @cached_property
@@ -137,11 +164,11 @@ class Paths:
         ancestors = dict.fromkeys(self.plan.nodes, 0)
         while True:
             known = dict(ancestors)
-            for node in self.plan.nodes:
-                for other in self.before[node] + sinks.get(node, []):
+            for node in self.order or self.plan.nodes:
+                for other in self._awaited(node) + sinks.get(node, []):
                     if other in ancestors:
                         ancestors[node] |= ancestors[other] | self._bit[other]
-            if not self.has_loops or ancestors == known:
+            if (self.order and not self.has_loops) or ancestors == known:
                 return ancestors
 
     def _is_surely_ordered(self, one: int, other: int) -> bool:
@@ -154,7 +181,7 @@ class Paths:
     def _sure_ancestors(self) -> dict[int, int]:
         """Per node: those that, if they run, have finished before it starts. A Merge waits for one input only."""
         sure: dict[int, int] = {}
-        for node in self.plan.nodes:
+        for node in self.order or self.plan.nodes:
             is_choice = self.types[node] == MERGE and not self.plans.is_loop_head(node)
             sure[node] = 0
             if is_choice:
@@ -164,6 +191,6 @@ class Paths:
                     dead = sum(self._bit[other] for other in sure if conflicting(self.guards[other] | guards))
                     source = int(self.structure.definer[value])
                     sure[node] &= dead | sure.get(source, 0) | self._bit.get(source, 0)
-            for other in self.plan.after[node] if is_choice else self.before[node]:
-                sure[node] |= sure[other] | self._bit[other]
+            for other in self.plan.after[node] if is_choice else self._awaited(node):
+                sure[node] |= sure.get(other, 0) | self._bit[other]
         return sure

@@ -7,9 +7,10 @@ from collections.abc import Hashable, Iterator, Mapping
 from functools import cache, partial
 from typing import NamedTuple
 
-from tfcompkit.ir import nesting, queries
+from tfcompkit.ir import nesting
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import LOOPS, MERGE, SINK
+from tfcompkit.systems.effects import meetings
 from tfcompkit.systems.execution.plans import sharing, variables
 from tfcompkit.systems.execution.plans.dependencies import (
     CONDITIONALS,
@@ -25,7 +26,7 @@ from tfcompkit.systems.execution.plans.paths import Paths
 ANY = "?"  # stands for a variable that cannot be told
 MAY_BE_A_COPY = "the tensor shares the variable's buffer only if the op that made it found nothing to copy"
 MAY_RESIZE = "only if the Assign changes the variable's size, which gives it a new buffer"
-OTHER_STATE = re.compile(r"tf\.(?:\w*(TPUEmbedding)\w*|(Print)\w*|_?(?:Host)?(Send|Recv))")
+OTHER_STATE = re.compile(r"tf\.(?:\w*(TPUEmbedding)\w*|(Print)\w*)")
 HOLDS_HANDLES = re.compile("TensorList|Optional|Iterator|Stack|Select")
 
 
@@ -39,6 +40,7 @@ class Access(NamedTuple):
     since: int = -1
     is_reported: bool = True  # if not, it is to other state, whose order only a search must know of
     takes_buffer: bool = False  # it is about which buffer the variable has, and not what is in that
+    is_per_trip: bool = False  # each trip of a frame has state of its own
 
 
 class Alias(NamedTuple):
@@ -206,9 +208,18 @@ class Tracer:
         return near, reads
 
     def _other_state(self, op: int) -> Iterator[Access]:
-        if found := OTHER_STATE.fullmatch(self.structure.type_of(op)):
-            tensor = queries.attribute(self.program, op, "tensor_name", "")
-            yield Access(f"{found[found.lastindex or 0]} {tensor}", True, op, is_reported=False)
+        program = self.program
+        op_type = self.structure.type_of(op)
+        if found := OTHER_STATE.fullmatch(op_type):
+            yield Access(found[found.lastindex or 0], True, op, is_reported=False)
+        elif op_type in meetings.SENDS or op_type in meetings.RECVS:
+            end = "the Send" if op_type in meetings.SENDS else "the Recv"
+            yield Access(
+                f"{end} of {meetings.transfer_key(program, op)}", True, op, is_reported=False, is_per_trip=True
+            )
+        elif op_type in meetings.COLLECTIVES:  # a device's calls with one key are met in the order in which they start
+            calls = f"the calls of {meetings.device_of(program, op)} to {meetings.rivals(program)[op]}"
+            yield Access(calls, True, op, is_reported=False, is_per_trip=True)
 
     def _accesses(self, op: int, given: Known) -> Iterator[Access]:
         if not given:

@@ -54,6 +54,8 @@ def contended(blocks: list[Visit]) -> set[int]:
     for block in blocks:
         paths = block.paths
         for (one, first), (other, second) in conflicts(block):
+            if first.is_per_trip and one == other:
+                continue
             if paths.repeats(one) or paths.repeats(other) or paths.doubt(one, other, second.since) is not None:
                 ops.update((first.op, second.op))
     return ops

@@ -1,17 +1,20 @@
 """Why two ops race, or do not."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tfcompkit.explain.why import Step, Why
 from tfcompkit.ir.errors import printable
 from tfcompkit.ir.views import Op
+from tfcompkit.systems.effects.why import about_pair, path_by_a_meeting
 from tfcompkit.systems.execution.races.accesses import Access, Visit
 
 RULE = (
     "TensorFlow's executor orders the nodes of a graph by their data and control edges alone. Two that touch one "
     "variable, of which one writes, race unless a path joins them or they are on opposite branches."
 )
+ORDERED = "a path orders them"
 
 
 class Race(NamedTuple):
@@ -43,7 +46,12 @@ def racing(race: Race, nodes: Sequence[Op], others: Sequence[Race]) -> Why:
 def not_racing(blocks: Sequence[Visit], ops: Sequence[Op]) -> Why:
     if len(ops) == 1:
         return Why(f"{ops[0]} races with nothing.", [], RULE, ops)
-    return Why(f"{ops[0]} and {ops[1]} do not race: {_obstacle(blocks, *ops)}.", [], RULE, ops)
+    obstacle = _obstacle(blocks, *ops)
+    nodes = [op.structure.node(op.index) for op in ops]
+    if obstacle == ORDERED and path_by_a_meeting(ops[0].program, *nodes):
+        order = about_pair(ops[0].program, *nodes)
+        return replace(order, summary=f"{ops[0]} and {ops[1]} do not race: {order.summary}")
+    return Why(f"{ops[0]} and {ops[1]} do not race: {obstacle}.", [], RULE, ops)
 
 
 def _accesses_of(blocks: Sequence[Visit], op: Op) -> set[Access]:
@@ -66,5 +74,5 @@ def _obstacle(blocks: Sequence[Visit], one: Op, other: Op) -> str:
     nodes = [op.structure.node(op.index) for op in (one, other)]
     for block in blocks:
         if all(node in block.accesses for node in nodes):
-            return "they are on opposite branches" if block.paths.exclusive(*nodes) else "a path orders them"
+            return "they are on opposite branches" if block.paths.exclusive(*nodes) else ORDERED
     return "the calls around them are ordered, or are on opposite branches"

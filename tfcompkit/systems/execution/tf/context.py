@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tfcompkit.systems.execution.machine import Trips
+
+Iteration = tuple[tuple[str | None, int], ...]  # each loop around a node: its frame's name if it has one, and the trip
 
 
 @dataclass(eq=False, repr=False)
@@ -14,25 +16,31 @@ class Context:
 
     block: int
     outer: Context | None = None
-    node: int = -1  # the one that runs the block; for a frame, its first Enter
+    node: int = -1  # the one that runs the block; for a frame, its last Enter
     turn: int = 0  # which trip of the frame, which branch, or how many conditions and bodies came before
     frame: str | None = None
     trips: Trips = ()
-    inner: dict[Hashable, Context] = field(default_factory=dict)
+    iteration: Iteration = ()  # the same in words that all devices share
+    place: tuple[int, ...] = ()  # sorts contexts by the text
+    inner: dict[tuple[int, int], Context] = field(default_factory=dict)
 
     @property
     def scope(self) -> Context:
         """What ends as a whole: a block, or all trips of a frame, for which the first stands."""
-        return self.outer.inner[self.frame, 0] if self.outer and self.frame is not None else self
+        return self.sibling(0) if self.frame is not None else self
 
-    def trip(self, frame: str, turn: int, enter: int) -> Context:
-        if (frame, turn) not in self.inner:
-            self.inner[frame, turn] = Context(self.block, self, enter, turn, frame, (*self.trips, (enter, turn + 1)))
-        return self.inner[frame, turn]
+    def sibling(self, turn: int) -> Context:
+        """Another trip of this frame."""
+        assert self.outer
+        return self.outer.inside(self.block, self.node, turn, self.frame, (self.node, turn + 1))
 
-    def call(self, block: int, node: int, turn: int, trips: Trips) -> Context:
+    def inside(self, block: int, node: int, turn: int, frame: str | None, trip: tuple[int, int] | None) -> Context:
+        """`trip` is given for a loop: its op, and the trip's number."""
         if (node, turn) not in self.inner:
-            self.inner[node, turn] = Context(block, self, node, turn, None, trips)
+            trips = (*self.trips, trip) if trip else self.trips
+            iteration = (*self.iteration, (frame, trip[1])) if trip else self.iteration
+            place = (*self.place, node, turn)
+            self.inner[node, turn] = Context(block, self, node, turn, frame, trips, iteration, place)
         return self.inner[node, turn]
 
     def nesting(self) -> Iterator[Context]:
@@ -41,7 +49,3 @@ class Context:
         while context.outer:
             yield context
             context = context.outer
-
-    def place(self) -> list[int]:
-        """Sorts contexts by the text."""
-        return [number for context in reversed([*self.nesting()]) for number in (context.node, context.turn)]

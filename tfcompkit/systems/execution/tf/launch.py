@@ -8,10 +8,12 @@ import numpy as np
 
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.execution.machine import Machine, Trips
+from tfcompkit.systems.effects import meetings
+from tfcompkit.systems.execution.machine import Machine
 from tfcompkit.systems.execution.plans import sharing, variables
 from tfcompkit.systems.execution.tf import buffers, state
 from tfcompkit.systems.execution.tf.buffers import Shared, is_reference
+from tfcompkit.systems.execution.tf.context import Context
 from tfcompkit.systems.execution.tf.nodes import Node
 from tfcompkit.systems.execution.tf.setting import Setting
 from tfcompkit.systems.execution.tf.state import Handle, Store
@@ -24,7 +26,7 @@ class Launch:
     setting: Setting
     store: Store
     node: Node
-    trips: Trips
+    context: Context
     inputs: Mapping[int, Any]
 
     def operands(self) -> list[Any]:
@@ -63,6 +65,9 @@ class Launch:
     def compute(self) -> Sequence[Any] | Dead:
         node = self.node
         has_dead_input = node.runs_when_dead and any(data is DEAD for data in self.inputs.values())
+        if has_dead_input and node.type in meetings.RECVS:  # it takes what was sent, and drops it
+            self._on_store([])
+            return DEAD
         given = [DEAD] if has_dead_input else self.operands()
         operands = [buffers.contents(self.store, data) for data in given]
         is_users_own = node.name in self.machine.options.ops
@@ -79,7 +84,7 @@ class Launch:
         node = self.node
         try:
             old = self.store.peek(operands[0]) if node.name == "Assign" else None
-            results, kind, value, link = self.store.do(node.call(operands, self.trips), len(node.results))
+            results, kind, value, link = self.store.do(node.call(operands, self.context), len(node.results))
         except IndexError:  # a GraphDef's main graph may leave inputs out
             raise Stop("fails", "it has too few operands") from None
         except InputError:
@@ -90,7 +95,7 @@ class Launch:
             buffers.note_assign(self.store, operands[0], old, sharing.may_replace_buffer(self.machine.program, node.op))
         self.machine.meet([*operands, value])
         self._note(kind, value, link)
-        if value is DEAD:  # a Send passes deadness on to its Recv
+        if kind == "send" and value is DEAD:  # its Recv gives a dead value, but is not dead itself
             return DEAD
         if kind == "received" and is_array(value):
             return list(map(self.setting.evaluator.cast, results, node.results))
@@ -118,4 +123,4 @@ class Launch:
         return results
 
     def _note(self, kind: str, value: Any, link: Hashable) -> None:
-        self.machine.note(self.node.device, self.node.op, kind, self.trips, value, link)
+        self.machine.note(self.node.device, self.node.op, kind, self.context.trips, value, link)

@@ -1,7 +1,7 @@
-"""TensorFlow's executor as a scheduler sees it: which moves there are, and who waits for whom."""
+"""TensorFlow's executor as a scheduler sees it: which moves there are, and what each does."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,15 +9,17 @@ import numpy as np
 from tfcompkit.ir.facts import facts_today, op_table
 from tfcompkit.ir.op_types import MERGE
 from tfcompkit.ir.program import Program
-from tfcompkit.systems.execution.machine import Move, Stall
+from tfcompkit.systems.effects import meetings
+from tfcompkit.systems.execution import verdicts
+from tfcompkit.systems.execution.machine import Change, Happening, Move, Stall
 from tfcompkit.systems.execution.options import Options
 from tfcompkit.systems.execution.plans import variables
 from tfcompkit.systems.execution.tf import buffers, state
-from tfcompkit.systems.execution.tf.context import Context
+from tfcompkit.systems.execution.tf.agenda import Copy, Task
 from tfcompkit.systems.execution.tf.launch import Launch
-from tfcompkit.systems.execution.tf.nodes import Node
-from tfcompkit.systems.execution.tf.rule import Copy, Executor, Task, live_inputs
-from tfcompkit.systems.execution.values import Skipped, Stop, digest
+from tfcompkit.systems.execution.tf.rule import Executor
+from tfcompkit.systems.execution.tf.stalls import Waiting
+from tfcompkit.systems.execution.values import DEAD, Skipped, Stop, digest
 
 SELF_CONTAINED = re.compile(r"Random(?!ShuffleQueue)|TruncatedNormal|Multinomial")  # stateful, but share nothing
 UNFINISHED = Skipped(-1, "a run that has not finished")
@@ -33,6 +35,10 @@ class TfMachine(Executor):
         other = super().copy()
         other.store = self.store.copy()
         other.inbox = self.inbox.copy()
+        other.unshared = set()
+        self.unshared = set()
+        other.takers = self.takers.copy()
+        other.agenda = self.agenda.copy()
         other.ready = self.ready.copy()
         other.copies = self.copies.copy()
         other.immediate = self.immediate.copy()
@@ -51,6 +57,8 @@ class TfMachine(Executor):
         return self._history
 
     def hides_state(self, gap: Skipped) -> bool:
+        if gap.op in meetings.collectives(self.program):  # it was taken to have the key of its partners
+            return True
         if gap.option != "ops" or SELF_CONTAINED.search(str(gap.name)):
             return False
         op_type = self.program.structure.type_of(gap.op)
@@ -60,64 +68,75 @@ class TfMachine(Executor):
 
     # Moves.
 
-    def moves(self) -> list[Move]:
-        found = [Move(copy.users[0].device, copy.users[0].op, copy) for copy in self.copies]
-        for context, node in self._admitted():
-            if node.type == MERGE:
-                live = live_inputs(node, self.inbox[context, node])
-                found += [Move(node.device, node.op, (context, node), choice) for choice in live]
-            elif self.store.is_possible(self._pending(context, node)):
-                found.append(Move(node.device, node.op, (context, node)))
-        return found
+    def moves(self) -> Sequence[Move]:
+        return self.agenda.moves
 
-    def _admitted(self) -> list[Task]:
-        """What is ready, in the order of the text. A frame runs at most `parallel_iterations` trips side by side."""
-        if len(self.ready) <= 1:
-            return list(self.ready)
-        oldest: dict[Context, int] = {}
-        admitted = []
-        for context, node in sorted(self.ready, key=lambda task: [*task[0].place(), task[1].row]):
-            trips = [trip for trip in context.nesting() if trip.frame is not None]
-            for trip in trips:
-                oldest.setdefault(trip.scope, trip.turn)
-            if all(trip.turn - oldest[trip.scope] < self._parallel_iterations(trip) for trip in trips):
-                admitted.append((context, node))
-        return admitted
-
-    def _parallel_iterations(self, trip: Context) -> int:
-        return max(self.setting.nodes[trip.node].attributes.get("parallel_iterations", 10), 1)
-
-    def _pending(self, context: Context, node: Node) -> state.Call:
-        inputs = self.inbox[context, node]
-        return node.call([inputs.get(value) for value in node.operands], context.trips)
+    def moves_of(self, op: int) -> Sequence[Move]:
+        return self.agenda.by_op.get(op, ())
 
     def written(self) -> Move | None:
         return next(iter(self.moves()), None)
 
+    def plain_move(self) -> Move | None:
+        return next(filter(self._is_plain, self.moves()), None)
+
+    def _is_plain(self, move: Move) -> bool:
+        work: Any = move.context
+        return not self.ready.get(work, True)
+
     def enough(self) -> list[Move]:
         """A move that nothing contends with commutes with all that could come before it."""
-        moves = self.moves()
-        if not self.copies:
-            for move in moves:
-                if move.op not in self.setting.contended and self.program.structure.type_of(move.op) != MERGE:
-                    return [move]
-        return moves
+        for move in self.moves():
+            if self._is_plain(move) or not (self.copies or self._is_contended(move.op)):
+                return [move]
+        return list(self.moves())
+
+    def _is_contended(self, op: int) -> bool:
+        return op in self.setting.contended or self.program.structure.type_of(op) == MERGE
 
     def do(self, move: Move) -> None:
-        assert isinstance(move.context, tuple)
+        work: Any = move.context
         self.steps += 1
-        self._history = hash((self._history, move))
+        if not self._is_plain(move):
+            self._history = hash((self._history, move))
         with np.errstate(all="ignore"):
-            if isinstance(move.context, Copy):
-                self._copy_over(move.context)
+            if isinstance(work, Copy):
+                self._copy_over(work)
+            elif self.ready.pop(work):
+                self._launch(work, move.choice)
             else:
-                context, node = move.context
-                del self.ready[context, node]
-                self._attempt(context, node, self.inbox.pop((context, node)), move.choice)
+                self._show(work)
             self._settle()
 
+    def _launch(self, task: Task, choice: int) -> None:
+        """An op that uses a queue changes whether those that take from it can go."""
+        context, node = task
+        call = self.pending(context, node)
+        queue = state.taken_from(call) or state.given_to(call)
+        takers = tuple(other for other in self.takers.pop(queue, ()) if other != task)
+        if takers:
+            self.takers[queue] = takers
+        self.agenda.withdraw(node, task)
+        self._attempt(context, node, self._take_inputs(task), choice)
+        for other in self.takers.get(queue, ()):
+            self._offer(other)
+
+    def _show(self, task: Task) -> None:
+        context, node = task
+        self.agenda.withdraw(node, task)
+        results = self._attempt(context, node, self._take_inputs(task))
+        if results is DEAD:
+            self.note(node.device, node.op, "compute", context.trips, DEAD)
+        elif results:
+            values = tuple(buffers.contents(self.store, data) for data in results)
+            is_one = len(values) == 1 or node.type == MERGE
+            self.note(node.device, node.op, "compute", context.trips, values[0] if is_one else values)
+        elif results is not None or node.blocks:
+            self.note(node.device, node.op, "enter" if node.blocks else "done", context.trips)
+
     def _copy_over(self, copy: Copy) -> None:
-        launch = Launch(self, self.setting, self.store, copy.users[0], copy.context.trips, {})
+        self.agenda.withdraw(copy.users[0], copy)
+        launch = Launch(self, self.setting, self.store, copy.users[0], copy.context, {})
         try:
             contents = launch.read(buffers.share(self.store, self.copies.pop(copy)))
         except Stop as stop:
@@ -129,34 +148,16 @@ class TfMachine(Executor):
     # How it stands.
 
     def stalls(self) -> list[Stall]:
-        waiting = [task for task in self.ready if not self.store.is_possible(self._pending(*task))]
-        return [self._stall(context, node, waiting) for context, node in waiting]
+        return Waiting(self).stalls()
 
-    def _stall(self, context: Context, node: Node, waiting: list[Task]) -> Stall:
-        if state.RECV.fullmatch(node.name):
-            name = node.attributes.get("tensor_name", "")
-            needs = f"a Send of {name!r}"
-            sends = [op for op in self.program.ops if state.SEND.fullmatch(op.type.removeprefix("tf."))]
-            givers = [op for op in sends if op.attrs.get("tensor_name", "") == name]
-        else:
-            needs = f"a batch on embedding queue {state.ordinal(self._pending(context, node))}"
-            givers = [op for op in self.program.ops if state.ENQUEUE.fullmatch(op.type.removeprefix("tf."))]
-        ancestors = self._ancestors([op.index for op in givers])
-        on = [place for place, (_, other) in enumerate(waiting) if other.row in ancestors]
-        absent = f"{givers[0]} does not run, or has run already" if givers else "there is none in the program"
-        return Stall(node.device, node.op, context.trips, needs, on, "" if on else absent)
+    def changes(self) -> Iterator[Change]:
+        waiting = Waiting(self)
+        for place in reversed(verdicts.core(waiting.stalls())):
+            yield from waiting.changes(place)
 
-    def _ancestors(self, ops: list[int]) -> set[int]:
-        """The nodes of some ops, and all that those wait for in their own blocks and the ones around them."""
-        structure = self.program.structure
-        found = set()
-        pending = [structure.node(op) for op in ops]
-        while pending:
-            node = pending.pop()
-            if node not in found and node in self.setting.nodes:
-                found.add(node)
-                pending += [*self.setting.plans.predecessors(node), structure.node(structure.parent[node])]
-        return found
+    def sources(self, join: Happening, joins: Sequence[Happening]) -> Sequence[int] | None:
+        senders = [other.device for other in joins if "BcastSend" in self.program.structure.type_of(other.op)]
+        return [device for device in senders if device != join.device] if senders else None
 
     def results(self) -> list[Any]:
         """A fetch shares a variable's buffer too, so it shows what that holds when all has run."""

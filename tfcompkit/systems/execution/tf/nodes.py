@@ -1,13 +1,12 @@
 """A block as the executor takes it."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfcompkit.systems.execution.machine import Trips
+from tfcompkit.systems.execution.tf.context import Context
 from tfcompkit.systems.execution.tf.state import Call
 
 
@@ -34,8 +33,8 @@ class Node:
     is_loop_head: bool
     runs_when_dead: bool
 
-    def call(self, operands: Sequence[Any], trips: Trips) -> Call:
-        return Call(self.op, self.name, self.attributes, operands, tuple(trip for _, trip in trips))
+    def call(self, operands: Sequence[Any], context: Context) -> Call:
+        return Call(self.op, self.name, self.attributes, operands, context.iteration)
 
 
 class Code(NamedTuple):
@@ -43,5 +42,5 @@ class Code(NamedTuple):
     outer: list[int]  # the values that no node in it gives
     roots: list[Node]  # those that wait for nothing
     users: dict[int, list[Node]]
-    enters: Counter[str]  # by frame
+    enters: dict[int, list[int]]  # for each Enter, all those of its frame
     end: Node

@@ -1,22 +1,32 @@
 """All that is fixed for the runs of one TensorFlow program with one set of options."""
 
-from collections import Counter
 from functools import cache, cached_property, partial
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import ENTER, MERGE, SOURCE
 from tfcompkit.ir.program import Program
+from tfcompkit.systems.effects import meetings
 from tfcompkit.systems.execution.options import Options
 from tfcompkit.systems.execution.plans import variables
-from tfcompkit.systems.execution.plans.dependencies import Plan, Plans, blocks_run, data_operands, data_results
+from tfcompkit.systems.execution.plans.dependencies import (
+    SWITCHES,
+    Plan,
+    Plans,
+    blocks_run,
+    data_operands,
+    data_results,
+)
 from tfcompkit.systems.execution.plans.paths import Paths
 from tfcompkit.systems.execution.races.accesses import visits
 from tfcompkit.systems.execution.races.rule import contended
 from tfcompkit.systems.execution.tf import state
+from tfcompkit.systems.execution.tf.context import Context
 from tfcompkit.systems.execution.tf.evaluator import Evaluator
 from tfcompkit.systems.execution.tf.feeds import Feeds
 from tfcompkit.systems.execution.tf.nodes import Code, Node, control_output
+
+CONTROL_FLOW = (*SWITCHES, MERGE, ENTER)
 
 
 class Setting:
@@ -25,6 +35,7 @@ class Setting:
         self.options = options
         self.plans = Plans(program, options.fetches)
         self._devices = queries.attribute_column(program, program.structure.rows, "device", "")
+        self.callers = self._callers()
         self.lanes = self._lanes()
         self.feeds = Feeds(self.plans, options)
         self.evaluator = Evaluator(program, options, self.feeds)
@@ -44,19 +55,48 @@ class Setting:
     def _name(self, op: int) -> str:
         return self.program.structure.type_of(op).partition(".")[2]
 
-    def _lanes(self) -> list[str]:
-        """The devices of the stateful ops that may run."""
-        devices = set()
-        seen = {self.plans.top}
+    def device(self, context: Context, node: Node) -> str:
+        """An op that names none is on that of the nearest call around it."""
+        callers = [self.nodes[inner.node] for inner in context.nesting() if inner.frame is None]
+        return next((str(self._devices[one.op]) for one in (node, *callers) if self._devices[one.op]), "")
+
+    def _callers(self) -> dict[int, list[int]]:
+        """For each block that may run, the nodes that run it."""
+        callers: dict[int, list[int]] = {self.plans.top: []}
         pending = [self.plans.top]
-        while pending:
-            for op in map(self.plans.op_of, self.plans.plan(pending.pop()).nodes):
-                if state.is_stateful(self._name(op)):
-                    devices.add(str(self._devices[op]))
-                blocks = set(blocks_run(self.program, op)) - seen
-                pending += blocks
-                seen |= blocks
-        return sorted(devices or {""})
+        for block in pending:
+            for node in self.plans.plan(block).nodes:
+                for inner in blocks_run(self.program, self.plans.op_of(node)):
+                    if inner not in callers:
+                        pending.append(inner)
+                    callers.setdefault(inner, []).append(node)
+        return callers
+
+    def _lanes(self) -> list[str]:
+        """The devices of the stateful ops that may run, and then those on which there are only plain moves."""
+        stateful: set[str] = set()
+        plain: set[str] = set()
+        for block in self.callers:
+            ops = [*map(self.plans.op_of, self.plans.plan(block).nodes)]
+            stateful.update(str(self._devices[op]) for op in ops if self._is_stateful(op))
+            if any(self.program.structure.type_of(op) in CONTROL_FLOW for op in ops):
+                plain.update(str(self._devices[op]) for op in ops)
+        return [*sorted(stateful), *sorted(plain - stateful)] or [""]
+
+    def _is_stateful(self, op: int) -> bool:
+        return state.is_stateful(self._name(op)) or self.program.structure.type_of(op) in meetings.COLLECTIVES
+
+    def _enters(self, nodes: list[Node]) -> dict[int, list[int]]:
+        """Once a graph is partitioned, each device has an executor, and so frames, of its own."""
+        enters = [node for node in nodes if node.type == ENTER]
+        is_partitioned = enters and all(
+            self.nodes[other].device == node.device for node in nodes for other in self.plans.predecessors(node.row)
+        )
+        frames: dict[tuple[str, int], list[int]] = {}
+        for node in enters:
+            frame = node.attributes.get("frame_name", ""), node.device if is_partitioned else 0
+            frames.setdefault(frame, []).append(node.row)
+        return {enter: rows for rows in frames.values() for enter in rows}
 
     def _code(self, block: int) -> Code:
         plan = self.plans.plan(block)
@@ -73,7 +113,7 @@ class Setting:
             outer=[value for value in users if value >= 0 and not self.plans.sources(plan.end, [value])],
             roots=[node for node in nodes if not node.awaited and node.type != SOURCE],
             users=users,
-            enters=Counter(node.attributes.get("frame_name", "") for node in nodes if node.type == ENTER),
+            enters=self._enters(nodes[:-1]),
             end=nodes[-1],
         )
 
@@ -90,7 +130,7 @@ class Setting:
         attributes |= {"results": len(results), "result_dtype": self.evaluator.dtype(results[0]) if results else None}
         blocks = [] if is_end or name in self.options.ops else blocks_run(program, op)
         handles = [value for value in operands if structure.is_resource[value] and not blocks]
-        is_stateful = state.is_stateful(name)
+        is_stateful = self._is_stateful(op)
         if handles and not is_stateful:
             is_stateful = any(value in handles for value, _ in variables.touched(program, op))
         device = str(self._devices[op])
@@ -109,5 +149,5 @@ class Setting:
             is_stateful=is_stateful,
             is_end=is_end,
             is_loop_head=structure.type_of(op) == MERGE and self.plans.is_loop_head(place),
-            runs_when_dead=name == "ControlTrigger" or bool(state.SEND.fullmatch(name)),
+            runs_when_dead=name == "ControlTrigger" or structure.type_of(op) in meetings.SENDS | meetings.RECVS,
         )

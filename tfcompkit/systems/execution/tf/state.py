@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfcompkit.ir.tensors import Array
+from tfcompkit.systems.effects.meetings import TRANSFER_KEY
 from tfcompkit.systems.execution.ops.tf import kernels
 from tfcompkit.systems.execution.ops.tf.arithmetic import calculated
 from tfcompkit.systems.execution.ops.tf.arrays import one_shape, require, scalar
@@ -39,13 +40,13 @@ class Handle:
 
 
 class Call(NamedTuple):
-    """One execution of a stateful op. `place` tells apart the trips of loops, which a Send and its Recv must share."""
+    """One execution of a stateful op. A Send and its Recv must have the same `iteration`."""
 
     op: int
     name: str
     attributes: Mapping[str, Any]
     operands: Sequence[Any]
-    place: Hashable
+    iteration: Hashable
 
 
 class Effect(NamedTuple):
@@ -143,28 +144,20 @@ class Store:
         self.cells[queue] = (*self.cells.get(queue, ()), value)
         return queue, len(self.cells[queue]) - 1
 
-    def _awaited(self, call: Call) -> tuple[Any, ...] | None:
-        """The queue that an op takes from, if it does."""
-        if RECV.fullmatch(call.name):
-            return _rendezvous(call)
-        return ("embedding", ordinal(call)) if DEQUEUE.fullmatch(call.name) else None
-
     def is_possible(self, call: Call) -> bool:
-        queue = self._awaited(call)
+        queue = taken_from(call)
         return queue is None or len(self.cells.get(queue, ())) > self.cells.get(("taken", queue), 0)
 
     def do(self, call: Call, results: int) -> Effect:
         name = call.name
         operands = call.operands
-        if queue := self._awaited(call):
+        if queue := taken_from(call):
             number = self.cells.get(("taken", queue), 0)
             self.cells["taken", queue] = number + 1
             value = self.cells[queue][number]
             return Effect((value,) * results, "received", value, (queue, number))
-        if SEND.fullmatch(name):
-            return Effect((), "send", operands[0], self._push(_rendezvous(call), operands[0]))
-        if ENQUEUE.fullmatch(name):
-            return Effect((), "send", operands[0], self._push(("embedding", ordinal(call)), operands[0]))
+        if queue := given_to(call):
+            return Effect((), "send", operands[0], self._push(queue, operands[0]))
         if name in UPDATES:
             return self._update(call)
         if name in READS:
@@ -197,8 +190,22 @@ class Store:
         return dict(sorted(found.items()))
 
 
+def taken_from(call: Call) -> tuple[Any, ...] | None:
+    """The queue that an op takes from, if it does."""
+    if RECV.fullmatch(call.name):
+        return _rendezvous(call)
+    return ("embedding", ordinal(call)) if DEQUEUE.fullmatch(call.name) else None
+
+
+def given_to(call: Call) -> tuple[Any, ...] | None:
+    if SEND.fullmatch(call.name):
+        return _rendezvous(call)
+    return ("embedding", ordinal(call)) if ENQUEUE.fullmatch(call.name) else None
+
+
 def _rendezvous(call: Call) -> tuple[Any, ...]:
-    return "tensor", call.attributes.get("tensor_name", ""), call.place
+    """TensorFlow's key: the tensor's name, the two devices, and the frame with its trip."""
+    return "tensor", tuple(str(call.attributes.get(name, "")) for name in TRANSFER_KEY), call.iteration
 
 
 def ordinal(call: Call) -> int:

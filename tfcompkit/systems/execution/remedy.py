@@ -1,30 +1,21 @@
-"""A cure for a deadlock. Each edit that is tried makes a device post something before it waits."""
+"""A cure for a deadlock. The machine that is stuck proposes edits, and each is tried by running it."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 from tfcompkit.ir.errors import InputError, printable
-from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution import verdicts
-from tfcompkit.systems.execution.hlo.device import Device
-from tfcompkit.systems.execution.hlo.machine import HloMachine
-from tfcompkit.systems.execution.machine import Machine
+from tfcompkit.systems.execution.machine import Call, Change, Machine
 from tfcompkit.systems.execution.options import Options
 from tfcompkit.systems.execution.schedules import Schedules
 
 MOST_TRIES = 40
 MOST_CHANGES = 3  # in one remedy
-MOST_PAIRS = 8  # of a wait and a later post, in one deadlock
 MOST_STATES = 300  # in the search that checks one try
 MOST_WORK = 1_000_000  # ops carried out, over all tries
 SEARCH_WEIGHT = 20  # a search counts as so many runs
-Call = tuple[str, tuple[str | None, ...]]  # a method of the program, and its arguments
-Change = tuple[Call, ...]
 
 
 class Remedy(NamedTuple):
@@ -42,7 +33,7 @@ class Remedy(NamedTuple):
         return printable(f"Remedy: {self.text}")
 
 
-def find_remedy(first: Machine, stuck: HloMachine) -> Remedy | None:
+def find_remedy(first: Machine, stuck: Machine) -> Remedy | None:
     """One after which no order is found to hang, if there is one. Else one that at least cures the order as written."""
     host = {key: None if callable(given) else given for key, given in first.options.host.items()}
     options = replace(first.options, host=host)  # a trial must not call the user's callbacks
@@ -53,19 +44,19 @@ def find_remedy(first: Machine, stuck: HloMachine) -> Remedy | None:
     return found._replace(text=f"{found.text}. Another order may still hang") if found else None
 
 
-def _try_changes(stuck: HloMachine, options: Options, any_order: bool) -> Remedy | None:
+def _try_changes(stuck: Machine, options: Options, any_order: bool) -> Remedy | None:
     """Breadth first: a change that leads to another deadlock is followed up."""
-    pending: list[tuple[HloMachine, list[Change]]] = [(stuck, [])]
+    pending: list[tuple[Machine, list[Change]]] = [(stuck, [])]
     tries = 0
     work = 0
     for machine, earlier in pending:
-        for change in changes(machine):
+        for change in machine.changes():
             tries += 1
             if tries > MOST_TRIES or work > MOST_WORK:
                 return None
             try:
                 program = changed(machine.program, change)
-                worst, is_sure = _worst(HloMachine(program, options), any_order)
+                worst, is_sure = _worst(type(stuck)(program, options), any_order)
             except InputError:
                 continue
             work += worst.work * (1 + SEARCH_WEIGHT if any_order else 1)
@@ -73,7 +64,7 @@ def _try_changes(stuck: HloMachine, options: Options, any_order: bool) -> Remedy
             if worst.verdict() == "runs":
                 text = "; then ".join(map(in_words, made))
                 return Remedy(text if is_sure else f"{text}. Not every order was tried", program, tuple(chain(*made)))
-            if isinstance(worst, HloMachine) and worst.verdict() == "deadlocks" and len(made) < MOST_CHANGES:
+            if worst.verdict() == "deadlocks" and len(made) < MOST_CHANGES:
                 pending.append((worst, made))
     return None
 
@@ -96,47 +87,6 @@ def _worst(first: Machine, any_order: bool) -> tuple[Machine, bool]:
     return backwards if backwards.verdict() == "deadlocks" else written, False
 
 
-def changes(machine: HloMachine) -> Iterator[Change]:
-    program = machine.program
-    pairs = dict.fromkeys(pair for device in machine.devices for pair in _still_to_post(device)[:4])
-    for at, later in list(pairs)[:MOST_PAIRS]:
-        post = Op(program, later).name
-        start = hlo.halves(program, at)[0]
-        move_wait: Call = ("with_control_edge", (post, Op(program, at).name))
-        if hlo.opcode(program, later) not in opcodes.STARTS or hlo.opcode(program, start) not in opcodes.STARTS:
-            yield (move_wait,)
-            continue
-        # If the later transfer follows this one by a token, it must first be given this one's place in the chain.
-        token = _token_of(program, start)
-        take_over: Change = () if token == _token_of(program, later) else (("with_token", (post, token)),)
-        done = Op(program, hlo.halves(program, later)[-1]).name
-        yield *take_over, ("with_token", (Op(program, start).name, done))
-        yield (move_wait,)
-        if take_over:
-            yield *take_over, move_wait
-
-
-def _still_to_post(device: Device) -> Sequence[tuple[int, int]]:
-    """Pairs of where a blocked device stands, and a move of the same computation that it has yet to make."""
-    if not device.blocked:
-        return []
-    setting = device.setting
-    places = [*(frame.caller for frame in device.frames[1:]), device.blocked.op]
-    return [
-        (at, op)
-        for frame, at in zip(reversed(device.frames), reversed(places))
-        for op in frame.unfinished()
-        if op != at and setting.talks[op] and not setting.opcodes[op].endswith("-done")
-    ]
-
-
-def _token_of(program: Program, start: int) -> str | None:
-    """None for a fresh one."""
-    token = hlo.operands(program, start)[-1]
-    is_fresh = hlo.opcode(program, token) == "after-all" and not hlo.operands(program, token)
-    return None if is_fresh else Op(program, token).name
-
-
 def changed(program: Program, change: Change) -> Program:
     for method, arguments in change:
         program = getattr(program, method)(*arguments)
@@ -145,6 +95,11 @@ def changed(program: Program, change: Change) -> Program:
 
 def in_words(change: Change) -> str:
     words = []
+    if change[0][0] == "without_control_edge":
+        first, second = change[0][1]
+        if len(change) > 1:
+            return f"start {second} before {first}, by turning round the control edge between them"
+        return f"take away the control edge from {first} to {second}"
     for method, (first, second) in change:
         if method == "with_control_edge":
             words.append(f"move the wait at {second} below {first}, with a control edge")
