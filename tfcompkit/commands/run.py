@@ -16,9 +16,9 @@ from tfcompkit.commands import reading
 from tfcompkit.commands.command import Answer, Command, in_options
 from tfcompkit.explain.why import counted
 from tfcompkit.formats import disk
-from tfcompkit.formats.files import content_of, group_of
+from tfcompkit.formats.files import content_of
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.queries import checked
+from tfcompkit.systems.execution.run import as_one
 
 COUNTS = {
     "devices": "how many devices, if the module does not tell",
@@ -44,7 +44,8 @@ class Run(Command):
         add("--trace", action="store_true", help="list every event")
         add("--inputs", metavar="JSON", help="a list, or a dict by name; or a file that holds one")
         add("--variables", metavar="JSON", help="their first values: a dict by name, or a number for all")
-        add("--peer", action="append", default=[], metavar="FILE", help="the next device's HLO module")
+        add("--peer", action="append", default=[], metavar="FILE", help="the next device's graph or HLO module")
+        add("--partition", action="store_true", help="first place the graph, and cut it into one for each device")
         add("--host", action="append", default=[], metavar="CHANNEL[=JSON]", help="stand in for its other end")
         add("--compute", choices=("all", "control"), help="all values, or only what branches need")
         for name, about in COUNTS.items():
@@ -54,8 +55,9 @@ class Run(Command):
         program = reading.program_to_run(options)
         peers = [tk.load(content_of(*reading.source(peer))) for peer in options.peer]
         if peers:
-            program = group_of([checked(module, "hlo") for module in (program, *peers)])
-        return self.dated(program, options)
+            program = as_one([program, *peers])
+        program = self.dated(program, options)
+        return tk.partition(program).program if options.partition else program
 
     def answer(self, program: tk.Program, options: Namespace) -> Answer:
         given = _run_options(options)

@@ -37,8 +37,8 @@ class Report:
         self.program = program
         self.results: dict[str, Result] = {}
         self.faults: list[str] = []
-        analyses = [analysis for analysis in systems.analyses(program.dialect).values() if analysis.in_report]
-        self._sections = [self._section(analysis) for analysis in analyses]
+        analyses = systems.analyses(program.dialect).values()
+        self._sections = [self._section(analysis) for analysis in analyses if analysis.bears_on(program)]
 
     def _section(self, analysis: type[Result]) -> Section:
         name = analysis.name

@@ -111,6 +111,11 @@ class Result(Shown):
         if not hasattr(cls, "title"):
             cls.title = cls.name.replace("_", " ").capitalize()
 
+    @classmethod
+    def bears_on(cls, program: Program) -> bool:
+        """Whether `report` has a section on it for this program."""
+        return cls.in_report
+
     def __init__(self, program: Program) -> None:
         self.original = queries.checked(program, self.dialects[0] if len(self.dialects) == 1 else None)
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import tfcompkit as tk
-from tests.programs import GRAPHS, stale_read, swap, threaded_ring
+from tests.programs import stale_read, swap, threaded_ring
 from tests.systems.execution.brute_force import random_accesses
 from tfcompkit import cli
 from tfcompkit.view.player import Player
@@ -107,9 +107,10 @@ def test_hlo_without_inputs():
 
 
 def test_an_op_that_was_passed_over_may_hang():
-    program = tk.load(GRAPHS / "reported/collectives_in_opposite_order.pbtxt")
+    g = tk.Builder()
+    program = g.build(g.CollectivePermute(g.arg("x"), [[0, 1], [1, 0]]))
     found = tk.search(program, {"x": 1}, compute="control")
-    assert (found.complete, found.deadlock_free, found.missing) == (False, False, {"ops": ["CollectiveReduceV2"]})
+    assert (found.complete, found.deadlock_free, found.missing) == (False, False, {"ops": ["CollectivePermute"]})
     assert "not known to end" in found.outcomes[0].why().summary
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from tfcompkit.explain.why import listed
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.execution import verdicts
@@ -94,12 +95,13 @@ def changed(program: Program, change: Change) -> Program:
 
 
 def in_words(change: Change) -> str:
+    cut = [ends for method, ends in change if method == "without_control_edge"]
+    if cut:
+        method, (first, second) = change[-1]
+        if method == "with_control_edge":
+            return f"start {first} before {second}, with a control edge, and no longer after it"
+        return f"let {listed(after for _, after in cut)} no longer wait for {first}"
     words = []
-    if change[0][0] == "without_control_edge":
-        first, second = change[0][1]
-        if len(change) > 1:
-            return f"start {second} before {first}, by turning round the control edge between them"
-        return f"take away the control edge from {first} to {second}"
     for method, (first, second) in change:
         if method == "with_control_edge":
             words.append(f"move the wait at {second} below {first}, with a control edge")

@@ -40,5 +40,7 @@ class WrittenRun(Run, Result):  # type: ignore[misc]  # a run's `why` takes no o
             if self.verdict == "deadlocks" and stalls[core(stalls)[0]].may_be_elsewhere:
                 return [Finding(f"{why.summary} {ONE_OF_SEVERAL}", why.path, status="warning")]
             return [Finding(why.summary, why.path, status="warning" if self.is_open else STATUSES[self.verdict])]
+        is_assumed = self.program.dialect == "tf" and self.machine.taken_on_trust()
+        found = [Finding(self.why().summary)] if is_assumed else []
         has_other_orders = len(self.devices) > 1 and not self.is_scheduled
-        return [Finding(ONE_ORDER)] if has_other_orders else []
+        return [*found, Finding(ONE_ORDER)] if has_other_orders else found

@@ -8,16 +8,19 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tfcompkit.explain.why import Hazard, Shown, Why, counted, listed, report
+from tfcompkit.formats.files import group_of
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.op_types import ENTER
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, op_at
+from tfcompkit.systems.distribution.partition.result import Partition
 from tfcompkit.systems.execution import verdicts
 from tfcompkit.systems.execution.hlo.machine import HloMachine
 from tfcompkit.systems.execution.machine import Happening, Machine, Move
 from tfcompkit.systems.execution.options import checked_options
 from tfcompkit.systems.execution.remedy import Remedy, find_remedy
+from tfcompkit.systems.execution.tf.joining import joined
 from tfcompkit.systems.execution.tf.machine import TfMachine
 from tfcompkit.systems.execution.values import DEAD, shown
 from tfcompkit.systems.execution.verdicts import Wait
@@ -55,8 +58,26 @@ class Event(NamedTuple):
         return printable(f"{self.step}. device {self.device}: {words}")
 
 
-def start(program: Program, given: Mapping[str, Any]) -> Machine:
-    options = checked_options(queries.checked(program, None).dialect, given)
+Runnable = Program | Partition | Sequence[Program] | Mapping[str, Program]
+
+
+def as_one(given: Runnable) -> Program:
+    """A partition, or a program for each device, as one program."""
+    if isinstance(given, Partition):
+        return given.program
+    if not isinstance(given, list | tuple | Mapping):
+        return queries.checked(given, None)  # type: ignore[arg-type]
+    programs = [queries.checked(one, None) for one in (given.values() if isinstance(given, Mapping) else given)]
+    if not programs:
+        raise InputError("there is no program here: expected one for each device")
+    dialect = programs[0].dialect
+    programs = [queries.checked(one, dialect) for one in programs]
+    return group_of(programs) if dialect == "hlo" else joined(programs)
+
+
+def start(runnable: Runnable, given: Mapping[str, Any]) -> Machine:
+    program = as_one(runnable)
+    options = checked_options(program.dialect, given)
     return HloMachine(program, options) if program.dialect == "hlo" else TfMachine(program, options)
 
 
@@ -294,7 +315,7 @@ def _scheduled(first: Machine, schedule: Iterable[Any]) -> Run:
 
 
 def run(
-    program: Program,
+    program: Runnable,
     inputs: Any = None,
     *,
     seed: int | None = None,
@@ -303,6 +324,7 @@ def run(
 ) -> Run:
     """Run a program on numpy: as it is written, or in any order that its edges allow, by `seed` or by a `schedule`.
 
+    The program may also be a `partition`, or a list or dict with a program for each device.
     A `schedule` lists ops, or pairs of an op and a device; the run pauses after them, so `schedule=[]` is its start.
     `inputs` is a list, or a dict by name; for HLO it may be a function of the device's number that gives one.
 

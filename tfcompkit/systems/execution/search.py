@@ -8,7 +8,7 @@ from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.progress import counter
 from tfcompkit.systems.execution import gaps, verdicts
-from tfcompkit.systems.execution.run import Run, start
+from tfcompkit.systems.execution.run import Run, Runnable, start
 from tfcompkit.systems.execution.schedules import Ending, Progress, Schedules
 
 
@@ -96,7 +96,12 @@ class Search(Schedules, Shown):
 
 
 def search(
-    program: Program, inputs: Any = None, *, max_states: int = 100_000, progress: Progress | None = None, **options: Any
+    program: Runnable,
+    inputs: Any = None,
+    *,
+    max_states: int = 100_000,
+    progress: Progress | None = None,
+    **options: Any,
 ) -> Search:
     """Try every order that a program's edges allow, and collect the distinct outcomes. The options are those of `run`.
 

@@ -7,6 +7,7 @@ from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Step, Why, counted, listed
 from tfcompkit.ir.errors import printable
 from tfcompkit.ir.views import Op
+from tfcompkit.systems.effects.meetings import COLLECTIVES
 from tfcompkit.systems.execution.machine import Machine, Stall, Trips
 from tfcompkit.systems.execution.values import DEAD, first_skipped, leaves, shown
 
@@ -150,14 +151,24 @@ def _summary(machine: Machine, remedy: str | None) -> str:
     if verdict == "paused":
         return f"The run is paused, with {counted(len(machine.moves()), 'step')} to choose from."
     if verdict == "runs":
-        if trusted := [Op(machine.program, op) for op in machine.taken_on_trust()]:
-            return f"All that was run reaches its end. Passed over, and not known to end: {listed(trusted)}."
-        return "Everything runs to its end."
+        return _assumed(machine) or "Everything runs to its end."
     if remedy:
         return f"{_deadlock(machine)} Remedy, checked by running it: {remedy}."
     if machine.program.dialect == "hlo":
         return f"{_deadlock(machine)} No change of order was found that cures it."
     return _deadlock(machine)
+
+
+def _assumed(machine: Machine) -> str:
+    """What a run that has ended rests on."""
+    trusted = [Op(machine.program, op) for op in machine.taken_on_trust()]
+    keyless = [op for op in trusted if op.type in COLLECTIVES]
+    sentences = ["All that was run reaches its end."] if trusted else []
+    if passed_over := [op for op in trusted if op not in keyless]:
+        sentences.append(f"Passed over, and not known to end: {listed(passed_over)}.")
+    if keyless:
+        sentences.append(f"The instance keys of {listed(keyless)} were not given, and are taken to pair them in turn.")
+    return " ".join(sentences)
 
 
 def _deadlock(machine: Machine) -> str:

@@ -12,6 +12,7 @@ from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.op_types import ENTER, EXIT, MERGE, SINK, tf_types
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Value
+from tfcompkit.systems.effects import meetings
 from tfcompkit.systems.execution.plans import variables
 from tfcompkit.systems.execution.plans.dependencies import CONDITIONALS, SWITCHES, VARIABLES, blocks_run, data_operands
 
@@ -49,7 +50,7 @@ def looked_at(program: Program, op: int) -> range:
         return range(1 if op_type in CONDITIONALS else 0)
     if op_type in (MERGE, ENTER, EXIT, SINK, "tf.IdentityN", *SHAPE_ONLY) or facts_today(op_type).terminator:
         return range(0)
-    return range(1 if op_type in SWITCHES or hands_on(program, op) else 0, count)
+    return range(1 if op_type in SWITCHES or hands_on(program, op) or op in near_sends(program) else 0, count)
 
 
 def sources(program: Program, op: int, result: int) -> tuple[Sequence[int], bool]:
@@ -84,6 +85,13 @@ def homes(program: Program) -> dict[str, str]:
     structure = program.structure
     ops = structure.rows[structure.is_a(*VARIABLES)].tolist()
     return {variables.made_by(program, op): device_of(program, op) for op in ops}
+
+
+@queries.per_program
+def near_sends(program: Program) -> set[int]:
+    """The Sends that hand their tensor's buffer to their Recv."""
+    sends = meetings.senders(program).values()
+    return {send for send in sends if not are_apart(*meetings.transfer_key(program, send)[1:])}
 
 
 def is_copied_to(program: Program, variable: str, op: int) -> bool:

@@ -100,7 +100,7 @@ class Tracer:
         accesses = {}
         while True:
             before = dict(known)
-            for node in filter(paths.can_run, plan.nodes):
+            for node in filter(paths.can_run, paths.order or plan.nodes):
                 inputs = {value: known[value] for value in plan.inputs[node] if value in known}
                 results, accesses[node] = yield self._node(node, inputs)
                 if self.structure.type_of(node) == SINK:  # its value comes out of its Source
@@ -108,6 +108,8 @@ class Tracer:
                     results = [known.get(data_operands(self.program, node)[0], NONE)]
                 else:
                     values = data_results(self.program, node)
+                if node in paths.sends:
+                    results = [self._sent(self.plans.op_of(paths.sends[node]), known)]
                 known.update((value, aliases) for value, aliases in zip(values, results) if aliases)
             if known == before or not paths.has_loops:
                 break
@@ -172,6 +174,14 @@ class Tracer:
         if HOLDS_HANDLES.search(op_type) and not op_type.endswith("V2"):
             return frozenset([Alias(ANY)])
         return NONE  # a resource of another kind
+
+    def _sent(self, send: int, known: Known) -> Aliases:
+        """A handle stays one on any device, and a tensor stays in its buffer between CPUs."""
+        aliases = NONE
+        for value in data_operands(self.program, send):
+            if self.structure.is_resource[value] or send in sharing.near_sends(self.program):
+                aliases |= known.get(value, NONE)
+        return aliases
 
     def _buffers(self, op: int, number: int, given: Known) -> Aliases:
         """The reference variables in whose buffer a result lies."""

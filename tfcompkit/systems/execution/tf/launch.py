@@ -70,6 +70,8 @@ class Launch:
             return DEAD
         given = [DEAD] if has_dead_input else self.operands()
         operands = [buffers.contents(self.store, data) for data in given]
+        if node.op in sharing.near_sends(self.machine.program):
+            operands = given
         is_users_own = node.name in self.machine.options.ops
         updates = any(map(is_reference, operands)) and variables.touched(self.machine.program, node.op)
         if node.is_stateful or updates:
@@ -93,11 +95,12 @@ class Launch:
             raise Stop("fails", f"its operands do not fit its variable: {error}") from None
         if node.name == "Assign":
             buffers.note_assign(self.store, operands[0], old, sharing.may_replace_buffer(self.machine.program, node.op))
+        value = buffers.contents(self.store, value)
         self.machine.meet([*operands, value])
         self._note(kind, value, link)
         if kind == "send" and value is DEAD:  # its Recv gives a dead value, but is not dead itself
             return DEAD
-        if kind == "received" and is_array(value):
+        if kind == "received" and any(map(is_array, results)):
             return list(map(self.setting.evaluator.cast, results, node.results))
         return results
 

@@ -22,13 +22,14 @@ from tfcompkit.systems.execution.tf.stalls import Waiting
 from tfcompkit.systems.execution.values import DEAD, Skipped, Stop, digest
 
 SELF_CONTAINED = re.compile(r"Random(?!ShuffleQueue)|TruncatedNormal|Multinomial")  # stateful, but share nothing
+LOCAL = "/job:localhost/replica:0/task:0/device:"
 UNFINISHED = Skipped(-1, "a run that has not finished")
 
 
 class TfMachine(Executor):
     def __init__(self, program: Program, options: Options) -> None:
         super().__init__(program, options)
-        self.lanes = [lane or "default device" for lane in self.setting.lanes]
+        self.lanes = [lane.removeprefix(LOCAL) or "default device" for lane in self.setting.lanes]
         self._history = 0
 
     def copy(self) -> Self:

@@ -103,7 +103,8 @@ class Setting:
         nodes = []
         users: dict[int, list[Node]] = {}
         for place in (*plan.nodes, plan.end):
-            awaited = dict.fromkeys([*plan.inputs[place], *map(control_output, plan.after[place])])
+            after = plan.after[place] if place != plan.end else []  # a block ends only once all its nodes have anyway
+            awaited = dict.fromkeys([*plan.inputs[place], *map(control_output, after)])
             node = self.nodes[place] = self._node(plan, place, frozenset(awaited))
             nodes.append(node)
             for value in awaited:

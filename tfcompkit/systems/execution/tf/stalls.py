@@ -25,6 +25,7 @@ class Need(NamedTuple):
     words: str
     givers: Sequence[int]
     hopeless: str = ""
+    may_be_elsewhere: bool = False
 
 
 class Waiting:
@@ -52,7 +53,7 @@ class Waiting:
             name = node.attributes.get("tensor_name", "")
             namesakes = [ops[0] for key, ops in meetings.sends(program).items() if key[0] == name]
             hopeless = f"{Op(program, namesakes[0])} names other devices" if namesakes else ""
-            return need._replace(hopeless=hopeless)
+            return need._replace(hopeless=hopeless, may_be_elsewhere=not namesakes)
         for sent in self._sent.get(meetings.transfer_key(program, node.op), ()):
             if _frames(sent) != _frames(context.iteration):
                 apart = f"{Op(program, givers[0])} sent it {_where(sent)}, and the Recv is {_where(context.iteration)}"
@@ -70,33 +71,30 @@ class Waiting:
     def _of_member(self, member: Member) -> Need:
         program = self.program
         instance = member.instance
-        alike = [other for other in self.members if other.instance[:2] == instance[:2]]
-        joined = [other for other in alike if other.instance == instance]
+        joined = [other for other in self.members if other.instance == instance]
+        everywhere = meetings.collectives(program)
+        in_group = [op for op, keys in everywhere.items() if keys.group_key in (None, instance.group)]
+        alike = [op for op in in_group if everywhere[op].instance_key in (None, instance.key)]
         present = {other.node.op for other in joined}
-        givers = [
-            op
-            for op, (_, group, key) in meetings.collectives(program).items()
-            if op not in present and group in (None, instance.group) and key in (None, instance.key)
-        ]
-        givers = [op for op in meetings.partners(program).get(member.node.op, givers) if op not in present]
+        givers = [op for op in meetings.partners(program).get(member.node.op, alike) if op not in present]
         lacking = member.size - len({other.device for other in joined})
-        words = f"{counted(lacking, 'more device')} to join {instance}"
-        if len(givers) == lacking:
-            words = f"{listed(Op(program, op) for op in givers)} to join {instance}"
-        need = Need(member.context, member.node, words, givers)
-        for other in alike:
-            op = Op(program, other.node.op)
-            if _frames(other.instance.frames) != _frames(instance.frames):
-                apart = f"{op} is {_where(other.instance.frames)}, and this op {_where(instance.frames)}"
-                return need._replace(hopeless=apart)
-            if not givers and other.device == member.device and other.node is not member.node:
-                return need._replace(hopeless=f"{op} is on the same device as this op")
-        others = [other for other in self.members if other.instance.group == instance.group]
-        others = [other for other in others if other.instance.key != instance.key]
-        if not givers and others:
-            other = others[0]
-            return need._replace(hopeless=f"{Op(program, other.node.op)} has joined {other.instance} instead")
-        return need
+        who = listed(Op(program, op) for op in givers) if len(givers) == lacking else counted(lacking, "more device")
+        is_short = not givers and len({meetings.device_of(program, op) for op in in_group}) < member.size
+        hopeless = next(filter(None, (self._misfit(member, other, givers, is_short) for other in self.members)), "")
+        return Need(member.context, member.node, f"{who} to join {instance}", givers, hopeless, is_short)
+
+    def _misfit(self, member: Member, other: Member, givers: Sequence[int], is_short: bool) -> str:
+        """Why another op that waits cannot be this one's partner, if it seems to be meant as that."""
+        op = Op(self.program, other.node.op)
+        own = member.instance
+        if other is member or other.instance.group != own.group:
+            return ""
+        if other.instance.key != own.key:
+            return "" if givers or is_short else f"{op} has joined {other.instance} instead"
+        if _frames(other.instance.frames) != _frames(own.frames):
+            return f"{op} is {_where(other.instance.frames)}, and this op {_where(own.frames)}"
+        is_twin = other.device == member.device and other.instance == own
+        return f"{op} is on the same device as this op" if is_twin and not givers else ""
 
     # What stands in the way.
 
@@ -105,7 +103,7 @@ class Waiting:
         is_stuck = not self.machine.agenda.moves
         found = []
         for need in self.needs:
-            stall = Stall(need.node.device, need.node.op, need.context.trips, need.words, [])
+            stall = Stall(need.node.device, need.node.op, need.context.trips, need.words, [], "", need.may_be_elsewhere)
             found.append(self._explained(stall, need) if is_stuck else stall)
         return found
 
@@ -113,7 +111,7 @@ class Waiting:
         if need.hopeless:
             return stall._replace(absent=need.hopeless)
         if not need.givers:
-            return stall._replace(absent="there is none in the program", may_be_elsewhere=True)
+            return stall._replace(absent="there is none in the program")
         if path := self._blocked_path(need):
             return stall._replace(on=[self._places[path[0]]])
         return stall._replace(absent=f"{Op(self.program, need.givers[0])} does not run, or has run already")
@@ -152,14 +150,28 @@ class Waiting:
         return found
 
     def changes(self, place: int) -> Iterator[Change]:
-        """Edits that would let the giver for one need run: turn a control edge round, or else take it away."""
+        """Edits that free the giver for one need from a node that it waits for, which may then wait for it."""
         path = self._blocked_path(self.needs[place])
+        blocks = self.program.structure.ops.block
         for before, after in pairwise(path):
-            first, second = (op_at(self.program, node) for node in (before, after))
-            if first in second.control_inputs:
-                cut = "without_control_edge", (first.name, second.name)
-                yield cut, ("with_control_edge", (second.name, first.name))
-                yield (cut,)
+            first = op_at(self.program, before)
+            if first not in op_at(self.program, after).control_inputs:
+                continue
+            giver = next(node for node in reversed(path) if blocks[node] == blocks[after])
+            waiting = [op_at(self.program, node) for node in sorted(self._ancestors(giver))]
+            cuts = [("without_control_edge", (first.name, op.name)) for op in waiting if first in op.control_inputs]
+            yield *cuts, ("with_control_edge", (op_at(self.program, giver).name, first.name))
+            yield tuple(cuts)
+
+    def _ancestors(self, node: int) -> set[int]:
+        """In its own block, itself included."""
+        found = {node}
+        pending = [node]
+        while pending:
+            new = set(self.setting.plans.predecessors(pending.pop())) - found
+            found |= new
+            pending += new
+        return found
 
 
 def _frames(iteration: Iteration) -> list[str | None]:
