@@ -1,6 +1,6 @@
 """Shading a picture by device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from tfcompkit.explain.marks import Regions
 from tfcompkit.explain.result import Thing
@@ -9,16 +9,15 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 
 
-def regions(program: Program, devices: Sequence[str], device_of: Mapping[Thing, str]) -> Regions:
+def regions(program: Program, devices: Sequence[str], device_of: Callable[[Thing], str]) -> Regions:
     """A kind for each device, in their order."""
     kind_of = {device: kind for kind, device in enumerate(devices, 1)}
     size = program.graph.size
     kinds = filled(size + len(program.structure.value_type), 0)
-    for thing, device in device_of.items():
-        if not isinstance(thing, Op):
-            kinds[size + thing.index] = kind_of.get(device, 0)
-        elif thing in program:
-            kinds[program[thing].index] = kind_of.get(device, 0)
-    used = set(device_of.values())
-    legend = [(kind, device) for device, kind in kind_of.items() if device in used]
+    for op in program.ops:
+        kinds[op.index] = kind_of.get(device_of(op), 0)
+    for argument in Op(program, program.graph.entry).regions[0][0].arguments:
+        kinds[size + argument.index] = kind_of.get(device_of(argument), 0)
+    used = set(kinds.tolist())
+    legend = [(kind, device) for device, kind in kind_of.items() if kind in used]
     return Regions(kinds, kinds, [""] * (len(devices) + 1), legend)

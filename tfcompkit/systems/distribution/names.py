@@ -40,7 +40,7 @@ class DeviceName(NamedTuple):
     @property
     def short(self) -> str:
         """Such as "CPU:1", or "worker/0/GPU:1"."""
-        return short_name(str(self))
+        return _short(self)
 
     def __str__(self) -> str:
         parts = [f"/{key}:{part}" for key, part in zip(self._fields[:3], self) if part is not None]
@@ -52,6 +52,11 @@ class DeviceName(NamedTuple):
 ANYWHERE = DeviceName()
 FIRST_CPU = DeviceName("localhost", 0, 0, "CPU", 0)
 GivenDevices = int | Iterable[str] | None
+
+
+@lru_cache(maxsize=MOST_DEVICES)
+def _short(device: DeviceName) -> str:
+    return short_name(str(device))
 
 
 @lru_cache(maxsize=MOST_DEVICES)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from tfcompkit.ir.placement import argument_devices
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import ARGUMENT_CONTROLS
 from tfcompkit.ir.views import Op, Value
+from tfcompkit.systems.distribution.graph_form import in_graph_form
 from tfcompkit.systems.distribution.names import DeviceName
 
 CONTROL = -1  # stands for an output's number on a control edge
@@ -84,6 +85,25 @@ def uses_by_source(nodes: Sequence[Node]) -> dict[Node, list[Use]]:
     return uses
 
 
+def node_at(thing: Op | Value, node_of: Mapping[Op | Value, Node]) -> Node | None:
+    """A NextIteration's Sink goes with its Source, and an op in a region with the op that holds it."""
+    holder: Op | Value | None = thing
+    if isinstance(thing, Op) and thing.type == SINK:
+        holder = Op(thing.program, int(thing.program.graph.partner[thing.index]))
+    while isinstance(holder, Op) and holder not in node_of:
+        holder = holder.parent
+    return node_of.get(holder) if holder else None
+
+
+def in_version(thing: Op | Value, program: Program) -> Op | Value:
+    """The same op or argument in another version of its program, if that has it."""
+    if isinstance(thing, Value):
+        return Value(program, thing.index)
+    if thing not in program:
+        return thing
+    return program[thing]
+
+
 def outside_operands(program: Program, op: int) -> Iterator[tuple[int, int, int]]:
     """The data that an op takes, and that ops in its regions take from outside it: as a row, a place and a value."""
     structure = program.structure
@@ -93,8 +113,9 @@ def outside_operands(program: Program, op: int) -> Iterator[tuple[int, int, int]
                 yield inner, place, value
 
 
-def read_nodes(program: Program) -> list[Node]:
-    """Of a program in graph form: its arguments, and then its ops in order. A NextIteration stands at its Sink."""
+def read_nodes(original: Program) -> list[Node]:
+    """The main function's arguments, and then its ops in order. A NextIteration stands at its Sink."""
+    program = in_graph_form(original)
     structure = program.structure
     main = program.graph.entry
     types = structure.lineage.value_types
@@ -102,7 +123,8 @@ def read_nodes(program: Program) -> list[Node]:
     arguments = []
     requests = argument_devices(program)
     for value in Op(program, main).regions[0][0].arguments:
-        node = Node(value.node, ARGUMENT, [value.type], 0, thing=value, request=requests.get(value.index, ""))
+        node = Node(value.node, ARGUMENT, [value.type], 0, thing=in_version(value, original))
+        node.request = requests.get(value.index, "")
         edge_of[value.index] = Edge(node, 0)
         arguments.append(node)
 
@@ -115,7 +137,7 @@ def read_nodes(program: Program) -> list[Node]:
         *results, control = row(structure.results, structure.node(op.index)).tolist()
         results = [value for value in results if structure.is_data[value]]
         outputs = [types[structure.value_type[value]] for value in results]
-        node = Node(op.node, op.type, outputs, int(program.attribute_sets[op.index]), thing=op)
+        node = Node(op.node, op.type, outputs, int(program.attribute_sets[op.index]), thing=in_version(op, original))
         node.request = request if isinstance(request, str) else ""
         edge_of.update((value, Edge(node, output)) for output, value in enumerate(results))
         edge_of[control] = Edge(node, CONTROL)

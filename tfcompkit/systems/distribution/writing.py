@@ -12,6 +12,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.reorder import in_order
 from tfcompkit.ir.structure import ARGUMENT_CONTROLS
 from tfcompkit.ir.views import Op, Value, op_at
+from tfcompkit.systems.distribution.graph_form import in_graph_form
 from tfcompkit.systems.distribution.names import DeviceName
 from tfcompkit.systems.distribution.nodes import NEXT_ITERATION, Node, outside_operands
 
@@ -20,7 +21,7 @@ class Writer:
     """`program` is the one that the nodes were read from. No op keeps the attributes in `dropped`."""
 
     def __init__(self, program: Program, nodes: Sequence[Node], dropped: Sequence[str] = ()) -> None:
-        self._old = program
+        self._old = program = in_graph_form(program)
         self._structure = structure = program.structure
         self._draft = edits.draft_of(program)
         self._dropped = (*dropped, ARGUMENT_CONTROLS)
@@ -37,7 +38,7 @@ class Writer:
             if isinstance(node.thing, Value):
                 devices[node.thing.position] = str(node.device or node.request)
             elif node.thing:
-                self._keep(node, node.thing.index)
+                self._keep(node, program[node.thing].index)
             else:
                 self._add(node)
         if devices:
@@ -64,7 +65,7 @@ class Writer:
         if isinstance(node.thing, Value):
             return range(node.thing.index, node.thing.index + 1)
         if node.thing:
-            member = self._structure.node(node.thing.index)
+            member = self._structure.node(self._old[node.thing].index)
             return range(self._structure.results.lo[member], self._structure.results.hi[member])
         token = [syntax.TOKEN] if node.type == NEXT_ITERATION else []
         return self._draft.typed_values([*node.outputs, *token, syntax.CONTROL])

@@ -13,6 +13,7 @@ class Move(NamedTuple):
     """`outcomes` has every device on which another order of the walk might leave the node."""
 
     neighbour: Node
+    placed_on: DeviceName | None
     outcomes: set[DeviceName | None]
 
 
@@ -30,6 +31,7 @@ def move_control_flow(nodes: Sequence[Node]) -> dict[Node, Move]:
     uses = uses_by_source(nodes)
     leaders_of = {node: found for node in nodes if (found := leaders(node, uses[node]))}
     outcomes = _outcomes(leaders_of)
+    moves = {node: Move(found[0], node.device, outcomes[node]) for node, found in leaders_of.items()}
     visited = set()
     stack = [node for node in nodes if not node.inputs]
     while stack:
@@ -39,7 +41,7 @@ def move_control_flow(nodes: Sequence[Node]) -> dict[Node, Move]:
             if node in leaders_of:
                 node.device = leaders_of[node][0].device
             stack += [use.reader for use in uses[node]]
-    return {node: Move(found[0], outcomes[node]) for node, found in leaders_of.items()}
+    return moves
 
 
 def _is_reached_only_through(node: Node, other: Node) -> bool:

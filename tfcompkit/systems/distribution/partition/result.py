@@ -14,14 +14,13 @@ from tfcompkit.explain.why import Hazard, Why, counted
 from tfcompkit.formats import disk
 from tfcompkit.ir import lookup
 from tfcompkit.ir.errors import InputError, one_of, printable
-from tfcompkit.ir.op_types import SINK
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.types import mlir_type
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.export import to_graphdef
 from tfcompkit.systems.distribution.colours import regions
 from tfcompkit.systems.distribution.names import GivenDevices
-from tfcompkit.systems.distribution.nodes import Node
+from tfcompkit.systems.distribution.nodes import Node, node_at
 from tfcompkit.systems.distribution.partition.hazards import hazards
 from tfcompkit.systems.distribution.partition.parts import part
 from tfcompkit.systems.distribution.partition.rule import Cut, Partitioner
@@ -72,9 +71,9 @@ class Partition(Result):
             chain = "".join(f"; {step.text}" for step in fault.steps[1:-1][:8])
             raise InputError(f"{fault.summary.removesuffix('.')}{chain}", program.file)
         self.devices = self.placement.devices
-        self._partitioner = Partitioner(self.placement.graph_form, self.placement.nodes)
+        self._partitioner = Partitioner(program, self.placement.nodes)
         # Colocation has done its work, and would name ops that are now on other devices.
-        self._writer = Writer(self.placement.graph_form, self._partitioner.nodes, dropped=["_class"])
+        self._writer = Writer(program, self._partitioner.nodes, dropped=["_class"])
         self._explainer = Explainer(self._partitioner, self._thing_of)
 
     @property
@@ -88,28 +87,19 @@ class Partition(Result):
     def _node_of(self) -> dict[Thing, Node]:
         return {self._thing_of(node): node for node in self._partitioner.nodes}
 
-    def _node(self, thing: Thing) -> Node | None:
-        """A NextIteration's Sink goes with its Source, and an op in a region with the op that holds it."""
-        holder: Thing | None = thing
-        if isinstance(thing, Op) and thing.type == SINK:
-            holder = Op(thing.program, int(thing.program.graph.partner[thing.index]))
-        while isinstance(holder, Op) and holder not in self._node_of:
-            holder = holder.parent
-        return self._node_of.get(holder) if holder else None
-
     def thing(self, reference: object) -> Thing:
         """An op or an argument of `program`."""
         return thing_at(self.program, lookup.node_number(self.program, reference, self.program.graph.entry))
 
     def device(self, thing: object) -> str:
         """That of an op or an argument, which for control flow may not be the placer's; "" in another function."""
-        node = self._node(self.thing(thing))
+        node = node_at(self.thing(thing), self._node_of)
         return where(node) if node else ""
 
     def origin(self, thing: object) -> Thing | None:
         """An op of the user's is its own origin, and that of its copies. Any other that was added has none."""
         found = self.thing(thing)
-        node = self._node(found)
+        node = node_at(found, self._node_of)
         if node in self._partitioner.copies:
             return self._thing_of(self._partitioner.copies[node])
         return found if node is None or node.thing else None
@@ -128,7 +118,7 @@ class Partition(Result):
 
     @cached_property
     def _shapes(self) -> Shapes:
-        return Shapes(self.placement.graph_form)
+        return Shapes(self.original)
 
     def _bytes(self, cut: Cut) -> int | None:
         if cut.edge.is_control:
@@ -212,17 +202,15 @@ class Partition(Result):
     def explain(self, *things: Thing) -> Why:
         """Why an op was added or moved, or else why the placer put it where it is."""
         thing = only(things)
-        node = self._node(thing)
-        placed = next((one for one in self.placement.nodes if node and one.thing == node.thing), None)
-        found = self._explainer.explain(node, where(placed) if placed else "") if node else None
+        node = node_at(thing, self._node_of)
+        found = self._explainer.explain(node) if node else None
         return found or self.placement.explain(thing)
 
     def marks(self) -> Marks:
-        device_of = {thing: where(node) for thing, node in self._node_of.items()}
-        return Marks(regions=regions(self.original, list(self.devices), device_of))
+        return Marks(regions=regions(self.original, list(self.devices), self.device))
 
     def note(self, op: Op) -> str:
-        return self.device(op) if op in self.program else ""
+        return self.device(op)
 
 
 def partition(program: Program, devices: GivenDevices = None, *, soft: bool = False) -> Partition:

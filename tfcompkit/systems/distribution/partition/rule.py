@@ -5,12 +5,11 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from tfcompkit.formats.graphdef.writer import unused
 from tfcompkit.ir import inference, syntax
 from tfcompkit.ir.op_types import ENTER, MERGE, SWITCH
 from tfcompkit.ir.program import Program
@@ -76,6 +75,7 @@ class Partitioner:
     def __init__(self, program: Program, placed: Sequence[Node]) -> None:
         self.lineage = program.structure.lineage
         self.taken = {op.name for op in program.ops} | {node.name for node in placed}
+        self.serials = Counter[str]()
         twins = {node: replace(node) for node in placed}
         for twin in twins.values():
             twin.inputs = [Edge(twins[source], output) for source, output in twin.inputs]
@@ -86,12 +86,16 @@ class Partitioner:
 
         self.copy_constants()
         self.frames = Frames(self.nodes, self.lineage)
-        self.moves = move_control_flow(self.nodes)
+        as_tensorflow_lists_them = [*(node for node in self.nodes if node not in self.copies), *self.copies]
+        self.moves = move_control_flow(as_tensorflow_lists_them)
         self.add_control_loops()
         self.cut_edges()
 
     def new_name(self, wanted: str) -> str:
-        name = unused(re.sub(r"[^\w./-]", "_", wanted, flags=re.ASCII), self.taken)
+        name = stem = re.sub(r"[^\w./-]", "_", wanted, flags=re.ASCII)
+        while name in self.taken:
+            self.serials[stem] += 1
+            name = f"{stem}_{self.serials[stem]}"
         self.taken.add(name)
         return name
 
@@ -112,20 +116,23 @@ class Partitioner:
         nodes = []
         for node in self.nodes:
             nodes.append(node)
+            if not is_worth_copying(node, uses[node]):
+                continue
             readers = defaultdict[DeviceName, list[Use]](list)
-            for use in uses[node] if is_worth_copying(node, uses[node]) else ():
+            for use in uses[node]:
                 readers[nearest_cpu(device_of(use.reader))].append(use)
             if len(readers) < 2:
                 continue
-            self.copies[node] = node
             node.device = node.device if node.device in readers else min(readers)
-            for device in sorted(readers.keys() - {node.device}):
-                name = self.new_name(f"{node.name}/copy_on_{device.short}")
-                copy = replace(node, name=name, inputs=list(node.inputs), device=device, thing=None)
+            for device in sorted(readers):
+                copy = node
+                if device != node.device:
+                    name = self.new_name(f"{node.name}/copy_on_{device.short}")
+                    copy = replace(node, name=name, inputs=list(node.inputs), device=device, thing=None)
+                    nodes.append(copy)
                 for reader, place in readers[device]:
                     reader.inputs[place] = Edge(copy, 0)
                 self.copies[copy] = node
-                nodes.append(copy)
         self.nodes = nodes
 
     def add_control_loops(self) -> None:
@@ -139,6 +146,7 @@ class Partitioner:
                     frame = self.frames.by_name[frame].parent
                 for frame in reversed(lacking):
                     self.loops[frame, device_of(node)] = self.control_loop(frame, node)
+        # A control loop's last two nodes need the loop's condition, and so go below it.
         starts = [node for loop in self.loops.values() for node in loop.added[:-2]]
         ends = [node for loop in self.loops.values() for node in loop.added[-2:]]
         self.nodes = [*starts, *self.nodes, *ends]

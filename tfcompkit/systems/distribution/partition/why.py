@@ -54,7 +54,7 @@ class Explainer:
         steps = [Step(f"{node} {text}", op) for (node, text), op in zip(lines, ops)]
         return Why(summary, steps, rule, [*dict.fromkeys(things)])
 
-    def explain(self, node: Node, placed_on: str) -> Why | None:
+    def explain(self, node: Node) -> Why | None:
         """None for a node of the user's that is where the placer put it, and could be nowhere else."""
         if node in self._cut_of:
             return self._transfer(node, self._cut_of[node])
@@ -63,8 +63,8 @@ class Explainer:
         if node.thing is None:
             return self._control_loop(node)
         move = self.partitioner.moves.get(node)
-        if move and (where(node) != placed_on or len(move.outcomes) > 1):
-            return self._move(node, placed_on)
+        if move and (node.device != move.placed_on or len(move.outcomes) > 1):
+            return self._move(node)
         return None
 
     def _transfer(self, node: Node, cut: Cut) -> Why:
@@ -103,10 +103,10 @@ class Explainer:
         )
         return self._why(summary, lines, LOOP)
 
-    def _move(self, node: Node, placed_on: str) -> Why:
-        neighbour, outcomes = self.partitioner.moves[node]
+    def _move(self, node: Node) -> Why:
+        neighbour, placed_on, outcomes = self.partitioner.moves[node]
         role = "first reader" if node.type in (ENTER, NEXT_ITERATION) else "input"
-        lines = [(node, f"was placed on {placed_on}")]
+        lines = [(node, f"was placed on {placed_on and placed_on.short}")]
         if neighbour.device == node.device:
             lines.append((neighbour, f"is its {role}, and is on {where(node)}"))
         else:

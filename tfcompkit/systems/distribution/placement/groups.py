@@ -7,12 +7,21 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfcompkit.ir import registry, syntax
+from tfcompkit.ir.op_types import tf_types
 from tfcompkit.ir.structure import Lineage
 from tfcompkit.systems.distribution.names import ANYWHERE, DeviceName, parsed
 from tfcompkit.systems.distribution.nodes import Node, Use, all_uses, is_reference
 
-CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall")
-ONLY_PASS_HANDLES_ON = (*CALLS, "tf.IdentityN", "tf.DeleteMultiDeviceIterator")
+# These hand a resource on, or to a function, and do not touch it. TensorFlow exempts them from its group.
+EXEMPT = tf_types("""
+    DeleteMultiDeviceIterator ExperimentalGroupByReducerDataset ExperimentalGroupByWindowDataset
+    ExperimentalMapAndBatchDataset ExperimentalParallelInterleaveDataset ExperimentalScanDataset
+    ExperimentalTakeWhileDataset FilterDataset FlatMapDataset GeneratorDataset GroupByReducerDataset
+    GroupByWindowDataset IdentityN InterleaveDataset LegacyParallelInterleaveDatasetV2 MapAndBatchDataset MapDataset
+    ParallelFilterDataset ParallelInterleaveDataset ParallelInterleaveDatasetV2 ParallelInterleaveDatasetV3
+    ParallelInterleaveDatasetV4 ParallelMapDataset ParallelMapDatasetV2 PartitionedCall ReduceDataset
+    RpcServerRegister ScanDataset StatefulPartitionedCall TakeWhileDataset
+""")
 DATASET = re.compile(r"tf\.(\w*Dataset(V\d+)?|DatasetFromGraph)")
 
 
@@ -53,13 +62,6 @@ def makes_a_resource(node: Node) -> bool:
     return is_generator and (is_resource(node.outputs[0]) or is_reference(node.outputs[0]))
 
 
-def is_exempt(node: Node) -> bool:
-    """It hands a resource on, or to a function, and does not touch it."""
-    signature = registry.signature(node.type)
-    runs_a_function = signature and any(attribute.type == "func" for attribute in signature.attributes.values())
-    return node.type in ONLY_PASS_HANDLES_ON or bool(runs_a_function and DATASET.fullmatch(node.type))
-
-
 def takes_a_reference(use: Use) -> bool:
     """Any other op that is given a reference only reads its value."""
     reader = use.reader
@@ -75,7 +77,7 @@ def binding(use: Use) -> str:
     edge = use.edge
     if is_reference(edge.type) and takes_a_reference(use):
         return "reference"
-    if is_resource(edge.type) and not is_exempt(use.reader):
+    if is_resource(edge.type) and use.reader.type not in EXEMPT:
         return "resource"
     if "variant" in edge.type and DATASET.fullmatch(edge.source.type) and DATASET.fullmatch(use.reader.type):
         return "dataset"
@@ -102,12 +104,13 @@ class Groups:
         for use in all_uses(nodes):
             if kind := binding(use):
                 self._follow_edge(Link(use.reader, kind, use.edge.source))
-        first_in_class: dict[str, Node] = {}
-        named = {node.name: node for node in nodes}
+        named = {node.name: node for node in reversed(nodes)}
+        # A class is that of the node with its name. Only soft placement depends on which member comes first.
+        first_in_class = {} if soft else dict(named)
         for node in nodes:
-            for name in [*colocated_with(node, lineage), node.name]:
-                first = first_in_class.setdefault(name, node if soft else named.get(name, node))
-                self._colocate(Link(node, "colocated", first))
+            own_class = [node.name] if named[node.name] is node else []
+            for name in colocated_with(node, lineage) + own_class:
+                self._colocate(Link(node, "colocated", first_in_class.setdefault(name, node)))
 
     @staticmethod
     def _alone(node: Node) -> Group:
@@ -158,16 +161,16 @@ class Groups:
 
     def chain(self, start: Node, end: Node) -> list[Link]:
         """The links that lead from one member of a group to another."""
-        reached_by: dict[Node, list[Link]] = {end: []}
+        reached_by: dict[Node, Link] = {}
         pending = [end]
         for node in pending:
             for link in self.links.get(node, ()):
                 if other_end(link, node) not in reached_by:
-                    reached_by[other_end(link, node)] = [link]
+                    reached_by[other_end(link, node)] = link
                     pending.append(other_end(link, node))
         links = []
         while start is not end:
-            links += reached_by[start]
+            links.append(reached_by[start])
             start = other_end(links[-1], start)
         return links
 

@@ -9,16 +9,14 @@ from tfcompkit.explain.marks import Marks, flags_of
 from tfcompkit.explain.result import PRINTED, Finding, Result, Thing, only
 from tfcompkit.explain.why import Hazard, Why, counted, listed
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import where
 from tfcompkit.ir.op_types import SINK
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.distribution.colours import regions
-from tfcompkit.systems.distribution.graph_form import in_graph_form
 from tfcompkit.systems.distribution.names import GivenDevices, device_set, parsed
-from tfcompkit.systems.distribution.nodes import Node, read_nodes
+from tfcompkit.systems.distribution.nodes import Node, node_at, read_nodes
 from tfcompkit.systems.distribution.placement import why
-from tfcompkit.systems.distribution.placement.groups import CALLS, Groups, is_resource, request_of
+from tfcompkit.systems.distribution.placement.groups import Groups, is_resource, request_of
 from tfcompkit.systems.distribution.placement.rule import assign_devices
 from tfcompkit.systems.distribution.writing import Writer
 
@@ -38,8 +36,7 @@ class Placement(Result):
 
     def __init__(self, program: Program, devices: GivenDevices = None, soft: bool = False) -> None:
         super().__init__(program)
-        self.graph_form = in_graph_form(program)
-        self.nodes = read_nodes(self.graph_form)
+        self.nodes = read_nodes(program)
         available = device_set(devices, map(request_of, self.nodes))
         self.devices = {device.short: str(device) for device in available}
         groups = Groups(self.nodes, program.structure.lineage, soft)
@@ -47,23 +44,14 @@ class Placement(Result):
 
     @cached_property
     def program(self) -> Program:
-        return Writer(self.graph_form, self.nodes).program
+        return Writer(self.original, self.nodes).program
 
     @cached_property
     def _node_of(self) -> dict[Thing, Node]:
-        """A NextIteration's Sink goes with its Source, and an op in a region with the op that holds it."""
-        found: dict[Thing, Node] = {node.thing: node for node in self.nodes if node.thing}
-        for op in reversed(self.graph_form.ops):
-            if op.type == SINK:
-                holder: Op | None = Op(op.program, int(op.program.graph.partner[op.index]))
-            else:
-                holder = op.parent
-            if holder in found:
-                found.setdefault(op, found[holder])
-        return found
+        return {node.thing: node for node in self.nodes if node.thing}
 
     def _device(self, thing: Thing) -> str:
-        node = self._node_of.get(thing)
+        node = node_at(thing, self._node_of)
         return node.device.short if node and node.device else ""
 
     def device(self, thing: object) -> str:
@@ -72,7 +60,7 @@ class Placement(Result):
 
     def group(self, thing: object) -> list[Thing]:
         """The ops and arguments that must share a device with this one, itself among them."""
-        node = self._node_of.get(self.thing(thing))
+        node = node_at(self.thing(thing), self._node_of)
         return [member.thing for member in self._record.groups.of[node].members if member.thing] if node else []
 
     @cached_property
@@ -107,28 +95,24 @@ class Placement(Result):
     @cached_property
     def warnings(self) -> list[Hazard]:
         """What is assumed, once for each kind."""
-        program = self.graph_form
-        placed = [(node.thing, node) for node in self.nodes if isinstance(node.thing, Op)]
-        found = []
-        for op, node in placed:
-            if node.device and node.device.type != "CPU":
-                message = f"{op}, like every op, is taken to have a kernel for a {node.device.type}"
-                found.append(Hazard("kernel", op, message))
-                break
-        for op, node in placed:
-            if node.type in CALLS and any(map(is_resource, node.outputs)):
+        found = {}
+        for node in self.nodes:
+            op = node.thing
+            if not isinstance(op, Op):
+                continue
+            if "kernel" not in found and node.device and node.device.type != "CPU":
+                found["kernel"] = op, f"{op}, like every op, is taken to have a kernel for a {node.device.type}"
+            if node.type.endswith("PartitionedCall") and any(map(is_resource, node.outputs)):
                 message = f"{op} returns a resource, which is taken to be on its device; TensorFlow looks into the call"
-                found.append(Hazard("returned resource", op, message))
-                break
-        asking = where(queries.has_attribute(program, "device") & program.graph.is_node)
-        outermost = {op for op, _ in placed}
-        for index, request in zip(asking.tolist(), queries.attribute_column(program, asking, "device")):
-            op = Op(program, index)
-            if request and op not in outermost and op.type != SINK:
+                found["returned resource"] = op, message
+        nodes = self.original.graph.nodes
+        for index, request in zip(nodes.tolist(), queries.attribute_column(self.original, nodes, "device")):
+            op = Op(self.original, index)
+            if request and op not in self._node_of and op.type != SINK:
                 message = f"{op} asks for {request}, but is in a called function or a region, and those are not split"
-                found.append(Hazard("inner request", op, message))
+                found["inner request"] = op, message
                 break
-        return found
+        return [Hazard(kind, op, message) for kind, (op, message) in found.items()]
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per op or argument, as `pandas.DataFrame` takes them."""
@@ -143,16 +127,15 @@ class Placement(Result):
 
     def explain(self, *things: Thing) -> Why:
         thing = only(things)
-        if thing not in self._node_of:
+        node = node_at(thing, self._node_of)
+        if node is None:
             return Why(f"{thing} is not placed: only the ops of the main function are.", [], why.RULE, [thing])
-        return why.explain(self._record, self._node_of[thing])
+        return why.explain(self._record, node)
 
     def marks(self) -> Marks:
-        program = self.original
-        faulty = [thing for fault in self.faults for thing in fault.path]
-        ops = [program[thing] for thing in faulty if isinstance(thing, Op) and thing in program]
-        shaded = regions(program, list(self.devices), {thing: self._device(thing) for thing in self._node_of})
-        return Marks({"conflict": flags_of(program, ops)}, regions=shaded)
+        faulty = (thing for fault in self.faults for thing in fault.path)
+        shaded = regions(self.original, list(self.devices), self._device)
+        return Marks({"conflict": flags_of(self.original, faulty)}, regions=shaded)
 
     def note(self, op: Op) -> str:
         return self._device(op)
