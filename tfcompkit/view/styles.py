@@ -41,7 +41,7 @@ MARKS = {
     "invalid": Mark("invalid", "F"),
     "suspect": Mark("warning", "?", "new warning at", "no more warning at"),
     "placed": Mark("placed by the pass", "P", "now placed by the pass", "no longer placed by the pass"),
-    "conflict": Mark("operands disagree", "\u2260", "operands now disagree at", "operands no longer disagree at"),
+    "conflict": Mark("devices disagree", "\u2260", "devices now disagree at", "devices no longer disagree at"),
     "found": Mark("found by your analysis", "\u2713"),
     "source": Mark("defines it"),
     "alias": Mark("also holds it"),

@@ -76,6 +76,10 @@ def test_a_gpu_is_preferred_and_a_tpu_must_be_asked_for():
     assert tk.place(colocated("", ""), ["TPU:0", "CPU:0"]).device("a") == "CPU:0"
 
 
+def test_the_picture_of_a_why_has_the_devices_that_were_given():
+    assert "GPU:0" in tk.draw(tk.place(colocated("", ""), ["CPU:0", "GPU:0"]).why("a")).svg
+
+
 def test_soft_placement():
     program = colocated("/device:GPU:0", "")
     strict = tk.place(program, 2)

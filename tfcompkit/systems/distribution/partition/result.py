@@ -13,18 +13,19 @@ from tfcompkit.explain.result import Finding, Result, Thing, only
 from tfcompkit.explain.why import Hazard, Why, counted
 from tfcompkit.formats import disk
 from tfcompkit.ir import lookup
+from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError, one_of, printable
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.types import mlir_type
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.export import to_graphdef
-from tfcompkit.systems.distribution.colours import regions
 from tfcompkit.systems.distribution.names import GivenDevices
 from tfcompkit.systems.distribution.nodes import Node, node_at
 from tfcompkit.systems.distribution.partition.hazards import hazards
 from tfcompkit.systems.distribution.partition.parts import part
 from tfcompkit.systems.distribution.partition.rule import Cut, Partitioner
 from tfcompkit.systems.distribution.partition.why import Explainer, tensor_name
+from tfcompkit.systems.distribution.pictures import regions, with_options
 from tfcompkit.systems.distribution.placement.result import Placement
 from tfcompkit.systems.distribution.placement.why import where
 from tfcompkit.systems.distribution.writing import Writer
@@ -64,6 +65,7 @@ class Partition(Result):
     in_workbench = False  # which draws it as lanes
     may_refuse = True
 
+    @without_collection()
     def __init__(self, program: Program, devices: GivenDevices = None, soft: bool = False) -> None:
         super().__init__(program)
         self.placement = Placement(program, devices, soft)
@@ -205,6 +207,10 @@ class Partition(Result):
         node = node_at(thing, self._node_of)
         found = self._explainer.explain(node) if node else None
         return found or self.placement.explain(thing)
+
+    @cached_property
+    def analysis(self) -> type[Result]:
+        return with_options(type(self), self.placement.options)
 
     def marks(self) -> Marks:
         return Marks(regions=regions(self.original, list(self.devices), self.device))

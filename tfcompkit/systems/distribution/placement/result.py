@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +10,13 @@ from tfcompkit.explain.marks import Marks, flags_of
 from tfcompkit.explain.result import PRINTED, Finding, Result, Thing, only
 from tfcompkit.explain.why import Hazard, Why, counted, listed
 from tfcompkit.ir import queries
+from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.op_types import SINK
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.distribution.colours import regions
 from tfcompkit.systems.distribution.names import GivenDevices, device_set, parsed
 from tfcompkit.systems.distribution.nodes import Node, node_at, read_nodes
+from tfcompkit.systems.distribution.pictures import regions, with_options
 from tfcompkit.systems.distribution.placement import why
 from tfcompkit.systems.distribution.placement.groups import Groups, is_resource, request_of
 from tfcompkit.systems.distribution.placement.rule import assign_devices
@@ -34,11 +36,13 @@ class Placement(Result):
     in_report = False
     may_refuse = True
 
+    @without_collection()
     def __init__(self, program: Program, devices: GivenDevices = None, soft: bool = False) -> None:
         super().__init__(program)
         self.nodes = read_nodes(program)
         available = device_set(devices, map(request_of, self.nodes))
         self.devices = {device.short: str(device) for device in available}
+        self.options = {"devices": None if devices is None else list(self.devices.values()), "soft": soft}
         groups = Groups(self.nodes, program.structure.lineage, soft)
         self._record = why.Record(groups, assign_devices(self.nodes, groups, available), available)
 
@@ -72,7 +76,7 @@ class Placement(Result):
         found = [why.unreadable(node) for node in unread[:PRINTED]]
         found += [why.conflict(record.groups, conflict) for conflict in record.groups.conflicts[:PRINTED]]
         found += [why.no_device(record, node) for node in unplaced[:PRINTED]]
-        return found[:PRINTED]
+        return [replace(fault, analysis=self.analysis) for fault in found[:PRINTED]]
 
     @cached_property
     def findings(self) -> Sequence[Finding]:
@@ -131,6 +135,10 @@ class Placement(Result):
         if node is None:
             return Why(f"{thing} is not placed: only the ops of the main function are.", [], why.RULE, [thing])
         return why.explain(self._record, node)
+
+    @cached_property
+    def analysis(self) -> type[Result]:
+        return with_options(type(self), self.options)
 
     def marks(self) -> Marks:
         faulty = (thing for fault in self.faults for thing in fault.path)

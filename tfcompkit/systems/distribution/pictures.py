@@ -1,12 +1,20 @@
-"""Shading a picture by device."""
+"""What the pictures of a placement and of a partition share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partialmethod
 
 from tfcompkit.explain.marks import Regions
-from tfcompkit.explain.result import Thing
+from tfcompkit.explain.result import Result, Thing
 from tfcompkit.ir.kernel import filled
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
+
+
+def with_options(analysis: type[Result], options: Mapping[str, object]) -> type[Result]:
+    """A picture makes its own result, which must have the same devices."""
+    if not any(options.values()):
+        return analysis
+    return type(analysis.__name__, (analysis,), {"__init__": partialmethod(analysis.__init__, **options)})
 
 
 def regions(program: Program, devices: Sequence[str], device_of: Callable[[Thing], str]) -> Regions:
