@@ -224,7 +224,23 @@ class Run(Shown):
     def pick(self, op: object, device: int | None = None, which: int = 0) -> Run:
         """Be the scheduler: take one of the `ready` steps. By default on the first device that can."""
         step = op if isinstance(op, Pick) else (op, device, which)
-        return self._after([_move_of(self.machine, *step)])
+        return self._scheduled([step])
+
+    def _scheduled(self, schedule: Iterable[Any]) -> Run:
+        """A schedule may leave out the plain moves. If it does, they are made as soon as they can be."""
+        machine = self.machine.copy()
+        made = list(self.moves)
+        is_abridged = False
+        for step in schedule:
+            pick = step if isinstance(step, tuple | list) else [step]
+            if not _found(machine, *pick):
+                is_abridged = True
+                made += _make_plain_moves(machine)
+            made.append(_move_of(machine, *pick))
+            machine.do(made[-1])
+        if is_abridged:
+            made += _make_plain_moves(machine)
+        return Run(self._first, machine, made)
 
     def step(self) -> Run:
         """The step that was taken back, or else the next one as the program is written."""
@@ -291,27 +307,12 @@ def _move_of(machine: Machine, op: object, device: int | None = None, which: int
     raise InputError(f"{wanted} is not ready{where}: expected {ready or 'no more steps'}")
 
 
-def _scheduled(first: Machine, schedule: Iterable[Any]) -> Run:
-    """A schedule may leave out the plain moves. Once it has done so, they are made as soon as they can be."""
-    machine = Run.replayed(first).machine
-    moves = []
-    is_abridged = False
-
-    def make_plain_moves() -> None:
-        while move := machine.plain_move():
-            moves.append(move)
-            machine.do(move)
-
-    for step in schedule:
-        pick = step if isinstance(step, tuple | list) else [step]
-        if not _found(machine, *pick):
-            is_abridged = True
-            make_plain_moves()
-        moves.append(_move_of(machine, *pick))
-        machine.do(moves[-1])
-    if is_abridged:
-        make_plain_moves()
-    return Run(first, machine, moves)
+def _make_plain_moves(machine: Machine) -> list[Move]:
+    made = []
+    while move := machine.plain_move():
+        machine.do(move)
+        made.append(move)
+    return made
 
 
 def run(
@@ -349,5 +350,5 @@ def run(
     """
     if seed is not None and type(seed) is not int:
         raise InputError(f"the seed is {seed!r}: expected a whole number")
-    begun = _scheduled(start(program, {"inputs": inputs, **options}), schedule or ())
+    begun = Run.replayed(start(program, {"inputs": inputs, **options}))._scheduled(schedule or ())
     return begun.finish(seed) if schedule is None or seed is not None else begun

@@ -1,14 +1,20 @@
 """A partitioned graph on its devices."""
 
+import gzip
+import json
 import random
 
+import numpy as np
 import pytest
 
 import tfcompkit as tk
+from tests.programs import GRAPHS
 from tests.systems.execution.brute_force import searched
 from tests.systems.execution.v1_graphs import V1, random_graph
 from tfcompkit import cli
 from tfcompkit.systems.execution.values import digest
+
+SESSIONS = json.loads(gzip.decompress((GRAPHS.parent / "partition_runs.json.gz").read_bytes()))
 
 
 def ending(run):
@@ -32,6 +38,13 @@ def test_a_partition_computes_what_the_whole_graph_does_under_every_schedule(see
     assert ending(tk.run(split, variables=1, seed=seed)) in expected
     assert ending(tk.run(split.programs, variables=1, seed=seed)) in expected
     assert racing(split.program) == racing(whole)
+
+
+@pytest.mark.parametrize("name", SESSIONS)
+def test_the_partitions_of_a_session_give_what_it_gave(name):
+    (run,) = tk.search([tk.load(graph) for graph in SESSIONS[name]["graphs"]]).outcomes
+    assert run.verdict == "runs"
+    np.testing.assert_allclose(run.results, SESSIONS[name]["results"], rtol=1e-6)
 
 
 def racing(program):

@@ -42,6 +42,7 @@ class Paths:
         self.order = self._in_order()
         self.has_loops = SOURCE in self.types.values()
         self.has_merges = MERGE in self.types.values()
+        self._places = {node: place for place, node in enumerate(self.plan.nodes)}
         self.guards: dict[int, Guards] = {}
         self.loops: dict[int, tuple[Loop, ...]] = {}
         for node in self.order or self.plan.nodes:
@@ -151,12 +152,14 @@ class Paths:
     def leads(self, start: int, end: int) -> bool:
         """Whether one must finish before the other starts, by a path that may go round a loop."""
         if end in self.met and end not in self.sends:  # a collective starts without waiting for its partners
-            return any(start == other or self._ancestors[other] & self._bit[start] for other in self.before[end])
-        return bool(self._ancestors[end] & self._bit[start])
+            return any(start == other or self._has(self._ancestors[other], start) for other in self.before[end])
+        return self._has(self._ancestors[end], start)
 
-    @cached_property
-    def _bit(self) -> dict[int, int]:
-        return {node: 1 << place for place, node in enumerate(self.plan.nodes)}
+    def _bit(self, node: int) -> int:
+        return 1 << self._places[node] if node in self._places else 0
+
+    def _has(self, nodes: int, node: int) -> bool:
+        return bool(nodes >> self._places[node] & 1)
 
     @cached_property
     def _ancestors(self) -> dict[int, int]:
@@ -167,7 +170,7 @@ class Paths:
             for node in self.order or self.plan.nodes:
                 for other in self._awaited(node) + sinks.get(node, []):
                     if other in ancestors:
-                        ancestors[node] |= ancestors[other] | self._bit[other]
+                        ancestors[node] |= ancestors[other] | self._bit(other)
             if (self.order and not self.has_loops) or ancestors == known:
                 return ancestors
 
@@ -175,7 +178,7 @@ class Paths:
         """Of two nodes that a path joins."""
         if not self.has_merges or self.repeats(one) or self.repeats(other):
             return True
-        return bool(self._sure_ancestors[one] & self._bit[other] or self._sure_ancestors[other] & self._bit[one])
+        return self._has(self._sure_ancestors[one], other) or self._has(self._sure_ancestors[other], one)
 
     @cached_property
     def _sure_ancestors(self) -> dict[int, int]:
@@ -188,9 +191,9 @@ class Paths:
                 sure[node] = -1  # all nodes
                 for value in self.plan.inputs[node]:
                     guards = self._guards_of_value(value)
-                    dead = sum(self._bit[other] for other in sure if conflicting(self.guards[other] | guards))
+                    dead = sum(self._bit(other) for other in sure if conflicting(self.guards[other] | guards))
                     source = int(self.structure.definer[value])
-                    sure[node] &= dead | sure.get(source, 0) | self._bit.get(source, 0)
+                    sure[node] &= dead | sure.get(source, 0) | self._bit(source)
             for other in self.plan.after[node] if is_choice else self._awaited(node):
-                sure[node] |= sure.get(other, 0) | self._bit[other]
+                sure[node] |= sure.get(other, 0) | self._bit(other)
         return sure
