@@ -132,17 +132,17 @@ class Timeline:
         _, lane, row, kind, trips, value, link = happening
         op = Op(self.run.program, row)
         others = self.posts.get(link, []) if kind in ENDS else []
-        if self.run.program.dialect == "tf":  # its steps are one after another, whatever their device
+        joins = {other.device: source for other, source in others if other.kind == "join"}
+        if self.run.program.dialect == "tf" and not joins:  # its steps are one after another, whatever their device
             self.cursor[lane] = max(self.cursor)
         if kind in ENDS:
             self.idle(lane, max((box.right + 2 for _, box in others), default=0))
-        joins = {other.device: source for other, source in others if other.kind == "join"}
         if joins:
             self.cursor[lane] = max(self.cursor[lane], *(box.right + CROSSING for box in joins.values()))
         is_alone = link is None and kind in ("send", "recv", *ENDS) and value is not None and not self.is_named
         if not self.is_named and (is_alone or WIDTHS.get(kind) == 0):
             return
-        detail = WORDS[kind].format(shown(value, 3))
+        detail = "joins" if kind == "join" and value is None else WORDS[kind].format(shown(value, 3))
         if not self.is_named and kind == "compute":
             detail = verdicts.trip_words([trip for _, trip in trips]) or op.node
         style = f"{kind}-step current" if happening.step == len(self.run) else f"{kind}-step"

@@ -58,7 +58,7 @@ def event_words(op: Op, kind: str, value: Any, trips: Sequence[int] = (), frame:
     words = STATES.get(kind) or f"{VERBS[kind]} {shown(value)}"
     if kind == "compute" and value is DEAD:
         words = "is dead"
-    if kind == "join" and value is None and op.program.dialect == "tf":
+    if kind == "join" and value is None:
         words = "joins"
     if trips:
         words += f", in {trip_words(trips)}"
