@@ -143,6 +143,8 @@ class Executor(Machine):
         launch = Launch(self, self.setting, self.store, node, context, inputs)
         results: Sequence[Any] | Dead = DEAD
         if node.is_end:
+            if context.frame is not None:
+                raise Stop("fails", f"it takes a value from inside the loop {context.frame}, and not from an Exit")
             returned = tuple(inputs[value] for value in node.operands)
             self.activations[context] = self.activations[context]._replace(returned=returned)
         elif node.type in (ENTER, EXIT, SINK):
