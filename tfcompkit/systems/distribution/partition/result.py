@@ -15,12 +15,14 @@ from tfcompkit.formats import disk
 from tfcompkit.ir import lookup
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError, one_of, printable
+from tfcompkit.ir.op_types import EXIT
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.types import mlir_type
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.export import to_graphdef
 from tfcompkit.systems.distribution.names import GivenDevices
 from tfcompkit.systems.distribution.nodes import Node, node_at
+from tfcompkit.systems.distribution.partition.frames import Frames
 from tfcompkit.systems.distribution.partition.hazards import hazards
 from tfcompkit.systems.distribution.partition.parts import part
 from tfcompkit.systems.distribution.partition.rule import Cut, Partitioner
@@ -105,6 +107,17 @@ class Partition(Result):
         if node in self._partitioner.copies:
             return self._thing_of(self._partitioner.copies[node])
         return found if node is None or node.thing else None
+
+    @cached_property
+    def _frames(self) -> Frames:
+        return Frames(self._partitioner.nodes, self.program.structure.lineage)
+
+    def frame(self, thing: object) -> str | None:
+        """The name of the innermost of TensorFlow 1's loops that an op is in, or that it enters or leaves."""
+        node = node_at(self.thing(thing), self._node_of)
+        if node is None:
+            return None
+        return (self._frames.of_inputs if node.type == EXIT else self._frames.of_outputs)[node]
 
     @cached_property
     def _members(self) -> dict[str, list[Thing]]:
