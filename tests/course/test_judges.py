@@ -42,6 +42,11 @@ SETTINGS = {
     "lost count": {"variables": 7},
     "peace at the merge": {"inputs": {"near": 1.0, "far": 2.0, "host": 3.0}},
     "one nudge": {"inputs": {"a": 3.0, "b": 8.0}, "max_steps": 500},
+    "fewest transfers": {"inputs": {"image": [ROW * 16], "mask": [ROW[::-1] * 16]}},
+    "fewest bytes": {"inputs": {"image": [ROW * 16], "mask": [ROW[::-1] * 16]}},
+    "quiet loop": {"max_steps": 500},
+    "second trip": {"max_steps": 500},
+    "same order": {},
     "counted twice": {"inputs": {"x": 3.0, "warm": True, "training": True}, "variables": 7},
 }
 

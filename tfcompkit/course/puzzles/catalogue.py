@@ -7,6 +7,7 @@ from tfcompkit.course.puzzles import (
     on_devices,
     on_effects,
     on_jit,
+    on_partition,
     on_pruning,
     on_races,
     on_tokens,
@@ -14,7 +15,18 @@ from tfcompkit.course.puzzles import (
 from tfcompkit.course.puzzles.puzzle import LEVELS, Puzzle
 from tfcompkit.ir.errors import one_of
 
-TOPICS = (on_effects, on_pruning, on_constants, on_jit, on_tokens, on_deadlock, on_races, on_devices, on_bridge)
+TOPICS = (
+    on_effects,
+    on_pruning,
+    on_constants,
+    on_jit,
+    on_tokens,
+    on_deadlock,
+    on_races,
+    on_devices,
+    on_partition,
+    on_bridge,
+)
 PUZZLES: dict[str, Puzzle] = {name: one for topic in TOPICS for name, one in topic.PUZZLES.items()}
 
 
