@@ -20,6 +20,7 @@ from tfcompkit.view.edit import Edit, text_edit
 from tfcompkit.view.figure import Figure, Layouts, Placed
 from tfcompkit.view.folding import CROWDED, Whole
 from tfcompkit.view.lanes import Lanes
+from tfcompkit.view.partition.bench import PartitionBench
 from tfcompkit.view.passes import Passes
 from tfcompkit.view.player import Player
 from tfcompkit.view.recipes import starting_line
@@ -65,6 +66,7 @@ class Exploration:
         self.layouts = Layouts()
         self.player = Player(program)
         self.passes = Passes()
+        self.partition = PartitionBench(program)
         self._shelved: dict[int, tuple[list[Version], int]] = {}
         self._near: list[str] = []
         self._centre: list[str] = []
@@ -84,7 +86,7 @@ class Exploration:
     def copy(self) -> "Exploration":
         """One that can go its own way from here."""
         other = copy(self)
-        for part in ("history", "folds", "layouts", "player", "passes"):
+        for part in ("history", "folds", "layouts", "player", "passes", "partition"):
             setattr(other, part, copy(getattr(self, part)))
         other.player.options = dict(self.player.options)
         return other
@@ -139,7 +141,9 @@ class Exploration:
         self.previous = None
 
     def control(self, name: str, value: Any = None) -> None:
-        groups = inspector.controls(self.selection, self.results).values()
+        groups = [*inspector.controls(self.selection, self.results).values()]
+        if self.view == "partition":
+            groups.append([*map(self.partition.control, self.selection)])
         for control in [control for group in groups for control in group if control.id == name][:1]:
             self.apply(control.edits(value))
 
@@ -205,7 +209,7 @@ class Exploration:
     def set_view(self, view: str) -> None:
         one_of(view, self._views(), "a view of this program")
         self.view = view
-        if view in ("run", "passes"):
+        if view in ("run", "passes", "partition"):
             self.stepping = None
             self.baseline = ""
         self._recentre()
@@ -248,10 +252,19 @@ class Exploration:
         self.stepping = Stepping(analysis, stages, min(max(number, 0), len(stages) - 1))
         self.baseline = ""
 
-    def play(self, name: str, value: Any = None) -> None:
+    def shown_player(self) -> Player:
+        """The Partition view runs the partition, and any other the program as it is."""
+        if self.view == "partition" and (player := self.partition.running(self.program)):
+            return player
         self.player.follow(self.program)
-        if edits := self.player.act(name, value):
+        return self.player
+
+    def play(self, name: str, value: Any = None) -> None:
+        if edits := self.shown_player().act(name, value):
             self.apply(edits)
+
+    def split(self, name: str, value: Any = None) -> None:
+        self.partition.act(self.program, name, value)
 
     def staged(self, name: str, value: Any = None) -> None:
         self.passes.follow(self.program)
@@ -271,6 +284,7 @@ class Exploration:
         history, self.at = self._shelved.get(id(module), ([Version(module)], 0))
         self.history = list(history)
         self.player = Player(module)
+        self.partition = PartitionBench(module)
         self.folds = {}
 
     # What it looks like.
@@ -334,6 +348,8 @@ class Exploration:
         return [(figure, self.layouts.of(figure))]
 
     def svg(self, dark: bool = False) -> str:
+        if self.view == "partition":
+            return svg.document(self.partition.drawing(self.program, self.keys, self.previous), dark)
         if self.view == "run":
             self.player.follow(self.program)
             if self.player.now and self.player.whole:
@@ -396,6 +412,8 @@ class Exploration:
         """Those that bear on what is shown."""
         if self.view == "passes":
             return ["bridge"] if self.passes.functions is None else []
+        if self.view == "partition":
+            return []
         if self.program.dialect == "hlo":
             return ["tokens"]
         return list(dict.fromkeys(analysis.landmark for analysis in self.analyses if analysis.landmark))
@@ -432,8 +450,10 @@ class Exploration:
 
     def model(self) -> dict[str, Any]:
         """Everything that the page needs in order to draw itself, but for the source text."""
-        comparison = self.comparison(self.baseline)
-        if self.view == "run":
+        comparison = None if self.view == "partition" else self.comparison(self.baseline)
+        if self.view == "partition":
+            of_view = self.partition.model(self.program, self.keys, self.previous)
+        elif self.view == "run":
             of_view = self._run_model()
         elif self.view == "passes":
             of_view = self._passes_model()
@@ -447,6 +467,7 @@ class Exploration:
             "news": self._news(comparison),
             "run": None,
             "passes": None,
+            "partition": None,
             **self._toolbar(),
             **self.judge(self)._asdict(),
             **of_view,

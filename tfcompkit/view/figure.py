@@ -33,6 +33,7 @@ class Figure:
         self.shades: dict[str, tuple[int, int, str]] = {}  # by item: its region, a hue, and its words
         self.shade_words: dict[int, str] = {}  # by hue, for the legend
         self.own_words = defaultdict[str, list[str]](list)  # by style: the users' own styles that it stands for
+        self.picks: dict[str, int] = {}  # by item: the step of a run that a click on it takes
         self._rows = scene.program.graph.size
         self._sizes = self._counts(np.ones(self._rows, bool))
         folded = [(item, size) for item, size in zip(scene.items, self._sizes) if item.kind == "folded"]

@@ -14,6 +14,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.islands import Islands
 from tfcompkit.systems.bridge.pipeline import Step
+from tfcompkit.systems.distribution.partition.result import Partition
 from tfcompkit.systems.execution.run import Run, run
 from tfcompkit.systems.execution.search import Search
 from tfcompkit.systems.jit.result import Diagnosis
@@ -24,14 +25,16 @@ from tfcompkit.view.controls import VERSIONS
 from tfcompkit.view.figure import Figure, Layouts, Placed
 from tfcompkit.view.folding import Whole
 from tfcompkit.view.lanes import Lanes
+from tfcompkit.view.partition.drawing import DeviceLanes
+from tfcompkit.view.partition.split import Split
 from tfcompkit.view.passes import Staged, whole_step
 
-VIEWS = ("graph", "nearby", "lanes", "run", "passes")
+VIEWS = ("graph", "nearby", "lanes", "partition", "run", "passes")
 
 
 def views_of(program: Program) -> Sequence[str]:
-    """HLO has no resources to give lanes to, and no bridge."""
-    return [view for view in VIEWS if view not in ("lanes", "passes") or program.dialect != "hlo"]
+    """HLO has no resources to give lanes to, no placer and no bridge."""
+    return [view for view in VIEWS if view not in ("lanes", "partition", "passes") or program.dialect != "hlo"]
 
 
 def nearby(program: Program, things: Sequence[Op | Value], results: Sequence[Result]) -> list[Op | Value]:
@@ -111,7 +114,8 @@ def draw(
     """A picture of a program, an analysis's result, a run, a comparison or a `why`.
 
     `show` lists analyses to lay over a program: those that `explore` takes. `view` is "graph", folded if it is large;
-    "nearby", for the neighbours of the op `around`; or "lanes", with a lane for each resource.
+    "nearby", for the neighbours of the op `around`; "lanes", with a lane for each resource; or "partition", with one
+    for each device.
 
     >>> import tfcompkit as tk
     >>> tk.draw(tk.effects(tk.example("mlp_adam.flat")), view="lanes").svg[:4]
@@ -121,6 +125,10 @@ def draw(
         drawn = svg.drawing(step_figures(whole_step(thing), {}, Layouts()))
     elif view == "passes":
         raise InputError("the view 'passes' is the workbench's: expected the result of bridge or pipeline to draw")
+    elif isinstance(thing, Partition) or view == "partition":
+        split = Split(thing) if isinstance(thing, Partition) else Split.of(_program_of(thing), {})
+        focus = [] if around is None else [split.result.thing(around)]
+        drawn = svg.drawing([DeviceLanes(split, [*split.placement.devices], focus).placed])
     elif isinstance(thing, Run | Search) or view == "run":
         shown = _run_of(thing)
         drawn = timeline.Timeline(shown, shown).drawing()

@@ -19,11 +19,21 @@ from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.view.exploration import Exploration
+from tfcompkit.view.partition.bench import MODES
 
 Action = tuple[Any, ...]
 # What is cheap is recorded first. A lesson's own toggles cost 1.
 COSTS = {"control": 1.0, "landmark": 1.0, "play": 1.0, "staged": 1.0, "step": 1.4, "select": 1.5, "pick": 0.45}
-COSTS |= {"set_view": 1.9, "compare": 2.2, "fold": 2.4, "pair": 2.6, "trait": 2.8, "show": 2.9}
+COSTS |= {
+    "split": 1.0,
+    "lane": 0.3,
+    "set_view": 1.9,
+    "compare": 2.2,
+    "fold": 2.4,
+    "pair": 2.6,
+    "trait": 2.8,
+    "show": 2.9,
+}
 MOST_PLACES, MOST_CHARACTERS = 100, 12_000_000
 SELECTS = re.compile(r'data-key="([^"]+)"')
 JOINS = re.compile(r'data-from="([^"]+)" data-to="([^"]+)"')
@@ -70,11 +80,13 @@ def _fingerprint(program: Program) -> Hashable:
 
 
 def _identity(state: Exploration) -> Hashable:
-    player, passes = state.player, state.passes
+    passes = state.passes
+    player = state.partition.player if state.view == "partition" else state.player
     own: dict[str, Any] = {
         "run": (tuple(player.picked), len(player.now or ()), player.found is None, player.options.get("capacity", 0)),
         "passes": (passes.number, repr(passes.situation[:3])),
     }
+    own["partition"] = state.partition.mode, state.partition.mode != "place" and own["run"]
     stage = state.stepping and (state.stepping.analysis.name, state.stepping.number)
     folds = frozenset(state.folds.items())
     return (
@@ -103,13 +115,14 @@ def _control_actions(page: dict[str, Any]) -> Iterator[tuple[str, Action]]:
     for group, controls in page["panel"]["controls"].items():
         for control in controls if group != "attributes" else ():
             kind, value = control["kind"], control["value"]
+            usual = "lane" if control["id"] == "lane" else "control"
             options: dict[str, list[Any]] = {
                 "switch": [not value],
                 "button": [None],
                 "choice": [o for o in control["options"] if o != value],
             }
             for option in [value + 1, value - 1] if kind == "number" else options.get(kind, []):
-                yield "trait" if group == "traits" else "control", ("control", control["id"], option)
+                yield "trait" if group == "traits" else usual, ("control", control["id"], option)
 
 
 def _setting_actions(page: dict[str, Any]) -> Iterator[Action]:
@@ -119,6 +132,8 @@ def _setting_actions(page: dict[str, Any]) -> Iterator[Action]:
             ("landmark", landmark["name"], when) for when, *_ in landmark["options"] if when != landmark["when"]
         )
     yield from (("set_view", view) for view in page["views"] if view != page["view"])
+    if page["partition"]:
+        yield from (("split", "mode", mode) for mode in MODES if mode != page["partition"]["mode"])
     if page["run"]:
         yield from (("play", name) for name in ("search", "written", "shuffle"))
         yield from (("play", "capacity", str(n)) for n in (0, 1) if page["run"]["capacity"] not in (None, n))
@@ -129,7 +144,7 @@ def _setting_actions(page: dict[str, Any]) -> Iterator[Action]:
         for switch in bridge["settings"]:
             values = (True, False, None)[: 2 + switch["three"]]
             yield from (("staged", switch["name"], value) for value in values if value is not switch["value"])
-    elif not page["passes"]:
+    elif not page["passes"] and not page["partition"]:
         yield from (("show", analysis["name"], not analysis["on"]) for analysis in page["analyses"])
         yield from (("step", analysis["name"]) for analysis in page["analyses"] if analysis["on"] and analysis["steps"])
         yield from [("step", "")] * bool(page["stage"])
@@ -181,7 +196,7 @@ class Recording:
 
         drawn = page["picture"]["svg"]
         for pick in PICKS.findall(drawn):
-            offer(cost + COSTS["pick"] + bool(line and len(state.player.now or ())), ("play", "pick", int(pick)))
+            offer(cost + COSTS["pick"] + bool(line and page["run"]["at"]), ("play", "pick", int(pick)))
         if not line:
             for action in _places(page):
                 offer(cost * 1.6, action)

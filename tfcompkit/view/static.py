@@ -10,7 +10,7 @@ from tfcompkit.view.picture import Picture, image
 from tfcompkit.view.recording import Recording
 
 PAGE = Path(__file__).with_name("page")
-PANES = ("canvas.js", "source.js", "panel.js", "toolbar.js", "player.js", "passes.js")
+PANES = ("canvas.js", "partition.js", "source.js", "panel.js", "toolbar.js", "player.js", "passes.js")
 STATES, SMALL = 400, 60  # so many states are recorded of a program of so many ops, and fewer of a larger one
 DOCUMENT = """<!doctype html>
 <html lang="en">

@@ -4,16 +4,20 @@ from typing import NamedTuple
 
 STRUCTURE = ("data", "token", "control", "call")  # the edges that a program has by itself
 OVERLAYS = ("channel", "order", "race", "related")  # edges that must not shape the layout
+UNDIRECTED = ("race", "partner", "tie")
 EDGES = {
     "data": "data",
     "token": "token",
     "control": "control",
     "back": "to the next trip",
+    "again": "to the next trip",
     "call": "calls",
     "effect": "effect order",
     "order": "must wait",
     "channel": "channel",
     "race": "race: either may come first",
+    "partner": "one collective",
+    "tie": "must share a device",
     "related": "related by your analysis",
     "domain": "crosses domains",
     "gained": "gained",
@@ -42,6 +46,16 @@ MARKS = {
     "suspect": Mark("warning", "?", "new warning at", "no more warning at"),
     "placed": Mark("placed by the pass", "P", "now placed by the pass", "no longer placed by the pass"),
     "conflict": Mark("devices disagree", "\u2260", "devices now disagree at", "devices no longer disagree at"),
+    "transfer": Mark("Send or Recv"),
+    "inserted": Mark("added by the partitioner"),
+    "control-loop": Mark("control loop"),
+    "refused": Mark("its request cannot be met", "\u2260"),
+    "moved": Mark("moved", "\u2195"),
+    "ready": Mark("ready: click to take this step"),
+    "blocked": Mark("waits"),
+    "stuck": Mark("stuck for good"),
+    "flying": Mark("on its way"),
+    "dead": Mark("dead"),
     "found": Mark("found by your analysis", "\u2713"),
     "source": Mark("defines it"),
     "alias": Mark("also holds it"),

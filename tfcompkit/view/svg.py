@@ -25,7 +25,7 @@ from tfcompkit.view.geometry import (
 )
 from tfcompkit.view.layout import Layout
 from tfcompkit.view.scene import Item, Link
-from tfcompkit.view.styles import CHANGES, EDGE_BADGES, EDGES, MARKS
+from tfcompkit.view.styles import CHANGES, EDGE_BADGES, EDGES, MARKS, UNDIRECTED
 
 MARGIN = 18
 CAPTION_HEIGHT = 30
@@ -156,6 +156,8 @@ def _item(item: Item, box: Box, figure: Figure) -> str:
     name = unquote(item.selects.removeprefix("op:")) if item.op >= 0 else item.title
     about = escaped("\n".join(filter(None, [name[:300], item.detail, note, *(s for s in styles if s in MARKS)])))
     keys = f'data-item="{escaped(item.key)}" data-key="{escaped(item.selects)}"'
+    if item.key in figure.picks:
+        keys += f' data-pick="{figure.picks[item.key]}"'
     shade = figure.shades.get(item.key)
     if shade and not shade[2]:  # the note names the region
         styles = [*styles, f"hue{shade[1] % HUES}"]
@@ -179,17 +181,17 @@ def link_markup(link: Link, path: Sequence[Point]) -> str:
     d = _curve(curve)
     bx, by = curve[-1]
     parts = [f'<path class="halo" d="{d}"/><path class="line" d="{d}"/>']
-    if link.kind == "race":
+    if link.kind in UNDIRECTED:
         parts.append(_dot("head", (x + bx) / 2, (y + by) / 2, 2.8))
     else:
-        spread = 0.42 if link.kind in ("data", "control", "call") else 0.56
+        spread = 0.42 if link.kind in ("data", "control", "call", "again") else 0.56
         dx = (y - by) * spread
         dy = (bx - x) * spread
         head = f"M{x:.1f} {y:.1f}L{bx + dx:.1f} {by + dy:.1f}L{bx - dx:.1f} {by - dy:.1f}Z"
         parts.append(f'<path class="head" d="{head}"/>')
     if link.kind == "token":
         parts.insert(1, f'<path class="core" d="{d}"/>')
-    if link.kind in ("effect", "order", "channel", "race"):
+    if link.kind in ("effect", "order", "channel", *UNDIRECTED):
         parts.append(_dot("head", *curve[0], 2.8))
     for state, sign in EDGE_BADGES.items():
         if state in link.state:

@@ -20,6 +20,7 @@ from tfcompkit.ir.queries import checked
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.decision import Bridge
 from tfcompkit.systems.bridge.pipeline import Pipeline
+from tfcompkit.systems.distribution.partition.result import Partition
 from tfcompkit.systems.execution.run import Run
 from tfcompkit.systems.execution.search import Search
 from tfcompkit.view import inspector, static
@@ -28,6 +29,8 @@ from tfcompkit.view.dump_steps import DumpSteps
 from tfcompkit.view.exploration import Exploration
 from tfcompkit.view.keeping import Keeper, running_cell
 from tfcompkit.view.messages import Parts, sendable
+from tfcompkit.view.partition.bench import PartitionBench
+from tfcompkit.view.partition.split import Split
 from tfcompkit.view.passes import Passes, start_of
 from tfcompkit.view.picture import Picture, mime_bundle
 from tfcompkit.view.scene import key_of
@@ -47,6 +50,7 @@ ACTIONS = (
     "rewrite",
     "play",
     "staged",
+    "split",
     "undo",
     "redo",
     "reset",
@@ -85,9 +89,8 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
 
     @property
     def run(self) -> Run:
-        """The run that the Run view shows, up to its present step."""
-        player = self._exploration.player
-        player.follow(self.program)
+        """The run that the Run view or the Partition view shows, up to its present step."""
+        player = self._exploration.shown_player()
         if player.now is None:
             raise InputError(player.refusal)
         return player.now
@@ -175,6 +178,8 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
         results: Sequence[object] = state.results
         if state.view == "run" and state.player.now:
             results = [state.player.now]
+        if state.view == "partition":
+            results = [state.partition.split(state.program).result]
         if state.view == "passes" and state.passes.result:
             results = [state.passes.result]
         summaries = [repr(result).partition("\n")[0] for result in results]
@@ -204,13 +209,14 @@ def explore(
     view: str | None = None,
     against: object = None,
 ) -> Workbench:
-    """Open the live workbench on a program, a file, a dump of several modules, a run, a pipeline or a bridge.
+    """Open the live workbench on a program, a file, a dump of several modules, a run, a partition, a pipeline or
+    a bridge.
 
     `select` is an op or argument, or a pair, to start on. `show` lists the analyses: "effects" and "prune" (the
     default), "consts", "diagnose", "races", "devices", "cluster". For HLO they are "verify", "ordering", "dataflow"
     (the default, with "domains" if anything is sharded), "buffers", "prune" and "layouts". Your own may be among them:
     a subclass of `Result`, or one made with `rule` or `kernel`. `view` is "graph", "nearby", "run" or, except for HLO,
-    "lanes" and "passes". `against` is a program to compare with. With no argument the graph is empty.
+    "lanes", "partition" and "passes". `against` is a program to compare with. With no argument the graph is empty.
 
     >>> import tfcompkit as tk
     >>> tk.explore(tk.example("tpu_embedding.flat"))
@@ -229,6 +235,8 @@ def _start_of(given: object) -> Program:
             return given.step.after
         case Run():
             return given.program
+        case Partition():
+            return given.original
         case Bridge() | Pipeline():
             return start_of(given)
     return as_program(given)
@@ -249,7 +257,12 @@ def exploration_of(
     if isinstance(given, Run):
         exploration.player.options = given.options
         exploration.player.show(given)
+        exploration.partition.player.options = given.options
         view = view or "run"
+    if isinstance(given, Partition):
+        Split(given).keep()
+        exploration.partition = PartitionBench(start, given.placement.options)
+        view = view or "partition"
     if isinstance(given, DumpSteps | Bridge | Pipeline):
         exploration.passes = given if isinstance(given, DumpSteps) else Passes(given, start)
         view = view or "passes"

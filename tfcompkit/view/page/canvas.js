@@ -1,6 +1,7 @@
 // The graph pane: pan, zoom, clicks, dragging one op onto another, and the arrow keys.
 
 const READABLE = 0.58; // the least scale at which labels can be read
+const TEN_PIXELS = 0.93; // the scale at which the smallest label is that high
 
 function makeCanvas(bench) {
   const svg = picture("", { width: "100%", height: "100%" });
@@ -9,19 +10,22 @@ function makeCanvas(bench) {
   let drawn = { shape: null };
   let cursor = null; // the item that the arrow keys are on
   let drag = null;
+  const mover = makeMover(bench, svg);
+  const isMovable = (item) => drawn.shape?.startsWith("partition") && item?.matches(".movable");
 
   const more = h("span", { hidden: true }, "Drag to see more");
   const zoomButtons = h(".zoom", {}, more,
     button("zoom-in", "+", () => zoom(1.3), { title: "Zoom in (+, or Ctrl and the wheel)", "aria-label": "Zoom in" }),
     button("zoom-out", "\u2212", () => zoom(1 / 1.3), { title: "Zoom out (-)", "aria-label": "Zoom out" }),
     button("fit", "Fit", fit, { title: "Show the whole picture (0)" }));
-  const label = "Graph. Arrow keys move, Enter selects, Space adds a second op, O opens or folds, Delete removes.";
+  const label = "Graph. Arrow keys move, Enter selects, Space adds a second op, O opens or folds, Delete removes. In Partition, Shift and an arrow changes the device.";
   const element = h(".canvas", { tabIndex: 0, role: "application", "aria-label": label }, svg, hint, zoomButtons);
   const items = () => [...svg.querySelectorAll(".item:not(.lane, .heading)")];
 
   function look() {
     const [width, height] = [element.clientWidth / camera.scale, element.clientHeight / camera.scale];
     if (width && height) svg.setAttribute("viewBox", [camera.x - width / 2, camera.y - height / 2, width, height].join(" "));
+    svg.style.setProperty("--left", `${Math.max(camera.x - width / 2 - 18, 0)}px`); // lanes keep their names in view
     const beyond = (centre, size, room) => Math.abs(centre - size / 2) * 2 + size > room + 40;
     more.hidden = !beyond(camera.x, drawn.width, width) && !beyond(camera.y, drawn.height, height);
   }
@@ -43,6 +47,7 @@ function makeCanvas(bench) {
       Object.assign(camera, { x: box.x + box.width / 2, y: box.y + box.height / 2, scale });
       return look();
     }
+    if (drawn.shape?.startsWith("partition")) return frameLanes(item);
     if (drawn.shape?.startsWith("run") && camera.scale < READABLE) item ??= svg.querySelector(".item.stuck");
     if (camera.scale >= READABLE || !(item || drawn.shape?.startsWith("lanes"))) return;
     camera.scale = 0.85;
@@ -50,6 +55,16 @@ function makeCanvas(bench) {
     camera.y = Math.min(drawn.height, element.clientHeight / camera.scale) / 2;
     look();
     bringIntoView(item, !drawn.shape.startsWith("lanes"));
+  }
+
+  /** Devices' lanes are never shrunk past reading. They begin at the top left. */
+  function frameLanes(item) {
+    if (camera.scale >= TEN_PIXELS) return;
+    camera.scale = TEN_PIXELS;
+    camera.x = Math.min(drawn.width, element.clientWidth / camera.scale) / 2;
+    camera.y = Math.min(drawn.height, element.clientHeight / camera.scale) / 2;
+    look();
+    bringIntoView(item);
   }
 
   function zoom(factor, about = camera) {
@@ -99,7 +114,10 @@ function makeCanvas(bench) {
     const [dx, dy] = [event.clientX - drag.x, event.clientY - drag.y];
     drag.far ||= Math.hypot(dx, dy) > 4;
     if (!drag.far) return;
-    if (drag.source) {
+    if (isMovable(drag.source)) {
+      drag.lifted ??= mover.lift(drag.source);
+      drag.lifted.follow(dx / camera.scale, dy / camera.scale, event.clientY);
+    } else if (drag.source) {
       const [from, to] = [pointAt(drag.x, drag.y), pointAt(event.clientX, event.clientY)];
       drag.wire ??= svg.appendChild(document.createElementNS(SVG, "path"));
       drag.wire.setAttribute("class", "tfk-wire");
@@ -113,8 +131,13 @@ function makeCanvas(bench) {
     const ended = drag;
     drag = null;
     ended?.wire?.remove();
+    ended?.lifted?.remove();
     if (!ended || event.type === "pointercancel") return;
     if (!ended.far) return activate(ended.target, event.shiftKey || event.ctrlKey || event.metaKey);
+    if (ended.lifted?.drop(event.clientY)) {
+      cursor = ended.source.dataset.item;
+      return;
+    }
     const key = document.elementFromPoint(event.clientX, event.clientY)?.closest(".item")?.dataset.key;
     if (ended.source && key) bench.ask("select", [ended.source.dataset.key, key]);
   };
@@ -156,9 +179,11 @@ function makeCanvas(bench) {
   element.onkeydown = (event) => {
     if (event.target !== element || event.ctrlKey || event.metaKey || event.altKey) return;
     const item = atCursor();
+    const carried = event.shiftKey && (item ?? svg.querySelector(".item.selected"));
+    const upOrDown = (by) => (isMovable(carried) ? mover.shift(carried, by) : moveCursor([0, by]));
     const action = {
-      ArrowUp: () => moveCursor([0, -1]),
-      ArrowDown: () => moveCursor([0, 1]),
+      ArrowUp: () => upOrDown(-1),
+      ArrowDown: () => upOrDown(1),
       ArrowLeft: () => moveCursor([-1, 0]),
       ArrowRight: () => moveCursor([1, 0]),
       Enter: () => item && activate(item, false),
@@ -188,6 +213,7 @@ function makeCanvas(bench) {
   function show(page) {
     const reshaped = page.picture.shape !== drawn.shape;
     const refocused = String(page.selection) !== drawn.selection;
+    const glide = page.partition && drawn.shape?.startsWith("partition") && mover.glide();
     drawn = { ...page.picture, selection: String(page.selection) };
     svg.innerHTML = drawn.svg;
     hint.textContent = items().length < 2 && page.view === "graph" ? "Start with \u201cAdd an op\u201d, above." : "";
@@ -196,6 +222,7 @@ function makeCanvas(bench) {
     else if (refocused) bringIntoView(focus());
     if (page.run && !refocused) bringIntoView(svg.querySelector(".item:is(.ready, .stuck, .current)"));
     markCursor();
+    if (glide) glide(camera.scale);
   }
 
   return { element, show, close: () => watcher.disconnect() };

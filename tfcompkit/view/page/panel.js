@@ -59,10 +59,11 @@ function makePanel(bench) {
       : h("p.quiet", {}, "Nothing is waiting."));
   }
 
-  function show({ panel, stage, selection }) {
+  function show({ panel, stage, selection, partition }) {
     const { quick = [] } = stage ? {} : panel.controls;
     const toggle = (control) => h(control.kind === "switch" ? "label.toggle" : ".toggle", {}, h("span", {}, control.label), field(control));
     const prompt = selection.length === 2 && !stage ? "Two are selected. The buttons to connect them are below, on the right."
+      : partition ? "Drag an op to another lane, or select it and press Shift and the up or down arrow."
       : selection.length ? "" : bench.language === "HLO" ? "Select an op to change its token, channel, route or sharding." : "Select an op to change its traits.";
     refill(strip, quick.length ? [h("b", {}, panel.title), ...quick.map(toggle)] : h("span.quiet", {}, prompt));
     if (stage) return showStage(stage);

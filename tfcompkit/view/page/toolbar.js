@@ -47,6 +47,7 @@ function makeToolbar(bench, canvas) {
       ["graph", "Graph", "The whole program"],
       ["nearby", "Nearby", "Only what is near the selection"],
       ["lanes", "Lanes", "Only ops with effects, in a lane per resource"],
+      ["partition", "Partition", "A lane per device, with the Sends and Recvs between them"],
       ["run", "Run", "Run it, step by step"],
       ["passes", "Passes", "What each pass changes, and whether the bridge takes the trip through MLIR"],
     ].filter(([view]) => page.views.includes(view)), page.view, (view) => bench.ask("set_view", view)));
@@ -63,6 +64,7 @@ function makeToolbar(bench, canvas) {
       h("label.check", {}, h("input", { type: "checkbox", "data-id": `show:${name}`, checked: on, onchange: () => bench.ask("show", name, !on) }), title);
     const steps = page.analyses.filter((analysis) => analysis.on && analysis.steps).map(({ name, title }) => [name, `Step: ${title.toLowerCase()}`]);
     const baselines = Object.entries(page.baselines).map(([name, words]) => [name, `Beside ${words}`]);
+    settings.hidden = Boolean(page.partition);
     refill(settings,
       ...page.landmarks.map(({ name, options, when }) =>
         segments(name, "TensorFlow version", options, when, (next) => bench.ask("landmark", name, next))),
