@@ -21,6 +21,8 @@ parts:
     chapters:
       - file: lessons/11_races
       - file: lessons/12_devices
+      - file: lessons/12b_send_and_recv
+      - file: lessons/12c_loops_across_devices
       - file: lessons/13_bridge
   - caption: On your own
     chapters:
