@@ -324,6 +324,11 @@ def hlo_run(program, run):
     return {"shape": program.position(root).shape, "result": leaves(finished(run)[0])}
 
 
+def stablehlo_run(program, run):
+    """Tokens are left out."""
+    return {"result": [leaf for leaf in leaves(finished(run)[0]) if leaf is not None]}
+
+
 def with_sidecar(file):
     return tk.load(file), json.loads(file.with_name(file.name.removesuffix(".gz")).with_suffix(".json").read_text())
 
@@ -465,6 +470,7 @@ COMMANDS = {
     ("hlo", "domains"): (tk.isolate_domains, domains),
     ("hlo", "layouts"): (tk.assign_layouts, layouts),
     ("hlo", "run"): (lambda program: tk.run(program, standard_inputs(valid(program))), hlo_run),
+    ("stablehlo", "run"): (lambda program: tk.run(program, standard_inputs(valid(program))), stablehlo_run),
     ("hlo", "run-devices"): (on_devices, lambda _, run: {"results": [*map(leaves, finished(run))]}, with_sidecar),
     ("hlo", "hangs"): (on_devices, lambda _, run: {"verdict": run.verdict}, with_sidecar),
     ("graphdef", "run"): (trials, lambda _, found: found, imported),

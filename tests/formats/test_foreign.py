@@ -20,9 +20,7 @@ def zipped(name):
 
 
 CASES = [
-    (b"func.func @main(%x: tensor<f32>) {\n %0 = stablehlo.sine %x : tensor<f32>\n}", "StableHLO", "as_text('hlo')"),
-    (b'%0 = "stablehlo.constant"() : () -> tensor<f32>\n', "StableHLO", "mlir_module_to_xla_computation"),
-    (b"ML\xefR\rStableHLO_v1.15.0\0", "StableHLO as MLIR bytecode", "mlir_module_to_xla_computation"),
+    (b"ML\xefR\rStableHLO_v1.15.0\0", "StableHLO as MLIR bytecode", "deserialize_portable_artifact"),
     (b"ML\xefR\rMLIR22.0.0git\0", "MLIR bytecode", "tf-opt FILE"),
     (HLO_MODULE, "an HloModuleProto", "XlaComputation(open"),
     (b"\n\x29" + HLO_MODULE, "an HloProto", ".hlo_module"),

@@ -37,7 +37,7 @@ func @say() {
 
 // *** IR Dump After Legalize ***
 func.func @main(%x: tensor<f32>) {
-  %0 = mhlo.negate %x : tensor<f32>
+  %0 = "vhlo.negate_v1"(%x) : (tensor<f32>) -> tensor<f32>
   return
 }
 """

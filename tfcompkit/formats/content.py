@@ -23,6 +23,11 @@ HLO_TEXT = re.compile(
     rf"{SPACE}(?:HloModule\b|ENTRY\s|(?!module\b|func\b)%?[\w.-]++\s*+(?:\([^{{}}]*(?:\{{[^{{}}]*\}}[^{{}}]*)*?)?"
     rf"\{{{SPACE}(?:ROOT\s++)?%?[\w.-]++\s*+=)"
 )
+# An op of StableHLO's, or what JAX says of a module that has none.
+STABLEHLO = re.compile(
+    r"\b(?:(?:stablehlo|mhlo|chlo|vhlo)\.\w++(?:\"?\(| (?!=))|mhlo\.num_partitions|jax\.result_info)"
+)
+TF_OP = re.compile(r'"tf\.\w++"\([%)]|tf_executor\.')
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.pb.gz", "saved_model.pbtxt.gz")
 BINARY_GRAPH = re.compile(rb"\n" + foreign.VARINT + rb"\n" + foreign.VARINT + rb"[\w./>-]++\x12.[A-Z_]", re.DOTALL)
 KERAS_ARCHIVE = re.compile(rb"PK\x03\x04.{26}(?:metadata\.json|config\.json|model\.weights\.h5)", re.DOTALL)
@@ -63,6 +68,11 @@ class Part(NamedTuple):
     read: Callable[[], Content]
     fingerprint: Callable[[], object] = object
     is_meta_graph: bool = False
+
+
+def is_stablehlo(text: str) -> bool:
+    """Of MLIR text. A module with TensorFlow's ops is TensorFlow's, whatever else it has."""
+    return ("hlo." in text or "jax." in text) and not TF_OP.search(text) and bool(STABLEHLO.search(text))
 
 
 def path_of(source: object) -> str | None:

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfcompkit.formats import disk, overlay
-from tfcompkit.formats.content import HLO_TEXT, Content, Stored, chosen, modules_of, parts_of, path_of
-from tfcompkit.formats.foreign import refuse_stablehlo
+from tfcompkit.formats.content import HLO_TEXT, Content, Stored, chosen, is_stablehlo, modules_of, parts_of, path_of
 from tfcompkit.formats.graphdef.live import from_object
 from tfcompkit.formats.graphdef.model import GraphDef, Names
 from tfcompkit.formats.hlo import overlay as hlo_overlay
@@ -58,7 +57,7 @@ def load(
     ... except tk.InputError as error: print(error.line, error.column, error.message)
     1 25 %x is not defined: expected a value from this function, above this op
     """
-    one_of(format, (None, "mlir", "graphdef", "hlo"), "a format")
+    one_of(format, (None, "mlir", "graphdef", "hlo", "stablehlo"), "a format")
     one_of(landmark, (None, *LANDMARKS["tokens"]), "a setting of the tokens landmark")
     if isinstance(source, list):
         return group_of([item if isinstance(item, Program) else load(item, landmark=landmark) for item in source])
@@ -79,8 +78,11 @@ def load(
 
         earlier = "today" if facts_from is None else checked(facts_from, "hlo").landmark("tokens")
         program = hlo_overlay.extracted(read_hlo(found, landmark, earlier))
+    elif format == "stablehlo" or is_stablehlo(found.text):
+        from tfcompkit.formats.stablehlo.reader import read_stablehlo
+
+        program = read_stablehlo(found)
     else:
-        refuse_stablehlo(found)
         program = overlay.extracted(read_mlir(found))
     if facts_from is not None:
         return _over_facts_of(program, checked(facts_from, program.dialect))
@@ -173,7 +175,7 @@ def _read(
             "example inputs are for a tf.function or a Keras model: expected options by name, such as fetches="
         )
     data, name, debug_info, meta_graph = source
-    if format in ("mlir", "hlo") and isinstance(data, bytes):
+    if format in ("mlir", "hlo", "stablehlo") and isinstance(data, bytes):
         raise InputError(f"expected {format.upper()} as text, but this is binary data", name)
     if isinstance(data, bytes) or (format or source.format) == "graphdef":
         return GraphDef.from_content(data or " ", name, tags, debug_info, meta_graph)

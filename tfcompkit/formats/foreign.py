@@ -3,13 +3,13 @@
 import re
 from typing import NamedTuple
 
-from tfcompkit.ir.errors import InputError, Source
+from tfcompkit.ir.errors import InputError
 
 HEAD = 2**16  # bytes that are looked at
 BINARY = rb"[\x00-\x06\x0e\x10-\x1a]"  # control characters, but for those that a terminal's log has
 FROM_STABLEHLO = (
-    "In JAX, load the lowered object itself, or its as_text('hlo'). To convert this file: "
-    "jaxlib._jax.mlir.mlir_module_to_xla_computation(open(FILE, 'rb').read()).as_hlo_text()"
+    "In JAX, load the Lowered or the Exported itself. To print this file as text: "
+    "jax.extend.mlir.deserialize_portable_artifact(open(FILE, 'rb').read()), or stablehlo-translate --deserialize FILE"
 )
 FROM_KERAS = "Convert it to a SavedModel: keras.models.load_model(FILE).export('saved_model')"
 FROM_WEIGHTS = (
@@ -21,7 +21,6 @@ VARINT = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 HLO_MODULE = rb"\n" + VARINT + rb"[\w.-]++\x12" + VARINT + rb"[\w.-]++\x1a.*?\x12(?:\x09parameter|\x08constant)\x1a"
 CHECKPOINT_END = bytes.fromhex("57fb808b247547db")
 CHECKPOINT_NAME = re.compile(r"\.data-\d+-of-\d+$|\.weights\.h5$")
-STABLEHLO_OP = re.compile(r"\b(?:stablehlo|mhlo|chlo|vhlo)\.\w+(?:\"?\(| [%d@])")
 
 
 class Format(NamedTuple):
@@ -81,11 +80,3 @@ def refuse_data(data: bytes, file: str) -> None:
     for start, name, remedy in FORMATS:
         if re.match(start, data[:HEAD], re.DOTALL):
             raise InputError(_refusal(name, remedy), file)
-
-
-def refuse_stablehlo(source: Source) -> None:
-    text = source.text
-    if "hlo." not in text or '"tf.' in text or "tf_executor" in text:
-        return
-    if op := STABLEHLO_OP.search(text):
-        raise source.error(op.start(), _refusal("StableHLO", FROM_STABLEHLO))

@@ -89,6 +89,7 @@ SIDE_EFFECTS = (
     *(f"{opcode}-{half}" for opcode in SPLIT[1:] for half in ("start", "done")),
 )
 TOKEN_OPERAND = {"send": 1, "recv": 0, "infeed": 0, "outfeed": 1, "add-dependency": 1}
+OPAQUE = "_opaque"  # a frontend attribute: this custom-call stands for a StableHLO op that is not known
 ROUTE = "_xla_send_recv_source_target_pairs"
 
 # The opcodes of 2018 that have since been replaced, and the attributes that say the same today.

@@ -1,0 +1,300 @@
+"""From the tree of ops to an HLO module. A function or a region becomes a computation, to which each op's rule adds."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from graphlib import CycleError, TopologicalSorter
+
+from tfcompkit.formats.stablehlo.ops import TERMINATORS, Op, Region, Value
+from tfcompkit.formats.stablehlo.shapes import OPAQUE, one_or_tuple
+from tfcompkit.ir import locations, syntax
+from tfcompkit.ir.errors import Source, did_you_mean
+from tfcompkit.ir.hlo import opcodes, text
+from tfcompkit.ir.hlo.assembly import Assembler, Form
+from tfcompkit.ir.hlo.inference import require
+from tfcompkit.ir.hlo.lineage import NAME, HloLineage
+from tfcompkit.ir.hlo.program import HloProgram
+from tfcompkit.ir.hlo.shapes import Shape
+from tfcompkit.ir.hlo.text import Misfit
+from tfcompkit.ir.op_types import FUNCTION
+
+# A rule adds an op's instructions, given the HLO values of its operands, and gives those of its results.
+Rule = Callable[["Scope", Op, list[int]], Sequence[int]]
+CONSTANTS = ("stablehlo.constant", "chlo.constant", "arith.constant")
+CALLEE_KEYS = ("callee", "decomposition", "called_computations")
+DEVICE_COUNTS = {"mhlo.num_replicas": "replica_count", "mhlo.num_partitions": "num_partitions"}
+
+
+def hlo_name(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).strip("_.-") or "_"
+
+
+class Names:
+    """Gives each name once: `add`, then `add.1`."""
+
+    def __init__(self) -> None:
+        self.taken = set[str]()
+        self.serials = Counter[str]()
+
+    def new(self, stem: str) -> str:
+        name = stem
+        while name in self.taken:
+            self.serials[stem] += 1
+            name = f"{stem}.{self.serials[stem]}"
+        self.taken.add(name)
+        return name
+
+
+def captured(*regions: Region) -> list[Value]:
+    """The values from outside that these regions use. Constants do not count: a computation makes its own."""
+    inside = {argument for region in regions for argument in region.arguments}
+    used = list[Value]()
+    for op in (op for region in regions for op in region.walk()):
+        inside.update(op.results, *(region.arguments for region in op.regions))
+        used += op.operands
+    return [value for value in dict.fromkeys(used) if value not in inside and not _is_constant(value)]
+
+
+def _is_constant(value: Value) -> bool:
+    return value.op is not None and value.op.type in CONSTANTS and not value.op.operands
+
+
+def hints(op: Op, attributes: Mapping[str, str]) -> dict[str, str]:
+    """What `mhlo.` attributes say of an op's instruction, or of an argument's."""
+    found = {}
+    sharding = syntax.unquote(attributes.get("mhlo.sharding", '""'))
+    if sharding.startswith("{") and re.fullmatch(text.VALUE, sharding):
+        found["sharding"] = sharding
+    if written := attributes.get("mhlo.frontend_attributes"):
+        entries = syntax.decode(written, op.lineage.aliases)
+        require(isinstance(entries, dict), "expected a dictionary in mhlo.frontend_attributes")
+        strings = {hlo_name(key): str(value) for key, value in entries.items()}
+        found["frontend_attributes"] = text.encode("frontend_attributes", strings)
+    return found
+
+
+class Lowering:
+    """One module. `symbols` are its functions and meshes, by name."""
+
+    def __init__(self, lineage: HloLineage, source: Source, module: Op, rules: Mapping[str, Rule]) -> None:
+        self.source = source
+        self.module = module
+        self.rules = rules
+        self.lineage = lineage
+        self.assembler = Assembler(lineage, "today")
+        self.names = Names()  # of computations
+        self.symbols: dict[str, Op] = {}
+        self.computations: dict[str, str] = {}  # by the function's name
+        self.value_names: dict[int, str] = {}
+        self.forms: dict[tuple[object, ...], Form] = {}
+        self.metadata: dict[str, str] = {}  # by location
+
+    @contextmanager
+    def blaming(self, op: Op) -> Iterator[None]:
+        try:
+            yield
+        except Misfit as misfit:
+            raise self.source.error(max(op.offset, 0), misfit.message) from None
+
+    def program(self) -> HloProgram:
+        module = self.module
+        with self.blaming(module):
+            self.find_symbols(module.region(0).ops)
+            functions = {name: op for name, op in self.symbols.items() if op.type == FUNCTION and op.regions}
+            require(functions, "there is no function here: expected a func.func, such as @main")
+            public = [name for name, op in functions.items() if op.attributes.get("sym_visibility") != '"private"']
+            entry = "main" if "main" in functions else (public or [*functions])[0]
+            for name in self.callees_first(functions):
+                self.function(name, functions[name], is_entry=name == entry)
+            texts = {
+                NAME: text.quote(hlo_name(module.string("sym_name") if "sym_name" in module.attributes else entry))
+            }
+            for key, hlo_key in DEVICE_COUNTS.items():
+                if module.number(key, 1) > 1:
+                    texts[hlo_key] = str(module.number(key))
+        self.assembler.end_module(self.computations[entry], texts, module.offset)
+        program = self.assembler.finish()
+        for value, name in self.value_names.items():
+            program.structure.value_name[value] = name
+        return program
+
+    def find_symbols(self, ops: Sequence[Op]) -> None:
+        for op in ops:
+            with self.blaming(op):
+                require(not op.results and not op.operands, f"{op.name} is out of place: expected it in a function")
+                if "sym_name" in op.attributes:
+                    name = op.string("sym_name")
+                    require(name not in self.symbols, f"@{name} is defined twice: expected each name once")
+                    self.symbols[name] = op
+
+    def callees_first(self, functions: Mapping[str, Op]) -> list[str]:
+        def callees(function: Op) -> list[str]:
+            texts = [op.attributes.get(key, "") for op in function.region(0).walk() for key in CALLEE_KEYS]
+            return [name for written in texts if written for name in syntax.symbol_path(written) if name in functions]
+
+        try:
+            return [*TopologicalSorter({name: callees(op) for name, op in functions.items()}).static_order()]
+        except CycleError as error:
+            name = error.args[1][0]
+            raise self.source.error(functions[name].offset, f"@{name} calls itself: expected no recursion") from None
+
+    def function(self, name: str, function: Op, is_entry: bool) -> None:
+        """The entry's parameters have the names that they have in Python, if the locations give those."""
+        with self.blaming(function):
+            require(len(function.regions) == 1, f"@{name} has several blocks: expected one, as StableHLO has no jumps")
+            scope = Scope(self, function, name)
+            body = function.region(0)
+            written = dict(enumerate(function.dictionaries("arg_attrs")))
+            for number, argument in enumerate(body.arguments):
+                stem = is_entry and locations.node_name(argument.location, function.lineage.aliases)
+                texts = hints(function, written.get(number, {}))
+                scope.bind([argument], [scope.parameter(argument.shape, stem or argument.name, **texts)])
+            self.computations[name] = scope.close(scope.packed(scope.body(body)))
+
+    def callee(self, name: str) -> str | None:
+        """A function's computation, or None if the function is only declared."""
+        if name not in self.symbols:
+            hint = did_you_mean(name, self.symbols)
+            raise Misfit(f"@{name} is not defined: expected a function of this module.{hint}")
+        return self.computations.get(name)
+
+    def metadata_of(self, op: Op) -> str:
+        """Its location, as XLA keeps one."""
+        if op.location not in self.metadata:
+            parts = []
+            if name := locations.node_name(op.location, op.lineage.aliases, in_full=True):
+                parts.append(f"op_name={text.quote(name)}")
+            if place := locations.python_line(op.location, op.lineage.aliases):
+                file, _, line = place.rpartition(":")
+                parts.append(f"source_file={text.quote(file)} source_line={line}")
+            self.metadata[op.location] = "{" + " ".join(parts) + "}" if parts else ""
+        return self.metadata[op.location]
+
+
+class Scope:
+    """A computation that is being made. HLO values are numbers, and an instruction's attributes are HLO text."""
+
+    def __init__(self, lowering: Lowering, op: Op, name: str) -> None:
+        self.lowering = lowering
+        self.op = op  # which the next instruction is made for
+        self.home = lowering.assembler.begin(lowering.names.new(hlo_name(name)), op.offset)
+        self.names = Names()
+        self.values: dict[Value, int] = {}
+
+    # Instructions.
+
+    def emit(
+        self, opcode: str, operands: Sequence[int] = (), shape: Shape | None = None, name: str = "", **texts: str | None
+    ) -> int:
+        """Add an instruction. Its shape is inferred unless it is given, and an attribute that is None is left out."""
+        lowering = self.lowering
+        texts["metadata"] = lowering.metadata_of(self.op)
+        given = {key: written for key, written in texts.items() if written}
+        key = opcode, *given.items()
+        if key not in lowering.forms:
+            lowering.forms[key] = lowering.assembler.form(opcode, given)
+        number = lowering.lineage.shape_number(shape) if shape else 0
+        name = self.names.new(name or self._stem(opcode))
+        return lowering.assembler.add(self.home, name, lowering.forms[key], [*operands], number, (), self.op.offset)
+
+    def _stem(self, opcode: str) -> str:
+        """`add.3` for `%3 = stablehlo.add`, and `cst` for `%cst = stablehlo.constant`."""
+        written = self.op.results[0].name[1:].partition("#")[0] if self.op.results else ""
+        if opcode == "constant" and written[:1].isalpha():
+            return hlo_name(written)
+        return f"{opcode}.{hlo_name(written)}" if written else opcode
+
+    def instruction(self, opcode: str, operands: Sequence[int], **texts: str | None) -> list[int]:
+        """Add the one instruction that the op is, and give its results."""
+        op = self.op
+        value = self.emit(opcode, operands, op.shape, **hints(op, op.attributes) | texts)
+        return [value] if len(op.results) == 1 else self.elements(value, len(op.results))
+
+    def opaque(self, operands: Sequence[int]) -> list[int]:
+        """Keep the op as a custom-call. It may do anything, so it has a side effect, and needs all that it names."""
+        op = self.op
+        written = ", ".join(f"{key} = {value}" for key, value in op.attributes.items())
+        return self.instruction(
+            "custom-call",
+            [*operands, *map(self.value, captured(*op.regions))],
+            custom_call_target=text.quote(op.name),
+            custom_call_has_side_effect="true",
+            frontend_attributes=f'{{{opcodes.OPAQUE}="true"}}',
+            backend_config=text.quote(written) if written else None,
+        )
+
+    def parameter(self, shape: Shape, name: str, **texts: str) -> int:
+        return self.emit("parameter", (), shape, hlo_name(name), number=str(len(self.home.parameters)), **texts)
+
+    def shape(self, value: int) -> Shape:
+        return self.lowering.assembler.shape(value)
+
+    def elements(self, value: int, count: int) -> list[int]:
+        """The first elements of a tuple."""
+        return [self.emit("get-tuple-element", [value], index=str(index)) for index in range(count)]
+
+    def packed(self, values: Sequence[int]) -> int:
+        """One value as it is, and none or several as a tuple."""
+        return values[0] if len(values) == 1 else self.emit("tuple", values)
+
+    # Ops and regions.
+
+    def bind(self, values: Sequence[Value], lowered: Sequence[int]) -> None:
+        require(len(values) == len(lowered), f"there are {len(values)} values here: expected {len(lowered)}")
+        for value, number in zip(values, lowered):
+            if not self.shape(number).fits(value.shape):
+                raise Misfit(f"{value.name or 'the result'} has the shape {value.shape}: expected {self.shape(number)}")
+            self.values[value] = number
+            self.lowering.value_names.setdefault(number, value.name)
+
+    def value(self, value: Value) -> int:
+        if value not in self.values:
+            if value.op is None or not _is_constant(value):
+                raise Misfit(f"{value.name} is not defined: expected a value from above this op")
+            self.lower(value.op)
+        return self.values[value]
+
+    def lower(self, op: Op) -> None:
+        outer = self.op
+        with self.lowering.blaming(op):
+            require(op.type not in TERMINATORS, f"{op.name} ends its region: expected no op after it")
+            operands = [*map(self.value, op.operands)]
+            self.op = op
+            rule = self.lowering.rules.get(op.type)
+            has_hlo_shapes = all(value.shape is not OPAQUE for value in (*op.operands, *op.results))
+            is_known = rule and (has_hlo_shapes or op.type == "func.call")
+            self.bind(op.results, rule(self, op, operands) if rule and is_known else self.opaque(operands))
+        self.op = outer
+
+    def body(self, region: Region) -> list[int]:
+        """Add the ops of a region whose arguments are bound, and give what it returns."""
+        end = region.terminator
+        for op in region.ops[:-1]:
+            self.lower(op)
+        self.op = end
+        with self.lowering.blaming(end):
+            return [*map(self.value, end.operands)]
+
+    def close(self, root: int) -> str:
+        self.lowering.assembler.close(self.home, root, {})
+        return self.home.name
+
+    def inner(self, role: str) -> Scope:
+        """A new computation for a region of the op."""
+        return Scope(self.lowering, self.op, self._stem(role))
+
+    def computation(self, region: Region, role: str, extra: Sequence[Value] = ()) -> str:
+        """A region with a parameter for each argument, and one for each `extra` value that it captures."""
+        inner = self.inner(role)
+        taken = [*region.arguments, *extra]
+        inner.bind(taken, [inner.parameter(value.shape, value.name) for value in taken])
+        return inner.close(inner.packed(inner.body(region)))
+
+    def take_packed(self, values: Sequence[Value]) -> None:
+        """Let one parameter hold all these values."""
+        name = values[0].name if len(values) == 1 else "state"
+        state = self.parameter(one_or_tuple([value.shape for value in values]), name)
+        self.bind(values, [state] if len(values) == 1 else self.elements(state, len(values)))
