@@ -131,6 +131,32 @@ def test_targets_follow_from_the_loss(keras, loss, target):
     assert keras.model.target == target
 
 
+@pytest.mark.parametrize(
+    ("examples", "signature", "calls"),
+    [
+        ((), None, {"predict", "train_step"}),
+        (("x", "y"), None, {"predict", "train_step"}),
+        (("x",), "training", {"training"}),
+    ],
+)
+def test_a_live_model_is_traced_as_its_file_is(keras, examples, signature, calls):
+    compile_with(keras.model, "mse")
+    tk.load(keras.model, *examples, signature=signature)
+    assert keras.model.calls == calls
+
+
+def test_a_model_in_place_of_a_program_is_sent_to_load(keras):
+    model = type("Sequential", (Model,), {"build": None})()
+    with pytest.raises(tk.InputError, match=r"tfcompkit\.load"):
+        tk.diagnose(model)
+
+
+def test_an_unzipped_model_is_recognised(tmp_path):
+    zipfile.ZipFile(io.BytesIO(archive())).extractall(tmp_path)
+    with pytest.raises(tk.InputError, match="unzipped Keras model"):
+        tk.load(tmp_path)
+
+
 def test_a_step_that_cannot_be_traced_is_never_left_out_in_silence(keras):
     with pytest.raises(tk.InputError, match="without compile"):
         tk.load(archive(), signature="train_step")
@@ -139,7 +165,7 @@ def test_a_step_that_cannot_be_traced_is_never_left_out_in_silence(keras):
     compile_with(keras.model, "ctc")
     with pytest.warns(UserWarning, match="train_step is left out"):
         tk.load(archive())
-    with pytest.raises(tk.InputError, match=r"load\(FILE, x, y\)"):
+    with pytest.raises(tk.InputError, match=r"load\(model, x, y\)"):
         tk.load(archive(), signature="train_step")
     tk.load(archive(), "sounds", "labels")
     assert keras.model.target == "labels"

@@ -350,8 +350,8 @@ def chain_trials(count, seed):
         yield " > ".join([cause, *steps, end]), partial(chain_trial, cause, steps, end)
 
 
-def recorded(name, function, arguments):
-    compiled = tf.function(lambda x, k: function(x, k), jit_compile=True, autograph=False)
+def recorded(name, function, arguments, signature=None):
+    compiled = tf.function(lambda x, k: function(x, k), signature, jit_compile=True, autograph=False)
     graph = compiled.get_concrete_function(*arguments).graph
     ends = [*(tensor.op.name for tensor in graph.outputs), *(op.name for op in graph.control_outputs)]
     needed = tf.compat.v1.graph_util.extract_sub_graph(graph.as_graph_def(), ends)

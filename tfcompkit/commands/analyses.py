@@ -12,7 +12,6 @@ from tfcompkit.commands.trips import written
 from tfcompkit.explain.why import counted
 from tfcompkit.formats.text import language, to_text
 from tfcompkit.systems.jit.result import DEVICES
-from tfcompkit.systems.shapes.known import shape_text
 
 PAIRS = "explain an op, or if given twice a pair"
 
@@ -133,8 +132,9 @@ class Shapes(AnalysisCommand):
         return tk.shapes(program, given, function=options.function)
 
     def text(self, result: Any) -> str:
-        lines = [f"{row['tensor']}: {shape_text(row['shape'])}" for row in result.rows()]
-        return "\n".join([listing(headline(result), lines), *(finding.text for finding in result.findings)])
+        return "\n".join(
+            [listing(headline(result), list(result.lines())), *(finding.text for finding in result.findings)]
+        )
 
 
 class Verify(AnalysisCommand):

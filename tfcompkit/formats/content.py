@@ -266,5 +266,8 @@ def _of_folder(folder: Path, name: str) -> list[Part]:
     near = [found.parent for where in ("*", "..") for found in sorted(folder.glob(f"{where}/saved_model.pb*"))]
     if not near and any(path.suffix == ".index" for path in files):
         raise foreign.checkpoint(name)
+    if any(path.name == "model.weights.h5" for path in files):
+        remedy = "Load it with keras.saving.load_model, then: tfcompkit.load(model)"
+        raise InputError(f"this is an unzipped Keras model: expected a .keras file. {remedy}", name)
     hint = f" Did you mean {os.path.normpath(near[-1])}?" if near else ""
     raise InputError(f"this is a folder with no saved_model.pb and no dumps: expected one or the other.{hint}", name)

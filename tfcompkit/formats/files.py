@@ -1,6 +1,7 @@
 """From a path, bytes, text or live object to a program, and back to a file. Formats are told apart by content."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from tfcompkit.formats.graphdef.model import GraphDef, Names
 from tfcompkit.formats.hlo import overlay as hlo_overlay
 from tfcompkit.formats.hlo.live import hlo_text
 from tfcompkit.formats.hlo.writer import to_hlo
+from tfcompkit.formats.keras_tracing import is_model, needs_signatures, traced
 from tfcompkit.formats.mlir.reader import read_mlir
 from tfcompkit.formats.text import language, to_text
 from tfcompkit.ir.errors import InputError, Source, one_of
@@ -62,7 +64,8 @@ def load(
     if isinstance(source, list):
         return group_of([item if isinstance(item, Program) else load(item, landmark=landmark) for item in source])
     content = _content(source, name, module)
-    is_keras = isinstance(content, Content) and content.is_keras  # then only the signature that is asked for is traced
+    # Of a Keras model, only the signature that is asked for is traced.
+    is_keras = content.is_keras if isinstance(content, Content) else is_model(content)
     found = _read(content, inputs, name, tags, format, signature)
     is_hlo = isinstance(found, Source) and (format == "hlo" or (not format and HLO_TEXT.match(found.text)))
     if landmark and not is_hlo:
@@ -160,6 +163,9 @@ def _read(
 ) -> Source | GraphDef:
     if isinstance(source, GraphDef):
         return source
+    if is_model(source) and needs_signatures(source, inputs, signature):
+        source = traced(sys.modules["tensorflow"], source, inputs, signature, name or "<Keras model>")
+        inputs = ()
     if not isinstance(source, Content):
         text = hlo_text(source, inputs) if format != "graphdef" else None
         return Source(name or "<JAX>", text) if text else from_object(source, inputs, name, tags)

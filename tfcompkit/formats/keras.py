@@ -14,8 +14,8 @@ from typing import Any
 from tfcompkit.formats import disk
 from tfcompkit.formats.graphdef.live import from_object
 from tfcompkit.formats.graphdef.model import GraphDef
-from tfcompkit.formats.keras_tracing import SIGNATURES, traced
-from tfcompkit.ir.errors import InputError, one_of, printable
+from tfcompkit.formats.keras_tracing import traced
+from tfcompkit.ir.errors import InputError, printable
 
 LONGEST_CAUSE = 400  # characters. Keras quotes the whole model in some of its errors
 
@@ -32,11 +32,10 @@ FUNCTION_NAME = re.compile(r"(?!get$|serialize$|deserialize$)[a-z]\w*")
 
 
 def read_keras(data: bytes, name: str, inputs: Sequence[Any], signature: str | None) -> GraphDef:
-    one_of(signature, (None, *SIGNATURES), "a signature of a Keras model")
     config = _config(data, name)
     keras = _keras(name)
     if problem := next(_foreign_parts(config, keras), None):
-        remedy = "If you trust it, load it in Keras, then: tfcompkit.load(model, example_input)"
+        remedy = "If you trust it, load it in Keras, then: tfcompkit.load(model)"
         raise InputError(printable(f"this model {problem}: expected only Keras's own parts. {remedy}"), name)
     try:
         with warnings.catch_warnings():

@@ -1,25 +1,37 @@
 """What Keras would compile of a model, each traced as `jit_compile=True` traces it."""
 
 import re
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.errors import InputError, one_of
 
 SIGNATURES = ("predict", "training", "train_step")
 SPARSE_LOSS = re.compile("sparse_?categorical", re.IGNORECASE)
 
 
+def is_model(thing: object) -> bool:
+    return "tensorflow" in sys.modules and callable(thing) and hasattr(thing, "train_step")
+
+
+def needs_signatures(model: Any, examples: Sequence[Any], signature: str | None) -> bool:
+    """Whether a live model is traced as its file would be. If not, it is called once, with the examples."""
+    has_target = len(examples) == 2 and not isinstance(examples[1], bool) and bool(getattr(model, "inputs", None))
+    return bool(signature) or not examples or has_target
+
+
 def traced(tf: Any, model: Any, examples: Sequence[Any], signature: str | None, name: str) -> Any:
     """A concrete function: the `signature`, or with none, one that calls both what inference and what training run."""
+    one_of(signature, (None, *SIGNATURES), "a signature of a Keras model")
     is_compiled = getattr(model, "optimizer", None) is not None
     if signature == "train_step" and not is_compiled:
-        raise InputError("this model was saved without compile(): expected the signature predict or training", name)
+        raise InputError("this model was left without compile(): expected the signature predict or training", name)
     if len(examples) > 2:
         raise InputError("expected at most two examples: the model's input, and its target", name)
     if not examples and not getattr(model, "inputs", None):
-        raise InputError("this model was saved before it had an input: expected an example, as in load(FILE, x)", name)
+        raise InputError("this model does not declare its input: expected an example, as in load(model, x)", name)
     compiled: Callable[[Callable[..., Any]], Any] = tf.function(jit_compile=True, autograph=False)
 
     @compiled
@@ -53,7 +65,7 @@ def traced(tf: Any, model: Any, examples: Sequence[Any], signature: str | None, 
         try:
             return step.get_concrete_function(x, _likely_target(tf, model, forward.structured_outputs))
         except (LookupError, TypeError, ValueError):
-            problem = "the file does not say what targets its loss takes: expected examples, as in load(FILE, x, y)"
+            problem = "the model does not say what targets its loss takes: expected examples, as in load(model, x, y)"
             if signature:
                 raise InputError(problem, name) from None
             warnings.warn(f"{name}: train_step is left out, since {problem}", stacklevel=5)

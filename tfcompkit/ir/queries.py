@@ -50,7 +50,7 @@ def per_program(compute: Callable[[Program], T]) -> Callable[[Program], T]:
 def checked(program: Program, dialect: str | None = "tf") -> Program:
     """Refuse what is often given in a program's place, and a program of the other dialect."""
     if not hasattr(program, "cache"):
-        if hasattr(type(program), "build"):
+        if hasattr(type(program), "build") and not callable(program):  # a Keras model has a build too
             remedy = "call its build()"
         elif hasattr(type(program), "program") or "program" in getattr(program, "__dict__", ()):
             remedy = "take its .program"

@@ -6,6 +6,7 @@ from tfcompkit.systems.jit import boundary, changing_shapes, ignored, lists
 from tfcompkit.systems.jit.compiled import Compiled
 from tfcompkit.systems.jit.fault import Fault
 from tfcompkit.systems.jit.late_constants import late_constants
+from tfcompkit.systems.jit.misfits import misfits
 from tfcompkit.systems.jit.missing_kernels import missing_kernels
 from tfcompkit.systems.jit.refused_options import refused_options
 from tfcompkit.systems.jit.varying_sizes import varying_sizes
@@ -16,6 +17,7 @@ CHECKS: dict[str, Callable[[Compiled], Iterable[Fault]]] = {
     "kernels' options": refused_options,
     "compile-time constants": late_constants,
     "varying sizes": varying_sizes,
+    "shapes that cannot fit": misfits,
     "shapes that change": changing_shapes.changing_shapes,
     "lists": lists.unfit_lists,
     "the boundary": boundary.crossings,

@@ -8,12 +8,13 @@ from pathlib import Path
 from tfcompkit.explain.why import listed
 from tfcompkit.ir import queries, registry, syntax
 from tfcompkit.ir.op_types import tf_types
-from tfcompkit.ir.views import Op
+from tfcompkit.ir.structure import MUST_COMPILE, SIGNATURE
+from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.inputs import input_names
 from tfcompkit.systems.jit.compiled import Compiled, Site
 from tfcompkit.systems.jit.fault import Fault
 from tfcompkit.systems.jit.kernel_fixes import STRINGS, fix_for
-from tfcompkit.systems.jit.used_ops import INLINED
+from tfcompkit.systems.jit.used_ops import INLINED, is_kept
 
 RULE = "XLA needs a kernel for each op that is left after pruning and constant folding, even in a branch not taken."
 STRING = syntax.element_type("string")
@@ -87,8 +88,18 @@ def _strings_at_the_boundary(compiled: Compiled) -> Iterator[Fault]:
         return
     site = Site(function)
     taken = [value for value in function.regions[0][0].arguments if syntax.element_of(value.type) == STRING]
-    if taken:
-        problem = f"{function} takes strings as {listed(taken)}, and XLA has no such type."
-        yield site.fault("dtype", problem, STRINGS, rule="XLA compiles every argument, used or not.")
+    passed = [value for value in taken if not _may_be_unfed(value)]
+    if passed or (taken and not queries.attribute(compiled.program, function.index, SIGNATURE)):
+        problem = f"{function} takes strings as {listed(passed or taken)}, and XLA has no such type."
+        doubt = "" if passed else "only pruned ops take them, so they may not be fed"
+        yield site.fault("dtype", problem, STRINGS, doubt, rule="XLA compiles every argument, used or not.")
     if STRING in map(syntax.element_of, queries.signature(compiled.program, function.index)[1]):
         yield site.fault("dtype", f"{function} returns strings, and XLA has no such type.", STRINGS)
+
+
+def _may_be_unfed(argument: Value) -> bool:
+    """A main graph's arguments are all its Placeholders, among them the saver's and those of other signatures."""
+    program = argument.program
+    if argument.owner.index != program.graph.entry or f"tf.{MUST_COMPILE}" in argument.owner.attrs:
+        return False
+    return bool(argument.users) and not any(is_kept(program)[user.index] for user in argument.users)

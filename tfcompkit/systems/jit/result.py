@@ -106,7 +106,7 @@ class Diagnosis(Result):
 
     def _notes(self) -> list[str]:
         notes = []
-        if self.recompiles_for:
+        if self.recompiles_for and self.verdict != "will fail":
             notes.append(f"It compiles again for each new value of {listed(self.recompiles_for, 8)}.")
         notes.append(f"Checked: {CHECKED}.")
         if self.device == "GPU":
@@ -136,8 +136,8 @@ class Diagnosis(Result):
         lines = []
         for first, *others in list(by_fix.values())[:SHOWN]:
             lines += [_with_place(first), f"Fix: {first.fix}"]
-            if others:
-                lines.append(f"Also at {listed(map(_short, others))}.")
+            if elsewhere := dict.fromkeys(_short(other) for other in others if _short(other) != _short(first)):
+                lines.append(f"Also at {listed(elsewhere)}.")
         if len(by_fix) > SHOWN:
             lines.append(f"There are {counted(len(by_fix) - SHOWN, 'more kind')} of finding.")
         lines += self._notes()
@@ -170,7 +170,11 @@ class Diagnosis(Result):
 
 def _with_place(fault: Fault) -> str:
     text = f"Silent change: {fault!r}" if fault.silent else repr(fault)
-    return f"{text} It is made at {fault.python_line}." if fault.python_line else text
+    if not fault.python_line:
+        return text
+    if isinstance(fault.culprit, Op) and fault.culprit.python_line not in (None, fault.python_line):
+        return f"{text} {fault.culprit} is made at {fault.culprit.python_line}, and {fault.op} at {fault.python_line}."
+    return f"{text} It is made at {fault.python_line}."
 
 
 def _short(fault: Fault) -> str:

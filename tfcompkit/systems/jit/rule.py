@@ -11,7 +11,7 @@ from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import SOURCE, WHILE_REGION, tf_types
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants.inputs import const_inputs, data_inputs
-from tfcompkit.systems.jit.elements import constant_input, handed_on
+from tfcompkit.systems.jit.elements import handed_on
 from tfcompkit.systems.jit.slices import only_moves
 from tfcompkit.systems.jit.state import (
     BOUNDED,
@@ -31,7 +31,9 @@ from tfcompkit.systems.jit.xla_kernels import doubt_of_refusal, latest_taken
 RANDOM = re.compile(
     r"Random(?!GetKeyCounter|GetAlg|Dataset)|TruncatedNormal|Multinomial|Shuffle$|RngBitGenerator|RngRead"
 )
-DRAWS_NUMBERS = re.compile(r"tf\.(Stateless)?(Random(Uniform|(Standard)?Normal)|TruncatedNormal)")
+DRAWS_NUMBERS = re.compile(
+    r"tf\.(Stateless)?(Random(Uniform|(Standard)?Normal)|(Parameterized)?TruncatedNormal|Multinomial)"
+)
 SIZED_BY_DATA = tf_types("Where Unique UniqueV2 DynamicPartition")
 WHOLE_ACCESSES = tf_types("ReadVariableOp AssignVariableOp AssignAddVariableOp AssignSubVariableOp")
 FOLDED = "TensorFlow may compute it beforehand, as it depends on no argument"
@@ -109,13 +111,10 @@ def _shape(op: Op, size: State | None) -> State:
 
 
 def _random(op: Op, inputs: State) -> State:
-    if not DRAWS_NUMBERS.match(op.type):
-        doubt = SEEN_THROUGH
-    elif (shape := constant_input(op, 0)) is not None and not shape.all():
-        doubt = "it draws no numbers"
-    else:
-        doubt = "" if op.facts.stateful or inputs.from_argument else FOLDED
     from_argument = op.facts.stateful or inputs.from_argument
+    doubt = "" if from_argument else FOLDED
+    if not DRAWS_NUMBERS.match(op.type):  # such as a shuffle, which only moves numbers about
+        doubt = SEEN_THROUGH
     return arising(op.index, "random", doubt=doubt)._replace(size=inputs.size, from_argument=from_argument)
 
 

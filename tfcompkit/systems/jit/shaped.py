@@ -15,7 +15,7 @@ def shaped_sites(compiled: Compiled, *op_types: str) -> Iterator[tuple[Site, Fra
     sites: dict[int, list[Site]] = {}
     for site in compiled.sites(*op_types):
         sites.setdefault(_block_of(site.op), []).append(site)
-    for frame in _frames(compiled) if sites else ():
+    for frame in compiled_frames(compiled) if sites else ():
         yield from ((site, frame) for site in sites.get(frame.block, ()))
 
 
@@ -41,12 +41,14 @@ def _block_of(op: Op) -> int:
     return int(structure.ops.block[outermost])
 
 
-def _frames(compiled: Compiled) -> list[Frame]:
+def compiled_frames(compiled: Compiled) -> list[Frame]:
     """XLA compiles a loop's body for the shapes with which the loop starts."""
     found = list(frames_of(compiled.program, compiled.function.index))
     seen = set(found)
     for frame in found:
         for op, inner in frame.inner.items():
+            if op not in compiled.walk.reached:
+                continue
             if op in frame.loops:
                 inner = [frame.loops[op].first_trip or inner[0], *inner[1:]]
             found += [one for one in inner if one not in seen]

@@ -35,6 +35,8 @@ from tfcompkit.systems.shapes.known import UNKNOWN, Known, join
 from tfcompkit.systems.shapes.rule import Frame, frames_of
 
 RUN_FUNCTIONS = (*INLINED, *BRANCHES, WHILE)
+MOST_FOLDED_BYTES = 10 * 2**20  # in one result
+UNFOLDED = "TensorFlow may fold it, though a branch or a loop that takes only constants often stops all folding"
 RETRACED = "TensorFlow does not keep this value in a list when it traces a loop's gradient for XLA"
 
 
@@ -61,8 +63,13 @@ class Forward:
         self._written: dict[int, State] = {}
         self._results: dict[object, list[State]] = {}
         self._active: set[int] = set()
+        self._unfolded: set[int] = set()  # the functions in which constant folding may give up
         nodes = [program.graph.size + value for value in arguments_of(program, function)]
-        finish(self._function(function, [State(from_argument=True, variable=node) for node in nodes], Context()))
+        arguments = [State(from_argument=True, variable=node) for node in nodes]
+        finish(self._function(function, arguments, Context()))
+        if self._unfolded:  # then see what else would fail if it did
+            self._written.clear()
+            finish(self._function(function, arguments, Context(doubt=UNFOLDED)))
 
     def known(self, value: int) -> Known:
         """What shape inference knows of a value, in every call of its function."""
@@ -108,6 +115,8 @@ class Forward:
             op_type = op.type
             inputs = self._states_of(row(data_inputs(program), index), states)
             here = _in_regions(op, context) if self._has_regions else context
+            if not worst(inputs).from_argument and self._escapes_folding(op, here):
+                inputs = [state._replace(from_argument=True) for state in inputs]
             self._reach(op, inputs, here)
             self._check(op, inputs, here)
             values = row(program.structure.results, index).tolist()
@@ -132,8 +141,18 @@ class Forward:
                 found.append(_not_yet_visited(Value(self.program, value)))
         return found
 
+    def _escapes_folding(self, op: Op, context: Context) -> bool:
+        """Such an op is left to XLA with all that depends on it, as if it took an argument."""
+        if op.type == "tf.Const":
+            return False
+        if context.doubt == UNFOLDED and _inlined_into(op, context) in self._unfolded:
+            return True
+        return any(_bytes_in(value, self.known(value.index)) > MOST_FOLDED_BYTES for value in op.results)
+
     def _with_shape(self, value: int, state: State) -> State:
-        """A size that shape inference can tell does not vary."""
+        """A size that shape inference can tell does not vary, and an empty tensor has nothing that could be late."""
+        if state.cause == "random" and self.known(value).size == 0:
+            state = state.doubted("it draws no numbers")
         if state.size and (shape := self.known(value).shape) is not None and None not in shape:
             state = state._replace(size=None)
         if state.level == BOUNDED and self.known(value).numbers is not None:
@@ -146,6 +165,8 @@ class Forward:
             return
         if op.index not in self.reached or (self.reached[op.index].doubt and not context.doubt):
             self.reached[op.index] = context
+        if context.doubt == UNFOLDED and op.index in self.sized_late:
+            return
         if any(state.size for state in inputs) or (op.type == "tf.StridedSlice" and worst(inputs).level > KNOWN):
             self.sized_late[op.index] = inputs
 
@@ -158,6 +179,8 @@ class Forward:
 
     def _through(self, op: Op, inputs: list[State], context: Context, wanted: Places) -> Nested[list[State]]:
         """The states of the results of a loop, a call or a branch."""
+        if op.type not in INLINED and not is_stateful(self.program)[op.index] and not worst(inputs).from_argument:
+            self._unfolded.add(_inlined_into(op, context))  # folding tries to run this op, cannot, and gives up
         functions = functions_of(self.program, op.index)
         passed = [state.at(op.index) for state in inputs]
         context = context._replace(chain=Trail(op.index, context.chain))
@@ -187,6 +210,22 @@ def _is_folded(op: Op, inputs: list[State]) -> bool:
     if is_stateful(op.program)[op.index] or op.type in RUN_FUNCTIONS or op.type == "tf.Const":
         return False
     return not any(state.from_argument for state in inputs) and not makes_a_list(op)
+
+
+def _inlined_into(op: Op, context: Context) -> int:
+    """The function that has the op once calls are inlined: the compiled one, a branch or a loop's body."""
+    outermost = op.index
+    chain = context.chain
+    while chain and op.structure.type_of(chain.node) in INLINED:
+        outermost = chain.node
+        chain = chain.earlier
+    return int(op.structure.function[outermost])
+
+
+def _bytes_in(value: Value, known: Known) -> int:
+    """As far as that is known. TensorFlow counts none for strings."""
+    dtype = value.type.dtype
+    return 0 if dtype is None or dtype.hasobject else (known.size or 0) * dtype.itemsize
 
 
 def _not_yet_visited(value: Value) -> State:
@@ -244,7 +283,7 @@ def _chosen(op: Op, place: int, selector: State, options: Sequence[State]) -> St
             latest = latest.doubted(DROPPED_BRANCH)
     if not _branches_differ(op, place):
         selector = selector.doubted(SIMPLIFIED)
-    chosen = worst([selector, latest]).at(op.index)
+    chosen = worst([selector, latest]).at(op.index)._replace(from_argument=True)  # TensorFlow folds no branch
     return chosen._replace(level=RUN_TIME).doubted(MAY_BE_BOUNDED) if chosen.level == BOUNDED else chosen
 
 

@@ -1,8 +1,9 @@
 """The result of shape inference."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from tfcompkit.explain.marks import Marks, flags_of
@@ -40,6 +41,10 @@ class Shapes(Result):
             entry = chosen_function(program, function)
             self._frames = infer(program, entry.index, _arguments(entry, given or {})).reached()
         reached = {frame.block for frame in self._frames}
+        called = [inner for main in self._frames[:1] for frames in main.inner.values() for inner in frames]
+        by_pruned_ops = [frame for inner in called if inner.block not in reached for frame in inner.reached()]
+        self._frames += [frame for frame in dict.fromkeys(by_pruned_ops) if frame.block not in reached]
+        reached.update(frame.block for frame in self._frames)
         for other in program.graph.function_order[::-1].tolist():
             if program.structure.body(other) not in reached and program.structure.body(other) >= 0:
                 frames = infer(program, other).reached()
@@ -122,12 +127,16 @@ class Shapes(Result):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"misfits": [dict(finding.row) for finding in self.findings]}
 
+    def lines(self) -> Iterator[str]:
+        """One for each tensor, by function, starting with the one that was asked about."""
+        for index, known in self._known.items():
+            yield f"{Value(self.program, index)}: {why.described(known)}"
+
     def __repr__(self) -> str:
         lines = [finding.text for finding in self.findings[:PRINTED]]
         if lines:
             return report(f"{self.title}: {self.heading}", lines, len(self.findings), self.warnings[:5])
-        first = sorted(self._known)[:PRINTED]
-        lines = [f"{Value(self.program, value)}: {why.described(self._known[value])}" for value in first]
+        lines = list(islice(self.lines(), PRINTED))
         return report(f"{self.title}: {self.heading}", lines, len(self._known), self.warnings[:5])
 
     def because(self, thing: Thing) -> Reason:

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Ragged, follow, grouped, row
+from tfcompkit.ir.kernel import Flags, Ragged, follow, grouped, row
 from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.op_types import (
     BRANCH_REGIONS,
@@ -43,6 +43,7 @@ from tfcompkit.ir.op_types import (
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.systems.constants.inputs import DEVICE_WRAPPERS, is_invariant
+from tfcompkit.systems.pruning.rule import needed_by_fetches
 from tfcompkit.systems.shapes import declared, variables
 from tfcompkit.systems.shapes.known import UNKNOWN, Known, Misfit, Shape, join
 from tfcompkit.systems.shapes.ops import RULES
@@ -93,10 +94,12 @@ class Frame:
         return [self[value] for value in row(self.program.graph.inputs, op).tolist()]
 
     def reached(self) -> list[Frame]:
+        """Not by way of an op that the main graph's fetches do not need, such as the call of another signature."""
         found = [self]
         seen = {self}
         for frame in found:
-            fresh = dict.fromkeys(inner for frames in frame.inner.values() for inner in frames if inner not in seen)
+            run = [frames for op, frames in frame.inner.items() if not _is_pruned_from_main(self.program)[op]]
+            fresh = dict.fromkeys(inner for frames in run for inner in frames if inner not in seen)
             seen.update(fresh)
             found += fresh
         return found
@@ -290,6 +293,12 @@ class Walker:
 
 
 _walker = per_program(Walker)
+
+
+@per_program
+def _is_pruned_from_main(program: Program) -> Flags:
+    is_pruned: Flags = ~needed_by_fetches(program) & (program.structure.function == program.graph.entry)
+    return is_pruned
 
 
 def _nodes_by_block(program: Program) -> Ragged:
