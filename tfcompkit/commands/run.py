@@ -43,6 +43,8 @@ class Run(Command):
         add("--max-states", type=int, default=100_000, metavar="N", help="with --all, stop after so many states")
         add("--trace", action="store_true", help="list every event")
         add("--inputs", metavar="JSON", help="a list, or a dict by name; or a file that holds one")
+        add("--whole", action="store_true", help="put the result together from the devices' tiles")
+        add("--result-sharding", metavar="TEXT", help="the same, where a compiled module does not say how")
         add("--variables", metavar="JSON", help="their first values: a dict by name, or a number for all")
         add("--peer", action="append", default=[], metavar="FILE", help="the next device's graph or HLO module")
         add("--partition", action="store_true", help="first place the graph, and cut it into one for each device")
@@ -73,7 +75,11 @@ class Run(Command):
         lines = _lines(run, search, options.trace)
         for name in options.why:
             lines += ["", *_doings(run, program[name])]
-        return Answer(in_options("\n".join(lines)), _data(run, search, options.trace) if options.json else {}, status)
+        data = _data(run, search, options.trace) if options.json else {}
+        if (options.whole or options.result_sharding) and run.verdict == "runs":
+            data["whole"] = _plain(run.whole(options.result_sharding))
+            lines.append(f"Whole: {json.dumps(data['whole'])}")
+        return Answer(in_options("\n".join(lines)), data, status)
 
 
 def _status(run: Any, search: Any) -> int:

@@ -32,6 +32,7 @@ WORDS = {
     "enter": "begins",
     "compute": "gives {}",
     "join": "brings {}",
+    "callback": "calls Python with {}",
     "output": "puts out {}",
 }
 WIDTHS = {"compute": 46.0, "enter": 0.0}  # without names; any other step is a thin mark

@@ -274,6 +274,11 @@ def placement(program: Program, op: int) -> dict[str, str]:
     return {"sharding": own} if own and not is_tuple_sharding(own) else {}
 
 
+def target(program: Program, op: int) -> str:
+    """What a custom call calls. For any other instruction, the empty text."""
+    return str(text.decode(texts(program, op).get("custom_call_target", '""')))
+
+
 def is_annotation(program: Program, op: int) -> bool:
     return texts(program, op).get("custom_call_target") == '"Sharding"'
 

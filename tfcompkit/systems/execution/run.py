@@ -148,6 +148,21 @@ class Run(Shown):
         """For HLO, each device's result. For TensorFlow, each fetched value. What was not computed shows as `?`."""
         return self.machine.results()
 
+    def whole(self, sharding: str | None = None) -> Any:
+        """An HLO module's result as JAX gives it, with each array put together from the devices' tiles.
+
+        The text of a compiled module seldom says how its result is sharded. Then give that, as XLA writes it.
+
+        >>> import tfcompkit as tk
+        >>> tk.run(tk.example("jax_psend_precv.hlo"), [range(8)]).whole().tolist()
+        [[0.0, 1.0], [2.0, 4.0], [6.0, 8.0], [10.0, 12.0]]
+        """
+        if not isinstance(self.machine, HloMachine) or self.machine.setting.topology.is_group:
+            raise InputError("only one HLO module has a whole result: see `results`")
+        if not isinstance(sharding, str | None):
+            raise InputError(f"the sharding is {sharding!r}: expected a text such as '{{replicated}}'")
+        return self.machine.setting.wholes.result(self.results, sharding)
+
     @property
     def state(self) -> dict[str, Any]:
         """The variables that were written, the embedding queues, and what was printed or sent to the host."""
@@ -328,6 +343,7 @@ def run(
     The program may also be a `partition`, or a list or dict with a program for each device.
     A `schedule` lists ops, or pairs of an op and a device; the run pauses after them, so `schedule=[]` is its start.
     `inputs` is a list, or a dict by name; for HLO it may be a function of the device's number that gives one.
+    Tokens may be left out. A compiled module takes whole arrays too, and cuts them as its parameters' shardings say.
 
     For HLO: `devices`, or `replicas` and `partitions`, if the module does not tell. `capacity` is how many sends a
     channel buffers (0, as in XLA). `host` maps a channel, "infeed" or "outfeed" to data or to a callback. For

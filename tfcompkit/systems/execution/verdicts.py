@@ -30,6 +30,7 @@ VERBS = {
     "output": "puts out",
     "compute": "gives",
     "join": "brings",
+    "callback": "calls Python with",
 }
 STATES = {"recv": "is posted", "wait": "waits", "done": "is done", "enter": "begins"}
 

@@ -54,7 +54,7 @@ def _outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Seque
         results = list(columns[place])
     elif opcode == "custom-call":
         results = [
-            _assembled(evaluator, op, k, part, dict(zip(shares, column)))
+            _assembled(evaluator, op, k, part, device, dict(zip(shares, column)))
             for k, (part, column) in enumerate(zip(shape.elements or [shape], columns))
         ]
     else:
@@ -73,11 +73,13 @@ def _sources(evaluator: Evaluator, op: int, device: int, group: list[int]) -> li
     return group[:1] if topology.is_in_a_group(op, device) else []
 
 
-def _assembled(evaluator: Evaluator, op: int, operand: int, shape: Shape, shards: dict[int, Array]) -> Any:
-    whole = np.array(literals.zeros(shape))
-    for device, shard in shards.items():
-        tile = evaluator.topology.tile(op, operand, shape.dimensions, shard.shape, device)
-        if tile is None:
-            return evaluator.skipped(op, "whose sharding tfcompkit cannot read")()
-        whole[tile] = shard
-    return whole
+def _assembled(evaluator: Evaluator, op: int, operand: int, shape: Shape, device: int, shards: dict[int, Array]) -> Any:
+    topology = evaluator.topology
+    tiling = topology.tilings(op)[operand]
+    if not shape.is_array:
+        return None
+    if not tiling:
+        return evaluator.skipped(op, "whose sharding tfcompkit cannot read")()
+    partition = device % topology.partitions
+    padded = tiling.joined({peer: shards[device - partition + peer] for peer in tiling.peers(partition)})
+    return padded[tuple(map(slice, shape.dimensions))]

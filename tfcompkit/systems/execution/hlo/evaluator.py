@@ -8,15 +8,18 @@ import numpy as np
 
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.hlo import opcodes, text, wellformed
+from tfcompkit.ir.hlo import opcodes, wellformed
 from tfcompkit.ir.hlo.inference import Site
-from tfcompkit.ir.hlo.shapes import Shape
+from tfcompkit.ir.hlo.instructions import target
+from tfcompkit.ir.hlo.shapes import Shape, tuple_of
 from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.kernel import Flags
 from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.tensors import Array, is_float
 from tfcompkit.ir.views import Op
+from tfcompkit.systems.execution.hlo import callbacks
+from tfcompkit.systems.execution.hlo.manual import FROM_SHARDS, TO_SHARD
 from tfcompkit.systems.execution.hlo.topology import Topology
 from tfcompkit.systems.execution.ops.hlo import literals, table
 from tfcompkit.systems.execution.ops.hlo.arrays import Function
@@ -36,14 +39,13 @@ PLUMBING: dict[str, Any] = {
 ANNOTATIONS = (
     "Sharding",
     "xla.sdy.FuncResultSharding",
+    "xla.sdy.PropagationBarrier",
     "LayoutConstraint",
     "annotate_device_placement",
     "MoveToHost",
     "MoveToDevice",
 )
-TO_SHARD = ("xla.sdy.GlobalToLocalShape", "SPMDFullToShardShape")
-FROM_SHARDS = ("xla.sdy.LocalToGlobalShape", "SPMDShardToFullShape")
-MARKERS = (*ANNOTATIONS, *TO_SHARD, *FROM_SHARDS)  # the custom calls that are built in
+MARKERS = (*ANNOTATIONS, "xla.sdy.ShardingGroup", *TO_SHARD, *FROM_SHARDS)  # the custom calls that are built in
 NESTING = (*opcodes.CONTROL_FLOW, "fusion")
 BY_ELEMENT = (*opcodes.ELEMENTWISE, *PLUMBING, "parameter", "constant", "get-tuple-element")
 SMALL = 2**20  # bytes: where only control flow is computed, a larger array is skipped even if a branch needs it
@@ -57,10 +59,6 @@ def branch_taken(selector: Array, count: int) -> int:
     """True takes the first branch, and an index out of range the last."""
     index = int(not selector) if selector.dtype == bool else int(selector)
     return index if 0 <= index < count else count - 1
-
-
-def target(program: Program, op: int) -> str:
-    return str(text.decode(hlo.texts(program, op).get("custom_call_target", '""')))
 
 
 def size_in_bytes(shape: Shape) -> int:
@@ -121,8 +119,12 @@ class Evaluator:
         if opcode == "get-tuple-element":
             index = site.number("index")
             return lambda value: element(value, index)
+        if name == "xla.sdy.ShardingGroup":
+            return lambda _: ()
         if self.needed is not None and not self.needed[op]:
             return self.skipped(op, "which no branch needs")
+        if callbacks.is_callback(self.program, op) and name not in self.options.ops:
+            return lambda *operands: self._called_back(op, operands, site.written)
         if opcode in NESTING:
             return lambda *operands: finish(self._nested(op, opcode, operands))
         if self.needed is not None and size_in_bytes(site.written) > SMALL:
@@ -173,6 +175,22 @@ class Evaluator:
             return lambda array, start: (array.astype(np.float64).sum(axes, initial=float(start))).astype(kind)
         return table.SEMANTICS[name](site, lambda place, operands: self.by_element(callees[place], operands))
 
+    def _called_back(self, op: int, operands: Sequence[Any], shape: Shape) -> Any:
+        """The function is not in the module, so it returns something only if `ops` has it by the instruction's name."""
+        name = Op(self.program, op).name
+        parts = shape.parts if shape.is_tuple else [shape]
+        arrays = [part for part in parts if part.is_array]
+        given = callbacks.arguments(self.program, op, operands)
+        gap = first_skipped(given) if name in self.options.ops else callbacks.gap(self.program, op)
+        data = None if gap else self.options.ops[name](*given)
+        if gap or not arrays:
+            returned = iter([gap] * len(arrays))
+        else:
+            data = [data] if len(arrays) == 1 else data
+            returned = iter(given_value(data, tuple_of(*arrays), f"what {name} returns"))
+        results = tuple(next(returned) if part.is_array else None for part in parts)
+        return results if shape.is_tuple else results[0]
+
     def _is_sum(self, computation: int) -> bool:
         program = self.program
         root = hlo.root(program, computation)
@@ -185,11 +203,12 @@ class Evaluator:
 
     def _shards(self, op: int, wholes: Sequence[Array], shape: Shape) -> Any:
         unknown = self.skipped(op, "whose sharding tfcompkit cannot read")()
-        places = [
-            self.topology.tile(op, k, whole.shape, part.dimensions, self.device)
-            for k, (whole, part) in enumerate(zip(wholes, shape.elements or [shape]))
-        ]
-        shards = tuple(unknown if place is None else whole[place] for whole, place in zip(wholes, places))
+        partition = self.device % self.topology.partitions
+        tilings = self.topology.tilings(op)
+        shards = tuple(
+            whole if whole is None else tiling.cut(whole, partition) if tiling else unknown
+            for whole, tiling in zip(wholes, tilings)
+        )
         return shards if shape.is_tuple else shards[0]
 
     def _instructions(self, computation: int) -> list[tuple[int, str, list[int], Function]]:

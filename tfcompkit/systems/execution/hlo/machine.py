@@ -16,11 +16,12 @@ from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
+from tfcompkit.systems.execution.hlo import callbacks
 from tfcompkit.systems.execution.hlo.changes import changes
 from tfcompkit.systems.execution.hlo.device import Blocked, Device, Frame, Site
 from tfcompkit.systems.execution.hlo.evaluator import CONTEXT, branch_taken
 from tfcompkit.systems.execution.hlo.host import TRANSFERS
-from tfcompkit.systems.execution.hlo.needs import DONES
+from tfcompkit.systems.execution.hlo.needs import DONES, calls_back
 from tfcompkit.systems.execution.hlo.rule import Network, Ticket
 from tfcompkit.systems.execution.hlo.setting import Setting
 from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS
@@ -80,6 +81,8 @@ class HloMachine(Machine):
         self._keep_order(endpoint.device, frame, op)
         if opcode in (*TRANSFERS, *COLLECTIVE_STARTS):
             device.complete(op, endpoint.post(op, operands))
+        elif callbacks.is_callback(self.program, op):
+            device.complete(op, endpoint.call_back(op, operands))
         elif opcode in WAITS:
             self._wait(op, operands[0], device, endpoint)
         elif opcode == "async-start" and self.setting.posts_all(op):
@@ -180,7 +183,8 @@ class HloMachine(Machine):
                     return [move]
             choices.append(moves)
         fewest = min(choices, key=len, default=[])
-        return fewest[:1] if fewest and self._is_in_step() else fewest
+        unseen = [move for move in fewest if not calls_back(self.program)[move.op]]
+        return unseen[:1] if unseen and self._is_in_step() else fewest
 
     def _is_harmless(self, move: Move) -> bool:
         frame = self.devices[move.device].frames[-1]

@@ -6,10 +6,11 @@ from tfcompkit.ir import queries
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
-from tfcompkit.ir.kernel import Flags, filled, flattened, ints, spanned, where
+from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, spanned, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.traversal import reach
-from tfcompkit.systems.execution.hlo.evaluator import FROM_SHARDS, target
+from tfcompkit.systems.execution.hlo import callbacks
+from tfcompkit.systems.execution.hlo.manual import FROM_SHARDS
 from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, COLLECTIVES
 from tfcompkit.systems.tokens.dataflow.flows import DATAFLOW, Flows, embedded
 
@@ -33,21 +34,32 @@ def _is_only_returned(program: Program, op: int) -> bool:
 
 def gathers_shards(program: Program, op: int) -> bool:
     """The end of a shard_map, where later instructions work on the whole array."""
-    return target(program, op) in FROM_SHARDS and not _is_only_returned(program, op)
+    return hlo.target(program, op) in FROM_SHARDS and not _is_only_returned(program, op)
+
+
+def _with_holders(program: Program, own: Ints) -> Flags:
+    """These instructions, the computations that hold one, and the control flow that runs those."""
+    structure = program.structure
+    top = len(structure) - 1
+    called, callers = flattened(program.graph.callees, hlo.rows_of(program, *opcodes.CONTROL_FLOW))
+    work = where(hlo.is_instruction(program))
+    from_top = Edges(filled(len(own), top), own)
+    edges = Edges.joined(from_top, Edges(work, structure.parent[work]), Edges(called, callers))
+    return reach(top, edges.successors(top + 1))[0] >= 0
+
+
+@queries.per_program
+def calls_back(program: Program) -> Flags:
+    """The callbacks that have an effect, and all that holds one."""
+    return _with_holders(program, ints(callbacks.with_effects(program)))
 
 
 @queries.per_program
 def talks(program: Program) -> Flags:
-    """The transfers and collectives, the computations that hold one, and the control flow that runs those."""
-    structure = program.structure
-    top = len(structure) - 1
+    """The transfers, collectives and callbacks, and all that holds one."""
     own = hlo.having(program, *opcodes.STARTS, *DONES, *COLLECTIVES, *COLLECTIVE_STARTS, "infeed", "outfeed")
     own[[op for op in hlo.rows_of(program, "custom-call").tolist() if gathers_shards(program, op)]] = True
-    called, callers = flattened(program.graph.callees, hlo.rows_of(program, *opcodes.CONTROL_FLOW))
-    work = where(hlo.is_instruction(program))
-    from_top = Edges(filled(own.sum(), top), where(own))
-    edges = Edges.joined(from_top, Edges(work, structure.parent[work]), Edges(called, callers))
-    flags = reach(top, edges.successors(top + 1))[0] >= 0
+    flags = _with_holders(program, where(own)) | calls_back(program)
     return flags | (hlo.having(program, "async-done") & flags[hlo.rows_of(program, "async-start")].any())
 
 

@@ -9,11 +9,12 @@ from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.execution.hlo import needs
+from tfcompkit.systems.execution.hlo import callbacks, needs
 from tfcompkit.systems.execution.hlo.channels import Channels
-from tfcompkit.systems.execution.hlo.evaluator import MARKERS, Evaluator, fitted, size_in_bytes, target
+from tfcompkit.systems.execution.hlo.evaluator import MARKERS, Evaluator, fitted, size_in_bytes
 from tfcompkit.systems.execution.hlo.host import TRANSFERS, Host
 from tfcompkit.systems.execution.hlo.topology import COLLECTIVES, Topology
+from tfcompkit.systems.execution.hlo.whole import Wholes
 from tfcompkit.systems.execution.machine import Trouble
 from tfcompkit.systems.execution.ops.hlo.arrays import Function
 from tfcompkit.systems.execution.ops.hlo.table import SEMANTICS
@@ -45,6 +46,7 @@ class Setting:
         self.topology = Topology(program, options)
         self.channels = Channels(self.topology)
         self.host = Host(program, options.host)
+        self.wholes = Wholes(self.topology)
         self.code = cache(self._code)
         self.group = cache(self.topology.group)
         names = [op_type.removeprefix(opcodes.PREFIX) for op_type in program.structure.lineage.op_types]
@@ -103,17 +105,18 @@ class Setting:
         options = self.options
         inputs = [data for some in arguments for data in some if isinstance(data, Skipped)]
         yield from inputs
+        yield from callbacks.gaps(program, options.ops)
         if self.evaluator.needed is None:
             return
         if options.compute == "control" or not inputs:
             yield Skipped(-1, "what no branch needs", "compute", "all")
         for op in hlo.rows_of(program, "custom-call").tolist():
-            name = target(program, op)
-            if name not in (*options.ops, *SEMANTICS, *MARKERS):
+            name = hlo.target(program, op)
+            if name not in (*options.ops, *SEMANTICS, *MARKERS) and not callbacks.is_callback(program, op):
                 yield Skipped(op, f"{Op(program, op)}, which tfcompkit cannot compute", "ops", name)
 
     def is_move(self, op: int) -> bool:
-        return self.talks[op] or (self.opcodes[op] in HEAVY and target(self.program, op) not in MARKERS)
+        return self.talks[op] or (self.opcodes[op] in HEAVY and hlo.target(self.program, op) not in MARKERS)
 
     def _code(self, computation: int) -> Code:
         program = self.program
@@ -148,12 +151,15 @@ class Setting:
         if isinstance(given, Mapping):
             check_names(given, [hlo.written_name(program, op) for op in self._parameters()], "parameter")
         else:
-            given = {} if given is None else by_name(given, list(taken))
+            arrays = [name for name, op in taken.items() if not hlo.shape(program, op).is_token]
+            has_no_tokens = isinstance(given, Sequence) and len(given) == len(arrays)
+            given = {} if given is None else by_name(given, arrays if has_no_tokens else list(taken))
         found = []
         for name, op in taken.items():
             shape = hlo.shape(program, op)
             if name in given:
-                found.append(fitted(given[name], shape, f"the input {name}", Op(program, op)))
+                data = given[name] if callable(self.options.inputs) else self.wholes.share(given[name], op, device)
+                found.append(fitted(data, shape, f"the input {name}", Op(program, op)))
             elif shape.is_token:
                 found.append(None)
             else:

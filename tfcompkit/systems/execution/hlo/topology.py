@@ -5,52 +5,35 @@ Device `replica * partitions + partition` runs the entry computation. In a group
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
 
 from tfcompkit.explain.why import listed
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes, text
+from tfcompkit.ir.hlo.sharding import IOTA, Mesh, counted_out, numbers_in
 from tfcompkit.ir.limits import DEVICES
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
+from tfcompkit.systems.execution.hlo import manual
 from tfcompkit.systems.execution.options import Options
 
 MOST_DEVICES = DEVICES.value
 COLLECTIVES = (*opcodes.COLLECTIVES, "collective-broadcast", "collective-reduce", "ragged-all-to-all")
 COLLECTIVE_STARTS = tuple(f"{name}-start" for name in opcodes.SPLIT[1:])
-AXIS = r"""\\?["']([^"'\\]+)\\?["']"""
-
-
-def _numbers(written: str) -> list[int]:
-    return [int(number[:9]) for number in re.findall(r"\d+", written)]
-
-
-def _axes(written: str) -> dict[str, int]:
-    return {name: int(size) for name, size in re.findall(rf"{AXIS}\s*=\s*(\d{{1,9}})", written)}
-
-
-def _iota(sizes: Sequence[int], order: Sequence[int]) -> np.ndarray:
-    if math.prod(sizes) > MOST_DEVICES:
-        raise ValueError
-    return np.arange(math.prod(sizes)).reshape(sizes).transpose(order or range(len(sizes)))
 
 
 def replica_groups(program: Program, op: int) -> list[list[int]]:
     """From a list such as {{0,1},{2,3}}, from [2,2]<=[4], or from the axes of a mesh. An empty list means all."""
     written = hlo.texts(program, op).get("replica_groups", "{}")
     try:
-        if counted := re.fullmatch(r"\[([\d, ]+)\]<=\[([\d, ]+)\](?:T\(([\d, ]+)\))?", written):
-            return _iota(_numbers(counted[2]), _numbers(counted[3] or "")).reshape(_numbers(counted[1])).tolist()
-        if mesh := re.fullmatch(r"mesh\[([^\]]*)\]\s*\{([^}:]*)\}", written):
-            axes = _axes(mesh[1])
-            inner = [list(axes).index(name) for name in re.findall(AXIS, mesh[2])]
-            ids = _iota(list(axes.values()), [axis for axis in range(len(axes)) if axis not in inner] + inner)
-            return ids.reshape(-1, math.prod(ids.shape[len(axes) - len(inner) :])).tolist()
+        if counted := re.fullmatch(IOTA, written):
+            return counted_out(counted).tolist()
+        if mesh := re.fullmatch(r"(mesh\[.*?)\s*\{([^}]*)\}", written):
+            return Mesh.read(mesh[1]).groups(mesh[2]).tolist()
         return [[int(number) for number in group] for group in text.numbers(written) if group]
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, LookupError):
         message = f"expected groups such as {{{{0,1}},{{2,3}}}} of at most {MOST_DEVICES} devices in replica_groups"
         raise Op(program, op).error(message) from None
 
@@ -94,9 +77,9 @@ class Topology:
         self.is_group = len(self.entries) > 1
         headers = [hlo.texts(program, module) for module in program.structure.parent[self.entries].tolist()]
         self._scheduled = [header.get("is_scheduled") == "true" for header in headers]
-        self.mesh = _axes(headers[0].get("frontend_attributes", "").partition("#sdy.mesh<")[2].partition("]")[0])
         self.replicas, self.partitions = self._counts(headers[0], options)
         self.count = self.replicas * self.partitions
+        self.tilings = cache(partial(manual.tilings, program, partitions=self.partitions))
         if options.devices not in (None, self.count):
             has = f"{self.replicas} replicas of {self.partitions} partitions"
             raise InputError(f"{options.devices} devices do not fit this program, which has {has}")
@@ -109,9 +92,9 @@ class Topology:
         named = self._named()
         if self.is_group:
             return 1, len(self.entries)
-        replicas = options.replicas or max([*_numbers(header.get("replica_count", "")), named["replicas"]])
-        needed = [named["partitions"], math.prod(self.mesh.values()), math.ceil(named["devices"] / replicas)]
-        partitions = options.partitions or max([*_numbers(header.get("num_partitions", "")), *needed])
+        replicas = options.replicas or max([*numbers_in(header.get("replica_count", "")), named["replicas"]])
+        needed = [named["partitions"], manual.partitions_needed(self.program), math.ceil(named["devices"] / replicas)]
+        partitions = options.partitions or max([*numbers_in(header.get("num_partitions", "")), *needed])
         if not options.devices or (options.replicas and options.partitions):
             return replicas, partitions
         is_partitioned = partitions > 1 or hlo.having(self.program, "partition-id").any()
@@ -177,7 +160,9 @@ class Topology:
         return not groups or any(self._devices(op, device)[0] in group for group in groups)
 
     def group(self, op: int, device: int) -> tuple[int, ...]:
-        if hlo.opcode(self.program, op).startswith(("collective-permute", "custom-call")):
+        if hlo.opcode(self.program, op) == "custom-call":
+            return self._sharing(op, device)
+        if hlo.opcode(self.program, op).startswith("collective-permute"):
             return tuple(range(self.count))
         own, devices = self._devices(op, device)
         groups = replica_groups(self.program, op) or [list(range(len(devices)))]
@@ -189,34 +174,10 @@ class Topology:
             )
         return tuple(other for n in chosen for other in devices[n])
 
-    def tile(
-        self, op: int, operand: int, whole: Sequence[int], part: Sequence[int], device: int
-    ) -> tuple[slice, ...] | None:
-        """Which part of an array a device has inside a shard_map. None if the annotation cannot be read."""
-        counts = [size // max(own, 1) for size, own in zip(whole, part)]
-        tiles = self._place_in_mesh(op, operand, device)
-        if tiles is None:
-            splits_one_axis = sum(count != 1 for count in counts) <= 1 and math.prod(counts) in (1, self.partitions)
-            if not splits_one_axis:
-                return None
-            tiles = [device] * len(counts)
-        starts = [tile % count * size for tile, count, size in zip(tiles, counts, part)]
-        return tuple(slice(start, start + size) for start, size in zip(starts, part))
-
-    def _place_in_mesh(self, op: int, operand: int, device: int) -> list[int] | None:
-        """For each dimension, a device's number along the mesh's axes that it is split over."""
-        attributes = hlo.frontend_attributes(self.program, op)
-        written = "".join(value for key, value in attributes.items() if key.endswith("_shardings"))
-        shardings = re.findall(r"<@\w+, \[(.*?)\]", written)
-        if operand >= len(shardings) or self.partitions != math.prod(self.mesh.values()):
-            return None
-        place = dict(zip(self.mesh, np.unravel_index(device % self.partitions, list(self.mesh.values()))))
-        tiles = []
-        for dimension in re.findall(r"\{(.*?)\}", shardings[operand]):
-            tile = 0
-            for axis in re.findall(AXIS, dimension):
-                if axis not in self.mesh:
-                    return None
-                tile = tile * self.mesh[axis] + int(place[axis])
-            tiles.append(tile)
-        return tiles
+    def _sharing(self, op: int, device: int) -> tuple[int, ...]:
+        """The devices whose tiles this one needs at the end of a shard_map."""
+        replica, partition = divmod(device, self.partitions)
+        found = {partition}
+        for tiling in filter(None, self.tilings(op)):
+            found = {peer for other in found for peer in tiling.peers(other)}
+        return tuple(replica * self.partitions + other for other in sorted(found))

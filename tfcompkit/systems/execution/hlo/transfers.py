@@ -7,17 +7,19 @@ from typing import Any
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.execution.hlo import collectives
+from tfcompkit.systems.execution.hlo import callbacks, collectives
 from tfcompkit.systems.execution.hlo.channels import HOST, End
 from tfcompkit.systems.execution.hlo.device import Frame
 from tfcompkit.systems.execution.hlo.evaluator import CONTEXT, element
 from tfcompkit.systems.execution.hlo.host import TRANSFERS
 from tfcompkit.systems.execution.hlo.rule import Network, Ticket
 from tfcompkit.systems.execution.hlo.setting import Setting
-from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS
+from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, placed_on
 from tfcompkit.systems.execution.machine import Machine
 from tfcompkit.systems.execution.ops.hlo.literals import zeros
 from tfcompkit.systems.execution.values import Skipped, Stop, is_array, leaves
+
+CALLBACKS = "callbacks"
 
 
 class Endpoint:
@@ -95,6 +97,17 @@ class Endpoint:
         if self.machine.happenings is not None:  # a search calls no callback
             host.take(op, self.device, number, data)
         return data
+
+    def call_back(self, op: int, operands: Sequence[Any]) -> Any:
+        """All of a device's callbacks reach one host, which sees their order."""
+        self._record(CALLBACKS, op)
+        if placed_on(self.program, op) in (None, self.device):
+            given = tuple(callbacks.arguments(self.program, op, operands))
+            sent = self.network.sent_to_host
+            call = (Op(self.program, op).name, *given)
+            sent[self.device, CALLBACKS] = (*sent.get((self.device, CALLBACKS), ()), call)
+            self._note(op, "callback", given[0] if len(given) == 1 else given, None)
+        return self.setting.evaluator.action(op)(*operands)
 
     def _record(self, line: Hashable, op: int) -> None:
         history = self.network.history
