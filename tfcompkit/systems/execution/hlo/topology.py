@@ -26,7 +26,10 @@ COLLECTIVE_STARTS = tuple(f"{name}-start" for name in opcodes.SPLIT[1:])
 
 def replica_groups(program: Program, op: int) -> list[list[int]]:
     """From a list such as {{0,1},{2,3}}, from [2,2]<=[4], or from the axes of a mesh. An empty list means all."""
-    written = hlo.texts(program, op).get("replica_groups", "{}")
+    texts = hlo.texts(program, op)
+    written = texts.get("replica_groups", "{}")
+    if "device_ids" in texts:  # a comma parts them from their mesh, so they were read as another attribute
+        written += f", device_ids={texts['device_ids']}"
     try:
         if counted := re.fullmatch(IOTA, written):
             return counted_out(counted).tolist()
