@@ -32,6 +32,12 @@ class WrittenRun(Run, Result):  # type: ignore[misc]  # a run's `why` takes no o
         ended = Run.replayed(first).finish()
         Run.__init__(self, first, ended.machine, ended.moves)
 
+    def _is_in_doubt(self) -> bool:
+        """Whether it may have stopped only for lack of data, or because TensorFlow's ops are run as on a CPU."""
+        if self.program.dialect == "hlo" or not self.machine.troubles:
+            return self.is_open
+        return self.is_open or not any(one.op in meetings.collectives(self.program) for one in self.machine.troubles)
+
     @cached_property
     def findings(self) -> Sequence[Finding]:
         if self.verdict in STATUSES:
@@ -39,7 +45,7 @@ class WrittenRun(Run, Result):  # type: ignore[misc]  # a run's `why` takes no o
             stalls = self.machine.stalls()
             if self.verdict == "deadlocks" and stalls[core(stalls)[0]].may_be_elsewhere:
                 return [Finding(f"{why.summary} {ONE_OF_SEVERAL}", why.path, status="warning")]
-            return [Finding(why.summary, why.path, status="warning" if self.is_open else STATUSES[self.verdict])]
+            return [Finding(why.summary, why.path, status="warning" if self._is_in_doubt() else STATUSES[self.verdict])]
         is_assumed = self.program.dialect == "tf" and self.machine.taken_on_trust()
         found = [Finding(self.why().summary)] if is_assumed else []
         has_other_orders = len(self.devices) > 1 and not self.is_scheduled

@@ -106,3 +106,10 @@ def test_partners_order_what_is_before_one_and_after_the_other(keys):
 
 def test_collectives_that_do_not_meet_order_nothing():
     assert len(tk.races(write_then_read((7, 8))).races) == 1
+
+
+def test_report_calls_it_a_fault_only_if_a_collective_fails():
+    assert status(case("other shape")) == "fault"
+    g = tk.Builder()
+    no_cpu_kernel = g.Cast(g.Round(g.arg("x", "int8")), types="float32")
+    assert status(g.build(g.CollectiveReduceV2(no_cpu_kernel, 1, 1, 1, merge_op="Add", final_op="Id"))) == "warning"
