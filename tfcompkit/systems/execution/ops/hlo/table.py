@@ -18,7 +18,7 @@ ELEMENT_TYPES = {
 }
 TAKEN = {opcode: letters for names, letters in ELEMENT_TYPES.items() for opcode in names.split()}
 
-GROUPS = "replica_groups use_global_device_ids constrain_layout"
+GROUPS = "replica_groups device_ids use_global_device_ids constrain_layout"
 IMPLEMENTED = {
     **dict.fromkeys(("broadcast", "concatenate", "map", "reduce", "reverse", "transpose"), "dimensions"),
     **dict.fromkeys(("all-gather", "all-reduce", "all-to-all", "reduce-scatter"), f"dimensions {GROUPS}"),
