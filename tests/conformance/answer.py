@@ -325,8 +325,9 @@ def hlo_run(program, run):
 
 
 def stablehlo_run(program, run):
-    """Tokens are left out."""
-    return {"result": [leaf for leaf in leaves(finished(run)[0]) if leaf is not None]}
+    """Arrays are whole, and tokens are left out."""
+    finished(run)
+    return {"result": [leaf for leaf in leaves(run.whole()) if leaf is not None]}
 
 
 def with_sidecar(file):

@@ -18,12 +18,13 @@ from tfcompkit.ir.hlo.inference import require
 from tfcompkit.ir.hlo.lineage import NAME, HloLineage
 from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.hlo.shapes import Shape
+from tfcompkit.ir.hlo.sharding import Mesh, from_shardy
 from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.op_types import FUNCTION
 
 # A rule adds an op's instructions, given the HLO values of its operands, and gives those of its results.
 Rule = Callable[["Scope", Op, list[int]], Sequence[int]]
-CONSTANTS = ("stablehlo.constant", "chlo.constant", "arith.constant")
+CONSTANTS = ("stablehlo.constant", "chlo.constant", "sdy.constant", "arith.constant")
 CALLEE_KEYS = ("callee", "decomposition", "called_computations")
 DEVICE_COUNTS = {"mhlo.num_replicas": "replica_count", "mhlo.num_partitions": "num_partitions"}
 
@@ -62,10 +63,11 @@ def _is_constant(value: Value) -> bool:
     return value.op is not None and value.op.type in CONSTANTS and not value.op.operands
 
 
-def hints(op: Op, attributes: Mapping[str, str]) -> dict[str, str]:
-    """What `mhlo.` attributes say of an op's instruction, or of an argument's."""
+def hints(op: Op, attributes: Mapping[str, str], meshes: Mapping[str, Mesh]) -> dict[str, str]:
+    """What `mhlo.` and `sdy.` attributes say of an op's instruction, or of an argument's."""
     found = {}
     sharding = syntax.unquote(attributes.get("mhlo.sharding", '""'))
+    sharding = sharding or from_shardy(attributes.get("sdy.sharding", ""), meshes)
     if sharding.startswith("{") and re.fullmatch(text.VALUE, sharding):
         found["sharding"] = sharding
     if written := attributes.get("mhlo.frontend_attributes"):
@@ -87,6 +89,7 @@ class Lowering:
         self.assembler = Assembler(lineage, "today")
         self.names = Names()  # of computations
         self.symbols: dict[str, Op] = {}
+        self.meshes: dict[str, Mesh] = {}
         self.computations: dict[str, str] = {}  # by the function's name
         self.value_names: dict[int, str] = {}
         self.forms: dict[tuple[object, ...], Form] = {}
@@ -115,11 +118,22 @@ class Lowering:
             for key, hlo_key in DEVICE_COUNTS.items():
                 if module.number(key, 1) > 1:
                     texts[hlo_key] = str(module.number(key))
+            if self.has_shard_map:  # as in JAX's HLO: until it is partitioned, a collective counts as a side effect
+                texts.pop("num_partitions", None)
+            if meshes := ", ".join(f"{name} = {self.symbols[name].text('mesh')}" for name in self.meshes):
+                texts["frontend_attributes"] = text.encode("frontend_attributes", {"xla.sdy.meshes": f"{{{meshes}}}"})
         self.assembler.end_module(self.computations[entry], texts, module.offset)
         program = self.assembler.finish()
         for value, name in self.value_names.items():
             program.structure.value_name[value] = name
         return program
+
+    @property
+    def has_shard_map(self) -> bool:
+        return any(
+            op.type == "sdy.manual_computation" or "SPMDShardToFullShape" in op.attributes.get("call_target_name", "")
+            for op in self.module.region(0).walk()
+        )
 
     def find_symbols(self, ops: Sequence[Op]) -> None:
         for op in ops:
@@ -129,6 +143,8 @@ class Lowering:
                     name = op.string("sym_name")
                     require(name not in self.symbols, f"@{name} is defined twice: expected each name once")
                     self.symbols[name] = op
+                if op.type == "sdy.mesh":
+                    self.meshes[op.string("sym_name")] = Mesh.read(op.text("mesh"))
 
     def callees_first(self, functions: Mapping[str, Op]) -> list[str]:
         def callees(function: Op) -> list[str]:
@@ -150,7 +166,7 @@ class Lowering:
             written = dict(enumerate(function.dictionaries("arg_attrs")))
             for number, argument in enumerate(body.arguments):
                 stem = is_entry and locations.node_name(argument.location, function.lineage.aliases)
-                texts = hints(function, written.get(number, {}))
+                texts = hints(function, written.get(number, {}), self.meshes)
                 scope.bind([argument], [scope.parameter(argument.shape, stem or argument.name, **texts)])
             self.computations[name] = scope.close(scope.packed(scope.body(body)))
 
@@ -210,7 +226,7 @@ class Scope:
     def instruction(self, opcode: str, operands: Sequence[int], **texts: str | None) -> list[int]:
         """Add the one instruction that the op is, and give its results."""
         op = self.op
-        value = self.emit(opcode, operands, op.shape, **hints(op, op.attributes) | texts)
+        value = self.emit(opcode, operands, op.shape, **hints(op, op.attributes, self.lowering.meshes) | texts)
         return [value] if len(op.results) == 1 else self.elements(value, len(op.results))
 
     def opaque(self, operands: Sequence[int]) -> list[int]:

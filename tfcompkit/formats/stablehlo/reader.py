@@ -4,7 +4,7 @@ from tfcompkit.formats.foreign import FROM_STABLEHLO
 from tfcompkit.formats.mlir import custom
 from tfcompkit.formats.mlir.generic import OLD_NAMES, TOO_DEEP, Form, Parsed
 from tfcompkit.formats.mlir.reader import Reader
-from tfcompkit.formats.stablehlo import arrays, chlo, control, syntax
+from tfcompkit.formats.stablehlo import arrays, chlo, collectives, control, shardy, syntax, transfers
 from tfcompkit.formats.stablehlo.lowering import Lowering
 from tfcompkit.formats.stablehlo.ops import op_type, tree_of
 from tfcompkit.formats.stablehlo.shapes import TypeReader
@@ -17,8 +17,8 @@ from tfcompkit.ir.syntax import A_WORD
 
 # How each op is written, if not as a plain list of clauses, and what it becomes.
 SYNTAX = {name: custom.SYNTAX[name] for name in (MODULE, FUNCTION, RETURN, "func.call", "arith.constant")}
-SYNTAX |= syntax.SYNTAX
-RULES = arrays.RULES | control.RULES | chlo.RULES
+SYNTAX |= syntax.SYNTAX | shardy.SYNTAX
+RULES = arrays.RULES | control.RULES | chlo.RULES | collectives.RULES | shardy.RULES | transfers.RULES
 
 
 @without_collection()

@@ -42,6 +42,16 @@ class Tiling(NamedTuple):
         """Into how many tiles each dimension is cut."""
         return self.devices.shape[:-1]
 
+    def __str__(self) -> str:
+        """As XLA writes it."""
+        if math.prod(self.counts) == 1:
+            return "{replicated}"
+        has_copies = self.devices.shape[-1] > 1
+        sizes = ",".join(map(str, self.devices.shape if has_copies else self.counts))
+        ids = self.devices.ravel().tolist()
+        devices = f"<=[{len(ids)}]" if ids == sorted(ids) else ",".join(map(str, ids))
+        return f"{{devices=[{sizes}]{devices}{' last_tile_dim_replicate' if has_copies else ''}}}"
+
     def _place(self, device: int) -> list[int]:
         return np.argwhere(self.devices == device)[0].tolist()
 
@@ -158,17 +168,35 @@ class Mesh(NamedTuple):
 
 
 class Spec(NamedTuple):
-    """One of Shardy's shardings: a mesh's name, and the axes that each dimension is split over."""
+    """One of Shardy's shardings: a mesh, if the module has it, and the axes that each dimension is split over."""
 
-    mesh: str
+    mesh: Mesh | None
     dimensions: list[list[Axis]]
 
-    def along(self, axes: Container[Axis]) -> list[list[Axis]]:
-        return [[axis for axis in own if axis in axes] for own in self.dimensions]
+    def tiling(self, along: Container[Axis] | None = None) -> Tiling | None:
+        """By all its axes, or only by some."""
+        kept = [[axis for axis in axes if along is None or axis in along] for axes in self.dimensions]
+        return self.mesh.tiling(kept) if self.mesh else None
+
+    def in_hlo(self) -> str:
+        """As XLA writes it, or the empty text if it says nothing."""
+        if self.mesh and not self.mesh.axes:
+            return f"{{maximal device={self.mesh.ids[0]}}}" if self.mesh.ids else ""
+        tiling = self.tiling()
+        return str(tiling) if tiling else ""
 
 
-def specs_in(written: str) -> list[Spec]:
-    return [
-        Spec(mesh, [axes_in(axes) for axes in re.findall(r"\{(.*?)\}", dimensions)])
-        for mesh, dimensions in re.findall(r"<@([\w.$]+), *\[([^\]]*)\]", written)
-    ]
+def specs_in(written: str, meshes: Mapping[str, Mesh]) -> list[Spec]:
+    specs = []
+    for name, inline, dimensions in re.findall(r"<(?:@([\w.$]+)|mesh<([^<>]*)>), *\[([^\]]*)\]", written):
+        mesh = meshes.get(name) if name else Mesh.read(inline)
+        specs.append(Spec(mesh, [axes_in(axes) for axes in re.findall(r"\{([^{}]*)\}", dimensions)]))
+    return specs
+
+
+def from_shardy(written: str, meshes: Mapping[str, Mesh]) -> str:
+    """An instruction's sharding, from Shardy's for each of its results."""
+    parts = [spec.in_hlo() for spec in specs_in(written, meshes)]
+    if len(parts) > 1 and all(parts):
+        return "{" + ", ".join(parts) + "}"
+    return parts[0] if len(parts) == 1 else ""

@@ -63,9 +63,8 @@ def _stated(program: Program, op: int) -> list[Tiling | None]:
         return [sharding.tiling_in(hlo.sharding(program, teller), whole.rank) for whole, _ in _sides(program, op)]
     attributes = hlo.frontend_attributes(program, op) or hlo.frontend_attributes(program, _call(program, op, is_way_in))
     manual = sharding.axes_in(attributes.get("xla.sdy.manual_axes", "").partition("{")[2])
-    specs = sharding.specs_in(attributes.get("xla.sdy.in_shardings" if is_way_in else "xla.sdy.out_shardings", ""))
-    known = meshes(program)
-    return [known[spec.mesh].tiling(spec.along(manual)) if spec.mesh in known else None for spec in specs]
+    written = attributes.get("xla.sdy.in_shardings" if is_way_in else "xla.sdy.out_shardings", "")
+    return [spec.tiling(along=manual) for spec in sharding.specs_in(written, meshes(program))]
 
 
 def _call(program: Program, op: int, is_way_in: bool) -> int:

@@ -25,7 +25,7 @@ def is_partitioned(topology: Topology) -> bool:
     if topology.partitions == 1 or manual.borders(program):
         return False
     is_renamed = "_spmd" in hlo.written_name(program, topology.entry(0))
-    is_per_device = bool(hlo.having(program, "partition-id", "send", *COLLECTIVES, *COLLECTIVE_STARTS).any())
+    is_per_device = bool(hlo.having(program, "partition-id", *COLLECTIVES, *COLLECTIVE_STARTS).any())
     return is_renamed or is_per_device or topology.is_scheduled(0)
 
 
