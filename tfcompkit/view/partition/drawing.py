@@ -49,14 +49,15 @@ class DeviceLanes:
         self.split = split
         self.scene = Scene(split.program)
         self.things = {key_of(thing): thing for thing in _excerpt(split, focus)}
-        self.channels = [pair for pair in split.channels if all(key_of(end) in self.things for end in pair)]
+        self.drawn = {*self.things.values()}
+        self.channels = [pair for pair in split.channels if self.drawn.issuperset(pair)]
         roles = self._roles()
         for key, thing in self.things.items():
             self._add_box(thing, roles.get(key, ("", ""))[1])
         self.figure = Figure(self.scene)
         self.figure.links = self._links()
         for key, (style, _) in roles.items():
-            self.figure.styles[key].append(style)
+            self.figure.styles[key] += style.split()
         self._mark("transfer", [end for pair in self.channels for end in pair])
         if len(self.things) < len(split.devices):
             share = f"{len(self.things)} of {len(split.devices):,} ops are drawn"
@@ -92,6 +93,8 @@ class DeviceLanes:
             else:
                 roles[key] = "control-loop", "control loop"
         for transfer in self.split.transfers:
+            if self.drawn.isdisjoint((transfer.send, transfer.recv)):
+                continue
             is_control = transfer.tensor.startswith("^")
             for stand_in in [*transfer.send.inputs, *transfer.recv.users] if is_control else []:
                 roles[key_of(stand_in)] = "inserted", "stand-in"
@@ -142,8 +145,8 @@ class DeviceLanes:
                 self.figure.shade_words[hue] = f"in the frame \u201c{frame}\u201d"
 
     def _mark(self, style: str, things: Sequence[Thing]) -> None:
-        for key in self.things.keys() & map(key_of, things):
-            self.figure.styles[key].append(style)
+        for thing in self.drawn.intersection(things):
+            self.figure.styles[key_of(thing)].append(style)
 
     def _chain(self, kind: str, things: Sequence[Thing]) -> None:
         pairs = [pair for pair in pairwise(map(key_of, things)) if {*pair} <= self.things.keys()]
@@ -170,7 +173,7 @@ class DeviceLanes:
     def _show_values(self, run: Run) -> None:
         """Each device's trip, and what its ops gave in that trip or outside the loop."""
         events = [event._replace(op=self.split.shown_as(event.op)) for event in run.events]
-        events = [event for event in events if key_of(event.op) in self.things]
+        events = [event for event in events if event.op in self.drawn]
         trips = {self.split.devices[event.op]: event.trips for event in events if event.trips}
         for lane, trip in trips.items():
             self._label(lane, 2, trip_words(trip))
