@@ -301,6 +301,10 @@ def test_nothing_spills_out_at_700_pixels(lab):
     for control in bench("button:visible, input:visible, select:visible").all():
         box = control.bounding_box()
         assert frame["x"] <= box["x"] and box["x"] + box["width"] <= frame["x"] + frame["width"]
+    expect(bench.control("show:devices")).to_be_hidden()
+    bench.press("more")
+    bench.press("show:devices")
+    expect(bench.control("show:devices")).to_be_checked()
 
 
 def test_svg_export(lab):

@@ -69,6 +69,7 @@ function makeToolbar(bench, canvas) {
       ...page.landmarks.map(({ name, options, when }) =>
         segments(name, "TensorFlow version", options, when, (next) => bench.ask("landmark", name, next))),
       !page.passes && page.analyses.map(analysis),
+      !page.passes && page.analyses.length > 4 && button("more", "More", () => settings.classList.toggle("tfk-all"), { title: "Show or hide the other analyses" }),
       h(".spacer"),
       !page.run && !page.passes && steps.length > 0 && choice("step", "Step through an analysis", [["", "Step\u2026"], ...steps], page.stage?.analysis ?? "", (name) => bench.ask("step", name)),
       !page.run && !page.passes && choice("compare", "Compare", [["", page.baseline ? "Stop comparing" : "Compare\u2026"], ...baselines], page.baseline, (name) => bench.ask("compare", name)));
