@@ -56,7 +56,7 @@ def test_a_move_says_what_followed_what_stayed_and_what_conflicts():
     assert {"weights asks for /device:CPU:1", "decayed asks for /device:CPU:0"} < {*steps}
     with pytest.raises(tk.InputError, match="cannot be run here"):
         state.split("mode", "step")
-    assert move(state, "decayed", "nothing")["partition"]["traffic"] == "1 transfer, 1,024 bytes"
+    assert move(state, "decayed", "nothing")["news"][-1] == "TensorFlow accepts the program again."
 
 
 def test_a_move_to_an_added_device_comes_back_from_the_notebook():

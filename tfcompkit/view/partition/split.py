@@ -135,7 +135,10 @@ def news(before: Split, after: Split) -> list[str]:
         if transfers:
             routes = (f"{transfer.tensor} \u2192 {transfer.receiver}" for transfer in transfers)
             lines.append(f"{word}: {listed(routes, 2)}.")
-    if before.partition:
-        is_same = before.traffic == after.traffic
-        lines.append("The traffic is as it was." if is_same else f"Before: {before.traffic.lower()}.")
+    if not before.partition:
+        lines.append("TensorFlow accepts the program again.")
+    elif before.traffic == after.traffic:
+        lines.append("The traffic is as it was.")
+    else:
+        lines.append(f"Before: {before.traffic.lower()}.")
     return lines
