@@ -1,7 +1,8 @@
 """How the values that TensorFlow and XLA gave are kept in corpus/values. The recorders are in reference/values.
 
 A case names its `op`, and has a `program` and its `inputs`. `answers` holds what each way of running it gave: a list of
-tensors, or None if it failed. A case that `is_open` is one whose result the platform decides.
+tensors, or None if it failed. A case that `is_open` is one whose result the platform decides. One with a
+`tolerance` comes of a long computation, which each library rounds in its own way.
 """
 
 import json

@@ -241,7 +241,7 @@ def _alike(shapes: Sequence[Shape]) -> Shape:
     return shapes[0]
 
 
-@rule(*opcodes.UNARY, *opcodes.BINARY)
+@rule(*opcodes.UNARY, *opcodes.BINARY, "fma")
 def _elementwise(site: Site) -> Shape:
     shape = _alike(site.arrays())
     is_whole = shape.element[0] in "psu"

@@ -25,7 +25,7 @@ ON_FLOATS = _words(
     "cbrt ceil cosine erf exponential exponential-minus-one floor is-finite log log-plus-one logistic "
     "round-nearest-afz round-nearest-even rsqrt sine sqrt tan tanh"
 )
-ELEMENTWISE = (*UNARY, *BINARY, "clamp", "convert", "select", "map")
+ELEMENTWISE = (*UNARY, *BINARY, "clamp", "convert", "fma", "select", "map")
 _BY_OPERAND_COUNT = {
     0: _words("constant iota parameter partition-id replica-id rng-get-and-update-state"),
     1: UNARY
@@ -36,7 +36,7 @@ _BY_OPERAND_COUNT = {
     ),
     2: BINARY
     + _words("add-dependency dot gather outfeed pad send set-dimension-size stochastic-convert triangular-solve"),
-    3: _words("batch-norm-training clamp ragged-dot select select-and-scatter"),
+    3: _words("batch-norm-training clamp fma ragged-dot select select-and-scatter"),
     4: ("scaled-dot",),
     5: ("batch-norm-grad", "batch-norm-inference"),
     6: ("ragged-all-to-all",),

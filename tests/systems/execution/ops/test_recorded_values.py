@@ -1,4 +1,4 @@
-"""Every op that the executors know gives what TensorFlow 2.22 or XLA gave, and fails where they failed."""
+"""Every op that the executors know gives what TensorFlow 2.22, XLA or JAX gave, and fails where they failed."""
 
 import re
 from collections import defaultdict
@@ -26,7 +26,7 @@ APPROXIMATE = """Cos Erf Exp Log Log1p Pow Rsqrt Sigmoid Sin Softmax Sqrt Tan Ta
 @cache
 def cases_by_op():
     found = defaultdict(list)
-    for case in recorded_values.read("tensorflow") + recorded_values.read("xla"):
+    for case in recorded_values.read("tensorflow") + recorded_values.read("xla") + recorded_values.read("jax"):
         found[case["op"]].append(case)
     return found
 
@@ -78,6 +78,10 @@ def is_right(case, results):
     for ours, *theirs in zip(map(np.asarray, results), *answers):
         if (ours.dtype, ours.shape) != (theirs[0].dtype, theirs[0].shape):
             return False
+        if tolerance := case.get("tolerance"):
+            if not np.allclose(ours, theirs[0], tolerance, tolerance, equal_nan=True):
+                return False
+            continue
         with np.errstate(all="ignore"):
             if not np.any([matches(ours, one, case["op"]) for one in theirs], axis=0).all():
                 return False
@@ -93,6 +97,7 @@ def test_every_op_that_an_executor_knows_has_a_recorded_value():
     known = {*tf_table.SEMANTICS, *state.UPDATES, *state.READS, *evaluator.HANDING_ON, *evaluator.DOING_NOTHING}
     known |= {*hlo_table.SEMANTICS, *hlo_table.IMPLEMENTED} - {"collective-broadcast"}  # which XLA runs on GPUs only
     answered = [case for cases in cases_by_op().values() for case in cases if case["answers"] != [None]]
+    known.remove("custom-call")  # which is recorded under each of its targets
     assert known - {case["op"] for case in answered} == set()
     opcodes = {opcode for case in answered for opcode in re.findall(r"([\w-]+)\(", case["program"])}
     assert {*PLUMBING, *NESTING} - opcodes == set()

@@ -152,6 +152,7 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "shift-left": _shift(np.left_shift),
     "shift-right-logical": _shift(np.right_shift),
     "shift-right-arithmetic": _shift(np.right_shift, signed=True),
+    "fma": lambda a, b, c: np.multiply(a, b, dtype=np.result_type(a, float)) + c,
     "select": np.where,
     "clamp": lambda low, a, high: _minimum(_maximum(a, low), high),
 }

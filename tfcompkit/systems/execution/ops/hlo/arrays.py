@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir.hlo import inference, opcodes
-from tfcompkit.ir.hlo.inference import Site
+from tfcompkit.ir.hlo.inference import Site, require
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.tensors import Array, is_float, widened
 from tfcompkit.systems.execution.ops.elementwise import (
@@ -63,6 +63,38 @@ def _compare(site: Site, _: Call) -> Function:
         _check_whole_bytes(site.operands[0])
         return lambda a, b: compare(in_total_order(a), in_total_order(b))
     return lambda a, b: compare(widened(flushed(a)), widened(flushed(b)))
+
+
+def _reduce_precision(site: Site, _: Call) -> Function:
+    """Round to even. With fewer bits of exponent, what is too large becomes infinite, and what is subnormal zero."""
+    import ml_dtypes
+
+    kind = dtype(site.written)
+    require(is_float(kind), f"its shape is {site.written}: expected floats")
+    own = ml_dtypes.finfo(kind)
+    digits = min(site.number("mantissa_bits"), own.nmant)
+    exponent_bits = site.number("exponent_bits")
+
+    def rounded(array: Array) -> Array:
+        wide = widened(array).astype(float)
+        last_place = np.maximum(np.frexp(wide)[1] - 1, own.minexp) - digits
+        units = np.ldexp(wide, -last_place)
+        if not digits:  # then the bit that a tie makes even is the last of the biased exponent
+            units = np.where((abs(units) == 1.5) & (last_place % 2 == 1), np.sign(units), units)
+        wide = np.ldexp(np.rint(units), last_place)
+        if exponent_bits < own.nexp:
+            bias = 2 ** (exponent_bits - 1) - 1
+            wide = np.where(abs(wide) >= 2.0 ** (bias + 1), wide * np.inf, wide)
+            wide = np.where(abs(wide) < 2.0 ** (1 - bias), wide * 0, wide)
+        return wide.astype(kind)
+
+    return rounded
+
+
+def _high_product(site: Site, _: Call) -> Function:
+    _check_whole_bytes(site.written)
+    kind = dtype(site.written)
+    return np.vectorize(lambda a, b: int(a) * int(b) >> 8 * kind.itemsize, otypes=[kind])
 
 
 def _broadcast(site: Site, _: Call) -> Function:
@@ -137,6 +169,9 @@ def _pad(site: Site, _: Call) -> Function:
 ARRAYS: dict[str, Semantics] = {
     **dict.fromkeys(ELEMENTWISE, _elementwise),
     "compare": _compare,
+    "reduce-precision": _reduce_precision,
+    "mulhi": _high_product,
+    "get-dimension-size": lambda site, _: lambda a: np.int32(a.shape[site.numbers("dimensions")[0]]),
     "broadcast": _broadcast,
     "iota": _iota,
     "bitcast": _bitcast,

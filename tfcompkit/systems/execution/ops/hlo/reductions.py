@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir.hlo import inference
-from tfcompkit.ir.hlo.inference import Site, Window
+from tfcompkit.ir.hlo.inference import Site, Window, require
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.tensors import Array, is_float, widened
 from tfcompkit.systems.execution.ops.elementwise import (
@@ -16,7 +16,7 @@ from tfcompkit.systems.execution.ops.elementwise import (
     in_total_order,
 )
 from tfcompkit.systems.execution.ops.hlo.arrays import Call, Function, Semantics, padded
-from tfcompkit.systems.execution.ops.hlo.literals import dtype, zeros
+from tfcompkit.systems.execution.ops.hlo.literals import configured, dtype, zeros
 from tfcompkit.systems.execution.values import Unknown
 
 Combine = Callable[[list[Array]], list[Array]]
@@ -228,9 +228,7 @@ def _check_sorted(call: Call, arrays: Sequence[Array]) -> None:
         raise Unknown("whose comparison gives NaN no place in the order. The result depends on how XLA sorts")
 
 
-def _sort(site: Site, call: Call) -> Function:
-    axis = site.numbers("dimensions")[0]
-
+def _sort_along(axis: int, call: Call) -> Function:
     def sort(*operands: Array) -> Any:
         """A stable merge sort of all lines at once. Each element finds its place in the other run by bisection."""
         arrays = [np.moveaxis(array, axis, -1) for array in operands]
@@ -259,14 +257,53 @@ def _sort(site: Site, call: Call) -> Function:
 
 
 def _top_k(site: Site, _: Call) -> Function:
+    """Once compiled it is a custom call, whose k is only in its shape."""
+    require(len(site.written.elements) == 2, f"its shape is {site.written}: expected values and indices")
+
     def top(array: Array) -> Any:
         key = in_total_order(array) if is_float(array.dtype) else array
         if site.texts.get("largest") != "false":
             key = ~key
-        order = np.argsort(key, kind="stable")[..., : site.number("k")]
+        order = np.argsort(key, kind="stable")[..., : site.written.parts[0].dimensions[-1]]
         return np.take_along_axis(array, order, -1), order.astype(np.int32)
 
     return top
+
+
+def _approximate_top_k(site: Site, call: Call) -> Function:
+    """Only a TPU approximates. Elsewhere XLA sorts."""
+    axis = configured(site, "reduction_dim")
+    sort = _sort_along(axis, call)
+
+    def top(values: Array, indices: Array, *_: Array) -> Any:
+        kept = range(site.written.parts[0].dimensions[axis])
+        return tuple(array.take(kept, axis) for array in sort(values, indices))
+
+    return top
+
+
+def _batch_norm(site: Site, _: Call) -> Function:
+    """For inference and for the gradient, the mean and the variance are given."""
+    axes = tuple(axis for axis in range(site.operands[0].rank) if axis != site.number("feature_index"))
+
+    def normalize(*operands: Array) -> Any:
+        doubles = [widened(array).astype(float) for array in operands]
+        x, scale, *rest = (np.expand_dims(array, axes) if array.ndim == 1 else array for array in doubles)
+        if site.opcode == "batch-norm-training":
+            rest += [x.mean(axes, keepdims=True), x.var(axes, keepdims=True)]
+        mean, variance = rest[:2] if site.opcode == "batch-norm-grad" else rest[1:]
+        deviation = np.sqrt(variance + float(site.texts.get("epsilon", 0)))
+        normal = (x - mean) / deviation
+        if site.opcode == "batch-norm-grad":
+            given = rest[2]
+            centred = given - given.mean(axes, keepdims=True) - normal * (given * normal).mean(axes, keepdims=True)
+            results = [scale / deviation * centred, (given * normal).sum(axes), given.sum(axes)]
+        else:
+            results = [normal * scale + rest[0], mean, variance]
+        shapes = site.written.elements or [site.written]
+        return _results([a.reshape(shape.dimensions).astype(dtype(shape)) for a, shape in zip(results, shapes)])
+
+    return normalize
 
 
 REDUCTIONS: dict[str, Semantics] = {
@@ -277,6 +314,9 @@ REDUCTIONS: dict[str, Semantics] = {
     "select-and-scatter": _select_and_scatter,
     "gather": _gather,
     "scatter": _scatter,
-    "sort": _sort,
+    "sort": lambda site, call: _sort_along(site.numbers("dimensions")[0], call),
     "topk": _top_k,
+    "TopK": _top_k,
+    "ApproxTopK": _approximate_top_k,
+    **dict.fromkeys(("batch-norm-training", "batch-norm-inference", "batch-norm-grad"), _batch_norm),
 }
