@@ -22,6 +22,7 @@ from tfcompkit.formats.files import save as save
 from tfcompkit.formats.hlo.writer import to_hlo as to_hlo
 from tfcompkit.formats.mlir.writer import to_mlir as to_mlir
 from tfcompkit.formats.modules import modules as modules
+from tfcompkit.formats.stablehlo.original import to_stablehlo as to_stablehlo
 from tfcompkit.ir.builder import Builder as Builder
 from tfcompkit.ir.errors import InputError as InputError
 from tfcompkit.ir.graph import Edges as Edges

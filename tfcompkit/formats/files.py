@@ -11,10 +11,11 @@ from tfcompkit.formats.content import HLO_TEXT, Content, Stored, chosen, is_stab
 from tfcompkit.formats.graphdef.live import from_object
 from tfcompkit.formats.graphdef.model import GraphDef, Names
 from tfcompkit.formats.hlo import overlay as hlo_overlay
-from tfcompkit.formats.hlo.live import hlo_text
+from tfcompkit.formats.hlo.live import jax_text
 from tfcompkit.formats.hlo.writer import to_hlo
 from tfcompkit.formats.keras_tracing import is_model, needs_signatures, traced
 from tfcompkit.formats.mlir.reader import read_mlir
+from tfcompkit.formats.stablehlo import original
 from tfcompkit.formats.text import language, to_text
 from tfcompkit.ir.errors import InputError, Source, one_of
 from tfcompkit.ir.facts import LANDMARKS
@@ -36,15 +37,16 @@ def load(
     facts_from: Program | None = None,
     landmark: str | None = None,
 ) -> Program:
-    """Read TensorFlow MLIR, a GraphDef, a MetaGraphDef, a SavedModel or XLA HLO, from a file or folder, bytes or text.
+    """Read TensorFlow MLIR, a GraphDef, a MetaGraphDef, a SavedModel, HLO or StableHLO, from a path, bytes or text.
 
     Where Keras is installed it reads a .keras file, whose signatures are "predict", "training" and "train_step".
     It also takes TensorFlow's own objects: those messages, a tf.Graph, a concrete function, or a tf.function or Keras
-    model followed by example `inputs`. From JAX it takes a lowered or compiled object, or a jitted function and inputs.
+    model followed by example `inputs`. From JAX it takes a lowered, exported or compiled object, or a jitted function
+    and inputs. StableHLO becomes HLO as it is read, and `format="stablehlo"` asks a lowered object for that text.
     A list of HLO modules, or several in one text, are a group, with a module per device.
 
     Of a log, a dump folder or a file with several `modules`, `module` picks one, by its number or a part of its name.
-    The format is told from the content, unless `format` says "mlir", "graphdef" or "hlo".
+    The format is told from the content, unless `format` says "mlir", "graphdef", "hlo" or "stablehlo".
     `landmark="before"` reads HLO whose transfers have the shapes of before July 2018; it may also be "after".
     `tags` chooses a meta graph, by default the first. For `feeds`, `fetches` and `signature`, see `GraphDef.program`.
     A string is text if it has a line break or a brace and no file has that name. `name` is what errors call it.
@@ -167,7 +169,7 @@ def _read(
         source = traced(sys.modules["tensorflow"], source, inputs, signature, name or "<Keras model>")
         inputs = ()
     if not isinstance(source, Content):
-        text = hlo_text(source, inputs) if format != "graphdef" else None
+        text = jax_text(source, inputs, as_stablehlo=format == "stablehlo") if format != "graphdef" else None
         return Source(name or "<JAX>", text) if text else from_object(source, inputs, name, tags)
     if source.is_keras and format in (None, "graphdef"):
         from tfcompkit.formats.keras import read_keras  # zipfile and tempfile take a while to import
@@ -192,6 +194,7 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
     """Write a program as MLIR or HLO text, gzipped if the name ends in .gz. A file that is there is replaced.
 
     Landmarks, changed facts, and op types and resource kinds of your own are saved with it.
+    What was read as StableHLO is saved as it was read, or under a name that ends in .hlo as HLO, which an edit needs.
 
     >>> import tempfile, tfcompkit as tk
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -199,7 +202,7 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
     ...     tk.load(f"{folder}/step.mlir.gz")
     Program: 11 ops in @__inference_run_13
     """
-    text = to_text(program)
+    text = _text_for(checked(program, None), path)
     if disk.is_named(path, ".pb", ".pbtxt"):
         raise InputError(
             f"a program is saved as {language(program)}: expected a name such as model.{language(program).lower()}. "
@@ -207,3 +210,13 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
             os.fspath(path),
         )
     disk.write(path, text.encode(errors="surrogateescape"))
+
+
+def _text_for(program: Program, path: str | os.PathLike[str]) -> str:
+    """HLO never takes the place of the StableHLO that it was made from, since nothing turns it back."""
+    is_own_file = os.path.realpath(os.path.expanduser(path)) == os.path.realpath(os.path.expanduser(program.file or ""))
+    if not original.is_from_stablehlo(program) or (disk.is_named(path, ".hlo") and not is_own_file):
+        return to_text(program)
+    if source := original.source_of(program):
+        return source.text
+    raise InputError(f"{original.EDITED}: expected a new name that ends in .hlo", os.fspath(path))

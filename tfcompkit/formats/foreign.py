@@ -31,7 +31,14 @@ class Format(NamedTuple):
 
 FORMATS = [
     Format(rb"ML\xefR.StableHLO", "StableHLO as MLIR bytecode", FROM_STABLEHLO),
-    Format(rb"ML\xefR", "MLIR bytecode", "Convert it to text: tf-opt FILE -o model.mlir"),
+    Format(
+        rb"ML\xefR", "MLIR bytecode", "Convert it to text: tf-opt FILE -o model.mlir, or the same with stablehlo-opt"
+    ),
+    Format(
+        rb".\0\0\0.*?ML\xefR.StableHLO",
+        "a serialized export of JAX's",
+        "Load what this gives: jax.export.deserialize(bytearray(open(FILE, 'rb').read()))",
+    ),
     Format(rb"\x89HDF", "an HDF5 file, such as Keras's .h5", FROM_KERAS),
     Format(rb"PK\x03\x04", "a zip archive", "Unpack it: python -m zipfile -e FILE unpacked"),
     Format(rb".{257}ustar[ \0]", "a tar archive", "Unpack it: python -m tarfile -e FILE unpacked"),
@@ -61,7 +68,9 @@ FORMATS = [
 
 
 def _refusal(name: str, remedy: str) -> str:
-    return f"this is {name}: expected TensorFlow MLIR, a GraphDef, a SavedModel or HLO text. {remedy}"
+    return (
+        f"this is {name}: expected TensorFlow MLIR, a GraphDef, a SavedModel, or the text of HLO or StableHLO. {remedy}"
+    )
 
 
 def checkpoint(file: str) -> InputError:

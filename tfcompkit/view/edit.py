@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from tfcompkit.formats.content import Content
 from tfcompkit.formats.files import load
-from tfcompkit.formats.text import to_text
+from tfcompkit.formats.stablehlo import original
+from tfcompkit.formats.text import own_text
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import Raw
@@ -38,7 +39,7 @@ class Edit(NamedTuple):
             return f"edited = tk.load(\n{text_code(self.arguments[0])}\n)"
         if self.method == "splice":
             lines = [f"text = text[:{start}] + {new!r} + text[{end}:]" for start, end, new in self.arguments[1]]
-            printer = "to_hlo" if dialect == "hlo" else "to_mlir"
+            printer = self.keywords.get("printer", "to_hlo" if dialect == "hlo" else "to_mlir")
             return "\n".join([f"text = tk.{printer}(edited)", *lines, "edited = tk.load(text)"])
         if all(key.isidentifier() and not iskeyword(key) for key in self.keywords):
             keywords = [f"{key}={_code(value)}" for key, value in self.keywords.items()]
@@ -47,11 +48,12 @@ class Edit(NamedTuple):
         return f"edited = edited.{self.method}({', '.join([*map(_code, self.arguments), *keywords])})"
 
 
-def text_edit(old: str, new: str) -> Edit:
+def text_edit(program: Program, old: str, new: str) -> Edit:
     """Of a long text only the changes, which keeps the weights out of the notebook and of "copy as code"."""
     if len(new) <= LONGEST_QUOTED:
         return Edit("load", (new,))
-    return Edit("splice", (_checksum(old), splices(old, new)))
+    keywords = {"printer": "to_stablehlo"} if original.source_of(program) else {}
+    return Edit("splice", (_checksum(old), splices(old, new)), keywords)
 
 
 def _checksum(text: str) -> int:
@@ -59,7 +61,7 @@ def _checksum(text: str) -> int:
 
 
 def _spliced_text(program: Program, checksum: int, changes: Sequence[Splice]) -> str:
-    text = to_text(program)
+    text = own_text(program)
     if _checksum(text) != checksum:
         raise InputError("the text is not the one that this edit was made in")
     return spliced(text, changes)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from tfcompkit.explain.result import Result
 from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.why import Why, listed
-from tfcompkit.formats.text import language, to_text
+from tfcompkit.formats.stablehlo import original
+from tfcompkit.formats.text import language, own_text
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
@@ -24,7 +25,7 @@ from tfcompkit.view.partition.bench import PartitionBench
 from tfcompkit.view.passes import Passes
 from tfcompkit.view.player import Player
 from tfcompkit.view.recipes import starting_line
-from tfcompkit.view.scene import found_by_key, key_of, plain
+from tfcompkit.view.scene import found_by_key, key_of
 from tfcompkit.view.text_edits import FoldedText, refuse_if_too_long
 
 EDITABLE_UP_TO = 30_000  # rows
@@ -108,7 +109,7 @@ class Exploration:
             raise InputError(
                 "this program is too large to edit as text here: use tfcompkit.save, an editor and tfcompkit.load"
             )
-        return FoldedText(to_text(self.program)).text
+        return FoldedText(own_text(self.program)).text
 
     # Changes to the program.
 
@@ -158,12 +159,12 @@ class Exploration:
 
     def rewrite(self, text: str) -> None:
         refuse_if_too_long(text)
-        old = to_text(self.program)
+        old = own_text(self.program)
         folded = FoldedText(old)
         if text == folded.text:
             return
         try:
-            self.apply([text_edit(old, folded.unfolded(text))])
+            self.apply([text_edit(self.program, old, folded.unfolded(text))])
         except InputError as error:
             if error.line and error.column:
                 line = "".join(text.split("\n")[error.line - 1 : error.line])
@@ -376,7 +377,7 @@ class Exploration:
         return {
             "picture": svg.drawing(figures)._asdict() | {"shape": f"{self.view} {layouts}"},
             "panel": inspector.panel(self.program, self.selection, self.analyses, explained),
-            "lines": [key_of(plain(thing)) for thing in self._focus(self.program)],
+            "lines": inspector.line_keys(self._focus(self.program)),
         }
 
     def _passes_model(self) -> dict[str, Any]:
@@ -404,7 +405,7 @@ class Exploration:
         return {
             "picture": drawn._asdict() | {"shape": f"run {drawn.width // 60} {drawn.height}"},
             "panel": panel | {"values": player.values()},
-            "lines": [key_of(plain(thing)) for thing in selection or player.focus()],
+            "lines": inspector.line_keys(selection or player.focus()),
             "run": player.bar(),
         }
 
@@ -463,6 +464,7 @@ class Exploration:
             "selection": [key_of(thing) for thing in self._focus(self.program)],
             "entry": key_of(Op(self.program, self.program.graph.entry)),
             "language": language(self.program),
+            "written_in": "StableHLO" if original.source_of(self.program) else language(self.program),
             "stage": self._stage(),
             "news": self._news(comparison),
             "run": None,

@@ -1,6 +1,7 @@
 """What the workbench says about the selection, and the text that it shows beside the graph."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from tfcompkit.explain.result import Result
 from tfcompkit.explain.why import Why, listed
+from tfcompkit.formats.stablehlo import original
 from tfcompkit.formats.text import first_line, listing
 from tfcompkit.ir import edits, queries
 from tfcompkit.ir.kernel import row
@@ -28,6 +30,7 @@ from tfcompkit.view.scene import key_of, plain
 WHOLE_TEXT_UP_TO = 4_000  # rows; a larger program shows the text around the selection
 SHAPES_UP_TO = 10_000  # rows; in a larger program a click would wait for them
 LONGEST_LINE = 700
+ONLY_A_PART = "// The program is large, so this is only the text around the selection.", "", None
 MOST_LEADS = 5
 Selection = Sequence[Op | Value]
 
@@ -196,9 +199,11 @@ def panel(
 def source_lines(program: Program, selection: Selection) -> list[tuple[str, str, int | None]]:
     """Each line's text, what a click on it selects, and the number that it had in the file."""
     structure = program.structure
+    focus = next((thing.index for thing in selection if isinstance(thing, Op)), structure.first[program.graph.entry])
+    if original.source_of(program):
+        return _stablehlo_lines(program, int(focus))
     if len(structure) <= WHOLE_TEXT_UP_TO:
         return _whole_text(program)
-    focus = next((thing.index for thing in selection if isinstance(thing, Op)), structure.first[program.graph.entry])
     node = structure.node(int(focus))
     peers = row(structure.children, structure.parent[node])
     start = max(0, int(np.searchsorted(peers, node)) - 40)
@@ -206,7 +211,30 @@ def source_lines(program: Program, selection: Selection) -> list[tuple[str, str,
         _line(program, first_line(program, int(structure.wrapped[peer])), peer)
         for peer in peers[start : start + 100].tolist()
     ]
-    return [("// The program is large, so this is only the text around the selection.", "", None), *lines]
+    return [ONLY_A_PART, *lines]
+
+
+def _stablehlo_lines(program: Program, focus: int) -> list[tuple[str, str, int | None]]:
+    """Blank lines are left out, since a log's own lines have become such."""
+    lines = original.lines(program)
+    places = [place for place, line in enumerate(lines) if line.text]
+    is_large = len(places) > WHOLE_TEXT_UP_TO
+    if is_large:
+        start = max(0, bisect_left(places, original.places_of(program)[focus]) - 40)
+        places = places[start : start + 100]
+    found = [(*_line(program, *lines[place])[:2], place + 1) for place in places]
+    return [ONLY_A_PART, *found] if is_large else [*found]
+
+
+def line_keys(selection: Selection) -> list[str]:
+    """What the lines of these select. One line of StableHLO may have become several instructions."""
+
+    def on_its_line(thing: Op | Value) -> Op | Value:
+        if isinstance(thing, Op) and thing.line and original.source_of(thing.program):
+            return Op(thing.program, original.lines(thing.program)[thing.line - 1].op)
+        return plain(thing)
+
+    return [key_of(on_its_line(thing)) for thing in selection]
 
 
 @queries.per_program

@@ -2,7 +2,7 @@
 
 import sys
 
-from tfcompkit.formats.text import to_text
+from tfcompkit.formats.text import own_text
 from tfcompkit.ir.program import Program
 from tfcompkit.view.edit import text_code
 
@@ -20,7 +20,7 @@ def starting_line(program: Program) -> str:
     """A variable that holds it; else the call that loaded it; else its text."""
     if recipe := variable_of(program) or program.cache.get("recipe"):
         return f"edited = {recipe}"
-    text = to_text(program) if len(program.structure) <= INLINE_UP_TO else None
+    text = own_text(program) if len(program.structure) <= INLINE_UP_TO else None
     if text is None or len(text) > LONGEST_INLINE:
         return "edited = program  # put here the program that this workbench started with"
     return f"edited = tk.load(\n{text_code(text)}\n)"

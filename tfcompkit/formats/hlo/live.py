@@ -1,14 +1,19 @@
-"""HLO text from the objects of a running JAX, which is never imported from here."""
+"""HLO or StableHLO text from the objects of a running JAX, which is never imported from here."""
 
 from typing import Any
 
 from tfcompkit.ir.errors import InputError
 
 
-def hlo_text(thing: Any, inputs: tuple[Any, ...]) -> str | None:
-    """For a jitted function with example inputs, what tracing, lowering or compiling it gives, or XLA's own module."""
+def jax_text(thing: Any, inputs: tuple[Any, ...], as_stablehlo: bool = False) -> str | None:
+    """For a jitted function with example inputs, what tracing, lowering, exporting or compiling it gives, or a module.
+
+    What was lowered has both texts. An export, like MLIR's own module, has only StableHLO.
+    """
     if not type(thing).__module__.startswith(("jax", "_jax")):
         return None
+    if hasattr(thing, "mlir_module"):
+        return str(thing.mlir_module())
     if hasattr(thing, "lower"):
         try:
             thing = thing.lower(*inputs)
@@ -17,7 +22,9 @@ def hlo_text(thing: Any, inputs: tuple[Any, ...]) -> str | None:
                 raise
             raise InputError(f"expected example inputs, as in load(f, x, y). JAX says: {error}") from None
     if hasattr(thing, "compiler_ir"):
-        thing = thing.compiler_ir("hlo")
+        thing = thing.compiler_ir("stablehlo" if as_stablehlo else "hlo")
+    if hasattr(thing, "operation"):
+        return str(thing.operation.get_asm(enable_debug_info=True))
     if hasattr(thing, "get_hlo_module"):  # unlike as_hlo_text, this keeps the metadata
         thing = thing.get_hlo_module()
     for method in ("to_string", "as_text"):

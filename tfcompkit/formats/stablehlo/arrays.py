@@ -13,6 +13,7 @@ from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.tensors import Array, is_float, widened
 
 Attribute = Callable[[Op], str | None]  # gives the HLO text of one, or None to leave it out
+OF_ANY_SIZE = (*opcodes.ELEMENTWISE, "dot", "get-dimension-size", "get-tuple-element", "reduce", "transpose", "tuple")
 DIMENSION_LABELS = re.compile(r"\[([\w, ]*)\]\s*x\s*\[([\w, ]*)\]\s*->\s*\[([\w, ]*)\]")
 
 
@@ -85,29 +86,27 @@ def pooling_window(op: Op) -> str:
 
 
 def kernel_window(op: Op) -> str:
-    kernel = dict(zip(dimension_labels(op)[1], operand_shape(op, 1).dimensions))
+    kernel = dict(zip(dimension_labels(op)[1], op.operand(1).shape.dimensions))
     sizes = [kernel[label] for label in sorted(kernel) if label.isdigit()]
     return window(op, sizes, lhs_dilate="lhs_dilation", rhs_dilate="rhs_dilation", rhs_reversal="window_reversal")
 
 
-def operand_shape(op: Op, place: int) -> Shape:
-    require(place < len(op.operands), f"{op.name} has {len(op.operands)} operands: expected at least {place + 1}")
-    return op.operands[place].shape
-
-
 def sort_dimension(op: Op) -> str:
     axis = op.number("dimension", -1)
-    return braced([axis + operand_shape(op, 0).rank if axis < 0 else axis])
+    return braced([axis + op.operand(0).shape.rank if axis < 0 else axis])
 
 
 # Rules.
 
 
 def instruction(opcode: str, *callees: str, **attributes: Attribute) -> Rule:
-    """`callees` are the attributes that name the op's regions. HLO has no way to hand those a captured value."""
+    """`callees` are the attributes that name the op's regions.
+
+    HLO has no way to hand those a captured value, and few of its instructions take sizes that are left open.
+    """
 
     def lower(scope: Scope, op: Op, operands: list[int]) -> list[int]:
-        if op.regions and captured(*op.regions):
+        if (op.regions and captured(*op.regions)) or not (op.is_static or opcode in OF_ANY_SIZE):
             return scope.opaque(operands)
         texts = {key: attribute(op) for key, attribute in attributes.items()}
         for place, key in enumerate(callees):
@@ -167,14 +166,41 @@ def stretched(scope: Scope, value: int, axes: Sequence[int], shape: Shape) -> in
     return scope.emit("broadcast", [value], shape, dimensions=braced(kept))
 
 
-def broadcast_in_dim(scope: Scope, op: Op, operands: list[int]) -> list[int]:
-    operand_shape(op, 0)
-    return [stretched(scope, operands[0], op.numbers("broadcast_dimensions"), op.shape)]
+def broadcast_in_dim(scope: Scope, op: Op, _: list[int]) -> list[int]:
+    return [stretched(scope, scope.value(op.operand(0)), op.numbers("broadcast_dimensions"), op.shape)]
 
 
+def rng(scope: Scope, op: Op, operands: list[int]) -> list[int]:
+    """The third operand repeats the result's sizes."""
+    distribution = "rng_" + "".join(op.words("rng_distribution")).lower()
+    return scope.instruction("rng", operands[:2], distribution=distribution)
+
+
+def with_sizes(rule: Rule, count: int) -> Rule:
+    """For an op whose operands, after the first `count`, give the result's sizes. Its type may give them too."""
+
+    def lower(scope: Scope, op: Op, operands: list[int]) -> Sequence[int]:
+        return rule(scope, op, operands[:count]) if op.is_static else scope.opaque(operands)
+
+    return lower
+
+
+IOTA = instruction("iota", iota_dimension=number("iota_dimension"))
 ELEMENTWISE = {opcode.replace("-", "_"): opcode for opcode in (*opcodes.UNARY, *opcodes.BINARY)}
 SAME_NAME = "bitcast_convert clamp convert copy dynamic_update_slice reshape select stochastic_convert tuple"
 BATCH_NORM = {"epsilon": lambda op: op.text("epsilon").partition(" ")[0], "feature_index": number("feature_index")}
+DOT_DIMENSIONS = {
+    "lhs_batch_dims": any_numbers("lhs_batching_dimensions"),
+    "lhs_contracting_dims": numbers("lhs_contracting_dimensions"),
+    "rhs_batch_dims": any_numbers("rhs_batching_dimensions"),
+    "rhs_contracting_dims": numbers("rhs_contracting_dimensions"),
+    "operand_precision": precision,
+}
+COMPARE = instruction(
+    "compare",
+    direction=word("comparison_direction"),
+    type=lambda op: "TOTALORDER" if "TOTALORDER" in op.words("compare_type") else None,
+)
 
 STABLEHLO: dict[str, Rule] = {
     **{name: instruction(opcode) for name, opcode in ELEMENTWISE.items()},
@@ -187,11 +213,7 @@ STABLEHLO: dict[str, Rule] = {
     ),
     "broadcast_in_dim": broadcast_in_dim,
     "cholesky": instruction("cholesky", lower=flag("lower")),
-    "compare": instruction(
-        "compare",
-        direction=word("comparison_direction"),
-        type=lambda op: "TOTALORDER" if "TOTALORDER" in op.words("compare_type") else None,
-    ),
+    "compare": COMPARE,
     "concatenate": instruction("concatenate", dimensions=numbers("dimension")),
     "convolution": instruction(
         "convolution",
@@ -203,18 +225,14 @@ STABLEHLO: dict[str, Rule] = {
     ),
     "dot": instruction(
         "dot",
-        lhs_contracting_dims=lambda op: braced([operand_shape(op, 0).rank - 1]),
+        lhs_contracting_dims=lambda op: braced([op.operand(0).shape.rank - 1]),
         rhs_contracting_dims=lambda _: "{0}",
         operand_precision=precision,
     ),
-    "dot_general": instruction(
-        "dot",
-        lhs_batch_dims=any_numbers("lhs_batching_dimensions"),
-        lhs_contracting_dims=numbers("lhs_contracting_dimensions"),
-        rhs_batch_dims=any_numbers("rhs_batching_dimensions"),
-        rhs_contracting_dims=numbers("rhs_contracting_dimensions"),
-        operand_precision=precision,
-    ),
+    "dot_general": instruction("dot", **DOT_DIMENSIONS),
+    "dynamic_broadcast_in_dim": with_sizes(broadcast_in_dim, 1),
+    "dynamic_iota": with_sizes(IOTA, 0),
+    "dynamic_reshape": with_sizes(instruction("reshape"), 1),
     "dynamic_slice": instruction("dynamic-slice", dynamic_slice_sizes=numbers("slice_sizes")),
     "fft": instruction("fft", fft_type=word("fft_type"), fft_length=numbers("fft_length")),
     "gather": instruction(
@@ -230,7 +248,7 @@ STABLEHLO: dict[str, Rule] = {
     ),
     "get_dimension_size": instruction("get-dimension-size", dimensions=numbers("dimension")),
     "get_tuple_element": instruction("get-tuple-element", index=lambda op: ",".join(map(str, op.numbers("index")))),
-    "iota": instruction("iota", iota_dimension=number("iota_dimension")),
+    "iota": IOTA,
     "map": instruction("map", "to_apply", dimensions=numbers("dimensions")),
     "pad": instruction("pad", padding=padding),
     "reduce": instruction("reduce", "to_apply", dimensions=numbers("dimensions")),
@@ -239,6 +257,7 @@ STABLEHLO: dict[str, Rule] = {
     ),
     "reduce_window": instruction("reduce-window", "to_apply", window=pooling_window),
     "reverse": instruction("reverse", dimensions=numbers("dimensions")),
+    "rng": rng,
     "rng_bit_generator": instruction(
         "rng-bit-generator", algorithm=lambda op: "rng_" + "".join(op.words("rng_algorithm")).lower()
     ),

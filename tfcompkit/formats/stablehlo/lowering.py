@@ -203,7 +203,13 @@ class Scope:
     # Instructions.
 
     def emit(
-        self, opcode: str, operands: Sequence[int] = (), shape: Shape | None = None, name: str = "", **texts: str | None
+        self,
+        opcode: str,
+        operands: Sequence[int] = (),
+        shape: Shape | None = None,
+        name: str = "",
+        /,
+        **texts: str | None,
     ) -> int:
         """Add an instruction. Its shape is inferred unless it is given, and an attribute that is None is left out."""
         lowering = self.lowering
@@ -223,7 +229,7 @@ class Scope:
             return hlo_name(written)
         return f"{opcode}.{hlo_name(written)}" if written else opcode
 
-    def instruction(self, opcode: str, operands: Sequence[int], **texts: str | None) -> list[int]:
+    def instruction(self, opcode: str, operands: Sequence[int], /, **texts: str | None) -> list[int]:
         """Add the one instruction that the op is, and give its results."""
         op = self.op
         value = self.emit(opcode, operands, op.shape, **hints(op, op.attributes, self.lowering.meshes) | texts)

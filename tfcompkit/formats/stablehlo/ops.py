@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tfcompkit.formats.stablehlo.shapes import TypeReader, one_or_tuple, shape_of
 from tfcompkit.ir import syntax, tensors
 from tfcompkit.ir.errors import Source
-from tfcompkit.ir.hlo.shapes import Shape
+from tfcompkit.ir.hlo.shapes import UNBOUNDED, Shape
 from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import Lineage
@@ -69,6 +69,16 @@ class Op:
     @property
     def shape(self) -> Shape:
         return one_or_tuple([result.shape for result in self.results])
+
+    @property
+    def is_static(self) -> bool:
+        """Whether its types give all sizes. An export for symbolic shapes leaves some open."""
+        return all(UNBOUNDED not in value.shape.dimensions for value in (*self.operands, *self.results))
+
+    def operand(self, place: int) -> Value:
+        if place >= len(self.operands):
+            raise Misfit(f"{self.name} has {len(self.operands)} operands: expected at least {place + 1}")
+        return self.operands[place]
 
     def region(self, number: int) -> Region:
         if number >= len(self.regions):

@@ -1,5 +1,7 @@
 """The reader of StableHLO text: the MLIR reader with other tables, and then the lowering."""
 
+from dataclasses import replace
+
 from tfcompkit.formats.foreign import FROM_STABLEHLO
 from tfcompkit.formats.mlir import custom
 from tfcompkit.formats.mlir.generic import OLD_NAMES, TOO_DEEP, Form, Parsed
@@ -7,10 +9,10 @@ from tfcompkit.formats.mlir.reader import Reader
 from tfcompkit.formats.stablehlo import arrays, chlo, collectives, control, shardy, syntax, transfers
 from tfcompkit.formats.stablehlo.lowering import Lowering
 from tfcompkit.formats.stablehlo.ops import op_type, tree_of
+from tfcompkit.formats.stablehlo.original import StableHloLineage
 from tfcompkit.formats.stablehlo.shapes import TypeReader
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import Source
-from tfcompkit.ir.hlo.lineage import HloLineage
 from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
 from tfcompkit.ir.syntax import A_WORD
@@ -24,12 +26,14 @@ RULES = arrays.RULES | control.RULES | chlo.RULES | collectives.RULES | shardy.R
 @without_collection()
 def read_stablehlo(source: Source) -> HloProgram:
     reader = StableHloReader(source)
+    lineage = StableHloLineage(source)
     try:
         module = tree_of(reader.file())
-        program = Lowering(HloLineage(source), source, module, RULES).program()
+        program = Lowering(lineage, source, module, RULES).program()
     except RecursionError:
         raise source.error(reader.at, f"regions, types or attributes {TOO_DEEP}") from None
     program.structure.link("definer", "parent")
+    lineage.as_read = replace(program)  # without its cache
     return program
 
 

@@ -213,6 +213,14 @@ def frontend_attributes(program: Program, op: int) -> dict[str, str]:
     return text.entries(texts(program, op).get("frontend_attributes", "")) or {}
 
 
+@queries.per_program
+def is_opaque(program: Program) -> Flags:
+    """The custom calls that stand for an op of StableHLO text which is not known."""
+    flags = having(program, "custom-call").copy()
+    flags[flags] = [opcodes.OPAQUE in frontend_attributes(program, op) for op in where(flags).tolist()]
+    return flags
+
+
 def route_text(program: Program, op: int) -> str | None:
     written = frontend_attributes(program, op).get(opcodes.ROUTE)
     return text.unquote(written) if written and written[0] == '"' else written

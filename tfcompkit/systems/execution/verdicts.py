@@ -17,6 +17,7 @@ RULES = {
     "tf": "A node runs when its inputs have come. A Recv also needs its Send to have run in the same trip, and an "
     "embedding lookup a batch. A collective ends once every device of its group has started it.",
 }
+OF_UNKNOWN_OP = {"hlo": "it is taken to wait for no other device", "tf": "in a graph it runs only if a result needs it"}
 TROUBLES = {
     "invalid": "This program cannot be run",
     "fails": "This run fails",
@@ -68,7 +69,7 @@ def event_words(op: Op, kind: str, value: Any, trips: Sequence[int] = (), frame:
 
 def warnings(machine: Machine) -> list[Hazard]:
     ops = [(Op(machine.program, row), text) for row, text in machine.warnings]
-    unknown = unknown_op_warnings(machine.program, "in a graph it runs only if a result needs it")
+    unknown = unknown_op_warnings(machine.program, OF_UNKNOWN_OP[machine.program.dialect])
     return unknown + [Hazard("run", op, f"{op}: {text}") for op, text in ops]
 
 

@@ -151,6 +151,10 @@ class DeadCode(Pruning):
         self._anchors = dead_code.anchors(self.original, preserve)
         return dead_code.walk(self.original, self._anchors)
 
+    @cached_property
+    def warnings(self) -> list[Hazard]:
+        return unknown_op_warnings(self.original, "it is taken to have a side effect, and is kept")
+
     def explains(self, things: Sequence[Thing]) -> bool:
         return super().explains(things) and bool(self.original.graph.is_node[things[0].index])
 

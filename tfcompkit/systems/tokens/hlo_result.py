@@ -11,6 +11,7 @@ from tfcompkit.ir.views import Op
 
 class HloResult(Result):
     dialects = ("hlo",)
+    of_unknown_op = "it is taken for a custom call that has a side effect and makes new values"
     original: HloProgram
 
     def thing(self, reference: object) -> Op:

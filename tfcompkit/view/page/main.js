@@ -13,6 +13,9 @@ function render({ model, el }) {
 
   const bench = {
     root,
+    get writtenIn() {
+      return model.get("_page").written_in;
+    },
     get language() {
       return model.get("_page").language;
     },

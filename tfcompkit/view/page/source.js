@@ -1,6 +1,6 @@
 // The text pane: highlighted lines that select their op, and an editor that points at its errors.
 
-const TOKENS = /(?<comment>\/\/.*)|(?<op>"[a-z_]+\.[\w.]+"(?=\())|(?<string>"(?:[^"\\]|\\.)*")|(?<value>[%^][\w$.#-]+)|(?<symbol>@[\w$.]+)|(?<type>(?:tensor|![\w.]+)(?:<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>)?)|(?<keyword>\b(?:module|func\.func|return|wraps|tf_(?:executor|device)\.[\w.]+))/g;
+const TOKENS = /(?<comment>\/\/.*)|(?<op>"[a-z_]+\.[\w.]+"(?=\()|(?<![#!{\w])(?:stablehlo|[cm]hlo|sdy)\.\w+\b(?! =))|(?<string>"(?:[^"\\]|\\.)*")|(?<value>[%^][\w$.#-]+)|(?<symbol>@[\w$.]+)|(?<type>(?:tensor|![\w.]+)(?:<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>)?)|(?<keyword>\b(?:module|func\.func|return|wraps|tf_(?:executor|device)\.[\w.]+))/g;
 
 const HLO_TOKENS = /(?<comment>\/\/.*)|(?<string>"(?:[^"\\]|\\.)*")|(?<keyword>\b(?:HloModule|ENTRY|ROOT)\b)|(?<type>\b[a-z]\w*\[[^\]]*\](?:\{[\d:][^}]*\})?)|(?<op>(?<= )[a-z][a-z\d-]*(?=\())|(?<value>[\w%.-]+(?= = ))/g;
 
@@ -30,7 +30,7 @@ function makeSource(bench) {
     const buttons = on
       ? [button("cancel", "Cancel", () => setEditing(false)), button("apply", "Apply", apply, { title: "Ctrl+Enter" })]
       : [button("edit-text", "Edit text", start)];
-    refill(head, h("span", {}, bench.language), buttons);
+    refill(head, h("span", {}, bench.writtenIn), buttons);
   }
 
   function number(faulty) {
@@ -79,11 +79,12 @@ function makeSource(bench) {
   function fill(source) {
     const numbered = source.some(([, , line]) => line);
     const row = ([text, key, line], place) => {
-      const code = h("code", {}, highlighted(text.trimStart(), bench.language));
+      const code = h("code", {}, highlighted(text.trimStart(), bench.writtenIn));
       code.style.paddingLeft = `${(text.length - text.trimStart().length) / 2 + 2}ch`;
       return h(".line", { "data-key": key }, h("i", {}, numbered ? line : place + 1), code);
     };
     lines.replaceChildren(...source.map(row));
+    head.firstChild.textContent = bench.writtenIn;
   }
 
   function show({ lines: selection, entry }) {

@@ -14,6 +14,7 @@ import numpy as np
 from tfcompkit.explain.why import listed
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
+from tfcompkit.ir.kernel import where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution.hlo import callbacks
@@ -256,7 +257,7 @@ class HloMachine(Machine):
         return None
 
     def taken_on_trust(self) -> list[int]:
-        return self.setting.skipped_loops()
+        return [*self.setting.skipped_loops(), *where(hlo.is_opaque(self.program)).tolist()]
 
     def results(self) -> list[Any]:
         return [mapped(lambda leaf: CONTEXT if type(leaf) is Ticket else leaf, one.result) for one in self.devices]

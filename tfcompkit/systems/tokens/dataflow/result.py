@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import Finding, Lazy, Thing
+from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Why, counted, listed
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import Position
@@ -166,7 +167,7 @@ class Dataflow(Contents):
 
     @cached_property
     def warnings(self) -> list[Hazard]:
-        found = []
+        found = unknown_op_warnings(self.original, self.of_unknown_op)
         for op in self.original.find("conditional"):
             for branch, times in Counter(hlo.callees(self.original, op.index)).items():
                 if times > 1:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tfcompkit.explain.marks import Marks, flags_of
 from tfcompkit.explain.result import PRINTED, Finding, Thing, only
+from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Step, Why, counted, report
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
@@ -33,6 +34,7 @@ class Verification(HloResult):
         faults, warnings = rule.verify(program)
         if order:
             faults += check_order(program)
+        warnings += [Violation(*found) for found in unknown_op_warnings(program, "it is not checked")]
         self.faults = _in_text_order(faults)
         self.warnings = _in_text_order(warnings)
 

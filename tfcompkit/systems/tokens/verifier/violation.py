@@ -8,6 +8,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 
 RULES = {
+    "unknown_op": "An op of StableHLO text that is not known stays as a custom call, which may have any shape.",
     "shape": "Each instruction has the shape that follows from its operands, attributes and callees. Layouts aside.",
     "pairing": "A start has one user, its done. Today it may instead be put in a tuple, so that a loop can carry it.",
     "token": "A send, a recv and an after-all take tokens. XLA checked that in 2018; 2.22 does not.",
