@@ -1,5 +1,7 @@
 """Programs that several tests use."""
 
+import gzip
+import json
 import random
 from dataclasses import replace
 from functools import cache
@@ -180,3 +182,16 @@ def with_weights(size):
     g = tk.Builder()
     value = tk.Raw(f'dense<"0x{"0000803F" * size}"> : tensor<{size}xf32>')
     return g.build(g.Neg(g.Const(value=value, types=f"tensor<{size}xf32>", name="weights"), name="out"))
+
+
+@cache
+def stablehlo_records():
+    """By release of JAX: what `tests/reference/make_stablehlo.py` wrote."""
+    paths = sorted(CORPUS.with_name("stablehlo").glob("ops.*.json.gz"))
+    return {path.name[4:-8]: json.loads(gzip.decompress(path.read_bytes())) for path in paths}
+
+
+def stablehlo_texts():
+    for release, record in stablehlo_records().items():
+        for name, program in record["programs"].items():
+            yield from ((release, name, form, text) for form, text in program["texts"].items())

@@ -21,6 +21,7 @@ def zipped(name):
 
 CASES = [
     (b"ML\xefR\rStableHLO_v1.15.0\0", "StableHLO as MLIR bytecode", "deserialize_portable_artifact"),
+    (b"\x28\0\0\0\x24\0\x50\0ML\xefR\rStableHLO_v1", "a serialized export", "jax.export.deserialize"),
     (b"ML\xefR\rMLIR22.0.0git\0", "MLIR bytecode", "tf-opt FILE"),
     (HLO_MODULE, "an HloModuleProto", "XlaComputation(open"),
     (b"\n\x29" + HLO_MODULE, "an HloProto", ".hlo_module"),

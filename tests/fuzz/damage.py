@@ -6,10 +6,10 @@ import warnings
 from contextlib import suppress
 
 import tfcompkit as tk
-from tests.programs import CORPUS, GRAPHS, MODULES
+from tests.programs import CORPUS, GRAPHS, MODULES, stablehlo_texts
 from tfcompkit.formats.text import to_text
 
-READERS = ("mlir", "hlo", "pbtxt", "pb", "log")
+READERS = ("mlir", "hlo", "pbtxt", "pb", "stablehlo", "log")
 LARGEST = 6_000
 TOKEN = re.compile(rb'"[^"\n]*"|[\w%@#!^.-]+|\s+|.', re.DOTALL)
 LINE, BYTE = re.compile(rb".*\n?"), re.compile(rb".", re.DOTALL)
@@ -25,6 +25,8 @@ def samples(reader):
             b"".join(PREFIXES[n % 3] + line for line in text.splitlines(keepends=True)) + BETWEEN[n % 4] + texts[n - 1]
             for n, text in enumerate(texts)
         ]
+    if reader == "stablehlo":
+        return [text.encode() for *_, text in stablehlo_texts() if len(text) < LARGEST]
     folder = {"mlir": CORPUS, "hlo": MODULES}.get(reader, GRAPHS)
     paths = sorted(folder.rglob(f"*.{'pbtxt' if reader == 'pb' else reader}*"))
     found = [gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes() for path in paths]

@@ -8,8 +8,9 @@ from tfcompkit.ir.errors import InputError
 HEAD = 2**16  # bytes that are looked at
 BINARY = rb"[\x00-\x06\x0e\x10-\x1a]"  # control characters, but for those that a terminal's log has
 FROM_STABLEHLO = (
-    "In JAX, load the Lowered or the Exported itself. To print this file as text: "
-    "jax.extend.mlir.deserialize_portable_artifact(open(FILE, 'rb').read()), or stablehlo-translate --deserialize FILE"
+    "In JAX, load the Lowered or the Exported itself. This file's text is given by stablehlo-translate --deserialize "
+    "FILE, or by str(jaxlib.mlir.dialects.stablehlo.deserialize_portable_artifact("
+    "jax.interpreters.mlir.make_ir_context(), open(FILE, 'rb').read()))"
 )
 FROM_KERAS = "Convert it to a SavedModel: keras.models.load_model(FILE).export('saved_model')"
 FROM_WEIGHTS = (
@@ -31,9 +32,7 @@ class Format(NamedTuple):
 
 FORMATS = [
     Format(rb"ML\xefR.StableHLO", "StableHLO as MLIR bytecode", FROM_STABLEHLO),
-    Format(
-        rb"ML\xefR", "MLIR bytecode", "Convert it to text: tf-opt FILE -o model.mlir, or the same with stablehlo-opt"
-    ),
+    Format(rb"ML\xefR", "MLIR bytecode", "Convert it to text: tf-opt FILE -o model.mlir, or so with stablehlo-opt"),
     Format(
         rb".\0\0\0.*?ML\xefR.StableHLO",
         "a serialized export of JAX's",
@@ -68,9 +67,7 @@ FORMATS = [
 
 
 def _refusal(name: str, remedy: str) -> str:
-    return (
-        f"this is {name}: expected TensorFlow MLIR, a GraphDef, a SavedModel, or the text of HLO or StableHLO. {remedy}"
-    )
+    return f"this is {name}: expected TensorFlow MLIR, a GraphDef, a SavedModel, or HLO or StableHLO text. {remedy}"
 
 
 def checkpoint(file: str) -> InputError:

@@ -145,10 +145,9 @@ def filled(scope: Scope, written: str, shape: Shape) -> int:
 
 
 def constant(scope: Scope, op: Op, operands: list[int]) -> list[int]:
-    """One whose values the text leaves out is not known."""
     array = op.tensor("value")
-    if array is None:
-        return scope.opaque(operands)
+    if array is None:  # the text leaves the values out
+        return scope.instruction("constant", operands, literal="{...}")
     require(array.shape == op.shape.dimensions, f"this constant does not fit its type: expected {op.shape}")
     if array.size > 1 and not any(array.strides):
         return [filled(scope, literal(array.flat[0]), op.shape)]
@@ -186,8 +185,8 @@ def with_sizes(rule: Rule, count: int) -> Rule:
 
 
 IOTA = instruction("iota", iota_dimension=number("iota_dimension"))
-ELEMENTWISE = {opcode.replace("-", "_"): opcode for opcode in (*opcodes.UNARY, *opcodes.BINARY)}
-SAME_NAME = "bitcast_convert clamp convert copy dynamic_update_slice reshape select stochastic_convert tuple"
+ELEMENTWISE = {opcode.replace("-", "_"): opcode for opcode in opcodes.ELEMENTWISE}
+SAME_NAME = "add_dependency bitcast_convert copy dynamic_update_slice reshape stochastic_convert tuple"
 BATCH_NORM = {"epsilon": lambda op: op.text("epsilon").partition(" ")[0], "feature_index": number("feature_index")}
 DOT_DIMENSIONS = {
     "lhs_batch_dims": any_numbers("lhs_batching_dimensions"),

@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 
-from tfcompkit.formats.stablehlo.arrays import COMPARE, DOT_DIMENSIONS, filled, instruction, number, numbers, stretched
+from tfcompkit.formats.stablehlo.arrays import (
+    COMPARE,
+    DOT_DIMENSIONS,
+    filled,
+    flag,
+    instruction,
+    number,
+    numbers,
+    stretched,
+)
 from tfcompkit.formats.stablehlo.lowering import Rule, Scope
 from tfcompkit.formats.stablehlo.ops import Op
 from tfcompkit.ir.hlo import opcodes, text
@@ -16,7 +25,7 @@ TOP_K = instruction("topk", k=number("k"), largest=lambda op: op.attributes.get(
 
 
 def special(scope: Scope, op: Op, operands: list[int]) -> Sequence[int]:
-    return scope.instruction("custom-call", operands, custom_call_target=text.quote(op.type))
+    return scope.instruction("custom-call", operands, custom_call_target=text.quote(op.type.replace("broadcast_", "")))
 
 
 def atan(scope: Scope, op: Op, operands: list[int]) -> Sequence[int]:
@@ -54,7 +63,7 @@ def broadcasting(rule: Rule, scope: Scope, op: Op, operands: list[int]) -> Seque
 
 
 BINARY = {opcode.replace("-", "_"): instruction(opcode) for opcode in (*opcodes.BINARY, "select")}
-BINARY["compare"] = COMPARE
+BINARY |= {"compare": COMPARE, "next_after": special, "polygamma": special, "zeta": special}
 
 CHLO: dict[str, Rule] = {
     **{opcode: instruction(opcode) for opcode in OPCODES.split()},
@@ -70,6 +79,14 @@ CHLO: dict[str, Rule] = {
         **DOT_DIMENSIONS,
         lhs_ragged_dims=numbers("lhs_ragged_dimensions"),
         rhs_group_dims=numbers("rhs_group_dimensions"),
+    ),
+    "scan": instruction(
+        "scan",
+        "to_apply",
+        dimensions=numbers("dimension"),
+        num_carries=lambda op: str(sum(op.numbers("operandSegmentSizes")[1:])),
+        is_reverse=flag("is_reverse"),
+        is_associative=flag("is_associative"),
     ),
     "square": lambda scope, _, operands: scope.instruction("multiply", [*operands, *operands]),
     "top_k": TOP_K,

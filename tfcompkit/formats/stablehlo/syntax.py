@@ -206,6 +206,21 @@ def _applying(r: GenericReader, op_type: str, scalar: str) -> int:
     return block
 
 
+def scan(r: GenericReader, op: Parsed) -> None:
+    inputs = r.operand_list()
+    r.expect("inits")
+    starts = r.operand_list()
+    op.operands = inputs + starts
+    op.properties["operandSegmentSizes"] = f"[{len(inputs)}, {len(starts)}]"
+    for mark in ("dimension", "="):
+        r.expect(mark)
+    op.properties["dimension"] = clause_value(r)
+    if r.keyword("attributes"):
+        op.attributes = r.entries()
+    op.regions = [r.region()]
+    read_types(r, op)
+
+
 # An op that is not in the table.
 
 
@@ -280,4 +295,4 @@ STABLEHLO: dict[str, Syntax] = {
     "while": while_,
 }
 # An op that has a rule and is not here is `plain`.
-SYNTAX = {f"stablehlo.{name}": syntax for name, syntax in STABLEHLO.items()}
+SYNTAX = {f"stablehlo.{name}": syntax for name, syntax in STABLEHLO.items()} | {"chlo.scan": scan}

@@ -213,7 +213,7 @@ def frontend_attributes(program: Program, op: int) -> dict[str, str]:
     return text.entries(texts(program, op).get("frontend_attributes", "")) or {}
 
 
-@queries.per_program
+@per_program
 def is_opaque(program: Program) -> Flags:
     """The custom calls that stand for an op of StableHLO text which is not known."""
     flags = having(program, "custom-call").copy()

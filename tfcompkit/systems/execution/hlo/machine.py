@@ -14,7 +14,6 @@ import numpy as np
 from tfcompkit.explain.why import listed
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
-from tfcompkit.ir.kernel import where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution.hlo import callbacks
@@ -29,7 +28,7 @@ from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS
 from tfcompkit.systems.execution.hlo.transfers import Endpoint
 from tfcompkit.systems.execution.machine import Change, Happening, Machine, Move, Stall, Trouble
 from tfcompkit.systems.execution.options import Options
-from tfcompkit.systems.execution.values import Stop, known, mapped
+from tfcompkit.systems.execution.values import Skipped, Stop, known, mapped
 
 WAITS = (*DONES, "async-done")
 
@@ -256,8 +255,11 @@ class HloMachine(Machine):
             return [root for root in self.setting.group(join.op, join.device)[:1] if root != join.device]
         return None
 
+    def hides_state(self, gap: Skipped) -> bool:
+        return gap.option == "ops" and bool(hlo.is_opaque(self.program)[gap.op])
+
     def taken_on_trust(self) -> list[int]:
-        return [*self.setting.skipped_loops(), *where(hlo.is_opaque(self.program)).tolist()]
+        return [*self.setting.skipped_loops(), *super().taken_on_trust()]
 
     def results(self) -> list[Any]:
         return [mapped(lambda leaf: CONTEXT if type(leaf) is Ticket else leaf, one.result) for one in self.devices]

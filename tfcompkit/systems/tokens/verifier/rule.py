@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
 from tfcompkit.explain.why import counted, listed
+from tfcompkit.formats.stablehlo.original import is_from_stablehlo
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import inference, opcodes
 from tfcompkit.ir.hlo import instructions as hlo
@@ -24,6 +26,7 @@ from tfcompkit.systems.tokens.verifier.violation import Violation, violation
 CARRIERS = ("tuple", "get-tuple-element", "copy", "opt-barrier")  # what may take a start in place of its done
 DONE_OF = {"send": "send-done", "recv": "recv-done", **{f"{name}-start": f"{name}-done" for name in opcodes.SPLIT}}
 START_OF = {done: start for start, done in DONE_OF.items()}
+SYMBOLIC = "its shape is symbolic, so the module is compiled or run only once it is lowered for given sizes"
 
 
 def verify(program: Program) -> tuple[list[Violation], list[Violation]]:
@@ -32,6 +35,10 @@ def verify(program: Program) -> tuple[list[Violation], list[Violation]]:
     for check in (check_shapes, check_starts, check_dones, check_async, check_host_channels, check_permutes):
         faults += check(program)
     warnings = list(check_loop_states(program))
+    if is_from_stablehlo(program):  # an export may leave sizes open
+        warnings += [found._replace(message=SYMBOLIC) for found in islice(check_bounds(program), 1)]
+    else:
+        faults += check_bounds(program)
     once_faults = faults if hlo.is_2018(program) else warnings
     once_faults += check_tokens(program)
     once_faults += check_payloads(program)
@@ -89,6 +96,9 @@ def check_shapes(program: Program) -> Iterator[Violation]:
             misfits[case] = inference.misfit(hlo.site(program, op))
         if misfits[case]:
             yield violation(program, "shape", op, f"{misfits[case]}{_shape_hint(program, op)}")
+
+
+def check_bounds(program: Program) -> Iterator[Violation]:
     is_unbounded = np.array([UNBOUNDED in shape.dimensions for shape in hlo.lineage_of(program).shapes])
     for op in where(is_unbounded[hlo.shape_numbers(program)] & hlo.is_instruction(program)).tolist():
         yield violation(program, "shape", op, "its shape has a size with no bound: expected a number, or <=N")
