@@ -38,6 +38,7 @@ parts:
       - file: files
       - file: graphdef
       - file: hlo
+      - file: stablehlo
       - file: running
       - file: partition
   - caption: Reference

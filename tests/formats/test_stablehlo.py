@@ -120,7 +120,8 @@ def test_ops_keep_their_lines_names_and_python_lines():
     assert [op.name for op in program["@main"].regions[0][0].ops[:-1]] == ["x", "cst", "negate.0", "sine.1", "reduce.2"]
     assert program["%0"] == program["line 5"] == program["negate.0"]
     why = repr(tk.prune(program).why("negate.0"))
-    assert "line 5: %0 = stablehlo.negate %arg0 : tensor<3xf32>\n      made at model.py:7" in why
+    assert "line 7: %2 = stablehlo.reduce(%0 init: %cst) applies" in why
+    assert "made at model.py:8" in why
     assert tk.load(tk.to_hlo(program))["negate.0"].python_line == "model.py:7"
     assert tk.run(program, {"x": X}).results == [-3]
 
@@ -254,7 +255,7 @@ def test_saving_loses_nothing(tmp_path):
 @pytest.mark.parametrize("padding", ["", "// a comment\n" * 2000])
 def test_the_workbench_shows_and_edits_the_users_text(padding):
     program = tk.load(LOCATED + padding)
-    state = Exploration(program)
+    state = Exploration(program, [], None)
     lines = state.source()
     assert [text for text, _, _ in lines[:14]] == LOCATED.splitlines()
     state.select([lines[6][1]])

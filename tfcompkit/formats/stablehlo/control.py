@@ -1,13 +1,15 @@
 """The rules for loops, branches and calls. A region sees the values around it, and a computation must be given them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tfcompkit.formats.stablehlo.lowering import Rule, Scope, captured
-from tfcompkit.formats.stablehlo.ops import Op
+from tfcompkit.formats.stablehlo.ops import Op, op_type
 from tfcompkit.ir import syntax
 from tfcompkit.ir.hlo import text
 from tfcompkit.ir.hlo.inference import require
 
+CARRIED = ("mhlo.erf", "mhlo.tan", "mhlo.topk")  # an export has a custom call for an op that StableHLO lacked
 API_VERSIONS = {2: "STATUS_RETURNING", 3: "STATUS_RETURNING_UNIFIED", 4: "TYPED_FFI"}
 
 
@@ -65,6 +67,10 @@ def composite(scope: Scope, op: Op, operands: list[int]) -> Sequence[int]:
 
 def custom_call(scope: Scope, op: Op, operands: list[int]) -> Sequence[int]:
     """A configuration that is a dictionary is for a typed call, whatever version the op says."""
+    target = op.string("call_target_name")
+    if target in CARRIED:
+        texts = {key: item for entries in op.dictionaries("mhlo.attributes") for key, item in entries.items()}
+        return scope.lowering.rules[op_type(target)](scope, replace(op, attributes=texts), operands)
     called = [scope.lowering.callee(name) for name in syntax.symbol_path(op.attributes.get("called_computations", ""))]
     config = op.attributes.get("mhlo.backend_config") or op.attributes.get("backend_config", '""')
     is_typed = config.startswith("{")
@@ -72,7 +78,7 @@ def custom_call(scope: Scope, op: Op, operands: list[int]) -> Sequence[int]:
     return scope.instruction(
         "custom-call",
         operands,
-        custom_call_target=text.quote(op.string("call_target_name")),
+        custom_call_target=text.quote(target),
         custom_call_has_side_effect="true" if op.flag("has_side_effect") else None,
         called_computations="{" + ", ".join(filter(None, called)) + "}" if any(called) else None,
         api_version=version and f"API_VERSION_{version}",

@@ -12,9 +12,9 @@ def with_article(opcode: str) -> str:
 
 
 UNARY = _words(
-    "abs acos acosh asin asinh atanh cbrt ceil cosine cosh count-leading-zeros erf exponential exponential-minus-one "
-    "floor imag is-finite log log-plus-one logistic negate not popcnt real reduce-precision round-nearest-afz "
-    "round-nearest-even rsqrt sign sine sinh sqrt tan tanh"
+    "abs acos acosh asin asinh atanh cbrt ceil cosine cosh count-leading-zeros erf exp2 exponential "
+    "exponential-minus-one floor imag is-finite log log2 log-plus-one logistic negate not popcnt real reduce-precision "
+    "round-nearest-afz round-nearest-even rsqrt sign sine sinh sqrt tan tanh"
 )
 BINARY = _words(
     "add and atan2 compare complex divide maximum minimum mulhi multiply or power remainder shift-left "
@@ -22,7 +22,7 @@ BINARY = _words(
 )
 ON_BITS = _words("and or xor not popcnt count-leading-zeros")
 ON_FLOATS = _words(
-    "cbrt ceil cosine erf exponential exponential-minus-one floor is-finite log log-plus-one logistic "
+    "cbrt ceil cosine erf exp2 exponential exponential-minus-one floor is-finite log log2 log-plus-one logistic "
     "round-nearest-afz round-nearest-even rsqrt sine sqrt tan tanh"
 )
 ELEMENTWISE = (*UNARY, *BINARY, "clamp", "convert", "fma", "select", "map")

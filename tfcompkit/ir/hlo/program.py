@@ -72,7 +72,9 @@ class HloProgram(Program):
         return hlo.find_callees(self)
 
     def _usual_name(self, name: str) -> str:
-        """Also `%name`, `computation/name`, and a position for its instruction."""
+        """Also `%name`, `computation/name`, and a position for its instruction. StableHLO's `%3` stays as it is."""
+        if name.startswith("%") and any(written.partition("#")[0] == name for written in self.structure.value_name):
+            return name
         lineage = self.structure.lineage
         known = lineage.names.numbers
         if position := POSITION.fullmatch(name):

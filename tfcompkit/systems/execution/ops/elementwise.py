@@ -122,6 +122,8 @@ def converted(a: Array, dtype: np.dtype[Any]) -> Array:
 COMPARISONS = {name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 ELEMENTWISE: dict[str, Callable[..., Array]] = {
     **{name: getattr(np, name) for name in ["abs", "add", "subtract", "multiply", "floor", "ceil", "sqrt", "cbrt"]},
+    "exp2": np.exp2,
+    "log2": np.log2,
     **{name: getattr(np, name) for name in ["log", "tan", "tanh", "sinh", "cosh", "real", "imag"]},
     **{name: getattr(np, f"arc{name[1:]}") for name in ["asin", "acos", "asinh", "acosh", "atanh", "atan2"]},
     "maximum": _maximum,

@@ -25,7 +25,7 @@ from tfcompkit.systems.execution.values import Unknown
 Function = Callable[..., Any]
 Call = Callable[[int, Sequence[Array]], list[Array]]  # applies the callee at a place to arrays, element by element
 Semantics = Callable[[Site, Call], Function]  # gives a function of an instruction's operands
-ON_SUBNORMALS_DIFFER = ("atan2", "cbrt", "log", "power", "remainder")
+ON_SUBNORMALS_DIFFER = ("atan2", "cbrt", "log", "log2", "power", "remainder")
 
 
 def _check_whole_bytes(*shapes: Shape) -> None:
