@@ -33,7 +33,7 @@ IMPLEMENTED = {
     "compare": "direction order type",
     "convolution": "window dim_labels feature_group_count batch_group_count",
     "custom-call": "custom_call_target api_version called_computations operand_layout_constraints "
-    "output_to_operand_aliasing",
+    "output_to_operand_aliasing custom_call_has_side_effect",
     "dot": "lhs_batch_dims lhs_contracting_dims rhs_batch_dims rhs_contracting_dims",
     "dynamic-slice": "dynamic_slice_sizes",
     "fft": "fft_type fft_length",
