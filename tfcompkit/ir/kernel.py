@@ -1,5 +1,6 @@
 """Kernels: functions over arrays that run as plain Python on small inputs and through numba on large ones."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property, update_wrapper
 from types import FunctionType
@@ -13,8 +14,8 @@ Flags = NDArray[np.bool_]
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Below this many elements plain Python is done before numba has been imported.
-COMPILE_FROM = 10_000
+# Below this many elements plain Python is done before numba has been imported. A browser has no numba.
+COMPILE_FROM = sys.maxsize if sys.platform == "emscripten" else 10_000
 _known_to_numba: set[object] = set()
 
 

@@ -2,11 +2,14 @@
 
 import math
 import re
-from functools import cache, lru_cache
+import sys
+from collections.abc import Sequence
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
+from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo.shapes import UNBOUNDED, Shape
 
 NUMPY_NAMES = {"pred": "bool", "i1": "bool", "bf16": "bfloat16", "c64": "complex64", "c128": "complex128"}
@@ -27,9 +30,33 @@ class Type(str):
     ((None, 3), None)
     """
 
-    dtype: np.dtype[Any] | None = None
     shape: tuple[int | None, ...] | None = None
-    nbytes: int | None = None  # an element takes at least a byte, and a tuple what its parts take
+    _element = ""
+    _parts: "Sequence[Type] | None" = None  # of a tuple. A token has none
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any] | None:
+        """numpy's type for an element."""
+        return dtype_of(self._element)
+
+    @cached_property
+    def nbytes(self) -> int | None:
+        """An element takes at least a byte, and a tuple what its parts take."""
+        if self._parts is not None:
+            sizes = [part.nbytes for part in self._parts]
+            return None if None in sizes else sum(size or 0 for size in sizes)
+        if self.shape is None or None in self.shape or self.dtype is None or self.dtype.hasobject:
+            return None
+        return self.dtype.itemsize * math.prod(size or 0 for size in self.shape)
+
+
+def narrow_types(wanted: str) -> Any:
+    """The library that has the types which numpy lacks, such as bfloat16."""
+    if sys.platform == "emscripten":
+        raise InputError(f"this needs values of type {wanted}, which a browser does not have: install tfcompkit for it")
+    import ml_dtypes
+
+    return ml_dtypes
 
 
 @cache
@@ -45,34 +72,36 @@ def dtype_of(element: str) -> np.dtype[Any] | None:
         return None
     if hasattr(np, name):
         return np.dtype(getattr(np, name))
-    import ml_dtypes
+    library = narrow_types(name)
+    return np.dtype(getattr(library, name)) if hasattr(library, name) else None
 
-    return np.dtype(getattr(ml_dtypes, name)) if hasattr(ml_dtypes, name) else None
+
+def _element_and_shape(value_type: str) -> tuple[str, tuple[int | None, ...] | None]:
+    """Of a tensor type of MLIR. The shape, or one size, is None if it is left open."""
+    parts = re.fullmatch(r"tensor<((?:[\d?*]+x)*)(.+)>", value_type)
+    if not parts:
+        return "", None
+    element = re.sub(r"^!tf_type\.(\w+)ref$", r"\1", parts[2]).replace("int", "i").replace("bool", "i1")
+    if "*" in parts[1]:
+        return element, None
+    return element, tuple(int(size) if size.isdecimal() else None for size in parts[1].split("x")[:-1])
 
 
 def dtype_and_shape(value_type: str) -> tuple[np.dtype[Any] | None, tuple[int | None, ...] | None]:
-    """Of a tensor type of MLIR. Whatever it leaves open is None: the dtype, the shape or one size."""
-    parts = re.fullmatch(r"tensor<((?:[\d?*]+x)*)(.+)>", value_type)
-    if not parts:
-        return None, None
-    element = re.sub(r"^!tf_type\.(\w+)ref$", r"\1", parts[2]).replace("int", "i").replace("bool", "i1")
-    if "*" in parts[1]:
-        return dtype_of(element), None
-    return dtype_of(element), tuple(int(size) if size.isdecimal() else None for size in parts[1].split("x")[:-1])
+    element, shape = _element_and_shape(value_type)
+    return dtype_of(element), shape
 
 
-def _array_type(text: str, dtype: np.dtype[Any] | None, shape: tuple[int | None, ...] | None) -> Type:
+def _array_type(text: str, element: str, shape: tuple[int | None, ...] | None) -> Type:
     found = Type(text)
-    found.dtype = dtype
+    found._element = element
     found.shape = shape
-    if dtype is not None and not dtype.hasobject and shape is not None and None not in shape:
-        found.nbytes = dtype.itemsize * math.prod(size or 0 for size in shape)
     return found
 
 
 @lru_cache(maxsize=4096)
 def mlir_type(text: str) -> Type:
-    return _array_type(text, *dtype_and_shape(text))
+    return _array_type(text, *_element_and_shape(text))
 
 
 @lru_cache(maxsize=4096)
@@ -81,9 +110,8 @@ def hlo_type(shape: Shape) -> Type:
         sizes = tuple(
             None if size == UNBOUNDED or axis in shape.bounded else size for axis, size in enumerate(shape.dimensions)
         )
-        return _array_type(shape.text, dtype_of(shape.element), sizes)
+        return _array_type(shape.text, shape.element, sizes)
     found = Type(shape.text)
-    parts = [hlo_type(part).nbytes for part in shape.parts]
-    if shape.element != "opaque" and None not in parts:
-        found.nbytes = sum(size or 0 for size in parts)
+    if shape.element != "opaque":
+        found._parts = [*map(hlo_type, shape.parts)]
     return found

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir.tensors import Array, is_float, widened
+from tfcompkit.ir.types import narrow_types
 from tfcompkit.systems.execution.values import Unknown
 
 # Of float64, float32 and bfloat16. A CPU works on the smaller floats as float32, where none of them is subnormal.
@@ -112,9 +113,7 @@ def converted(a: Array, dtype: np.dtype[Any]) -> Array:
         a = a.astype(np.float32)
     if not is_float(a.dtype) or "int" not in dtype.name:
         return a.astype(dtype)
-    import ml_dtypes
-
-    limits = ml_dtypes.iinfo(dtype)
+    limits = np.iinfo(dtype) if dtype.kind in "iu" else narrow_types(dtype.name).iinfo(dtype)
     wide = np.nan_to_num(a.astype(np.float64))
     return np.where(wide >= limits.max, dtype.type(limits.max), np.maximum(wide, limits.min).astype(dtype))
 
