@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,6 +27,7 @@ from tfcompkit.ir.op_types import FUNCTION
 Rule = Callable[["Scope", Op, list[int]], Sequence[int]]
 CONSTANTS = ("stablehlo.constant", "chlo.constant", "sdy.constant", "arith.constant")
 CALLEE_KEYS = ("callee", "decomposition", "called_computations")
+RESULT_SHARDING = {"custom_call_target": '"xla.sdy.FuncResultSharding"', "custom_call_has_side_effect": "true"}
 DEVICE_COUNTS = {"mhlo.num_replicas": "replica_count", "mhlo.num_partitions": "num_partitions"}
 
 
@@ -91,6 +93,7 @@ class Lowering:
         self.symbols: dict[str, Op] = {}
         self.meshes: dict[str, Mesh] = {}
         self.computations: dict[str, str] = {}  # by the function's name
+        self.callback_numbers = itertools.count()
         self.value_names: dict[int, str] = {}
         self.forms: dict[tuple[object, ...], Form] = {}
         self.metadata: dict[str, str] = {}  # by location
@@ -168,7 +171,13 @@ class Lowering:
                 stem = is_entry and locations.node_name(argument.location, function.lineage.aliases)
                 texts = hints(function, written.get(number, {}), self.meshes)
                 scope.bind([argument], [scope.parameter(argument.shape, stem or argument.name, **texts)])
-            self.computations[name] = scope.close(scope.packed(scope.body(body)))
+            results = scope.body(body)
+            for number, attributes in enumerate(function.dictionaries("res_attrs")[: len(results)]):
+                if "sdy.sharding" in attributes:
+                    texts = hints(function, attributes, self.meshes) | RESULT_SHARDING
+                    result = results[number]
+                    results[number] = scope.emit("custom-call", [result], scope.shape(result), "result", **texts)
+            self.computations[name] = scope.close(scope.packed(results))
 
     def callee(self, name: str) -> str | None:
         """A function's computation, or None if the function is only declared."""
@@ -225,6 +234,8 @@ class Scope:
     def _stem(self, opcode: str) -> str:
         """`add.3` for `%3 = stablehlo.add`, and `cst` for `%cst = stablehlo.constant`."""
         written = self.op.results[0].name[1:].partition("#")[0] if self.op.results else ""
+        if opcode == "custom-call" and opcodes.CALLBACK.search(self.op.attributes.get("call_target_name", "")):
+            return f"callback.{next(self.lowering.callback_numbers)}"
         if opcode == "constant" and written[:1].isalpha():
             return hlo_name(written)
         return f"{opcode}.{hlo_name(written)}" if written else opcode

@@ -121,8 +121,8 @@ class Op:
     def string(self, key: str) -> str:
         """What is in the quotes, or after the `@`."""
         text = self.text(key)
-        if text.startswith("@"):
-            return syntax.symbol_path(text)[0]
+        if text.startswith("@") and (names := syntax.symbol_path(text)):
+            return names[0]
         if not re.fullmatch(syntax.STRING, text):
             raise Misfit(f"expected a string or a name in the attribute {key}")
         return syntax.unquote(text)

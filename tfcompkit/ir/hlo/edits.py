@@ -140,7 +140,7 @@ def with_token(program: P, op: int, token: object) -> P:
     if hlo.opcode(program, op) in opcodes.TRANSFERS:
         op = hlo.halves(program, op)[0]
     view = Op(program, op)
-    place = opcodes.TOKEN_OPERAND.get(hlo.opcode(program, op))
+    place = hlo.token_place(program, op)
     if place is None:
         raise InputError(f"{view} takes no token: expected one of {', '.join(opcodes.TOKEN_OPERAND)}")
     rewrite = Rewrite(program)

@@ -287,6 +287,13 @@ def target(program: Program, op: int) -> str:
     return str(text.decode(texts(program, op).get("custom_call_target", '""')))
 
 
+def token_place(program: Program, op: int) -> int | None:
+    """Which operand is the token that an instruction waits for, if it takes one."""
+    if opcode(program, op) != "custom-call":
+        return opcodes.TOKEN_OPERAND.get(opcode(program, op))
+    return next((k for k, source in enumerate(operands(program, op)) if shape(program, source).is_token), None)
+
+
 def is_annotation(program: Program, op: int) -> bool:
     return texts(program, op).get("custom_call_target") == '"Sharding"'
 

@@ -1,5 +1,7 @@
 """What XLA 2.22 says of each opcode: how many operands it takes, what it calls, and whether it has a side effect."""
 
+import re
+
 PREFIX = "hlo."
 
 
@@ -89,6 +91,7 @@ SIDE_EFFECTS = (
     *(f"{opcode}-{half}" for opcode in SPLIT[1:] for half in ("start", "done")),
 )
 TOKEN_OPERAND = {"send": 1, "recv": 0, "infeed": 0, "outfeed": 1, "add-dependency": 1}
+CALLBACK = re.compile(r"xla_(ffi_)?(partitioned_)?python_[cg]pu_callback")  # the custom calls by which JAX calls Python
 OPAQUE = "_opaque"  # a frontend attribute: this custom-call stands for a StableHLO op that is not known
 ROUTE = "_xla_send_recv_source_target_pairs"
 

@@ -150,7 +150,7 @@ class HloProgram(Program):
         return change(self, row, {"sharding": sharding})
 
     def with_token(self, op: object, token: object) -> Self:
-        """Make a send, recv, infeed, outfeed or add-dependency take another token, and move it down if need be.
+        """Make a transfer, an ordered callback or an add-dependency take another token, and move it down if need be.
 
         `token` is an instruction that gives one, or a transfer, for the token of its done. None makes a fresh token.
         A fresh token that falls idle is removed.

@@ -129,8 +129,9 @@ class Mesh(NamedTuple):
     def read(written: str) -> Mesh:
         """Such as `["a"=2, "b"=2], device_ids=[3, 2, 1, 0]`. XLA may count the ids out, as `([2,2]T(1,0))`."""
         named, _, ids = written.partition("device_ids=")
-        axes = {name: int(size) for name, size in re.findall(rf"{AXIS}\s*=\s*(\d{{1,9}})", named)}
-        if counted := re.match(r"\(\[([\d,]+)\](?:T\(([\d,]+)\))?", ids):
+        axes = {name: int(size) for name, size in re.findall(rf"{AXIS}\s*=\s*([1-9]\d{{0,8}})", named)}
+        counted = re.match(r"\(\[([\d,]+)\](?:T\(([\d,]+)\))?", ids)
+        if counted and named.startswith("mesh["):
             return Mesh(axes, iota(numbers_in(counted[1]), numbers_in(counted[2] or "")).ravel().tolist())
         return Mesh(axes, numbers_in(ids.partition("]")[0]))
 

@@ -76,11 +76,15 @@ def _independent(op: Op) -> list[Op]:
     return [Op(program, other) for other in peers if other not in later]
 
 
+def _takes_token(op: Op) -> bool:
+    return hlo.token_place(op.program, op.index) is not None
+
+
 def _token_control(op: Op) -> Control:
     def edits(choice: str) -> list[Edit]:
         return [Edit("with_token", (op.name, names.get(choice)))]
 
-    present = _token_giver(_operands(op)[opcodes.TOKEN_OPERAND[_opcode(op)]])
+    present = _token_giver(_operands(op)[hlo.token_place(op.program, op.index) or 0])
     offered = dict.fromkeys(_token_giver(other) for other in _independent(op) if _gives_token(other))
     nearest = sorted(offered, key=lambda other: abs(other.index - op.index))[:MOST_CHOICES]
     names = {other.node: other.name for other in sorted([present, *nearest], key=lambda other: other.index)}
@@ -109,7 +113,7 @@ def _quick(op: Op) -> list[Control]:
     def set_route(text: str) -> list[Edit]:
         return [Edit("with_route", (op.name, text.strip() or None))]
 
-    found = [_token_control(op)] if _opcode(op) in opcodes.TOKEN_OPERAND else []
+    found = [_token_control(op)] if _takes_token(op) else []
     if _opcode(op) in opcodes.STARTS:
         channel = hlo.channel(op.program, op.index)
         found.append(Control("channel", "Channel", "text", "" if channel is None else str(channel), set_channel))
@@ -135,7 +139,7 @@ def _deletion(op: Op) -> list[Edit]:
     if _opcode(op) in opcodes.TRANSFERS:
         gone += [user for user in _users(gone[-1]) if _opcode(user) == "get-tuple-element"]
     takers = [user for one in gone if _shape(one).is_token for user in _users(one)]
-    fresh = [Edit("with_token", (user.name, None)) for user in takers if _opcode(user) in opcodes.TOKEN_OPERAND]
+    fresh = [Edit("with_token", (user.name, None)) for user in takers if _takes_token(user)]
     return [*fresh, Edit("without", tuple(one.name for one in gone))]
 
 
@@ -166,7 +170,7 @@ def pair_buttons(source: Op, target: Op) -> list[Control]:
     buttons: list[Control] = []
     done = _halves(source)[-1]
     taker = _halves(target)[0]
-    if _gives_token(done) and _opcode(taker) in opcodes.TOKEN_OPERAND and _halves(source) != _halves(target):
+    if _gives_token(done) and _takes_token(taker) and _halves(source) != _halves(target):
         giver = _token_giver(done)
         label = f"Give the token of {giver} to {taker}"
         buttons.append(button("give token", label, lambda: _token_control(taker).edits(giver.node)))

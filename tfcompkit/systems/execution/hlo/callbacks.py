@@ -1,19 +1,17 @@
 """Calls of Python from compiled code: JAX's prints and callbacks. The function itself is not in the module."""
 
-import re
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from tfcompkit.ir.hlo import instructions as hlo
+from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution.values import Skipped
 
-CALLBACK = re.compile(r"xla_(ffi_)?(partitioned_)?python_[cg]pu_callback")
-
 
 def is_callback(program: Program, op: int) -> bool:
-    return bool(CALLBACK.fullmatch(hlo.target(program, op)))
+    return bool(opcodes.CALLBACK.fullmatch(hlo.target(program, op)))
 
 
 def with_effects(program: Program) -> list[int]:

@@ -29,7 +29,7 @@ def _outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Seque
     shape = hlo.shape(program, op)
     if site.opcode in ("all-gather-start", "collective-permute-start"):
         shape = shape.parts[1]
-    if opcode in table.IMPLEMENTED:
+    if opcode in table.IMPLEMENTED and opcode != "custom-call":
         table.check_attributes(site)
     if opcode in ("collective-permute", "collective-broadcast"):
         sources = _sources(evaluator, op, device, list(shares))
@@ -45,11 +45,11 @@ def _outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Seque
     if opcode in ("all-reduce", "reduce-scatter"):
         reducer = partial(evaluator.by_element, hlo.callees(program, op)[0])
         totals = [reductions.folded(reducer, [np.stack(column)])[0] for column in columns]
-        results = [np.split(total, len(shares), axes[0])[place] for total in totals] if axes else totals
+        results = [_piece(total, axes[0], place, len(shares)) for total in totals] if axes else totals
     elif opcode == "all-gather":
         results = [np.concatenate(column, axes[0]) for column in columns]
     elif opcode == "all-to-all" and axes:
-        results = [np.concatenate([np.split(a, len(shares), axes[0])[place] for a in columns[0]], axes[0])]
+        results = [np.concatenate([_piece(a, axes[0], place, len(shares)) for a in columns[0]], axes[0])]
     elif opcode == "all-to-all":
         results = list(columns[place])
     elif opcode == "custom-call":
@@ -63,6 +63,12 @@ def _outcome(evaluator: Evaluator, op: int, device: int, shares: dict[int, Seque
         if isinstance(result, np.ndarray) and result.shape != tuple(part.dimensions):
             raise Stop("fails", f"a group of {len(shares)} gives the sizes {list(result.shape)}: expected {part}")
     return tuple(results) if shape.is_tuple else results[0]
+
+
+def _piece(array: Array, axis: int, place: int, count: int) -> Array:
+    if not 0 <= axis < array.ndim or array.shape[axis] % count:
+        raise Stop("fails", f"a group of {count} cannot share dimension {axis} of the sizes {list(array.shape)}")
+    return np.split(array, count, axis)[place]
 
 
 def _sources(evaluator: Evaluator, op: int, device: int, group: list[int]) -> list[int]:

@@ -114,13 +114,15 @@ class Evaluator:
     def _action(self, op: int, site: Site) -> Function:
         opcode = site.opcode
         name = target(self.program, op) or opcode
+        if name in ANNOTATIONS and not site.operands:
+            raise Misfit(f"{name} has no operand: expected one")
         if opcode in PLUMBING or name in ANNOTATIONS:
             return PLUMBING.get(opcode, PLUMBING["copy"])
         if opcode == "get-tuple-element":
             index = site.number("index")
             return lambda value: element(value, index)
         if name == "xla.sdy.ShardingGroup":
-            return lambda _: ()
+            return lambda *_: ()
         if self.needed is not None and not self.needed[op]:
             return self.skipped(op, "which no branch needs")
         if callbacks.is_callback(self.program, op) and name not in self.options.ops:

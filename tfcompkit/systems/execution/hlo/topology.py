@@ -35,6 +35,8 @@ def replica_groups(program: Program, op: int) -> list[list[int]]:
             return counted_out(counted).tolist()
         if mesh := re.fullmatch(r"(mesh\[.*?)\s*\{([^}]*)\}", written):
             return Mesh.read(mesh[1]).groups(mesh[2]).tolist()
+        if "-" in written:
+            raise ValueError
         return [[int(number) for number in group] for group in text.numbers(written) if group]
     except (ValueError, TypeError, LookupError):
         message = f"expected groups such as {{{{0,1}},{{2,3}}}} of at most {MOST_DEVICES} devices in replica_groups"

@@ -92,8 +92,7 @@ class Endpoint:
             data = host.give(op, self.device, number, is_needed=self.setting.evaluator.needed is None)
             self.machine.meet([data])
             return data
-        sent = self.network.sent_to_host
-        sent[self.device, key] = (*sent.get((self.device, key), ()), data)
+        self._tell_host(key, data)
         if self.machine.happenings is not None:  # a search calls no callback
             host.take(op, self.device, number, data)
         return data
@@ -103,11 +102,17 @@ class Endpoint:
         self._record(CALLBACKS, op)
         if placed_on(self.program, op) in (None, self.device):
             given = tuple(callbacks.arguments(self.program, op, operands))
-            sent = self.network.sent_to_host
-            call = (Op(self.program, op).name, *given)
-            sent[self.device, CALLBACKS] = (*sent.get((self.device, CALLBACKS), ()), call)
-            self._note(op, "callback", given[0] if len(given) == 1 else given, None)
+            name = Op(self.program, op).name
+            data = given[0] if len(given) == 1 else given
+            self._tell_host(CALLBACKS, name)
+            if given:
+                self._tell_host(name, data)
+            self._note(op, "callback", data, None)
         return self.setting.evaluator.action(op)(*operands)
+
+    def _tell_host(self, key: Any, data: Any) -> None:
+        sent = self.network.sent_to_host
+        sent[self.device, key] = (*sent.get((self.device, key), ()), data)
 
     def _record(self, line: Hashable, op: int) -> None:
         history = self.network.history

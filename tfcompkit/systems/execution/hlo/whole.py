@@ -15,7 +15,7 @@ from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution.hlo import manual
 from tfcompkit.systems.execution.hlo.evaluator import element
 from tfcompkit.systems.execution.hlo.needs import gathers_shards
-from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, COLLECTIVES, Topology
+from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, COLLECTIVES, Topology, pairs_of
 from tfcompkit.systems.execution.values import first_skipped, given_array
 
 
@@ -26,7 +26,8 @@ def is_partitioned(topology: Topology) -> bool:
         return False
     is_renamed = "_spmd" in hlo.written_name(program, topology.entry(0))
     is_per_device = bool(hlo.having(program, "partition-id", *COLLECTIVES, *COLLECTIVE_STARTS).any())
-    return is_renamed or is_per_device or topology.is_scheduled(0)
+    has_routes = any(pairs_of(program, op) for op in hlo.rows_of(program, "send").tolist())
+    return is_renamed or is_per_device or has_routes or topology.is_scheduled(0)
 
 
 class Wholes:
