@@ -14,6 +14,7 @@ parts:
   - caption: Send and Recv
     chapters:
       - file: lessons/07_tokens
+      - file: lessons/07b_jax_tokens
       - file: lessons/08_across_a_channel
       - file: lessons/09_deadlock
       - file: lessons/10_pipeline

@@ -107,7 +107,7 @@ def outcomes(programs):
     if first.dialect == "hlo":
         channels = [op.attrs.get("channel_id") for op in first.find("send") + first.find("recv")]
         host = dict.fromkeys(filter(None, channels))
-        options = {"ops": {"xla_ffi_python_cpu_callback": lambda *operands: operands}, "host": host}
+        options = {"ops": {}, "host": host}
     else:
         options = {"ops": {}, "variables": 1}
         if not any(op.fetched for op in first.ops if op.function == main):
@@ -126,8 +126,8 @@ def outcomes(programs):
         options["ops"][wanted] = stand_in(first.find(wanted))
 
 
-# One waits for another device, and one has variables that a single number does not fit.
-ENDINGS = {"send_and_receive.flat": "deadlocks", "v1_training.graph": "fails"}
+# Two wait for another device, and one has variables that a single number does not fit.
+ENDINGS = {"send_and_receive.flat": "deadlocks", "jax_swap.stablehlo": "deadlocks", "v1_training.graph": "fails"}
 
 
 def printed(data):

@@ -20,6 +20,8 @@ def solution(puzzle, old="", new=""):
 
 
 EDITS = [
+    ("saved too soon", lambda p: p.with_token("callback.2", "callback.1"), "can still see"),
+    ("saved too soon", lambda p: p.with_control_edge("callback.1", "callback.2"), "tokens alone"),
     ("two cores", lambda p: p.with_attr("right_1", device_ordinal=1), "are not ordered"),
     ("two cores", lambda p: p.with_landmark("effects", "before"), "as it is"),
     ("two cores", lambda p: p.without("right_1"), "must stay"),
@@ -91,6 +93,7 @@ EDITS = [
     ),
 ]
 SLIPS = [
+    ("backwards", '["callback.2", "while.0"', '["while.0"', "not over"),
     ("effect edges", "(writes and readers[v]) or writer[v]", "writer[v]", "lacks"),
     ("effect edges", "(writes and readers[v]) or writer[v]", "readers[v] or writer[v]", "should not have"),
     ("longest chain", '"data", "effects"', '"data"', "the answer is 2, but yours is 1"),

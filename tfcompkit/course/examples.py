@@ -1,4 +1,4 @@
-"""Real programs, as TensorFlow 2.22 and JAX 0.12 dump them. The make_real.py scripts in tests/reference make most."""
+"""Real programs, as TensorFlow 2.22 and JAX dump them. The scripts in tests/reference make most."""
 
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ def examples() -> list[str]:
 
     A name ends in the program's form: "graph" as imported, with one island per op; "island" with all ops in one
     island; "flat" as a plain function; "regions" with its branches and loops inline. Those are MLIR; the others are a
-    "graphdef", a "saved_model" or "hlo".
+    "graphdef", a "saved_model", "hlo" or "stablehlo".
 
     >>> import tfcompkit as tk
     >>> [name for name in tk.examples() if name.startswith("mlp_adam")]
