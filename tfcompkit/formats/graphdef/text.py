@@ -5,6 +5,7 @@ import re
 import struct
 from collections.abc import Callable
 from functools import cache, lru_cache
+from typing import Any
 
 from tfcompkit.formats.graphdef.schema import SCHEMA
 from tfcompkit.ir.errors import Source, did_you_mean
@@ -69,7 +70,7 @@ def _real(text: str, code: str) -> bytes:
         return struct.pack(code, number * float("inf"))
 
 
-def _encoder(number: int, kind: str) -> Callable[[str], bytes]:
+def _encoder(number: int, kind: str, names: dict[str, int]) -> Callable[[str], bytes]:
     """From the text of a value to a whole field on the wire. It raises ValueError or KeyError if they do not fit."""
     tag = varint(number << 3 | {"string": 2, "bytes": 2, "float": 5, "double": 1, "fixed64": 1}.get(kind, 0))
     if kind in ("string", "bytes"):
@@ -80,7 +81,7 @@ def _encoder(number: int, kind: str) -> Callable[[str], bytes]:
         return lambda text: tag + struct.pack("<Q", _integer(text, kind))
     if kind == "bool":
         return lambda text: tag + varint(BOOLS[text])
-    if names := SCHEMA["enums"].get(kind):
+    if names:
         return lambda text: tag + varint(_integer(text, "int32") if text.isdigit() else names[text])
     return lambda text: tag + varint(_integer(text, kind))
 
@@ -88,12 +89,13 @@ def _encoder(number: int, kind: str) -> Callable[[str], bytes]:
 class Field:
     """`kind` is "" for a field that is skipped. `known` has the encodings of the values that have been met."""
 
-    def __init__(self, name: str, number: int, kind: str) -> None:
+    def __init__(self, name: str, number: int, kind: str, schema: dict[str, Any]) -> None:
         self.name = name
         self.kind = kind
-        self.is_message = kind in SCHEMA["messages"]
+        self.is_message = kind in schema["messages"]
+        self.names = schema["enums"].get(kind, {})
         self.tag = varint(number << 3 | 2)
-        self.encode = _encoder(number, kind)
+        self.encode = _encoder(number, kind, self.names)
         self.known: dict[str, bytes] = {}
 
     def encoded(self, value: str, source: Source, at: int) -> bytes:
@@ -103,19 +105,19 @@ class Field:
             self.known[value] = self.encode(value) if self.kind else b""
         except (ValueError, KeyError):
             problem = f"expected a value of type {self.kind} for '{self.name}', found {value[:40]}."
-            raise source.error(at, problem + did_you_mean(value, SCHEMA["enums"].get(self.kind, ()))) from None
+            raise source.error(at, problem + did_you_mean(value, self.names)) from None
         return self.known[value]
 
 
-def to_wire(source: Source, message: str) -> tuple[bytes, list[int]]:
+def to_wire(source: Source, message: str, schema: dict[str, Any] = SCHEMA) -> tuple[bytes, list[int]]:
     """The binary form, and where in the text each node starts, in the order of the text."""
 
     @cache
     def fields_of(kind: str) -> dict[str, Field]:
-        return {name: Field(name, *spec[:2]) for name, spec in SCHEMA["messages"].get(kind, {}).items()}
+        return {name: Field(name, spec[0], spec[1], schema) for name, spec in schema["messages"].get(kind, {}).items()}
 
     def skipped(outer: Field, name: str, at: int) -> Field:
-        if outer.kind and outer.kind not in SCHEMA["partial"]:
+        if outer.kind and outer.kind not in schema["partial"]:
             fields = fields_of(outer.kind)
             problem = f"{outer.kind} has no field '{name}': expected one of {', '.join(fields)}."
             raise source.error(at, problem + did_you_mean(name, fields))
@@ -124,9 +126,9 @@ def to_wire(source: Source, message: str) -> tuple[bytes, list[int]]:
     text = source.text
     at = 0
     offsets = []
-    unknown = Field("", 0, "")
+    unknown = Field("", 0, "", schema)
     # The message or list that is open: its field, the bracket that will close it, and the bytes that it has so far.
-    current = Field("", 0, message)
+    current = Field("", 0, message, schema)
     closer = ""
     parts: list[bytes] = []
     stack: list[tuple[Field, str, list[bytes]]] = []
