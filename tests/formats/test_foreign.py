@@ -10,8 +10,6 @@ import pytest
 import tfcompkit as tk
 from tfcompkit.cli import main
 
-HLO_MODULE = b"\n\x05jit_f\x12\x04main\x1a\x1a\n\x04main\x12\x12\n\x03x.1\x12\x09parameter\x1a\x00"
-
 
 def zipped(name):
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
@@ -23,8 +21,6 @@ CASES = [
     (b"ML\xefR\rStableHLO_v1.15.0\0", "StableHLO as MLIR bytecode", "deserialize_portable_artifact"),
     (b"\x28\0\0\0\x24\0\x50\0ML\xefR\rStableHLO_v1", "a serialized export", "jax.export.deserialize"),
     (b"ML\xefR\rMLIR22.0.0git\0", "MLIR bytecode", "tf-opt FILE"),
-    (HLO_MODULE, "an HloModuleProto", "XlaComputation(open"),
-    (b"\n\x29" + HLO_MODULE, "an HloProto", ".hlo_module"),
     (zipped("model/saved_model.pb"), "a zip archive", "zipfile -e"),
     (b"\x89HDF\r\n\x1a\n\0\0", "an HDF5 file", ".export("),
     (b"\x1c\0\0\0TFL3\x14\0", "a TFLite model", "tf.saved_model.save"),

@@ -61,9 +61,7 @@ def write(file, outermost, partial):
             + "\n}"
         )
 
-    file.write_text(
-        f'{{"partial":{json.dumps([*partial])},\n"messages":{table(messages)},\n"enums":{table(enums)}}}\n'
-    )
+    file.write_text(f'{{"partial":{json.dumps([*partial])},\n"messages":{table(messages)},\n"enums":{table(enums)}}}\n')
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from tfcompkit.formats import disk, extraction, foreign, lines
 from tfcompkit.formats.graphdef.containers import FIRST_FIELDS, meta_graphs, tag_sets_of
+from tfcompkit.formats.hlo.proto import messages as hlo_protos
+from tfcompkit.formats.hlo.proto.printer import printed
 from tfcompkit.ir.errors import InputError, Source, did_you_mean
 from tfcompkit.ir.hlo.text import SPACE
 
@@ -188,6 +190,8 @@ def _unquoted(text: str) -> str:
 
 
 def _split(whole: Content) -> list[Part]:
+    if kind := hlo_protos.kind_of(whole.data):
+        return [Part(os.path.basename(whole.name), lambda: whole._replace(data=printed(whole.data, kind, whole.name)))]
     alone = [Part(os.path.basename(whole.name), lambda: whole)]
     if isinstance(whole.data, bytes) or _is_plain(whole.data):
         return alone
@@ -222,6 +226,9 @@ def _holds_a_program(path: Path) -> bool:
     head = _as_text(disk.head(path, foreign.HEAD))
     if not head:  # as a compiler that crashed leaves its last dump
         return is_dump
+    if hlo_protos.kind_of(head):  # unless the same module is there as text
+        twin = path.with_name(re.sub(r"\.hlo\.pb(?:txt)?\b", ".txt", path.name))
+        return twin == path or not twin.exists()
     if isinstance(head, bytes):
         if BINARY_GRAPH.match(head):
             return True

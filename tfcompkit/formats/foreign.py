@@ -17,9 +17,7 @@ FROM_WEIGHTS = (
     "It has values and no graph. Restore it into its model, then: tf.saved_model.save(model, 'saved_model'). "
     "Of TensorFlow 1, load the .meta file beside it"
 )
-FROM_HLO_PROTO = "Dump with --xla_dump_hlo_as_text, or convert it: jaxlib.xla_client.XlaComputation({}).as_hlo_text()"
 VARINT = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
-HLO_MODULE = rb"\n" + VARINT + rb"[\w.-]++\x12" + VARINT + rb"[\w.-]++\x1a.*?\x12(?:\x09parameter|\x08constant)\x1a"
 CHECKPOINT_END = bytes.fromhex("57fb808b247547db")
 CHECKPOINT_NAME = re.compile(r"\.data-\d+-of-\d+$|\.weights\.h5$")
 
@@ -54,12 +52,6 @@ FORMATS = [
         rb"(?=.{0,4096}?" + BINARY + rb")\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a]",
         "an ONNX model",
         "Convert it: onnx2tf -i FILE -osd",
-    ),
-    Format(HLO_MODULE, "an HloModuleProto", FROM_HLO_PROTO.format("open(FILE, 'rb').read()")),
-    Format(
-        rb"\n" + VARINT + HLO_MODULE,
-        "an HloProto",
-        FROM_HLO_PROTO.format("hlo_pb2.HloProto.FromString(open(FILE, 'rb').read()).hlo_module.SerializeToString()"),
     ),
     Format(rb"version https://git-lfs", "a Git LFS pointer", "Fetch the file itself: git lfs pull"),
     Format(rb"model_checkpoint_path: ", "a checkpoint", FROM_WEIGHTS),

@@ -18,11 +18,12 @@ from tfcompkit.ir.hlo import text
 from tfcompkit.ir.hlo.shapes import Shape
 
 Texts = dict[str, str]
+MOST_AXES = 64
 
 # Fields that the line has outside its attributes, or that say again what another does.
 ELSEWHERE = {
     *("name", "opcode", "shape", "id", "operand_ids", "parameter_number", "control_predecessor_ids"),
-    *("called_computation_ids", "backend_config_payload", "domain_exit_sharding", "is_cross_program_prefetch"),
+    *("called_computation_ids", "backend_config_payload", "domain_exit_sharding"),
 }
 RENAMED = {
     "tuple_index": "index",
@@ -39,11 +40,13 @@ USUAL: dict[str, Texts] = {
         opcode: {"replica_groups": "{}"}
         for opcode in (
             *("all-gather", "all-gather-start", "all-reduce", "all-reduce-start", "all-to-all", "reduce-scatter"),
-            *("collective-broadcast", "collective-reduce", "ragged-all-to-all"),
+            *("collective-reduce", "ragged-all-to-all"),
         )
     },
     **{opcode: {"feature_index": "0"} for opcode in ("batch-norm-grad", "batch-norm-inference", "batch-norm-training")},
     **{opcode: {"source_target_pairs": "{}"} for opcode in ("collective-permute", "collective-permute-start")},
+    "collective-broadcast": {"replica_groups": "{}", "has_dynamic_root": "false"},
+    "custom-call": {"custom_call_target": '""'},
     "dynamic-slice": {"dynamic_slice_sizes": "{}"},
     "fft": {"fft_type": "FFT"},
     "get-tuple-element": {"index": "0"},
@@ -84,7 +87,7 @@ def _set_fields(message: Any) -> Texts:
 
 def _dimension_numbers(numbers: Any) -> Texts:
     """Of a dot, a gather or a scatter."""
-    texts = {}
+    texts: Texts = {}
     for field in numbers.DESCRIPTOR.fields:
         value = getattr(numbers, field.name)
         key = field.name.replace("_dimensions", "_dims")
@@ -112,7 +115,9 @@ def _dim_labels(numbers: Any) -> str:
     def labels(part: str, **named: str) -> str:
         found = {axis: str(n) for n, axis in enumerate(getattr(numbers, f"{part}_spatial_dimensions"))}
         found |= {getattr(numbers, f"{part}_{name}_dimension"): letter for letter, name in named.items()}
-        return "".join(found.get(axis, "?") for axis in range(len(found)))
+        if min(found) < 0 or max(found) > MOST_AXES:
+            raise text.Misfit(f"expected a convolution's dimensions to be from 0 to {MOST_AXES}")
+        return "".join(found.get(axis, "?") for axis in range(max(found) + 1))
 
     kernel = labels("kernel", i="input_feature", o="output_feature")
     return f"{labels('input', b='batch', f='feature')}_{kernel}->{labels('output', b='batch', f='feature')}"
@@ -241,6 +246,8 @@ def _of_field(instruction: Any, name: str, value: Any, operands: Sequence[Shape]
         case "domain_entry_sharding", _:
             sides = f"entry={placement.sharding(value)}, exit={placement.sharding(instruction.domain_exit_sharding)}"
             return {"domain": f'{{kind="sharding", {sides}}}'}
+        case "is_cross_program_prefetch", _ if value:  # as an older XLA says it
+            return {"cross_program_prefetch_index": str(instruction.cross_program_prefetch_index)}
         case "cross_program_prefetch_index", _:
             return {name: str(value)}
     is_empty = not (value.ByteSize() if hasattr(value, "ByteSize") else value)

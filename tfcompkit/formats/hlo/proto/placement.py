@@ -19,7 +19,7 @@ def as_text(string: str | bytes) -> str:
 
 
 def quoted(string: str | bytes) -> str:
-    return text.quote(as_text(string)).replace("\\011", "\\t").replace("\\015", "\\r")
+    return text.quote(as_text(string)).replace("'", "\\'")
 
 
 def metadata(proto: Any) -> str:

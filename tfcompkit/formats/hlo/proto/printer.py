@@ -113,7 +113,9 @@ class Printer:
             f"{messages.enum_name(one, 'kind').lower().replace('_', '-')})"
             for one in module.input_output_alias.entries
         ]
-        donors = [f"({one.parameter_number}, {braced(one.parameter_shape_index)})" for one in module.buffer_donor.entries]
+        donors = [
+            f"({one.parameter_number}, {braced(one.parameter_shape_index)})" for one in module.buffer_donor.entries
+        ]
         texts = {
             "is_scheduled": "true" if module.HasField("schedule") else "",
             "input_output_alias": f"{{ {joined(aliases, ', ')} }}" if aliases else "",
@@ -121,7 +123,9 @@ class Printer:
         }
         if module.HasField("host_program_shape"):
             parameters = joined((self.shape(one).text for one in module.host_program_shape.parameters), ", ")
-            texts["entry_computation_layout"] = f"{{({parameters})->{self.shape(module.host_program_shape.result).text}}}"
+            texts["entry_computation_layout"] = (
+                f"{{({parameters})->{self.shape(module.host_program_shape.result).text}}}"
+            )
         counts = {"replica_count": module.device_assignment.replica_count, "num_partitions": self.partitions()}
         texts |= {key: str(count) for key, count in counts.items() if count > 1}
         texts["frontend_attributes"] = frontend_attributes(module.frontend_attributes)
@@ -141,7 +145,9 @@ class Printer:
         tables = {
             "FileNames": map(quoted, index.file_names),
             "FunctionNames": map(quoted, index.function_names),
-            "FileLocations": [braced((f"{key}={getattr(one, key)}" for key in keys), " ") for one in index.file_locations],
+            "FileLocations": [
+                braced((f"{key}={getattr(one, key)}" for key in keys), " ") for one in index.file_locations
+            ],
             "StackFrames": [  # XLA prints a parent's number plus one
                 f"{{file_location_id={one.file_location_id} parent_frame_id={one.parent_frame_id + 1}}}"
                 for one in index.stack_frames

@@ -147,7 +147,8 @@ def value_text(value: Any) -> str:
     for axis in reversed(range(value.ndim)):
         size = value.shape[axis]
         rows = [joined(texts[row * size : (row + 1) * size], ", ") for row in range(math.prod(value.shape[:axis]))]
-        texts = [f"{{ {row} }}" if value.ndim > 1 and (row or axis == 0) else f"{{{row}}}" for row in rows]
+        is_tight = axis == value.ndim - 1 and (axis == 0 or size <= 1)
+        texts = [f"{{{row}}}" if is_tight else f"{{ {row} }}" for row in rows]
     return texts[0]
 
 
