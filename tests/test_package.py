@@ -14,7 +14,7 @@ from tfcompkit import systems
 
 FOLDERS = ["ir", "formats", "explain", "systems", "view", "course"]
 SYSTEMS = ["effects", "tokens", "pruning", "constants", "shapes", "jit", "devices", "bridge"]
-SYSTEMS += ["distribution", "execution", "custom"]
+SYSTEMS += ["distribution", "execution", "dumps", "custom"]
 
 
 @pytest.mark.parametrize("name", tk.__all__)

@@ -22,6 +22,7 @@ from tfcompkit.formats.files import save as save
 from tfcompkit.formats.hlo.writer import to_hlo as to_hlo
 from tfcompkit.formats.mlir.writer import to_mlir as to_mlir
 from tfcompkit.formats.modules import modules as modules
+from tfcompkit.formats.snapshots import snapshot as snapshot
 from tfcompkit.formats.stablehlo.original import to_stablehlo as to_stablehlo
 from tfcompkit.ir.builder import Builder as Builder
 from tfcompkit.ir.errors import InputError as InputError
@@ -48,6 +49,8 @@ from tfcompkit.systems.custom.decorators import rule as rule
 from tfcompkit.systems.devices.result import devices as devices
 from tfcompkit.systems.distribution.partition.result import partition as partition
 from tfcompkit.systems.distribution.placement.result import place as place
+from tfcompkit.systems.dumps.collectives.result import collectives as collectives
+from tfcompkit.systems.dumps.origins.result import origins as origins
 from tfcompkit.systems.effects.aliases_result import aliases as aliases
 from tfcompkit.systems.effects.result import effects as effects
 from tfcompkit.systems.execution.races.result import races as races

@@ -1,7 +1,7 @@
 """The commands. Each analysis has one, and a class of its own only if there is something particular to it."""
 
 from tfcompkit import systems
-from tfcompkit.commands import analyses, distribution, files, run, trips
+from tfcompkit.commands import analyses, distribution, dumps, files, run, trips
 from tfcompkit.commands.command import AnalysisCommand, Command
 
 PARTICULAR = (
@@ -18,6 +18,8 @@ PARTICULAR = (
     analyses.Devices,
     distribution.Place,
     distribution.Partition,
+    dumps.Collectives,
+    dumps.Origins,
     run.Run,
     files.Draw,
     trips.Bridge,

@@ -17,6 +17,7 @@ from tfcompkit.commands.command import Answer, Command, in_options
 from tfcompkit.explain.why import counted
 from tfcompkit.formats import disk
 from tfcompkit.formats.files import content_of
+from tfcompkit.formats.snapshots import recorded_values
 from tfcompkit.ir.errors import InputError
 from tfcompkit.systems.execution.run import as_one
 
@@ -63,6 +64,8 @@ class Run(Command):
 
     def answer(self, program: tk.Program, options: Namespace) -> Answer:
         given = _run_options(options)
+        if "inputs" not in given and (recorded := recorded_values(program.file or "")):
+            given["inputs"] = recorded[0]  # a snapshot brings its own
         if options.all:
             search = tk.search(program, max_states=options.max_states, **given)
             run = search.worst or tk.run(program, schedule=[], **given)

@@ -1,0 +1,1 @@
+"""Questions about a folder that XLA has dumped into."""

@@ -1,0 +1,1 @@
+"""Which collectives a module has, and what they cost."""

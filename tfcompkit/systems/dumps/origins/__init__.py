@@ -1,0 +1,1 @@
+"""Which pass made each op."""

@@ -1,0 +1,166 @@
+"""The pass that made each op, and the history that shows it."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+from tfcompkit.explain.result import PRINTED, Finding, Thing, only
+from tfcompkit.explain.why import Step, Why, counted, listed, report
+from tfcompkit.formats.files import load
+from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.hlo import instructions as hlo
+from tfcompkit.ir.kernel import where
+from tfcompkit.ir.program import Program
+from tfcompkit.ir.views import Op
+from tfcompkit.systems.dumps import folder
+from tfcompkit.systems.dumps.origins.passes import INPUT, UNKNOWN, passes_of
+from tfcompkit.systems.dumps.origins.rule import CERTAINTIES, Link, trace
+from tfcompkit.systems.dumps.table import aligned, short_line
+from tfcompkit.systems.tokens.hlo_result import HloResult
+
+RULE = (
+    "An op was made by the pass in whose dump it first appears. It is followed from dump to dump by its name, "
+    "and where that changes, by its opcode, shape, attributes, metadata and operands."
+)
+HOW_TO_DUMP = (
+    "Run the program again with XLA_FLAGS='--xla_dump_to=NEW_FOLDER --xla_dump_hlo_pass_re=.*', "
+    "and with JAX_ENABLE_COMPILATION_CACHE=false so that it is compiled anew"
+)
+
+
+class Origins(HloResult):
+    """Say which pass made each op of a dump's compiled module."""
+
+    def __init__(self, choice: folder.Choice) -> None:
+        self._choice = choice
+        self._stages = choice.compilation.stages
+        super().__init__(load(self._stages[-1].path))
+        self._passes = passes_of(choice.compilation)
+        self._links = trace(self._stages)
+
+    def _history(self, op: Op) -> list[Link]:
+        """An op that the text leaves implicit, as `all-to-all-start` does, has the history of its start."""
+        program = self.original
+        computation = int(program.structure.parent[op.index])
+        link = self._links.get((hlo.written_name(program, computation), hlo.written_name(program, op.index)))
+        if link:
+            return link.history()
+        if callers := hlo.callers(program, computation):
+            return self._history(Op(program, callers[0]))
+        raise op.error("expected each instruction on a line of its own, as XLA dumps them")
+
+    def fact(self, op: Op) -> str | None:
+        """The pass that made it: "input" if XLA was given it, and "unknown" if the dumps do not tell."""
+        return self._passes[self._history(op)[0].stage].name if hlo.is_instruction(self.original)[op.index] else None
+
+    def made_by(self, op: object) -> str | None:
+        """The name of the pass that made an op, or "input", or "unknown"."""
+        return self.fact(self.thing(op))
+
+    def _certainty(self, history: list[Link]) -> str:
+        """That of the weakest link."""
+        certainties = [self._passes[history[0].stage].certainty, *(link.certainty for link in history)]
+        return max(certainties, key=CERTAINTIES.index)
+
+    def _finding(self, op: Op) -> Finding:
+        history = self._history(op)
+        row = {
+            "op": op.name,
+            "opcode": hlo.opcode(self.original, op.index),
+            "pass": self.fact(op),
+            "certainty": self._certainty(history),
+            "first_name": history[0].place[1],
+            "first_dump": self._stages[history[0].stage].path.name,
+            "python_line": op.python_line,
+        }
+        return Finding(f"{op}: {row['pass']} ({row['certainty']})", [op], row)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return [self._finding(Op(self.original, op)) for op in where(hlo.is_instruction(self.original)).tolist()]
+
+    @property
+    def heading(self) -> str:
+        makers = Counter(finding.row["pass"] for finding in self.findings)
+        shares = listed((f"{count:,} from {name}" for name, count in makers.most_common()), most=3)
+        return f"{counted(len(self.findings), 'op')}, {shares}"
+
+    def to_dict(self) -> dict[str, Any]:
+        others = [other.name for other in self._choice.others]
+        return {"file": self.original.file, "other_modules": others, **super().to_dict()}
+
+    def table(self, most: int | None = None) -> str:
+        """As text, with a line for each op or for the first few."""
+        keys = ("op", "opcode", "pass", "certainty")
+        cells = [
+            [*(str(finding.row[key]) for key in keys), short_line(self.thing(finding.things[0]))]
+            for finding in self.findings[:most]
+        ]
+        lines = aligned((*keys, "Python"), cells)
+        return report(f"{self.title}: {self.heading}", lines, len(self.findings) + 1, [self._choice.note])
+
+    def __repr__(self) -> str:
+        return self.table(PRINTED)
+
+    @property
+    def analysis(self) -> Any:
+        def of_this_dump(program: Program) -> Origins:
+            if program is not self.original:
+                raise InputError("origins are traced through a dump: expected the module that it ends with, unchanged")
+            return self
+
+        return of_this_dump
+
+    def _said(self, link: Link) -> str:
+        made_by = self._passes[link.stage]
+        number = self._stages[link.stage].number
+        dump = "" if number in (folder.FIRST, folder.LAST) else f" (dump {number:04})"
+        who = "an unknown pass" if made_by.name == UNKNOWN else made_by.name
+        if link.earlier:
+            said = f"{who}{dump} {link.change} {link.earlier.place[1]}, giving {link.place[1]}: {link.evidence}"
+        elif made_by.name == INPUT:
+            said = f"XLA was given {link.place[1]}"
+        else:
+            said = f"{who}{dump} made {link.place[1]}: {link.evidence}"
+        if link.rivals:
+            said += f". But so has one from {listed(self._passes[stage].name for stage in sorted(link.rivals))}"
+        return f"{said}. But {made_by.doubt}" if made_by.doubt and not link.earlier else said
+
+    def explain(self, *things: Thing) -> Why:
+        op = self.thing(only(things))
+        history = self._history(op)
+        made_by = self.fact(op)
+        verdict = {
+            INPUT: "was in the program that XLA was given",
+            UNKNOWN: "was made by a pass that the dumps do not name",
+        }
+        summary = f"{op} {verdict.get(str(made_by), f'was made by {made_by}')} ({self._certainty(history)})."
+        return Why(summary, [Step(self._said(link), op) for link in history], RULE, [op])
+
+
+def origins(source: object, module: int | str | None = None) -> Origins:
+    """Say which pass made each op, from a folder that XLA wrote with `--xla_dump_hlo_pass_re=.*`.
+
+    It takes the same module as `collectives`. Given one file of the folder, it traces the ops of that file.
+    `made_by(op)` names the pass, and `why(op)` gives the op's history and says how sure that is.
+
+    >>> import pathlib, tempfile, tfcompkit as tk
+    >>> start = "HloModule m\\nENTRY e {\\n  x = f32[] parameter(0)\\n  ROOT "
+    >>> dumps = {"before_optimizations": "y = f32[] add(x, x)", "0000.late.after_tidy.before_dce": "z = f32[] copy(x)"}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     for name, root in dumps.items():
+    ...         _ = pathlib.Path(folder, f"module_0000.m.{name}.txt").write_text(start + root + "\\n}")
+    ...     found = tk.origins(folder)
+    >>> found.made_by("x"), found.made_by("z")
+    ('input', 'tidy')
+    """
+    path = folder.as_path(source)
+    if path is None:
+        given = repr(str(source)[:200]) if isinstance(source, str) or hasattr(source, "__fspath__") else "this"
+        raise InputError(f"{given} is no folder or file: expected the path of a dump. {HOW_TO_DUMP}")
+    if module is not None and not path.is_dir():
+        raise InputError("this is one file: expected a folder to pick a module from", str(path))
+    choice = folder.choose(path, module) if path.is_dir() else folder.up_to(path)
+    if choice is None or not any(stage.pipeline for stage in choice.compilation.stages):
+        raise InputError(f"there are no per-pass dumps here: expected one after each pass. {HOW_TO_DUMP}", str(path))
+    return Origins(choice)
