@@ -110,9 +110,9 @@ def test_the_table_of_collectives_is_complete(dump):
     assert sorted(rows) == sorted(written)
     keys = ("kind", "groups", "bytes", "loop", "times", "python_line")
     assert [[rows[name][key] for key in keys] for name in ("all-gather", "all-reduce.13", "all-reduce.2")] == [
-        ["all-gather", COLUMNS, 128, "while.24", 3, "model/make_dump.py:21"],
-        ["all-reduce", COLUMNS, 128, "while.30", 3, "model/make_dump.py:21"],
-        ["all-reduce", ROWS, 4, None, 1, "model/make_dump.py:26"],
+        ["all-gather", COLUMNS, 128, "while.24", 3, "model/make_dump.py:23"],
+        ["all-reduce", COLUMNS, 128, "while.30", 3, "model/make_dump.py:23"],
+        ["all-reduce", ROWS, 4, None, 1, "model/make_dump.py:28"],
     ]
     assert tk.collectives(dump, "jit_sin").rows() == []
     assert tk.collectives(dump / "module_0000.jit_step.before_optimizations.txt").warnings

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from tfcompkit.explain.why import listed
 from tfcompkit.formats.content import Part, chosen
 from tfcompkit.formats.files import content_of
 from tfcompkit.ir.errors import InputError
@@ -79,8 +80,7 @@ class Choice(NamedTuple):
     @property
     def note(self) -> str:
         names = [other.name for other in sorted(self.others, key=lambda other: other.weight, reverse=True)]
-        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        others = f" For {', '.join(names[:3])}{more}, say module=N with a part of the name." if names else ""
+        others = f" For another, say module=N with a part of its name: {listed(names, most=2)}." if names else ""
         return f"This is {self.compilation.stages[-1].path.name}.{others}"
 
 

@@ -49,10 +49,9 @@ def _constant(program: Program, op: int) -> int | None:
 def _carried(program: Program, op: int) -> int:
     """Which element of the loop's state this is, or -1."""
     op = _source(program, op)
-    is_element = hlo.opcode(program, op) == "get-tuple-element"
-    return (
-        _index(program, op) if is_element and hlo.opcode(program, hlo.operands(program, op)[0]) == "parameter" else -1
-    )
+    if hlo.opcode(program, op) != "get-tuple-element":
+        return -1
+    return _index(program, op) if hlo.opcode(program, hlo.operands(program, op)[0]) == "parameter" else -1
 
 
 def _counted_trips(program: Program, loop: int) -> int | None:
@@ -63,10 +62,9 @@ def _counted_trips(program: Program, loop: int) -> int | None:
         return None
     counter, bound = hlo.operands(program, test)
     index = _carried(program, counter)
-    if not all(
-        hlo.opcode(program, op) == "tuple" and 0 <= index < len(hlo.operands(program, op)) for op in (start, state)
-    ):
-        return None
+    for op in (start, state):
+        if hlo.opcode(program, op) != "tuple" or not 0 <= index < len(hlo.operands(program, op)):
+            return None
     following = _source(program, hlo.operands(program, state)[index])
     if hlo.opcode(program, following) != "add":
         return None

@@ -30,8 +30,8 @@ UNPARTITIONED = (
 class Collectives(HloResult):
     """List the collectives of a module, with their groups, bytes, loops and lines of Python."""
 
-    rows_key = "collectives"
-    in_report = False
+    name = rows_key = "collectives"
+    title = "Collectives"
 
     def __init__(self, program: Program, choice: folder.Choice | None = None) -> None:
         super().__init__(program)
@@ -93,9 +93,8 @@ class Collectives(HloResult):
         op = self.thing(only(things))
         one = self._meant(op.index)
         if one is None:
-            return Why(
-                f"{op} is no collective.", [Step(f"its opcode is {hlo.opcode(op.program, op.index)}", op)], RULE, [op]
-            )
+            step = Step(f"its opcode is {hlo.opcode(op.program, op.index)}", op)
+            return Why(f"{op} is no collective.", [step], RULE, [op])
         sizes = f"on each device it takes {_size(one.bytes_in)} and gives {_size(one.bytes_out)}"
         steps = [Step(f"{sizes}; its groups count {one.numbering}", one.op), *self._callers(one.op)]
         return Why(f"{one.op}: {_summary(one)}.", steps, RULE, [one.op])
@@ -111,9 +110,7 @@ class Collectives(HloResult):
             said = f"it is inside the {hlo.opcode(program, op.index)} {op}"
             if hlo.opcode(program, op.index) == "while":
                 trips = trip_count(program, op.index)
-                said += (
-                    ", whose trip count is not known" if trips is None else f", which makes {counted(trips, 'trip')}"
-                )
+                said += ", whose trip count is unknown" if trips is None else f", which makes {counted(trips, 'trip')}"
             steps.append(Step(f"{said}, and is called from {counted(others, 'other place')}" if others else said, op))
         return steps
 

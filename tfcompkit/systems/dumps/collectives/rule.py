@@ -12,6 +12,7 @@ from tfcompkit.ir.views import Op
 from tfcompkit.systems.dumps.collectives.loops import Context, contexts, trip_count
 from tfcompkit.systems.execution.hlo import topology
 
+SHARDED = re.compile(r"devices=|mesh\[|sdy\.sharding")
 STARTS_WITH_OPERANDS = ("all-gather-start", "collective-permute-start")  # their shape is (operands, result, ...)
 
 
@@ -46,9 +47,8 @@ def _bytes(shapes: Iterable[Shape]) -> int | None:
 
 def _sent(program: Program, op: int, kind: str) -> list[Shape]:
     shapes = [hlo.shape(program, operand) for operand in hlo.operands(program, op)]
-    is_in_place = kind == "ragged-all-to-all" or (
-        kind == "collective-permute" and "slice_sizes" in str(hlo.texts(program, op))
-    )
+    has_slices = any(key.endswith("slice_sizes") for key in hlo.texts(program, op))
+    is_in_place = has_slices or kind == "ragged-all-to-all"  # the other operands are a buffer to fill, and offsets
     return shapes[:1] if is_in_place else shapes
 
 
@@ -92,8 +92,6 @@ def awaits_partitioning(program: Program) -> Op | None:
         return None
     for op in hlo.rows_of(program, "parameter", "custom-call").tolist():
         texts = hlo.texts(program, op)
-        if re.search(
-            r"devices=|mesh\[|sdy\.sharding", texts.get("sharding", "") + texts.get("frontend_attributes", "")
-        ):
+        if any(SHARDED.search(texts.get(key, "")) for key in ("sharding", "frontend_attributes")):
             return Op(program, op)
     return None

@@ -18,7 +18,8 @@ OPERAND = re.compile(r"([\w.-]+)(?:, |$)")
 OP_NAME = re.compile(rf"op_name=({STRING})")
 LAYOUT_OR_COMMENT = re.compile(r"\{[^{}]*\}|/\*.*?\*/")
 # Passes change these on an op that stays what it is.
-ANNOTATIONS = {"metadata", "sharding", "frontend_attributes", "backend_config", "control-predecessors", "origin"}
+CHANGEABLE = {"metadata", "sharding", "frontend_attributes", "backend_config", "control-predecessors", "origin"}
+CHANGEABLE |= opcodes.CALLEE_KEYS
 
 
 class Line(NamedTuple):
@@ -42,9 +43,7 @@ def _taken_apart(text: str) -> Line | None:
     root, name, shape, opcode, inside, rest = found.groups("")
     texts = dict(ATTRIBUTE.findall(rest))
     has_operands = opcode not in ("parameter", "constant")
-    kept = [
-        f"{key}={value}" for key, value in texts.items() if key not in ANNOTATIONS and key not in opcodes.CALLEE_KEYS
-    ]
+    kept = [f"{key}={value}" for key, value in texts.items() if key not in CHANGEABLE]
     callees = " ".join(value for key, value in texts.items() if key in opcodes.CALLEE_KEYS)
     op_name = OP_NAME.search(texts.get("metadata", ""))
     return Line(
@@ -78,14 +77,12 @@ class Listing:
         self.lines[place] = line
         if line.is_root:
             self.roots[place[0]] = place
-        if line.opcode == "fusion" and line.callees and line.callees[0] in self.roots and line.callees[0] != place[0]:
+        if line.opcode == "fusion" and line.callees:
             self.fusions[line.callees[0]] = place
 
     def home(self, computation: str) -> str:
-        """Where its instructions would be without fusion."""
-        while computation in self.fusions:
-            computation = self.fusions[computation][0]
-        return computation
+        """The computation itself, or if it is a fusion's, the one that the fusion is in."""
+        return self.fusions[computation][0] if computation in self.fusions else computation
 
     def feeders(self, place: Place) -> Iterator[Line]:
         """What gives each operand, seen through the walls of fusions."""
@@ -104,6 +101,7 @@ class Listing:
             return self.roots.get(line.callees[0], place)
         if line and line.opcode == "parameter" and place[0] in self.fusions:
             fusion = self.fusions[place[0]]
-            given = {str(number): name for number, name in enumerate(self.lines[fusion].operands)}
-            return fusion[0], given.get(line.attributes, "")
+            given = self.lines[fusion].operands
+            number = int(line.attributes[:9]) if line.attributes.isdecimal() else len(given)
+            return (fusion[0], given[number]) if number < len(given) else place
         return place

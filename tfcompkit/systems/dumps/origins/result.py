@@ -26,10 +26,24 @@ HOW_TO_DUMP = (
     "Run the program again with XLA_FLAGS='--xla_dump_to=NEW_FOLDER --xla_dump_hlo_pass_re=.*', "
     "and with JAX_ENABLE_COMPILATION_CACHE=false so that it is compiled anew"
 )
+NO_PASS = {INPUT: "was in the program that XLA was given", UNKNOWN: "was made by a pass that the dumps do not name"}
+
+
+class History(Why):
+    """Every step is about the same op, so its text is not quoted under each."""
+
+    def __repr__(self) -> str:
+        made_at = self.steps[0].op.python_line
+        lines = [f"- {step.text}" for step in self.steps]
+        notes = [f"It serves {made_at}."] if made_at else []
+        return report(self.summary, lines, len(lines), [*notes, f"Rule: {self.rule}"])
 
 
 class Origins(HloResult):
     """Say which pass made each op of a dump's compiled module."""
+
+    name = rows_key = "origins"
+    title = "Origins"
 
     def __init__(self, choice: folder.Choice) -> None:
         self._choice = choice
@@ -129,13 +143,16 @@ class Origins(HloResult):
     def explain(self, *things: Thing) -> Why:
         op = self.thing(only(things))
         history = self._history(op)
-        made_by = self.fact(op)
-        verdict = {
-            INPUT: "was in the program that XLA was given",
-            UNKNOWN: "was made by a pass that the dumps do not name",
-        }
-        summary = f"{op} {verdict.get(str(made_by), f'was made by {made_by}')} ({self._certainty(history)})."
-        return Why(summary, [Step(self._said(link), op) for link in history], RULE, [op])
+        summary = f"{op} {self._verdict(op)}."
+        if hlo.opcode(self.original, op.index) == "fusion":
+            root = Op(self.original, hlo.root(self.original, hlo.callees(self.original, op.index)[0]))
+            summary += f" Its root, {root}, {self._verdict(root)}."
+        return History(summary, [Step(self._said(link), op) for link in history], RULE, [op])
+
+    def _verdict(self, op: Op) -> str:
+        made_by = str(self.fact(op))
+        said = NO_PASS.get(made_by, f"was made by {made_by}")
+        return f"{said} ({self._certainty(self._history(op))})"
 
 
 def origins(source: object, module: int | str | None = None) -> Origins:

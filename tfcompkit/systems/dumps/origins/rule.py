@@ -24,7 +24,7 @@ class Link(NamedTuple):
 
     stage: int
     place: Place
-    change: str  # "made", "renamed", "cloned", "moved", "fused" or "rewritten"
+    change: str  # "made", "renamed", "cloned", "moved", "fused" or "rewrote"
     evidence: str
     certainty: str
     made_at: int  # the stage of the first link
@@ -55,10 +55,8 @@ def _is_same(line: Line, earlier: Line) -> bool:
         return False
     if line.op_name and _operation(line) == _operation(earlier):
         return True
-    return (line.shape, line.attributes) == (
-        earlier.shape,
-        earlier.attributes,
-    ) or line.operands == earlier.operands != ()
+    has_same_operands = bool(line.operands) and line.operands == earlier.operands
+    return has_same_operands or (line.shape, line.attributes) == (earlier.shape, earlier.attributes)
 
 
 def _family(listing: Listing, place: Place) -> str:
@@ -149,7 +147,7 @@ class Transition:
                 if key not in self.sources:
                     continue
                 earlier = self.sources[key][0]
-                change = self._change(place, earlier) if likeness.is_exact else "rewritten"
+                change = self._change(place, earlier) if likeness.is_exact else "rewrote"
                 link = self._continued(place, earlier, change, f"it has {likeness.evidence}", LIKELY)
                 if rivals := self.births(key) - {link.made_at}:
                     return link._replace(certainty=UNSURE, rivals=rivals)
@@ -185,7 +183,7 @@ def trace(stages: Sequence[Stage]) -> dict[Place, Link]:
     links = {place: Link(0, place, "made", "it is in the first dump", CERTAIN, 0) for place in before.lines}
     for number, stage in enumerate(stages[1:], 1):
         after = _listing(stage, before)
-        if after.lines.keys() != before.lines.keys() or after.lines != before.lines:
+        if after.lines != before.lines:
             links = Transition(number, before, after, links).followed()
         before = after
     return links
