@@ -4,13 +4,13 @@ from collections import Counter
 from functools import cached_property
 from typing import Any
 
+from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import PRINTED, Finding, Thing, only
 from tfcompkit.explain.why import Step, Why, counted, listed, report
 from tfcompkit.formats.files import load
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.kernel import where
-from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.dumps import folder
 from tfcompkit.systems.dumps.origins.passes import INPUT, UNKNOWN, passes_of
@@ -118,12 +118,12 @@ class Origins(HloResult):
 
     @property
     def analysis(self) -> Any:
-        def of_this_dump(program: Program) -> Origins:
-            if program is not self.original:
-                raise InputError("origins are traced through a dump: expected the module that it ends with, unchanged")
-            return self
+        """None: another program has no dumps to go by."""
+        return ()
 
-        return of_this_dump
+    def marks(self) -> Marks:
+        """Every op has an origin, so none stands out."""
+        return Marks()
 
     def _said(self, link: Link) -> str:
         made_by = self._passes[link.stage]
