@@ -40,6 +40,7 @@ parts:
       - file: graphdef
       - file: hlo
       - file: stablehlo
+      - file: dumps
       - file: running
       - file: partition
   - caption: Reference
