@@ -30,6 +30,8 @@ PARTIAL_HLO = {
     "OriginalValueRecoveryTableProto": (),
     "DebugAttributeTableEntryProto": (),
 }
+# An older XLA wrote these.
+FORMER_FIELDS = {"CollectiveDeviceListProto": {"iota_replica_group_list": [2, "IotaReplicaGroupListProto", False]}}
 
 
 def short(descriptor):
@@ -53,6 +55,7 @@ def write(file, outermost, partial):
             if field.enum_type:
                 enums[kind] = {value.name: value.number for value in field.enum_type.values}
             pending += [field.message_type] * bool(field.message_type)
+        fields |= FORMER_FIELDS.get(short(message), {})
 
     def table(rows):
         return (

@@ -180,3 +180,21 @@ def test_the_commands(dump, capsys):
     assert len(json.loads(capsys.readouterr().out)["collectives"]) == 9
     assert main(["origins", str(next(dump.glob("*.0010.*"))), "--why", "all-gather.2"]) == 0
     assert "was made by spmd-partitioning" in capsys.readouterr().out
+
+
+def test_an_element_with_no_line_of_its_own_is_not_given_an_origin(tmp_path):
+    start = "HloModule m\nENTRY e {\n  t = (f32[], f32[]) parameter(0)\n  ROOT "
+    (tmp_path / "module_0000.m.before_optimizations.txt").write_text(start + "a = f32[] negate(t#1)\n}")
+    (tmp_path / "module_0000.m.0000.late.after_tidy.before_dce.txt").write_text(start + "b = f32[] negate(t#1)\n}")
+    found = tk.origins(tmp_path)
+    assert [(row["op"], row["pass"]) for row in found.rows()] == [("t", "input"), ("b", "input")]
+    assert found.why("t_1").summary == "t_1 cannot be traced."
+
+
+def test_iota_groups_are_read_from_where_an_older_xla_put_them():
+    groups = "num_replica_groups: 2 num_devices_per_group: 2 iota_reshape_dims: [2, 2] iota_transpose_perm: [1, 0]"
+    proto = f"""name: "m" computations {{ name: "e" root_id: 1
+      instructions {{ name: "x" opcode: "parameter" shape {{ element_type: F32 }} }}
+      instructions {{ name: "y" opcode: "collective-broadcast" shape {{ element_type: F32 }} id: 1 operand_ids: 0
+        collective_device_list {{ iota_replica_group_list {{ {groups} }} }} }} }}"""
+    assert tk.collectives(proto).rows()[0]["groups"] == COLUMNS

@@ -186,7 +186,7 @@ def frontend_attributes(proto: Any) -> str:
 # By field: the attribute that it gives, and how its value is spelled. An empty text means no attribute.
 SPELLINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "backend_config": ("backend_config", json_or_quoted),
-    "collective_device_list": ("replica_groups", lambda proto: placement.listed_groups(proto.replica_groups)),
+    "collective_device_list": ("replica_groups", placement.device_list),
     "comparison_direction": ("direction", as_text),
     "convolution_dimension_numbers": ("dim_labels", _dim_labels),
     "frontend_attributes": ("frontend_attributes", frontend_attributes),

@@ -41,6 +41,11 @@ def iota_groups(proto: Any) -> str:
     return f"[{proto.num_replica_groups},{proto.num_devices_per_group}]<={devices}"
 
 
+def device_list(proto: Any) -> str:
+    is_iota = proto.HasField("iota_replica_group_list")
+    return iota_groups(proto.iota_replica_group_list) if is_iota else listed_groups(proto.replica_groups)
+
+
 def mesh_groups(proto: Any) -> str:
     return f"{_mesh(proto.mesh)} {braced(_axes(proto.mesh, proto.axes))}"
 

@@ -14,7 +14,7 @@ from tfcompkit.ir.hlo.text import STRING, VALUE
 COMPUTATION = re.compile(r"(?:ENTRY )?%?([\w.-]+) (?:\(.*)?\{\s*$")
 INSTRUCTION = re.compile(r"\s+(ROOT )?%?([\w.-]+) = (.*?[^,]) ([\w-]+)\((.*?)\)(, [\w-]+=.*)?\s*$")
 ATTRIBUTE = re.compile(rf", ([\w-]+)=({VALUE})")
-OPERAND = re.compile(r"([\w.-]+)(?:, |$)")
+OPERAND = re.compile(r"([\w.-]+)(?:#\d+)*(?:, |$)")  # t#1 is short for a get-tuple-element
 OP_NAME = re.compile(rf"op_name=({STRING})")
 LAYOUT_OR_COMMENT = re.compile(r"\{[^{}]*\}|/\*.*?\*/")
 # Passes change these on an op that stays what it is.

@@ -14,7 +14,7 @@ from tfcompkit.ir.kernel import where
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.dumps import folder
 from tfcompkit.systems.dumps.origins.passes import INPUT, UNKNOWN, passes_of
-from tfcompkit.systems.dumps.origins.rule import CERTAINTIES, Link, trace
+from tfcompkit.systems.dumps.origins.rule import CERTAINTIES, UNSURE, Link, trace
 from tfcompkit.systems.dumps.table import aligned, short_line
 from tfcompkit.systems.tokens.hlo_result import HloResult
 
@@ -53,19 +53,21 @@ class Origins(HloResult):
         self._links = trace(self._stages)
 
     def _history(self, op: Op) -> list[Link]:
-        """An op that the text leaves implicit, as `all-to-all-start` does, has the history of its start."""
+        """Empty for an op with no line of its own. One that `all-to-all-start` implies has that start's."""
         program = self.original
         computation = int(program.structure.parent[op.index])
         link = self._links.get((hlo.written_name(program, computation), hlo.written_name(program, op.index)))
         if link:
             return link.history()
-        if callers := hlo.callers(program, computation):
-            return self._history(Op(program, callers[0]))
-        raise op.error("expected each instruction on a line of its own, as XLA dumps them")
+        starts = [one for one in hlo.callers(program, computation) if hlo.opcode(program, one) == "async-start"]
+        return self._history(Op(program, starts[0])) if starts else []
 
     def fact(self, op: Op) -> str | None:
         """The pass that made it: "input" if XLA was given it, and "unknown" if the dumps do not tell."""
-        return self._passes[self._history(op)[0].stage].name if hlo.is_instruction(self.original)[op.index] else None
+        if not hlo.is_instruction(self.original)[op.index]:
+            return None
+        history = self._history(op)
+        return self._passes[history[0].stage].name if history else UNKNOWN
 
     def made_by(self, op: object) -> str | None:
         """The name of the pass that made an op, or "input", or "unknown"."""
@@ -73,6 +75,8 @@ class Origins(HloResult):
 
     def _certainty(self, history: list[Link]) -> str:
         """That of the weakest link."""
+        if not history:
+            return UNSURE
         certainties = [self._passes[history[0].stage].certainty, *(link.certainty for link in history)]
         return max(certainties, key=CERTAINTIES.index)
 
@@ -91,7 +95,8 @@ class Origins(HloResult):
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return [self._finding(Op(self.original, op)) for op in where(hlo.is_instruction(self.original)).tolist()]
+        ops = [Op(self.original, op) for op in where(hlo.is_instruction(self.original)).tolist()]
+        return [self._finding(op) for op in ops if self._history(op)]
 
     @property
     def heading(self) -> str:
@@ -143,6 +148,9 @@ class Origins(HloResult):
     def explain(self, *things: Thing) -> Why:
         op = self.thing(only(things))
         history = self._history(op)
+        if not history:
+            step = Step("it has no line of its own, as when a tuple's element is written t#1", op)
+            return History(f"{op} cannot be traced.", [step], RULE, [op])
         summary = f"{op} {self._verdict(op)}."
         if hlo.opcode(self.original, op.index) == "fusion":
             root = Op(self.original, hlo.root(self.original, hlo.callees(self.original, op.index)[0]))
