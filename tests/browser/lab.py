@@ -49,6 +49,10 @@ class Bench:
         expect(self.root).not_to_have_attribute("aria-busy", "true")
 
     def press(self, name):
+        """Through its menu, if it is in one."""
+        opener = self(f'.tfk-menu:has(.tfk-options [data-id="{name}"]) > button:visible')
+        if opener.count():
+            opener.click()
         self.control(name).click()
         self.settle()
 

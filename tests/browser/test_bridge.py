@@ -39,5 +39,5 @@ def test_move_an_argument_and_a_merge_loses_its_device(lab):
     expect(bench(".tfk-news")).to_contain_text("No longer placed by the pass: joined")
     assert lab.python("exec(bench.code); print(tk.devices(edited).device('right'))") == "/device:TPU:1"
     bench.press("undo")
-    bench.choose("step", "devices")
+    bench.press("step:devices")
     expect(bench(".tfk-summary")).to_contain_text("Sweep 1: joined takes TPU:0 from left and right")

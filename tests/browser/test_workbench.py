@@ -135,7 +135,7 @@ def test_editing_the_text_shows_an_error_at_its_line(lab):
     line = text[: text.index("tf.ReadVariableOp")].count("\n") + 1
     expect(bench(".tfk-fault")).to_contain_text(re.compile(rf"Line {line}, .*%w is not defined"))
     expect(bench(".tfk-faulty")).to_have_text(str(line))
-    expect(bench(".tfk-panel")).to_have_attribute("inert", "")  # an edit there would be lost on Apply
+    expect(bench(".tfk-drawing")).to_have_attribute("inert", "")  # an edit there would be lost on Apply
     editor.fill(text.replace("device_ordinal = 0", "device_ordinal = 7", 1))
     bench.press("apply")
     expect(editor).to_be_hidden()
@@ -145,13 +145,13 @@ def test_editing_the_text_shows_an_error_at_its_line(lab):
 def test_stepping(lab):
     bench = lab.explore(BUILT)
     positions = bench.positions()
-    bench.choose("step", "effects")
+    bench.press("step:effects")
     expect(bench(".tfk-table td")).to_have_text(["TPUEmbedding (device ordinal 0)", "first", "\u2013"])
     expect(bench.edge("first", "second")).to_have_count(0)
     bench.press("next")
     expect(bench.edge("first", "second")).to_have_count(1)
     expect(bench.op("second")).to_have_class(having("current"))
-    bench.choose("step", "prune")
+    bench.press("step:prune")
     bench.press("next")
     expect(bench(".tfk-table td:first-child")).to_have_text(["read", "first", "second"])
     bench.control("stage").press("End")
@@ -207,7 +207,7 @@ def test_toggling_a_const_input_moves_the_marks_through_calls(lab):
     bench.click("outer_call")
     bench.root.get_by_text("Step into @outer").click()
     expect(bench(".tfk-why h4")).to_contain_text("pixels")
-    bench.choose("step", "consts")
+    bench.press("step:consts")
     expect(marked).to_have_text(["shape"])
 
 
@@ -222,8 +222,8 @@ def test_lanes(lab):
 
 def test_comparing_landmarks_and_programs(lab):
     bench = lab.explore(BUILT)
-    bench.choose("compare", "effects:before")
-    expect(bench(".caption")).to_have_text(["Before December 2021", "TensorFlow 2.22"])
+    bench.press("compare:effects:before")
+    expect(bench(".tfk-caption")).to_have_text(["Before December 2021", "TensorFlow 2.22"])
     expect(bench(".figure").last.locator(".link.gained")).to_have_count(1)
     bench = lab.explore(BUILT.replace("explore(program)", "explore(program.without('load'), against=training_step())"))
     expect(bench(".figure").first.locator(".item.removed")).to_have_attribute("data-key", "op:load")
@@ -297,12 +297,11 @@ def test_nothing_spills_out_at_700_pixels(lab):
     bench.click("second")
     frame = bench.root.bounding_box()
     assert 680 < frame["width"] < 720
-    assert bench(".tfk-toolbar").bounding_box()["height"] < 80
+    assert bench(".tfk-toolbar").bounding_box()["height"] < 45
     for control in bench("button:visible, input:visible, select:visible").all():
         box = control.bounding_box()
         assert frame["x"] <= box["x"] and box["x"] + box["width"] <= frame["x"] + frame["width"]
     expect(bench.control("show:devices")).to_be_hidden()
-    bench.press("more")
     bench.press("show:devices")
     expect(bench.control("show:devices")).to_be_checked()
 

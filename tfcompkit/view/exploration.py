@@ -375,15 +375,16 @@ class Exploration:
         figures = self._figures([*explained.values()], comparison)
         layouts = [layout.height if self.view == "lanes" else id(layout) for _, layout in figures]
         return {
-            "picture": svg.drawing(figures)._asdict() | {"shape": f"{self.view} {layouts}"},
+            "picture": svg.in_windows(figures)._asdict() | {"shape": f"{self.view} {layouts}"},
             "panel": inspector.panel(self.program, self.selection, self.analyses, explained),
             "lines": inspector.line_keys(self._focus(self.program)),
         }
 
     def _passes_model(self) -> dict[str, Any]:
-        drawn = svg.drawing(self._figures([], None))
+        drawn = svg.in_windows(self._figures([], None))
+        sizes = [(side["width"], side["height"]) for side in drawn.sides]
         return {
-            "picture": drawn._asdict() | {"shape": f"passes {drawn.width} {drawn.height}"},
+            "picture": drawn._asdict() | {"shape": f"passes {sizes}"},
             "panel": self.passes.panel(),
             "passes": self.passes.bar(),
             "lines": [],

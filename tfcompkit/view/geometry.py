@@ -7,7 +7,7 @@ from tfcompkit.view.scene import Item
 Point = tuple[float, float]
 TITLE_SIZE = 13
 NOTE_SIZE = 11
-PORT_SIZE = 10
+PORT_SIZE = 11
 LINE_HEIGHT = 14
 PORT_HEIGHT = 16
 WIDEST = 280

@@ -10,7 +10,7 @@ from tfcompkit.view.picture import Picture, image
 from tfcompkit.view.recording import Recording
 
 PAGE = Path(__file__).with_name("page")
-PANES = ("canvas.js", "partition.js", "source.js", "panel.js", "toolbar.js", "player.js", "passes.js")
+PANES = ("canvas.js", "partition.js", "source.js", "panel.js", "drawer.js", "toolbar.js", "player.js", "passes.js")
 STATES, SMALL = 400, 60  # so many states are recorded of a program of so many ops, and fewer of a larger one
 DOCUMENT = """<!doctype html>
 <html lang="en">
@@ -35,7 +35,7 @@ def joined(*names: str) -> str:
 
 
 def script(*more: str) -> str:
-    return joined("dom.js", "notebook.js", *PANES, "main.js", *more)
+    return joined("dom.js", "notebook.js", "camera.js", *PANES, "main.js", *more)
 
 
 def stylesheet() -> str:

@@ -40,6 +40,7 @@ class Drawing(NamedTuple):
     width: float
     height: float
     legend: list[tuple[str, str]]
+    sides: Sequence[dict[str, object]] = ()  # in place of `svg`, for figures that each have a window of their own
 
 
 def escaped(text: str) -> str:
@@ -246,6 +247,22 @@ def drawing(figures: Sequence[Placed]) -> Drawing:
         parts.append(f'<g class="figure" transform="{shift}">{_figure(figure, layout)}</g>')
         x += width + BETWEEN
     return Drawing("".join(parts), x - BETWEEN + MARGIN, height, _legend([figure for figure, _ in figures]))
+
+
+def in_windows(figures: Sequence[Placed]) -> Drawing:
+    """For the workbench, where figures that are too large to stand side by side are each seen in part."""
+    if len(figures) == 1 and not figures[0][0].caption:
+        return drawing(figures)
+    sides = [
+        {
+            "svg": f'<g class="figure" transform="translate({MARGIN} {MARGIN})">{_figure(figure, layout)}</g>',
+            "caption": figure.caption,
+            "width": layout.width + 2 * MARGIN,
+            "height": layout.height + 2 * MARGIN,
+        }
+        for figure, layout in figures
+    ]
+    return Drawing("", 0, 0, _legend([figure for figure, _ in figures]), sides)
 
 
 def _sample(style: str) -> str:

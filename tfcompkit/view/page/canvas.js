@@ -1,92 +1,65 @@
 // The graph pane: pan, zoom, clicks, dragging one op onto another, and the arrow keys.
 
-const READABLE = 0.58; // the least scale at which labels can be read
-const TEN_PIXELS = 0.93; // the scale at which the smallest label is that high
-
 function makeCanvas(bench) {
-  const svg = picture("", { width: "100%", height: "100%" });
-  const hint = h(".hint");
-  const camera = { x: 0, y: 0, scale: 1, moved: false };
+  const both = [makeCamera(), makeCamera()];
+  const [{ svg }] = both;
+  let cameras = both.slice(0, 1); // those in use
   let drawn = { shape: null };
+  let steered = false; // whether the user has moved the picture
   let cursor = null; // the item that the arrow keys are on
   let drag = null;
   const mover = makeMover(bench, svg);
   const isMovable = (item) => drawn.shape?.startsWith("partition") && item?.matches(".movable");
 
-  const more = h("span", { hidden: true }, "Drag to see more");
-  const zoomButtons = h(".zoom", {}, more,
-    button("zoom-in", "+", () => zoom(1.3), { title: "Zoom in (+, or Ctrl and the wheel)", "aria-label": "Zoom in" }),
-    button("zoom-out", "\u2212", () => zoom(1 / 1.3), { title: "Zoom out (-)", "aria-label": "Zoom out" }),
-    button("fit", "Fit", fit, { title: "Show the whole picture (0)" }));
+  const hint = h(".hint");
+  const frames = h(".frames", {}, both.map((camera) => camera.element));
   const label = "Graph. Arrow keys move, Enter selects, Space adds a second op, O opens or folds, Delete removes. In Partition, Shift and an arrow changes the device.";
-  const element = h(".canvas", { tabIndex: 0, role: "application", "aria-label": label }, svg, hint, zoomButtons);
-  const items = () => [...svg.querySelectorAll(".item:not(.lane, .heading)")];
-
-  function look() {
-    const [width, height] = [element.clientWidth / camera.scale, element.clientHeight / camera.scale];
-    if (width && height) svg.setAttribute("viewBox", [camera.x - width / 2, camera.y - height / 2, width, height].join(" "));
-    svg.style.setProperty("--left", `${Math.max(camera.x - width / 2 - 18, 0)}px`); // lanes keep their names in view
-    const beyond = (centre, size, room) => Math.abs(centre - size / 2) * 2 + size > room + 40;
-    more.hidden = !beyond(camera.x, drawn.width, width) && !beyond(camera.y, drawn.height, height);
-  }
-
-  function fit() {
-    const [width, height] = [element.clientWidth, element.clientHeight];
-    if (!width) return;
-    const scale = Math.min(width / drawn.width, height / drawn.height, 1.1);
-    Object.assign(camera, { x: drawn.width / 2, y: drawn.height / 2, scale, moved: false });
-    look();
-  }
-
-  /** Show it all, unless that is too small to read and there is a better place to start. */
-  function frame(item) {
-    fit();
-    if (item?.matches(".open") && camera.scale < READABLE) {
-      const box = item.querySelector(".shape").getBBox();
-      const scale = Math.min(element.clientWidth / box.width, element.clientHeight / box.height, 1) * 0.95;
-      Object.assign(camera, { x: box.x + box.width / 2, y: box.y + box.height / 2, scale });
-      return look();
-    }
-    if (drawn.shape?.startsWith("partition")) return frameLanes(item);
-    if (drawn.shape?.startsWith("run") && camera.scale < READABLE) item ??= svg.querySelector(".item.stuck");
-    if (camera.scale >= READABLE || !(item || drawn.shape?.startsWith("lanes"))) return;
-    camera.scale = 0.85;
-    camera.x = Math.min(drawn.width, element.clientWidth / camera.scale) / 2;
-    camera.y = Math.min(drawn.height, element.clientHeight / camera.scale) / 2;
-    look();
-    bringIntoView(item, !drawn.shape.startsWith("lanes"));
-  }
-
-  /** Devices' lanes are never shrunk past reading. They begin at the top left. */
-  function frameLanes(item) {
-    if (camera.scale >= TEN_PIXELS) return;
-    camera.scale = TEN_PIXELS;
-    camera.x = Math.min(drawn.width, element.clientWidth / camera.scale) / 2;
-    camera.y = Math.min(drawn.height, element.clientHeight / camera.scale) / 2;
-    look();
-    bringIntoView(item);
-  }
-
-  function zoom(factor, about = camera) {
-    const scale = Math.min(3, Math.max(0.03, camera.scale * factor));
-    camera.x = about.x + ((camera.x - about.x) * camera.scale) / scale;
-    camera.y = about.y + ((camera.y - about.y) * camera.scale) / scale;
-    Object.assign(camera, { scale, moved: true });
-    look();
-  }
-
-  const pointAt = (x, y) => new DOMPoint(x, y).matrixTransform(svg.getScreenCTM().inverse());
+  const element = h(".canvas", { tabIndex: 0, role: "application", "aria-label": label }, frames, hint);
+  const zoomButtons = h(".zoom.segments", {},
+    button("zoom-out", "\u2212", () => zoom(1 / 1.3), { title: "Zoom out (-)", "aria-label": "Zoom out" }),
+    button("zoom-in", "+", () => zoom(1.3), { title: "Zoom in (+, or Ctrl and the wheel)", "aria-label": "Zoom in" }),
+    button("fit", "Fit", fit, { title: "Show the whole picture (0)" }));
+  const items = () => [...frames.querySelectorAll(".item:not(.lane, .heading)")];
+  const cameraOf = (target) => cameras.find((camera) => camera.element.contains(target)) ?? cameras[0];
+  const fitting = () => Math.min(...cameras.map((camera) => camera.fitting()), NATURAL);
   const boxOf = (item) => item.querySelector(item.matches(".open") ? ".fold" : ".shape").getBoundingClientRect();
   const middle = (box) => [box.left + box.width / 2, box.top + box.height / 2];
+  const bringIntoView = (item) => item && element.clientWidth && cameraOf(item).reach(item);
 
-  function bringIntoView(item, always = false) {
-    if (!item || !element.clientWidth) return;
-    const [box, pane] = [boxOf(item), element.getBoundingClientRect()];
-    const centre = pointAt(...middle(box));
-    const within = (at, room, size) => (room >= size ? size / 2 : Math.min(Math.max(at, room / 2), size - room / 2));
-    if (always || box.left < pane.left || box.right > pane.right) camera.x = within(centre.x, pane.width / camera.scale, drawn.width);
-    if (always || box.top < pane.top || box.bottom > pane.bottom) camera.y = within(centre.y, pane.height / camera.scale, drawn.height);
-    look();
+  function fit() {
+    const scale = fitting();
+    for (const camera of cameras) camera.look({ x: camera.width / 2, y: camera.height / 2, scale });
+    steered = true;
+  }
+
+  /** Show it all if that can be read, and else the part that matters most. */
+  function frame(wanted) {
+    if (!element.clientWidth) return;
+    const stackedFit = (stacked) => (frames.classList.toggle("tfk-stacked", stacked), fitting());
+    stackedFit(cameras.length > 1 && stackedFit(true) > stackedFit(false));
+    const scale = Math.max(fitting(), READABLE);
+    for (const camera of cameras) {
+      camera.scale = scale;
+      camera.chart();
+      camera.aim(wanted);
+    }
+    const [left, right] = cameras;
+    const isTwin = right && left.width === right.width && left.height === right.height;
+    if (isTwin) left.look({ x: right.x, y: right.y });
+    steered = false;
+  }
+
+  function pan(dx, dy) {
+    for (const camera of cameras) camera.look({ x: camera.x + dx / camera.scale, y: camera.y + dy / camera.scale });
+    steered = true;
+  }
+
+  /** The point that stays still is given in pixels from the centre. */
+  function zoom(factor, [dx, dy] = [0, 0]) {
+    const scale = clamped(cameras[0].scale * factor, 0.03, 3);
+    const growth = scale / cameras[0].scale - 1;
+    for (const camera of cameras) camera.scale = scale;
+    pan(dx * growth, dy * growth);
   }
 
   function fold(item) {
@@ -103,14 +76,15 @@ function makeCanvas(bench) {
     else bench.ask("select", link?.dataset.from ? [link.dataset.from, link.dataset.to] : []);
   }
 
-  svg.onpointerdown = (event) => {
-    if (event.button) return;
+  frames.onpointerdown = (event) => {
+    if (event.button || event.target.closest(".tfk-map")) return;
     const source = event.target.closest(".item:is(.op, .small, .argument)");
-    drag = { target: event.target, source, x: event.clientX, y: event.clientY, start: { ...camera }, far: false };
-    svg.setPointerCapture(event.pointerId);
+    drag = { target: event.target, source, x: event.clientX, y: event.clientY, panned: [0, 0], far: false };
+    frames.setPointerCapture(event.pointerId);
   };
-  svg.onpointermove = (event) => {
+  frames.onpointermove = (event) => {
     if (!drag) return;
+    const camera = cameraOf(drag.target);
     const [dx, dy] = [event.clientX - drag.x, event.clientY - drag.y];
     drag.far ||= Math.hypot(dx, dy) > 4;
     if (!drag.far) return;
@@ -118,16 +92,16 @@ function makeCanvas(bench) {
       drag.lifted ??= mover.lift(drag.source);
       drag.lifted.follow(dx / camera.scale, dy / camera.scale, event.clientY);
     } else if (drag.source) {
-      const [from, to] = [pointAt(drag.x, drag.y), pointAt(event.clientX, event.clientY)];
-      drag.wire ??= svg.appendChild(document.createElementNS(SVG, "path"));
+      const [from, to] = [camera.pointAt(drag.x, drag.y), camera.pointAt(event.clientX, event.clientY)];
+      drag.wire ??= camera.svg.appendChild(document.createElementNS(SVG, "path"));
       drag.wire.setAttribute("class", "tfk-wire");
       drag.wire.setAttribute("d", `M${from.x} ${from.y}L${to.x} ${to.y}`);
     } else {
-      Object.assign(camera, { x: drag.start.x - dx / camera.scale, y: drag.start.y - dy / camera.scale, moved: true });
-      look();
+      pan(drag.panned[0] - dx, drag.panned[1] - dy);
+      drag.panned = [dx, dy];
     }
   };
-  svg.onpointerup = svg.onpointercancel = (event) => {
+  frames.onpointerup = frames.onpointercancel = (event) => {
     const ended = drag;
     drag = null;
     ended?.wire?.remove();
@@ -142,27 +116,25 @@ function makeCanvas(bench) {
     if (ended.source && key) bench.ask("select", [ended.source.dataset.key, key]);
   };
   element.addEventListener("wheel", (event) => {
-    const active = element.contains(document.activeElement) && camera.scale * drawn.height > element.clientHeight;
-    if (event.ctrlKey || event.metaKey) zoom(Math.exp(-event.deltaY / 400), pointAt(event.clientX, event.clientY));
-    else if (active) {
-      const y = Math.min(Math.max(camera.y + event.deltaY / camera.scale, 0), drawn.height);
-      if (y === camera.y && !event.deltaX) return; // at the picture's end, the notebook scrolls on
-      Object.assign(camera, { x: camera.x + event.deltaX / camera.scale, y, moved: true });
-      look();
-    } else return;
+    const camera = cameraOf(event.target);
+    const [x, y] = middle(camera.svg.getBoundingClientRect());
+    const down = camera.overflows() ? clamped(event.deltaY, -camera.y * camera.scale, (camera.height - camera.y) * camera.scale) : 0;
+    if (event.ctrlKey || event.metaKey) zoom(Math.exp(-event.deltaY / 400), [event.clientX - x, event.clientY - y]);
+    else if (element.contains(document.activeElement) && (Math.abs(down) >= 1 || event.deltaX)) pan(event.deltaX, down);
+    else return; // at the picture's end, the notebook scrolls on
     event.preventDefault();
   }, { passive: false });
 
   const atCursor = () => items().findLast((item) => item.dataset.item === cursor);
 
   function markCursor() {
-    svg.querySelector(".cursor")?.classList.remove("cursor");
+    frames.querySelector(".cursor")?.classList.remove("cursor");
     atCursor()?.classList.add("cursor");
   }
 
   /** The nearest item in a direction, where a step sideways counts double. */
   function moveCursor([ux, uy]) {
-    const from = atCursor() ?? svg.querySelector(".item.selected");
+    const from = atCursor() ?? frames.querySelector(".item.selected");
     const [x, y] = from ? middle(boxOf(from)) : [0, 0];
     const distance = (item) => {
       const [px, py] = middle(boxOf(item));
@@ -201,29 +173,46 @@ function makeCanvas(bench) {
     action();
   };
 
-  const focus = () => [...svg.querySelectorAll(".selected, .current")].pop()?.closest(".item");
-  let width = 0; // the legend below may grow by a line, and that must not move the picture
+  const focused = () => [...frames.querySelectorAll(".selected, .current")].map((part) => part.closest(".item"));
+  let width = 0; // the lines around the picture may grow, and that must not move it
   const watcher = new ResizeObserver(() => {
-    if (camera.moved || width === element.clientWidth) look();
-    else frame(focus());
+    if (!steered && width !== element.clientWidth) frame();
+    for (const camera of cameras) camera.look();
+    if (!steered) bringIntoView(focused().at(-1));
     width = element.clientWidth;
   });
   watcher.observe(element);
+
+  /** After a change that leaves the boxes where they were, move only if what matters now is out of view. */
+  function follow(refocused) {
+    for (const camera of cameras) {
+      const all = (selector) => [...camera.svg.querySelectorAll(selector)];
+      const chosen = focused().filter((item) => camera.svg.contains(item));
+      const next = all(".item:is(.ready, .stuck, .current)");
+      const changes = chosen.length ? [] : all(":is(.item, .link):is(.gained, .lost, .changed)");
+      camera.chart();
+      camera.look();
+      if (refocused && !chosen.every(camera.sees)) camera.aim();
+      else if (!refocused && next.length && !next.some(camera.sees)) camera.reach(next[0]);
+      else if (!refocused && changes.length && !changes.some(camera.sees)) camera.aim();
+    }
+  }
 
   function show(page) {
     const reshaped = page.picture.shape !== drawn.shape;
     const refocused = String(page.selection) !== drawn.selection;
     const glide = page.partition && drawn.shape?.startsWith("partition") && mover.glide();
     drawn = { ...page.picture, selection: String(page.selection) };
-    svg.innerHTML = drawn.svg;
+    const figures = drawn.sides.length ? drawn.sides : [drawn];
+    cameras = both.slice(0, figures.length);
+    both.forEach((camera, side) => camera.load(figures[side] ?? { svg: "" }));
+    both[1].element.hidden = figures.length < 2;
     hint.textContent = items().length < 2 && page.view === "graph" ? "Start with \u201cAdd an op\u201d, above." : "";
-    const folding = !refocused && atCursor();
-    if (reshaped || (refocused && focus() && camera.scale < READABLE && !page.baseline)) frame(page.baseline ? null : folding || focus());
-    else if (refocused) bringIntoView(focus());
-    if (page.run && !refocused) bringIntoView(svg.querySelector(".item:is(.ready, .stuck, .current)"));
+    if (reshaped || (refocused && focused().length && cameras[0].scale < READABLE / 2)) frame(!refocused && atCursor());
+    else if (element.clientWidth) follow(refocused);
     markCursor();
-    if (glide) glide(camera.scale);
+    if (glide) glide(cameras[0].scale);
   }
 
-  return { element, show, close: () => watcher.disconnect() };
+  return { element, zoomButtons, show, close: () => watcher.disconnect() };
 }

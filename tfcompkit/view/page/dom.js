@@ -50,6 +50,35 @@ function choice(id, label, options, chosen, choose) {
   return h("select.field", { "data-id": id, "aria-label": label, onchange }, options.map(one));
 }
 
+/** A button that drops a list of controls. The list closes once one is used, so that it hides no answer. */
+function menu(id, label, controls, properties = {}) {
+  const setOpen = (open) => opener.setAttribute("aria-expanded", open);
+  const isOpen = () => opener.getAttribute("aria-expanded") === "true";
+  const close = () => {
+    if (isOpen()) opener.focus({ preventScroll: true });
+    setOpen(false);
+  };
+  const toggle = () => {
+    opener.focus({ preventScroll: true });
+    setOpen(!isOpen());
+  };
+  const onkeydown = (event) => {
+    const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (event.key === "Escape") close();
+    else if (move) {
+      const all = [...list.querySelectorAll(":enabled")];
+      setOpen(true);
+      all.at((all.indexOf(document.activeElement) + move) % all.length).focus({ preventScroll: true });
+    } else return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  const opener = button(id, h("span", {}, label), toggle, { "aria-expanded": false, ...properties });
+  const list = h(".options", { role: "group", onmousedown: (event) => event.preventDefault(), onclick: (event) => event.target.dataset.id && close() }, controls);
+  const element = h(".menu", { onkeydown, onfocusout: (event) => element.contains(event.relatedTarget) || setOpen(false) }, opener, list);
+  return element;
+}
+
 /** Refill an element, and give the keyboard focus back to whichever control had it. */
 function refill(element, ...children) {
   const focused = element.contains(document.activeElement) && document.activeElement.dataset.id;

@@ -42,29 +42,27 @@ function render({ model, el }) {
     /** While the text is being edited, any other edit would be lost when it is applied. */
     lock(on) {
       root.classList.toggle("tfk-writing", on);
-      for (const part of root.querySelectorAll(".tfk-toolbar, .tfk-split, .tfk-transport, .tfk-drawing, .tfk-kept, .tfk-panel")) part.inert = on;
+      for (const part of root.querySelectorAll(".tfk-toolbar, .tfk-split, .tfk-transport, .tfk-drawing, .tfk-kept, .tfk-versions, .tfk-tabs")) part.inert = on;
     },
     announce: (text) => (spoken.textContent = text ?? ""),
   };
   const [canvas, source, panel] = [makeCanvas(bench), makeSource(bench), makePanel(bench)];
   const [toolbar, player, passes] = [makeToolbar(bench, canvas), makePlayer(bench), makePasses(bench)];
   const partition = makePartitionBar(bench);
+  const drawer = makeDrawer(panel.controls, source);
   const keeper = makeKeeper(bench, model);
 
   function show() {
     const page = model.get("_page");
     root.classList.toggle("tfk-hlo", page.language === "HLO");
-    root.classList.toggle("tfk-wide", Boolean(page.baseline || page.partition));
     root.classList.toggle("tfk-lanes", Boolean(page.partition));
-    root.classList.toggle("tfk-running", page.view === "run");
-    root.classList.toggle("tfk-long", page.view === "run" && page.picture.width > 760);
     root.classList.toggle("tfk-staged", Boolean(page.passes));
-    for (const pane of [toolbar, partition, player, passes, canvas, source, panel]) pane.show(page);
     const sample = ([markup, words]) => h("span", {}, picture(markup, { width: 32, height: 20, "aria-hidden": true }), words);
     legend.replaceChildren(...page.picture.legend.map(sample));
     solved.textContent = page.solved || page.unjudged;
     solved.classList.toggle("tfk-unjudged", Boolean(page.unjudged));
-    news.replaceChildren(...page.news.map((line) => h("span", { title: line }, line)));
+    news.replaceChildren(...page.news.map((line) => h("span", {}, line)));
+    for (const pane of [toolbar, partition, player, passes, drawer, panel, canvas]) pane.show(page); // the canvas gets the room that is left
   }
 
   function fill() {
@@ -96,11 +94,11 @@ function render({ model, el }) {
   });
   root.append(
     toolbar.element, partition.element, player.element, passes.bar,
-    h(".stage", {}, passes.list, h(".drawing", {}, panel.strip, canvas.element, legend), source.element, passes.diff, toolbar.sheet, working),
-    news, solved, keeper.element, panel.element, spoken);
-  const first = model.get("_page"); // the height is settled once, so that no edit moves the page
-  root.classList.toggle("tfk-tall", first.view === "graph" && first.picture.height > 600 && first.picture.height > first.picture.width * 0.8);
-  if (first.partition && first.picture.height > 350) root.classList.add("tfk-tall");
+    h(".stage", {},
+      h(".drawing", {}, panel.strip, canvas.element, h(".key", {}, legend, canvas.zoomButtons), passes.diff),
+      h(".panel", {}, panel.why, drawer.element, passes.list),
+      toolbar.sheet, working),
+    h(".foot", {}, news, toolbar.versions), solved, keeper.element, spoken);
   el.append(root);
   const handlers = { "change:_page": show, "change:_source": fill, "change:_kept": keeper.show, "msg:custom": receive };
   for (const [event, handler] of Object.entries(handlers)) model.on(event, handler);
@@ -112,5 +110,6 @@ function render({ model, el }) {
     for (const [event, handler] of Object.entries(handlers)) model.off(event, handler);
     clearInterval(clock);
     canvas.close();
+    panel.close();
   };
 }

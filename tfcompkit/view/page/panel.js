@@ -1,9 +1,10 @@
-// The inspector: why on the left, the selection's controls on the right.
+// The inspector: the answer, the selection's details, and its toggles.
 
 function makePanel(bench) {
   const why = h(".why");
   const controls = h(".controls");
   const strip = h(".strip"); // the toggles that a lesson is about, which stand above the graph
+  const unfolded = new Map(); // by title: the sections that the user has opened or folded
   let subject = "";
 
   function field(control) {
@@ -37,10 +38,33 @@ function makePanel(bench) {
       onclick: () => (act ? bench.ask("play", ...act) : bench.ask("select", keys, true)) },
       text, place && h("i", {}, ` ${place}`)));
 
-  const section = ({ title, summary, steps, rule }) =>
-    h("section.section", { "data-title": title },
-      h("h5", {}, title),
-      h("", {}, h("p.summary", {}, summary), steps.length > 0 && h("ul", {}, steps.map(step)), rule && h("p.rule", {}, rule)));
+  function unfold(element, open) {
+    element.querySelector(".tfk-unfold")?.setAttribute("aria-expanded", open);
+    element.lastChild.hidden = !open;
+  }
+
+  function section({ title, summary, steps, rule }) {
+    const reasons = h(".reasons", {}, steps.length > 0 && h("ul", {}, steps.map(step)), rule && h("p.rule", {}, rule));
+    const onclick = () => {
+      unfolded.set(title, reasons.hidden);
+      arrange();
+    };
+    const heading = reasons.hasChildNodes() ? h("button.unfold", { type: "button", onclick }, title) : title;
+    return h("section.section", { "data-title": title }, h("h5", {}, heading), h("p.summary", {}, summary), reasons);
+  }
+
+  /** Every section shows its summary. They show their reasons too, the first ones first, as far as there is room. */
+  function arrange() {
+    const sections = [...why.querySelectorAll(".tfk-section")];
+    const free = sections.filter(({ dataset }) => !unfolded.has(dataset.title));
+    why.classList.remove("tfk-tight");
+    for (const element of sections) unfold(element, unfolded.get(element.dataset.title) ?? true);
+    const kept = sections.find(({ lastChild }) => lastChild.hasChildNodes());
+    for (const element of free.toReversed()) {
+      if (element !== kept && why.scrollHeight > why.clientHeight) unfold(element, false);
+    }
+    why.classList.add("tfk-tight");
+  }
 
   function showStage({ analysis, title, number, count, text, table }) {
     const go = (to) => bench.ask("step", analysis, to);
@@ -62,17 +86,17 @@ function makePanel(bench) {
   function show({ panel, stage, selection, partition }) {
     const { quick = [] } = stage ? {} : panel.controls;
     const toggle = (control) => h(control.kind === "switch" ? "label.toggle" : ".toggle", {}, h("span", {}, control.label), field(control));
-    const prompt = selection.length === 2 && !stage ? "Two are selected. The buttons to connect them are below, on the right."
-      : partition ? "Drag an op to another lane, or select it and press Shift and the up or down arrow."
-      : selection.length ? "" : bench.language === "HLO" ? "Select an op to change its token, channel, route or sharding." : "Select an op to change its traits.";
-    refill(strip, quick.length ? [h("b", {}, panel.title), ...quick.map(toggle)] : h("span.quiet", {}, prompt));
+    const { traits = [], attributes = [], buttons = [] } = stage ? {} : panel.controls;
+    const swap = selection.length === 2 && button("swap", "Swap the two", () => bench.ask("select", selection.toReversed()));
+    const prompt = partition ? "Drag an op to another lane, or select it and press Shift and the up or down arrow."
+      : selection.length ? "" : "Click an op to see why. Shift-click a second to ask whether they are ordered.";
+    if (swap) refill(strip, h(".buttons", {}, buttons.map(row), swap));
+    else refill(strip, quick.length ? [h("b", {}, panel.title), ...quick.map(toggle)] : h("span.quiet", {}, prompt));
     if (stage) return showStage(stage);
-    const { traits = [], attributes = [], buttons = [] } = panel.controls;
     refill(why,
       h("h4", {}, panel.title, h("small", {}, panel.subtitle)),
       panel.sections.map(section),
       panel.warnings.length > 0 && section({ title: "Warnings", summary: "", steps: panel.warnings }));
-    const swap = selection.length === 2 && button("swap", "Swap the two", () => bench.ask("select", selection.toReversed()));
     refill(controls,
       panel.values?.length > 0 && h("dl.properties.values", {}, panel.values.flatMap(([name, text]) => [h("dt", {}, name), h("dd", {}, text)])),
       selection.length === 0 && !panel.values && h("ul.tips", {},
@@ -80,12 +104,14 @@ function makePanel(bench) {
           "Shift-click a second op, or drag one op onto another, to ask whether they are ordered, or to connect them.",
           "Drag the background to pan. Hold Ctrl and scroll to zoom."].map((tip) => h("li", {}, tip))),
       traits.length > 0 && h(".traits", {}, traits.map(row)),
-      swap && h(".buttons", {}, buttons.map(row), swap),
       panel.properties.length > 0 && h("dl.properties", {}, panel.properties.flatMap(([name, text]) => [h("dt", {}, name), h("dd", {}, text)])),
       attributes.length > 0 && [h("h5", {}, "Attributes"), ...attributes.map(row)]);
     if (subject !== String(selection)) why.scrollTop = controls.scrollTop = 0;
     subject = String(selection);
+    arrange();
   }
 
-  return { element: h(".panel", {}, why, controls), strip, show };
+  const watcher = new ResizeObserver(arrange);
+  watcher.observe(why);
+  return { why, controls, strip, show, close: () => watcher.disconnect() };
 }

@@ -21,7 +21,7 @@ function makeSource(bench) {
   const numbers = h(".numbers", { "aria-hidden": true });
   const editing = h(".editing", { hidden: true }, numbers, editor);
   const fault = h(".fault", { role: "alert", hidden: true });
-  const head = h(".pane-head");
+  const head = h(".group");
   let marked = null;
 
   function setEditing(on) {
@@ -30,7 +30,7 @@ function makeSource(bench) {
     const buttons = on
       ? [button("cancel", "Cancel", () => setEditing(false)), button("apply", "Apply", apply, { title: "Ctrl+Enter" })]
       : [button("edit-text", "Edit text", start)];
-    refill(head, h("span", {}, bench.writtenIn), buttons);
+    refill(head, buttons);
   }
 
   function number(faulty) {
@@ -84,7 +84,6 @@ function makeSource(bench) {
       return h(".line", { "data-key": key }, h("i", {}, numbered ? line : place + 1), code);
     };
     lines.replaceChildren(...source.map(row));
-    head.firstChild.textContent = bench.writtenIn;
   }
 
   function show({ lines: selection, entry }) {
@@ -99,5 +98,5 @@ function makeSource(bench) {
   }
 
   setEditing(false);
-  return { element: h(".source", {}, head, lines, editing, fault), fill, show };
+  return { element: h(".source", {}, lines, editing, fault), buttons: head, fill, show };
 }

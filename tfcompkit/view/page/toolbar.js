@@ -1,7 +1,16 @@
-// The two rows of controls above the graph.
+// The row of controls above the graph, and the versions of TensorFlow below it.
+
+const VIEWS = {
+  graph: ["Graph", "The whole program"],
+  nearby: ["Nearby", "Only what is near the selection"],
+  lanes: ["Lanes", "Only ops with effects, in a lane per resource"],
+  partition: ["Partition", "A lane per device, with the Sends and Recvs between them"],
+  run: ["Run", "Run it, step by step"],
+  passes: ["Passes", "What each pass changes, and whether the bridge takes the trip through MLIR"],
+};
 
 function makeToolbar(bench, canvas) {
-  const [views, history, settings] = [h(".group"), h(".group"), h(".bar")];
+  const [views, questions, history, versions] = [h(".group.views"), h(".group"), h(".group"), h(".versions")];
   const sheet = h(".sheet", { hidden: true });
   let opTypes = null;
 
@@ -41,39 +50,42 @@ function makeToolbar(bench, canvas) {
   const saveSvg = () => download("graph.svg", "image/svg+xml", "svg", document.body.dataset.jpThemeLight === "false");
   const saveHtml = () => download("exploration.html", "text/html", "html");
 
+  function questionMenus(page) {
+    const analysis = ({ name, title, on }) =>
+      h("label.check", {}, h("input", { type: "checkbox", "data-id": `show:${name}`, checked: on, onchange: () => bench.ask("show", name, !on) }), title);
+    const shown = page.analyses.filter(({ on }) => on);
+    const steps = shown.filter(({ steps }) => steps).map(({ name, title }) =>
+      button(`step:${name}`, title, () => bench.ask("step", name), { "aria-pressed": name === page.stage?.analysis }));
+    const baselines = Object.entries(page.baselines).map(([name, words]) =>
+      button(`compare:${name}`, `Beside ${words}`, () => bench.ask("compare", name), { "aria-pressed": name === page.baseline }));
+    const stop = page.baseline && button("compare:", "Stop comparing", () => bench.ask("compare", ""));
+    const isOwnView = Boolean(page.passes || page.partition);
+    const isStill = !isOwnView && !page.run;
+    return [
+      menu("show", "Analyses", page.analyses.map(analysis), { disabled: isOwnView, title: shown.map(({ title }) => title).join(", ") }),
+      menu("step", "Step", steps, { disabled: !isStill || !steps.length, title: "Step through an analysis" }),
+      menu("compare", "Compare", [...baselines, stop], { disabled: !isStill, "data-on": Boolean(page.baseline) }),
+    ];
+  }
+
   function show(page) {
     sheet.hidden = true;
-    refill(views, segments("view", "View", [
-      ["graph", "Graph", "The whole program"],
-      ["nearby", "Nearby", "Only what is near the selection"],
-      ["lanes", "Lanes", "Only ops with effects, in a lane per resource"],
-      ["partition", "Partition", "A lane per device, with the Sends and Recvs between them"],
-      ["run", "Run", "Run it, step by step"],
-      ["passes", "Passes", "What each pass changes, and whether the bridge takes the trip through MLIR"],
-    ].filter(([view]) => page.views.includes(view)), page.view, (view) => bench.ask("set_view", view)));
+    const view = (name) =>
+      button(`view:${name}`, VIEWS[name][0], () => bench.ask("set_view", name), { "aria-pressed": name === page.view, title: VIEWS[name][1] });
+    refill(views, menu("view", VIEWS[page.view][0], page.views.map(view), { title: "View", "data-on": true }));
+    refill(questions, questionMenus(page));
     refill(history,
       h(".segments", {},
         button("undo", "Undo", () => bench.ask("undo"), { disabled: !page.can.undo, title: "Ctrl+Z" }),
         button("redo", "Redo", () => bench.ask("redo"), { disabled: !page.can.redo, title: "Ctrl+Shift+Z" }),
         button("reset", "Reset", () => bench.ask("reset"), { disabled: !page.can.undo })),
-      button("code", "Copy as code", showCode),
-      h(".segments.downloads", {},
+      menu("export", "Export", [
+        button("code", "Copy as code", showCode),
         button("svg", "SVG", saveSvg, { title: "Save the picture" }),
-        button("html", "HTML", saveHtml, { title: "Save one file whose toggles work without Python. This takes a few seconds" })));
-    const analysis = ({ name, title, on }) =>
-      h("label.check", {}, h("input", { type: "checkbox", "data-id": `show:${name}`, checked: on, onchange: () => bench.ask("show", name, !on) }), title);
-    const steps = page.analyses.filter((analysis) => analysis.on && analysis.steps).map(({ name, title }) => [name, `Step: ${title.toLowerCase()}`]);
-    const baselines = Object.entries(page.baselines).map(([name, words]) => [name, `Beside ${words}`]);
-    settings.hidden = Boolean(page.partition);
-    refill(settings,
-      ...page.landmarks.map(({ name, options, when }) =>
-        segments(name, "TensorFlow version", options, when, (next) => bench.ask("landmark", name, next))),
-      !page.passes && page.analyses.map(analysis),
-      !page.passes && page.analyses.length > 4 && button("more", "More", () => settings.classList.toggle("tfk-all"), { title: "Show or hide the other analyses" }),
-      h(".spacer"),
-      !page.run && !page.passes && steps.length > 0 && choice("step", "Step through an analysis", [["", "Step\u2026"], ...steps], page.stage?.analysis ?? "", (name) => bench.ask("step", name)),
-      !page.run && !page.passes && choice("compare", "Compare", [["", page.baseline ? "Stop comparing" : "Compare\u2026"], ...baselines], page.baseline, (name) => bench.ask("compare", name)));
+        button("html", "HTML", saveHtml, { title: "Save one file whose toggles work without Python. This takes a few seconds" })]));
+    refill(versions, page.landmarks.map(({ name, options, when }) =>
+      segments(name, "TensorFlow version", options, when, (next) => bench.ask("landmark", name, next))));
   }
 
-  return { element: h(".toolbar", {}, h(".bar", {}, views, search, adder, history), settings), sheet, show };
+  return { element: h(".toolbar", {}, views, questions, search, adder, history), versions, sheet, show };
 }
