@@ -332,20 +332,22 @@ def listed(array):
     return np.stack([array.real, array.imag], -1).tolist() if array.dtype.kind == "c" else array.tolist()
 
 
+def without_places(text):
+    """Of the metadata only the names of conditionals and loops stay."""
+    text = re.sub(r"^FileNames\n.*?^StackFrames\n.*?\n\n", "", text, flags=re.MULTILINE | re.DOTALL)
+    text = re.sub(r' (source_file="[^"]*"|(source_line|stack_frame_id)=\d+)', "", text)
+    return re.sub(r', metadata=\{(?!op_name="[^"]*/(cond|while)")(?:"(?:\\.|[^"\\])*"|[^"}])*\}', "", text)
+
+
+def texts_of(lowered):
+    texts = {"stablehlo": lowered.as_text(), "hlo": lowered.as_text("hlo"), "compiled": lowered.compile().as_text()}
+    return {form: without_places(text) for form, text in texts.items()}
+
+
 def recorded(function, inputs):
     jitted = jax.jit(function, keep_unused=True)
-    lowered = jitted.lower(*inputs)
-    texts = {"stablehlo": lowered.as_text(), "hlo": lowered.as_text("hlo"), "compiled": lowered.compile().as_text()}
-    return {
-        "inputs": [listed(array) for array in inputs],
-        "results": [listed(array) for array in jax.tree.leaves(jitted(*inputs))],
-        **{form: without_places(text) for form, text in texts.items()},
-    }
-
-
-def without_places(text):
-    text = re.sub(r"^FileNames\n.*?^StackFrames\n.*?\n\n", "", text, flags=re.MULTILINE | re.DOTALL)
-    return re.sub(r', metadata=\{(?:"(?:\\.|[^"\\])*"|[^"}])*\}', "", text)
+    results = jax.tree.leaves(jitted(*inputs))
+    return {"inputs": [*map(listed, inputs)], "results": [*map(listed, results)], **texts_of(jitted.lower(*inputs))}
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ PARTICULAR = (
     dumps.Collectives,
     dumps.Origins,
     run.Run,
+    run.Hangs,
     files.Draw,
     trips.Bridge,
     trips.Cluster,

@@ -1,4 +1,4 @@
-"""The command that runs a program, once or in every order."""
+"""The commands that run a program: once, in every order, or on any input."""
 
 import json
 import math
@@ -13,12 +13,13 @@ import numpy as np
 
 import tfcompkit as tk
 from tfcompkit.commands import reading
-from tfcompkit.commands.command import Answer, Command, in_options
+from tfcompkit.commands.command import AnalysisCommand, Answer, Command, in_options
 from tfcompkit.explain.why import counted
 from tfcompkit.formats import disk
 from tfcompkit.formats.files import content_of
 from tfcompkit.formats.snapshots import recorded_values
 from tfcompkit.ir.errors import InputError
+from tfcompkit.systems.execution.hangs.result import MAX_RUNS, OPTIONS
 from tfcompkit.systems.execution.run import as_one
 
 COUNTS = {
@@ -83,6 +84,39 @@ class Run(Command):
             data["whole"] = _plain(run.whole(options.result_sharding))
             lines.append(f"Whole: {json.dumps(data['whole'])}")
         return Answer(in_options("\n".join(lines)), data, status)
+
+
+class Hangs(AnalysisCommand):
+    why = "say which devices agree on an op, or on its condition"
+    beside_why = ("verdict",)
+
+    def add_options(self, parser: ArgumentParser) -> None:
+        about = "stop after so many ways through the branches"
+        parser.add_argument("--max-runs", type=int, default=MAX_RUNS, metavar="N", help=about)
+        for name in OPTIONS:
+            parser.add_argument("--" + name.replace("_", "-"), type=int, metavar="N", help=COUNTS[name])
+
+    def read(self, options: Namespace) -> Any:
+        is_whole_folder = options.module is None and Path(options.file).is_dir()
+        return options.file if is_whole_folder else super().read(options)
+
+    def analyse(self, program: Any, options: Namespace) -> Any:
+        return tk.hangs(program, max_runs=options.max_runs, **{name: getattr(options, name) for name in OPTIONS})
+
+    def text(self, result: Any) -> str:
+        return in_options(super().text(result))
+
+    def status(self, result: Any) -> int:
+        if result.verdict in ("cannot hang", "can hang"):
+            return int(result.verdict == "can hang")
+        print("tfcompkit: it cannot be told whether this program hangs", file=sys.stderr)
+        return 2
+
+    def answer_from(self, result: Any, options: Namespace) -> Answer:
+        answer = super().answer_from(result, options)
+        if answer.data:
+            answer.data["inputs"] = _plain(result.inputs)
+        return answer
 
 
 def _status(run: Any, search: Any) -> int:

@@ -23,6 +23,7 @@ ANALYSES = (
     "distribution.partition.result:Partition",
     "bridge.clustering.result:Clusters",
     "execution.result:WrittenRun",
+    "execution.hangs.result:Hangs",
     "tokens.domains.result:Domains",
     "tokens.layouts.result:Layouts",
 )

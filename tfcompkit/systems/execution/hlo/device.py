@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import insort
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.systems.execution.hlo.evaluator import CONTEXT
 from tfcompkit.systems.execution.hlo.setting import Code, Setting
 from tfcompkit.systems.execution.machine import Trips
-from tfcompkit.systems.execution.values import Skipped, digest, known
+from tfcompkit.systems.execution.values import Skipped, digest
 
 Site = tuple[int, ...]  # the calls that lead to a computation, and its first row. XLA compiles each site by itself
 DONE = -1
@@ -68,6 +68,7 @@ class Device:
     result: Any = UNFINISHED
     at: int = -1  # the instruction to blame if it has to stop
     known_key: Hashable = None
+    decide: Callable[[int, Any, Frame], Any] = lambda *_: None  # whether a loop goes on. It is set by the machine
 
     def copy(self) -> Device:
         return replace(self, frames=[frame.copy() for frame in self.frames])
@@ -124,7 +125,7 @@ class Device:
             if frame.turn % 2:
                 return self._push(condition, [result], op, frame.turn + 1, (*outer.trips, (op, frame.turn // 2 + 2)))
             state = frame.values[frame.code.parameters[0]]
-            if known(result):
+            if self.decide(op, result, frame):
                 return self._push(body, [state], op, frame.turn + 1, frame.trips)
             result = state
         elif self.setting.opcodes[op] == "async-start":

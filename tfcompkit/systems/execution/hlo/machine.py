@@ -7,6 +7,7 @@ A scheduled module has it in its text. For any other, the first device to get so
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -105,13 +106,17 @@ class HloMachine(Machine):
         trips = device.frames[-1].trips
         place = len(callees) - 1  # for a while, its condition
         if self.setting.opcodes[op] == "conditional":
-            place = branch_taken(known(operands[0]), len(callees))
+            place = branch_taken(self.decide(n, op, operands[0], device.frames[-1]), len(callees))
             operands = [operands[place + 1]]
         self.note(n, op, "enter", trips)
         if self.setting.opcodes[op] == "while":
             device.call(callees[place], operands, op, 0, (*trips, (op, 1)))
         else:
             device.call(callees[place], operands, op, place, trips)
+
+    def decide(self, device: int, op: int, selector: Any, frame: Frame) -> Any:
+        """What a branch or a loop that talks goes by."""
+        return known(selector)
 
     def _endpoint(self, n: int) -> Endpoint:
         return Endpoint(self, self.setting, self.network, n, self.devices[n].frames[-1])
@@ -125,6 +130,7 @@ class HloMachine(Machine):
         device = self.devices[n]
         device.known_key = None
         device.at = op
+        device.decide = partial(self.decide, n)
         self.setting.evaluator.device = n
         self.setting.evaluator.spend = self.spend
         try:
@@ -237,10 +243,10 @@ class HloMachine(Machine):
             tickets = self.network.unmet(value)
             peers = sorted({peer for ticket in tickets for peer in self.network.missing(ticket)})
             verbs = {"send": "receive", "recv": "send", "collective": f"reach {Op(self.program, tickets[0].op)}"}
-            needs = f"{_devices(peers)} to {verbs[tickets[0].kind]}"
+            needs = f"{named_devices(peers)} to {verbs[tickets[0].kind]}"
             on = [places[peer] for peer in peers if peer in places]
             gone = [peer for peer in peers if not self.devices[peer].frames]
-            absent = f"{_devices(gone)} {'has' if len(gone) == 1 else 'have'} finished" if gone else ""
+            absent = f"{named_devices(gone)} {'has' if len(gone) == 1 else 'have'} finished" if gone else ""
             found.append(Stall(n, op, self.devices[n].frames[-1].trips, needs, on, absent))
         return found
 
@@ -272,5 +278,5 @@ class HloMachine(Machine):
         return found
 
 
-def _devices(numbers: Sequence[int]) -> str:
+def named_devices(numbers: Sequence[int]) -> str:
     return f"{'devices' if len(numbers) > 1 else 'device'} {listed(numbers)}"

@@ -57,7 +57,7 @@ class Network:
 
     def join(self, op: int, name: Hashable, group: tuple[int, ...], device: int, share: Any) -> Ticket:
         """A device's k-th execution of a collective meets the k-th of each other device in its group."""
-        ticket = Ticket("collective", op, (name, group), self.next_number(device, name), group)
+        ticket = Ticket("collective", op, (name, group), self.next_number(device, name, group), group)
         self.data[ticket.link, device] = share
         self.next_number("collective", ticket.link)
         return ticket
