@@ -127,6 +127,12 @@ def test_a_loop_hangs_if_its_trips_differ_by_device():
     assert {choice.way for choice in found.choices} == {0, 1}
 
 
+def test_a_module_that_leaves_its_devices_open_is_not_judged_on_one():
+    program = tk.load(CORPUS / "hlo" / "reports" / "one_device_leaves_early.hlo")
+    assert tk.hangs(program).heading == "can hang on 2 devices"
+    assert tk.hangs(program, devices=3).heading == "can hang on 3 devices"
+
+
 def test_transfers_are_tried():
     b = tk.HloBuilder()
     sent = b.send(b.replica_id(), route=[(0, 1), (1, 0)])

@@ -1,7 +1,8 @@
 """The verdict on hangs, with the branches and the waits that make one."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, islice
 from typing import Any, NamedTuple
@@ -25,12 +26,14 @@ from tfcompkit.systems.execution.hlo.channels import HOST
 from tfcompkit.systems.execution.hlo.evaluator import MARKERS
 from tfcompkit.systems.execution.hlo.machine import named_devices
 from tfcompkit.systems.execution.hlo.setting import Setting
-from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, COLLECTIVES
+from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, COLLECTIVES, Topology, pairs_of, replica_groups
 from tfcompkit.systems.execution.ops.hlo.table import SEMANTICS
-from tfcompkit.systems.execution.options import checked_options
+from tfcompkit.systems.execution.options import Options, checked_options
 from tfcompkit.systems.execution.values import digest, is_array, shown
 
 MAX_RUNS = 300
+LEAST_STEPS = 100_000
+STEPS_PER_OP = 50
 MOST_SHOWN = 3  # inputs, and places where devices part
 ASK_EARLIER = "The dump folder or the lowered module may tell."
 OPTIONS = ("devices", "replicas", "partitions", "capacity", "max_steps")
@@ -77,15 +80,14 @@ class Hangs(Result):
 
     @classmethod
     def bears_on(cls, program: Program) -> bool:
-        return bool(hlo.having(program, *opcodes.STARTS, *COLLECTIVES, *COLLECTIVE_STARTS).any())
+        talking = hlo.rows_of(program, *opcodes.STARTS, *COLLECTIVES, *COLLECTIVE_STARTS).tolist()
+        return not all(hlo.is_host_transfer(program, op) for op in talking)
 
     def __init__(self, program: Program, max_runs: int = MAX_RUNS, **options: Any) -> None:
         super().__init__(program)
-        for name in options:
-            one_of(name, OPTIONS, "an option of hangs")
         if type(max_runs) is not int or max_runs < 1:
             raise InputError(f"max_runs is {max_runs!r}: expected a whole number from 1")
-        self._setting = setting = Setting(program, checked_options("hlo", {**options, "compute": "control"}))
+        self._setting = setting = Setting(program, _completed(program, options))
         for fault in setting.faults():
             raise Op(program, fault.op).error(f"this module cannot be run: {fault.message}")
         self._uniformity = Uniformity(setting)
@@ -292,6 +294,20 @@ class Hangs(Result):
         path = list(dict.fromkeys(step.op for step in steps)) or [Op(self.program, self.program.graph.entry)]
         rule = "No input can make it hang if each collective's group agrees on all conditions around it."
         return Why(self.summary, steps, rule, path, None, self.analysis)
+
+
+def _completed(program: Program, given: Mapping[str, Any]) -> Options:
+    """A device that is alone never waits. So if the module leaves open how many there are, there are two."""
+    for name in given:
+        one_of(name, OPTIONS, "an option of hangs")
+    steps = max(LEAST_STEPS, STEPS_PER_OP * len(program.structure))
+    stated = {name: value for name, value in given.items() if value is not None}
+    options = checked_options("hlo", {"max_steps": steps, **stated, "compute": "control"})
+    if options.devices or options.replicas or options.partitions or Topology(program, options).count > 1:
+        return options
+    collectives = hlo.rows_of(program, *COLLECTIVES, *COLLECTIVE_STARTS).tolist()
+    is_open = any(not replica_groups(program, op) and not pairs_of(program, op) for op in collectives)
+    return replace(options, devices=2) if is_open else options
 
 
 def _in_runs(value: Any) -> str:
