@@ -50,10 +50,10 @@ from tfcompkit.systems.devices.result import devices as devices
 from tfcompkit.systems.distribution.partition.result import partition as partition
 from tfcompkit.systems.distribution.placement.result import place as place
 from tfcompkit.systems.dumps.collectives.result import collectives as collectives
+from tfcompkit.systems.dumps.hangs import hangs as hangs
 from tfcompkit.systems.dumps.origins.result import origins as origins
 from tfcompkit.systems.effects.aliases_result import aliases as aliases
 from tfcompkit.systems.effects.result import effects as effects
-from tfcompkit.systems.execution.hangs.result import hangs as hangs
 from tfcompkit.systems.execution.races.result import races as races
 from tfcompkit.systems.execution.run import run as run
 from tfcompkit.systems.execution.search import search as search

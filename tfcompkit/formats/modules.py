@@ -1,7 +1,6 @@
 """The modules of a dump folder, a pass log or a file with separators."""
 
 import os
-import re
 from collections.abc import Iterator
 
 from tfcompkit.formats.content import Stored, chosen, modules_of, path_of
@@ -24,15 +23,6 @@ class Modules:
     def are_steps(self) -> bool:
         """Whether they follow from one another, as a dump's do. A SavedModel's meta graphs do not."""
         return len(self) > 1 and not self.parts[0].is_meta_graph
-
-    @property
-    def compilations(self) -> list[list[str]]:
-        """Of XLA's dump folder: for each program, the names of its forms from the first to the compiled one."""
-        found: dict[str, list[str]] = {}
-        for name in sorted(self.names, key=lambda name: "after_optimizations" in name):
-            number = re.search(r"module_\d+", name)
-            found.setdefault(number[0] if number else name, []).append(name)
-        return list(found.values())
 
     def __len__(self) -> int:
         return len(self.parts)

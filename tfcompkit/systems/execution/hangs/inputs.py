@@ -16,7 +16,13 @@ from tfcompkit.systems.execution.ops.hlo import literals
 
 Inputs = list[dict[str, Any]]  # for each device, by name
 KEPT = 0.4
-POOLS = ([-1, 1], [0, 1], [1, 2, 3, 5], [-100, 0.5, 100], [0, np.nan])  # each input is drawn from one
+POOLS: Sequence[Sequence[float]] = (
+    [-1, 1],
+    [0, 1],
+    [1, 2, 3, 5],
+    [-100, 0.5, 100],
+    [0, np.nan],
+)  # each input is drawn from one
 
 
 class RandomInputs:

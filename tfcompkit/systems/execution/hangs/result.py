@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 from tfcompkit.explain.result import Finding, Reason, Result, Thing
 from tfcompkit.explain.why import Hazard, Step, Why, counted, listed
-from tfcompkit.formats.files import as_program
-from tfcompkit.formats.modules import modules
 from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.hlo import instructions as hlo
@@ -45,7 +43,6 @@ VERDICTS = {
     "cannot deadlock": "warning",
     "cannot hang": "note",
 }
-UNDECIDED = ("may hang", "unknown")
 
 
 class Choice(NamedTuple):
@@ -58,11 +55,11 @@ class Choice(NamedTuple):
 
     def __repr__(self) -> str:
         trip = verdicts.trip_words(self.trips)
-        if self.op.type != f"{opcodes.PREFIX}while":
-            way = f"branch {self.way} of {self.op}{trip and f', in {trip}'}"
-        else:
-            way = f"{self.op} {'ends before' if self.way else 'goes on to'} {trip}"
-        return f"on {named_devices(self.devices)}: {way}"
+        where = f"on {named_devices(self.devices)}"
+        if self.op.type == f"{opcodes.PREFIX}while":
+            return f"{where}: {self.op} {'ends before' if self.way else 'goes on to'} {trip}"
+        branch = f"{where}: branch {self.way} of {self.op}"
+        return f"{branch}, in {trip}" if trip else branch
 
 
 class Hangs(Result):
@@ -88,7 +85,7 @@ class Hangs(Result):
         if type(max_runs) is not int or max_runs < 1:
             raise InputError(f"max_runs is {max_runs!r}: expected a whole number from 1")
         self._setting = setting = Setting(program, _completed(program, options))
-        for fault in setting.faults():
+        if fault := next(setting.faults(), None):
             raise Op(program, fault.op).error(f"this module cannot be run: {fault.message}")
         self._uniformity = Uniformity(setting)
         self._trials = None if self._is_in_step() else Trials(program, setting.options, self._uniformity, max_runs)
@@ -270,9 +267,7 @@ class Hangs(Result):
         if thing.index not in uniformity.values:
             return Reason(f"{thing} is never run")
         is_control = thing.index in uniformity.conditions
-        agreement = (
-            uniformity.conditions[thing.index] if is_control else uniformity.on_all(uniformity.values[thing.index])
-        )
+        agreement = uniformity.conditions.get(thing.index) or uniformity.on_all(uniformity.values[thing.index])
         subject = f"the condition of {thing}" if is_control else str(thing)
         if not any(agreement.leaders):
             return Reason(f"{subject} is the same on every device")
@@ -314,7 +309,8 @@ def _in_runs(value: Any) -> str:
     """Such as [4 of -1, 12 of 0.5]."""
     if not is_array(value) or value.size == 1:
         return shown(value)
-    return f"[{', '.join(f'{len([*run])} of {item}' for item, run in groupby(value.flat, shown))}]"
+    runs = [f"{len(list(run))} of {item}" for item, run in groupby(value.flat, shown)]
+    return f"[{', '.join(runs)}]"
 
 
 def _classes(agreement: Agreement) -> list[list[int]]:
@@ -322,32 +318,3 @@ def _classes(agreement: Agreement) -> list[list[int]]:
     for device, leader in enumerate(agreement.leaders):
         found.setdefault(leader, []).append(device)
     return list(found.values())
-
-
-def hangs(source: Any, *, max_runs: int = MAX_RUNS, **options: Any) -> Hangs:
-    """Say whether any input can make an HLO module hang, by trying both sides of each condition that is not known.
-
-    Of a dump folder, each program is judged as it was compiled, or if that does not tell as it was lowered, and the
-    worst is given. `devices`, `replicas`, `partitions`, `capacity` and `max_steps` are as for `run`. `max_runs` limits
-    the ways that are tried.
-
-    >>> import tfcompkit as tk
-    >>> tk.hangs(tk.example("jax_psend_precv.hlo")).verdict
-    'cannot hang'
-    """
-    if not (isinstance(source, str | os.PathLike) and os.path.isdir(source)):
-        return Hangs(as_program(source), max_runs, **options)
-    dump = modules(source)
-    results = {}
-    for stages in dump.compilations:
-        name = stages[-1]
-        result = Hangs(dump[name], max_runs, **options)
-        if result.verdict in UNDECIDED and len(stages) > 1:
-            earlier = Hangs(dump[stages[0]], max_runs, **options)
-            if earlier.verdict not in UNDECIDED:
-                name = stages[0]
-                result = earlier
-        results[name] = result
-    worst = min(results.values(), key=lambda one: ([*VERDICTS].index(one.verdict), -len(one.program.structure)))
-    worst.modules = {name: result.verdict for name, result in results.items()}
-    return worst
