@@ -15,7 +15,7 @@ from tfcompkit.systems.execution.ops.elementwise import converted
 from tfcompkit.systems.execution.ops.hlo import literals
 
 Inputs = list[dict[str, Any]]  # for each device, by name
-KEPT = 0.4
+KEPT = 0.4  # the chance that an input stays as it was
 POOLS: Sequence[Sequence[float]] = (
     [-1, 1],
     [0, 1],

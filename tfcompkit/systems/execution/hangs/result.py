@@ -77,8 +77,11 @@ class Hangs(Result):
 
     @classmethod
     def bears_on(cls, program: Program) -> bool:
-        talking = hlo.rows_of(program, *opcodes.STARTS, *COLLECTIVES, *COLLECTIVE_STARTS).tolist()
-        return not all(hlo.is_host_transfer(program, op) for op in talking)
+        """Only devices that have both ends of something can wait for one another."""
+        starts = [op for op in hlo.rows_of(program, *opcodes.STARTS).tolist() if not hlo.is_host_transfer(program, op)]
+        channels = [hlo.channel(program, op) for op in starts]
+        has_transfer = len(set(channels)) < len(channels) or any(pairs_of(program, op) for op in starts)
+        return has_transfer or bool(hlo.having(program, *COLLECTIVES, *COLLECTIVE_STARTS).any())
 
     def __init__(self, program: Program, max_runs: int = MAX_RUNS, **options: Any) -> None:
         super().__init__(program)
