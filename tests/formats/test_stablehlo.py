@@ -146,6 +146,12 @@ def test_a_fault_is_shown_in_the_users_text(line, message):
     assert (raised.value.line, raised.value.text) == (2, f"  {line}")
 
 
+@pytest.mark.parametrize("attribute", ["mhlo.num_partitions = 1 : i32", "mhlo.is_dynamic = false"])
+def test_a_module_that_only_returns_its_argument_is_told_by_its_attributes(attribute):
+    text = f"module @f.2 attributes {{{attribute}}} {{\n{function().replace('%r', '%x')}}}"
+    assert tk.load(text).dialect == "hlo"
+
+
 def test_recursion_is_refused():
     with pytest.raises(tk.InputError, match="@main calls itself"):
         tk.load(function(f"%r = call @main(%x) : ({V}) -> {V}"), format="stablehlo")
@@ -214,7 +220,9 @@ def test_symbolic_sizes_are_no_fault():
     text = function(f"%r = stablehlo.concatenate %x, %x, dim = 0 : ({V}, {V}) -> {V}").replace(V, open_)
     verification = tk.verify(tk.load(text))
     assert verification.valid
-    assert "symbolic" in verification.warnings[0].message
+    assert ["symbolic" in warning.message for warning in verification.warnings] == [True]
+    with pytest.raises(tk.InputError, match="symbolic"):
+        result_of(text)
 
 
 @pytest.mark.parametrize(

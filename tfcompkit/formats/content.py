@@ -25,9 +25,9 @@ HLO_TEXT = re.compile(
     rf"{SPACE}(?:HloModule\b|ENTRY\s|(?!module\b|func\b)%?[\w.-]++\s*+(?:\([^{{}}]*(?:\{{[^{{}}]*\}}[^{{}}]*)*?)?"
     rf"\{{{SPACE}(?:ROOT\s++)?%?[\w.-]++\s*+=)"
 )
-# An op of StableHLO's, or what JAX says of a module that has none.
+# An op of StableHLO's, or what JAX or XLA says of a module that has none.
 STABLEHLO = re.compile(
-    r"\b(?:(?:stablehlo|mhlo|chlo|vhlo)\.\w++(?:\"?\(| (?!=))|mhlo\.num_partitions|jax\.result_info)"
+    r"\b(?:(?:stablehlo|mhlo|chlo|vhlo)\.\w++(?:\"?\(| (?!=))|mhlo\.(?:num_partitions|is_dynamic)|jax\.result_info)"
 )
 TF_OP = re.compile(r'"tf\.\w++"\([%)]|tf_executor\.')
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.pb.gz", "saved_model.pbtxt.gz")

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfcompkit.formats.stablehlo.lowering import CONSTANTS, Rule, Scope, captured
 from tfcompkit.formats.stablehlo.ops import Op
-from tfcompkit.ir.hlo import opcodes
+from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.inference import require
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.tensors import Array, is_float, widened
@@ -99,15 +99,23 @@ def sort_dimension(op: Op) -> str:
 # Rules.
 
 
-def instruction(opcode: str, *callees: str, **attributes: Attribute) -> Rule:
-    """`callees` are the attributes that name the op's regions.
+def symbolic(scope: Scope, op: Op, operands: list[int]) -> list[int]:
+    """Few instructions take sizes that are left open. An op that has such is a custom call with no side effect."""
+    if op.is_static:
+        return scope.opaque(operands)
+    called = [scope.computation(region, "region") for region in op.regions]
+    texts = {"custom_call_target": text.quote(op.name), "called_computations": braced(called) if called else None}
+    return scope.instruction("custom-call", operands, **texts)
 
-    HLO has no way to hand those a captured value, and few of its instructions take sizes that are left open.
-    """
+
+def instruction(opcode: str, *callees: str, **attributes: Attribute) -> Rule:
+    """`callees` are the attributes that name the op's regions. HLO has no way to hand those a captured value."""
 
     def lower(scope: Scope, op: Op, operands: list[int]) -> list[int]:
-        if (op.regions and captured(*op.regions)) or not (op.is_static or opcode in OF_ANY_SIZE):
+        if op.regions and captured(*op.regions):
             return scope.opaque(operands)
+        if not op.is_static and opcode not in OF_ANY_SIZE:
+            return symbolic(scope, op, operands)
         texts = {key: attribute(op) for key, attribute in attributes.items()}
         for place, key in enumerate(callees):
             texts[key] = scope.computation(op.region(place), opcode if key == "to_apply" else key)
@@ -179,7 +187,7 @@ def with_sizes(rule: Rule, count: int) -> Rule:
     """For an op whose operands, after the first `count`, give the result's sizes. Its type may give them too."""
 
     def lower(scope: Scope, op: Op, operands: list[int]) -> Sequence[int]:
-        return rule(scope, op, operands[:count]) if op.is_static else scope.opaque(operands)
+        return rule(scope, op, operands[:count]) if op.is_static else symbolic(scope, op, operands)
 
     return lower
 
@@ -204,6 +212,7 @@ COMPARE = instruction(
 STABLEHLO: dict[str, Rule] = {
     **{name: instruction(opcode) for name, opcode in ELEMENTWISE.items()},
     **{name: instruction(name.replace("_", "-")) for name in SAME_NAME.split()},
+    **dict.fromkeys(("dynamic_conv", "dynamic_gather", "dynamic_pad", "real_dynamic_slice"), symbolic),
     "batch_norm_grad": instruction("batch-norm-grad", **BATCH_NORM),
     "batch_norm_inference": instruction("batch-norm-inference", **BATCH_NORM),
     "batch_norm_training": instruction("batch-norm-training", **BATCH_NORM),

@@ -32,7 +32,16 @@ DEVICE_COUNTS = {"mhlo.num_replicas": "replica_count", "mhlo.num_partitions": "n
 
 
 def hlo_name(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).strip("_.-") or "_"
+    return re.sub(r"[^\w.-]+", "_", name.lstrip("%"), flags=re.ASCII).strip(".-").rstrip("_") or "_"
+
+
+def name_for(opcode: str, values: Sequence[Value]) -> str:
+    """After the first value: `add.3` for `%3 = stablehlo.add`. What does no work keeps a name such as `%cst`."""
+    written = values[0].name[1:] if values else ""
+    written = written.replace("#", ".") if opcode == "get-tuple-element" else written.partition("#")[0]
+    if opcode in ("constant", "get-tuple-element", "parameter") and written[:1].isalpha():
+        return hlo_name(written)
+    return f"{opcode}.{hlo_name(written)}" if written else opcode
 
 
 class Names:
@@ -228,17 +237,10 @@ class Scope:
         if key not in lowering.forms:
             lowering.forms[key] = lowering.assembler.form(opcode, given)
         number = lowering.lineage.shape_number(shape) if shape else 0
-        name = self.names.new(name or self._stem(opcode))
+        if opcodes.CALLBACK.search(given.get("custom_call_target", "")):
+            name = f"callback.{next(lowering.callback_numbers)}"
+        name = self.names.new(name or name_for(opcode, self.op.results))
         return lowering.assembler.add(self.home, name, lowering.forms[key], [*operands], number, (), self.op.offset)
-
-    def _stem(self, opcode: str) -> str:
-        """`add.3` for `%3 = stablehlo.add`, and `cst` for `%cst = stablehlo.constant`."""
-        written = self.op.results[0].name[1:].partition("#")[0] if self.op.results else ""
-        if opcode == "custom-call" and opcodes.CALLBACK.search(self.op.attributes.get("call_target_name", "")):
-            return f"callback.{next(self.lowering.callback_numbers)}"
-        if opcode == "constant" and written[:1].isalpha():
-            return hlo_name(written)
-        return f"{opcode}.{hlo_name(written)}" if written else opcode
 
     def instruction(self, opcode: str, operands: Sequence[int], /, **texts: str | None) -> list[int]:
         """Add the one instruction that the op is, and give its results."""
@@ -265,9 +267,12 @@ class Scope:
     def shape(self, value: int) -> Shape:
         return self.lowering.assembler.shape(value)
 
-    def elements(self, value: int, count: int) -> list[int]:
-        """The first elements of a tuple."""
-        return [self.emit("get-tuple-element", [value], index=str(index)) for index in range(count)]
+    def elements(self, value: int, count: int, named_after: Sequence[Value] = ()) -> list[int]:
+        """The first elements of a tuple, which by default stand for the op's results."""
+        opcode = "get-tuple-element"
+        values = named_after or self.op.results
+        names = [name_for(opcode, values[index : index + 1]) for index in range(count)]
+        return [self.emit(opcode, [value], None, name, index=str(index)) for index, name in enumerate(names)]
 
     def packed(self, values: Sequence[int]) -> int:
         """One value as it is, and none or several as a tuple."""
@@ -317,17 +322,17 @@ class Scope:
 
     def inner(self, role: str) -> Scope:
         """A new computation for a region of the op."""
-        return Scope(self.lowering, self.op, self._stem(role))
+        return Scope(self.lowering, self.op, name_for(role, self.op.results))
 
     def computation(self, region: Region, role: str, extra: Sequence[Value] = ()) -> str:
         """A region with a parameter for each argument, and one for each `extra` value that it captures."""
         inner = self.inner(role)
         taken = [*region.arguments, *extra]
-        inner.bind(taken, [inner.parameter(value.shape, value.name) for value in taken])
+        inner.bind(taken, [inner.parameter(value.shape, name_for("parameter", [value])) for value in taken])
         return inner.close(inner.packed(inner.body(region)))
 
     def take_packed(self, values: Sequence[Value]) -> None:
         """Let one parameter hold all these values."""
-        name = values[0].name if len(values) == 1 else "state"
+        name = name_for("parameter", values) if len(values) == 1 else "state"
         state = self.parameter(one_or_tuple([value.shape for value in values]), name)
-        self.bind(values, [state] if len(values) == 1 else self.elements(state, len(values)))
+        self.bind(values, [state] if len(values) == 1 else self.elements(state, len(values), values))
