@@ -38,13 +38,14 @@ def result_of(text, **options):
     return tk.run(tk.load(text, format="stablehlo"), [X], compute="all", **options).results[0].tolist()
 
 
-def recorded(release, name, form, text):
-    if (release, name) == ("0.4.18", "waves"):  # that release calls a library of its own for an FFT
-        return []
-    return [pytest.param(release, name, text, id=f"{release}-{name}-{form}")]
+RECORDED = [
+    pytest.param(release, name, text, id=f"{release}-{name}-{form}")
+    for release, name, form, text in stablehlo_texts()
+    if (release, name) != ("0.4.18", "waves")  # that release calls a library of its own for an FFT
+]
 
 
-@pytest.mark.parametrize(("release", "name", "text"), [case for one in stablehlo_texts() for case in recorded(*one)])
+@pytest.mark.parametrize(("release", "name", "text"), RECORDED)
 def test_what_jax_prints_is_valid_and_gives_its_values(release, name, text):
     record = stablehlo_records()[release]
     program = tk.load(text)

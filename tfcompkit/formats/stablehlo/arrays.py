@@ -64,9 +64,9 @@ def padding(op: Op) -> str:
 
 
 def dimension_labels(op: Op) -> list[str]:
-    found = DIMENSION_LABELS.search(op.text("dimension_numbers"))
+    found = DIMENSION_LABELS.findall(op.text("dimension_numbers"))
     require(found, "expected dimension_numbers such as [b, 0, f]x[0, i, o]->[b, 0, f]")
-    return [re.sub("[, ]", "", labels) for labels in found.groups()] if found else []
+    return [re.sub("[, ]", "", labels) for labels in found[0]]
 
 
 def window(op: Op, sizes: Sequence[int], **keys: str) -> str:

@@ -303,8 +303,10 @@ class Scope:
             self.op = op
             rule = self.lowering.rules.get(op.type)
             has_hlo_shapes = all(value.shape is not OPAQUE for value in (*op.operands, *op.results))
-            is_known = rule and (has_hlo_shapes or op.type == "func.call")
-            self.bind(op.results, rule(self, op, operands) if rule and is_known else self.opaque(operands))
+            if rule and (has_hlo_shapes or op.type == "func.call"):
+                self.bind(op.results, rule(self, op, operands))
+            else:
+                self.bind(op.results, self.opaque(operands))
         self.op = outer
 
     def body(self, region: Region) -> list[int]:

@@ -42,6 +42,10 @@ class StableHloReader(TypeReader, Reader):
 
     result_count = 0  # of the op that is being read, going by their names
 
+    def statement(self, block: int) -> None:
+        self.result_count = 0
+        super().statement(block)
+
     def result_list(self) -> list[tuple[str, str]]:
         groups = super().result_list()
         self.result_count = sum(int(count or 1) for _, count in groups)
@@ -53,14 +57,13 @@ class StableHloReader(TypeReader, Reader):
         return OLD_NAMES.get(name, name)
 
     def custom(self) -> tuple[Form, list[str]]:
-        is_assigned = self.text[max(self.skip() - 200, 0) : self.at].rstrip().endswith("=")
         word = self.need(A_WORD, "an op")
         op = Parsed(self.op_type(custom.SHORT_NAMES.get(word, word), self.at - len(word)))
         name = op_type(op.type)
         if name in SYNTAX or name in RULES:
             SYNTAX.get(name, syntax.plain)(self, op)
         elif "." in name:
-            syntax.unknown(self, op, self.result_count if is_assigned else 0)
+            syntax.unknown(self, op, self.result_count)
         else:
             self.refuse(self.at - len(word), f"expected an op such as stablehlo.add, found '{word}'")
         return self.form(op), op.operands

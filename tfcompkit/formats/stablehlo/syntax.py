@@ -18,6 +18,12 @@ AN_ATOM = token(rf"@?{STRING}|[@#]?[\w$.+-]++")
 A_CROSS = token(r"x(?=\s*\[)")
 A_RANGE = re.compile(r"(-?\d+)\s*:\s*(-?\d+)(?:\s*:\s*(-?\d+))?")
 LAYOUTS = token(r"\[[\w, ]*\]\s*x\s*\[[\w, ]*\]\s*->\s*\[[\w, ]*\]")
+# A piece of an unknown op's line. The line goes on below if a type or a region follows, as a while's `cond {` does.
+UNKNOWN_PART = re.compile(
+    r"(?![ \t]*+(?:loc\(|//))[ \t]*+"
+    rf'(?:{STRING}|->?|(?P<opener>[<(\[{{])|(?P<colon>:)|[^\s<>()\[\]{{}}":-]++'
+    r"|\r?\n\s*+(?=(?!return\b|loc\b|module\b)\w++ ?[({]|:))"
+)
 WINDOW = {
     "stride": "window_strides",
     "pad": "padding",
@@ -63,6 +69,10 @@ def own_types(r: GenericReader, names: Sequence[str]) -> list[str]:
     return [r.draft.type_of(value) if value >= 0 else "none" for value in values]
 
 
+def type_list(r: GenericReader) -> list[str]:
+    return r.listed("(", r.type) if r.peek() == "(" else r.separated(r.type)
+
+
 def read_types(r: GenericReader, op: Parsed) -> None:
     """`: (T, U) -> V`, or `: T, U -> V`. In `: T, U` the last is the result's, and that of all further operands."""
     r.expect(":", "and the op's type")
@@ -73,7 +83,7 @@ def read_types(r: GenericReader, op: Parsed) -> None:
     op.operand_types = (written + written[-1:] * len(op.operands))[: len(op.operands)]
     op.results = written[-1:]
     if r.accept("->"):
-        op.results = r.listed("(", r.type) if r.peek() == "(" else r.separated(r.type)
+        op.results = type_list(r)
 
 
 def clauses(*unnamed: str, **named: str) -> Syntax:
@@ -90,6 +100,7 @@ plain = clauses()
 
 
 def result_type_only(r: GenericReader, op: Parsed) -> None:
+    """In `: T` the operands' types are left out, and are not T."""
     read_clauses(r, op, (), {})
     is_short = not re.compile(rf":{SPACE}\(").match(r.text, r.at)
     read_types(r, op)
@@ -225,16 +236,9 @@ def scan(r: GenericReader, op: Parsed) -> None:
 
 
 def unknown(r: GenericReader, op: Parsed, result_count: int) -> None:
-    """Its text, to the first line's end outside all brackets. The values that this names are its operands."""
+    """The values that its text names are its operands, and the last types after its colon are its results'."""
     start = r.at
-    colon = -1
-    while found := UNKNOWN_PART.match(r.text, r.at):
-        r.at = found.end()
-        if found["opener"]:
-            r.at -= 1
-            r.bracketed(found["opener"])
-        elif found["colon"] and colon < 0:
-            colon = found.start("colon")
+    colon = _pass_over(r)
     end = r.at
     written = r.text[start:end]
     names = A_VALUE.findall(re.sub(STRING, "", written))
@@ -242,20 +246,27 @@ def unknown(r: GenericReader, op: Parsed, result_count: int) -> None:
     op.operand_types = own_types(r, op.operands)
     op.properties["text"] = " ".join(written.split())
     types = []
-    if colon >= 0 and result_count:
+    if colon is not None and result_count:
         r.at = colon + 1
-        types = r.signature()[1] if r.peek() == "(" else r.separated(r.type)
+        types = type_list(r)
         if r.accept("->") or r.keyword("to"):
-            types = r.listed("(", r.type) if r.peek() == "(" else r.separated(r.type)
+            types = type_list(r)
     op.results = (["none"] * result_count + types)[len(types) :]
     r.at = end
 
 
-# A region may follow on the next line, after a word, as a while's `cond {` does.
-UNKNOWN_PART = re.compile(
-    rf"(?![ \t]*+(?:loc\(|//))[ \t]*+(?:{STRING}|->|(?P<opener>[<(\[{{])|(?P<colon>:)|[^\s<>()\[\]{{}}\":-]++|-"
-    rf"|\r?\n\s*+(?=(?!return\b|loc\b|module\b)\w++ ?[({{]|:))"
-)
+def _pass_over(r: GenericReader) -> int | None:
+    """Read to the first line's end outside all brackets, and give the place of the first colon there."""
+    colons = []
+    while found := UNKNOWN_PART.match(r.text, r.at):
+        r.at = found.end()
+        if found["opener"]:
+            r.at = found.start("opener")
+            r.bracketed(found["opener"])
+        elif found["colon"]:
+            colons.append(found.start("colon"))
+    return min(colons, default=None)
+
 
 STABLEHLO: dict[str, Syntax] = {
     "broadcast": clauses(sizes="broadcast_sizes"),

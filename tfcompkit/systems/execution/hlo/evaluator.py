@@ -11,7 +11,7 @@ from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes, wellformed
 from tfcompkit.ir.hlo.inference import Site
 from tfcompkit.ir.hlo.instructions import target
-from tfcompkit.ir.hlo.shapes import Shape, tuple_of
+from tfcompkit.ir.hlo.shapes import UNBOUNDED, Shape, tuple_of
 from tfcompkit.ir.hlo.text import Misfit
 from tfcompkit.ir.kernel import Flags
 from tfcompkit.ir.nesting import Nested, finish
@@ -66,6 +66,8 @@ def size_in_bytes(shape: Shape) -> int:
 
 
 def given_value(data: Any, shape: Shape, what: str) -> Any:
+    if UNBOUNDED in shape.dimensions:
+        raise InputError(f"{what} has the symbolic shape {shape}: expected a module that is lowered for given sizes")
     if not shape.is_tuple:
         return given_array(data, literals.dtype(shape), shape.dimensions, what) if shape.is_array else None
     if not isinstance(data, list | tuple) or len(data) != len(shape.parts):
