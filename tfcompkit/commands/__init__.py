@@ -1,7 +1,7 @@
 """The commands. Each analysis has one, and a class of its own only if there is something particular to it."""
 
 from tfcompkit import systems
-from tfcompkit.commands import analyses, distribution, dumps, files, run, trips
+from tfcompkit.commands import analyses, distribution, dumps, files, grading, run, trips
 from tfcompkit.commands.command import AnalysisCommand, Command
 
 PARTICULAR = (
@@ -26,6 +26,8 @@ PARTICULAR = (
     trips.Bridge,
     trips.Cluster,
     trips.Convert,
+    grading.Handout,
+    grading.Grade,
 )
 
 

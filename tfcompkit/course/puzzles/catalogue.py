@@ -46,8 +46,8 @@ def puzzles(*, kind: str | None = None, level: str | None = None) -> list[str]:
     return [name for name, one in PUZZLES.items() if kind in (None, one.kind) and level in (None, one.level)]
 
 
-def puzzle(name: str) -> Puzzle:
-    """One of the course's `puzzles`, not yet begun.
+def puzzle(name: str, *, solution: bool = True) -> Puzzle:
+    """One of the course's `puzzles`, not yet begun. With `solution=False` it shows none.
 
     >>> import tfcompkit as tk
     >>> lost = tk.puzzle("lost update")
@@ -55,4 +55,7 @@ def puzzle(name: str) -> Puzzle:
     (False, True)
     """
     one_of(name, PUZZLES, "a puzzle")
-    return PUZZLES[name]._fresh(name)
+    fresh = PUZZLES[name]._fresh(name)
+    if not solution:
+        fresh.solution = ""
+    return fresh

@@ -29,6 +29,7 @@ Fault = str | Why | tuple[str, object]  # the last has something to draw
 LEVELS = ("easy", "medium", "hard")
 INCIDENTAL = ("tf.Const", "hlo.after-all")  # an edit may drop these
 CARD = "border-left:4px solid {};padding:4px 14px;margin:6px 0;line-height:1.5;max-width:60em"
+LISTENERS: list[Callable[[Puzzle, object], None]] = []  # each hears of every answer that is checked; a grader adds one
 
 
 def _prose(text: str) -> str:
@@ -93,7 +94,8 @@ class Puzzle:
         one_of(level, LEVELS, "a level")
         self.goal, self.level, self.hints, self.solution = goal, level, list(hints), dedent(solution).strip()
         self._start, self._faults, self._moral, self._options = program, faults, moral, dict(workbench or {})
-        self._name, self._bench = "", list[Workbench]()
+        self.name = ""  # only the course's own have one
+        self._bench = list[Workbench]()
 
     @staticmethod
     def scheduling(
@@ -120,7 +122,7 @@ class Puzzle:
     def writing(
         goal: str,
         programs: Callable[[random.Random, int], Any],
-        expected: Callable[..., Any],
+        expected: Callable[..., Any] | None,
         same: Callable[[Any, Any], object] | None = None,
         may_use: Iterable[Callable[..., Any]] = (),
         **about: Any,
@@ -130,7 +132,8 @@ class Puzzle:
         `chance` is a `random.Random`, and `size` runs from 1 to 8. A tuple in place of a program is several arguments.
         An answer is a plain value, or a collection of ops or of pairs of ops, or a dict by op; names may stand for ops.
         `same(wanted, given)` can accept more than equality, and gets both with names for ops. The function may call
-        none of tfcompkit's analyses but those in `may_use`, such as `[tk.effects]`.
+        none of tfcompkit's analyses but those in `may_use`, such as `[tk.effects]`. In a handout `expected` is
+        None, since it would give the solution away, and then nothing is judged.
 
         >>> import tfcompkit as tk
         >>> def chain(chance, size):
@@ -140,12 +143,13 @@ class Puzzle:
         >>> count.check(lambda program: 1)
         Not solved yet. On this program of 2 ops, the answer is 2, but yours is 1.
         """
-        return Writing(goal, trials.Trial(programs, expected, same, list(may_use)), about)
+        return Writing(goal, trials.Trial(programs, expected or _withheld, same, list(may_use)), about)
 
     def _fresh(self, name: str) -> Self:
         """A copy with no workbench yet."""
         other = copy(self)
-        other._name, other._bench = name, []
+        other.name = name
+        other._bench = []
         other.solution = self._solution_for(f"tk.puzzle({name!r})")
         return other
 
@@ -160,8 +164,8 @@ class Puzzle:
     def program(self) -> Program:
         """Where you start; for a puzzle of writing, a program to try your function on."""
         program = self._start() if callable(self._start) else self._start
-        if self._name:
-            program.cache["recipe"] = f"tk.puzzle({self._name!r}).program"
+        if self.name:
+            program.cache["recipe"] = f"tk.puzzle({self.name!r}).program"
         return program
 
     def _exploration(self) -> Exploration:
@@ -192,7 +196,11 @@ class Puzzle:
         """
         answer = self._bench[-1] if answer is None and self._bench else answer
         answer = self._answer_in(answer._exploration) if isinstance(answer, Workbench) else answer
-        return self._untouched() if answer is None or answer is ... else self._judged(answer)
+        if answer is None or answer is ...:
+            return self._untouched()
+        for listener in LISTENERS:
+            listener(self, answer)
+        return self._judged(answer)
 
     def _judged(self, answer: Any) -> Verdict:
         program = getattr(answer, "program", answer)
@@ -219,10 +227,10 @@ class Puzzle:
 
     def _card(self) -> str:
         folds = [(f"Hint {n}", f"<p>{_prose(hint)}</p>") for n, hint in enumerate(self.hints, 1)]
-        variable = None if self._name else variable_of(self)
+        variable = None if self.name else variable_of(self)
         solution = self._solution_for(variable) if variable else self.solution
         folds += [("Solution", f"<pre>{escaped(solution)}</pre>")] * bool(self.solution)
-        title = f"<b>{escaped(self._name.capitalize() or 'Puzzle')}</b> <small>({self.level})</small>"
+        title = f"<b>{escaped(self.name.capitalize() or 'Puzzle')}</b> <small>({self.level})</small>"
         details = "".join(f"<details><summary>{label}</summary>{body}</details>" for label, body in folds)
         goal = f'<p style="margin:2px 0 4px">{_prose(self.goal)}</p>'
         return f'<div class="tfk-card" style="{CARD.format("#1a66d6")}">{title}{goal}{details}</div>'
@@ -287,4 +295,12 @@ class Writing(Puzzle):
     def _judged(self, answer: Any) -> Verdict:
         if not callable(answer):
             return self._verdict([f"expected a function, but this is a {type(answer).__name__}."])
-        return self._untouched() if self._trial.is_stub(answer) else self._verdict(self._trial.faults(answer))
+        if self._trial.is_stub(answer):
+            return self._untouched()
+        if self._trial.expected is _withheld:
+            return Verdict(False, "Not judged here: this function is judged when you hand the notebook in.")
+        return self._verdict(self._trial.faults(answer))
+
+
+def _withheld(*case: object) -> None:
+    """Stands for the right answers in a handout."""
