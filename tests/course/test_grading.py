@@ -56,7 +56,10 @@ def marks(tmp_path_factory):
     top = tmp_path_factory.mktemp("course")
     folder = top / "handed in [1]"
     quiet = LOST.removesuffix("\nlost")
-    write(folder / "Zoë_123_file" / "right (1).ipynb.txt", quiet, RIGHT, "exit()", OWN, LAST_WORD)
+    (top / "our_puzzles.py").write_text(OWN)
+    (top / "data.txt").write_text("")
+    imported = "from our_puzzles import last_word, program\nopen('data.txt').close()"
+    write(folder / "Zoë_123_file" / "right (1).ipynb.txt", quiet, RIGHT, "exit()", imported, LAST_WORD)
     write(folder / "mouse.ipynb", clicked())
     forged = new_code_cell("print('Solved.')", outputs=[new_output("stream", text="Solved.")])
     forged.metadata.nbgrader = {"grade": True, "grade_id": "puzzle0", "points": 99}
@@ -68,7 +71,7 @@ def marks(tmp_path_factory):
     write(folder / ".ipynb_checkpoints" / "mouse.ipynb", "")
     (folder / "cut.ipynb").write_text('{"cells": [')
     (folder / "essay.pdf").write_bytes(b"%PDF\xff\x00")
-    return graded(write(top / "week.ipynb", quiet, OWN), folder, "--points", "last_word=2.5", "--time-limit", "4")
+    return graded(write(top / "week.ipynb", quiet, imported), folder, "--points", "last_word=2.5", "--time-limit", "4")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,8 @@ def test_a_folder_is_marked(marks, file, points, notes):
     assert (len(marks), row["out of"]) == (7, "3.5")
 
 
-def test_a_lesson_of_the_release_is_marked_by_todays(tmp_path):
+def test_a_lesson_of_the_release_is_marked_by_todays(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # as where the environment is not activated
     (tmp_path / "in").mkdir()
     shutil.copy(RELEASED, tmp_path / "in")
     row = graded(Path(__file__).parents[2] / "notebooks" / "04_pruning.ipynb", tmp_path / "in")[RELEASED.name]

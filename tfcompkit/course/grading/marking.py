@@ -5,7 +5,10 @@ for each puzzle. So a notebook needs none of nbgrader's metadata, and what it ha
 """
 
 import logging
+import os
+import re
 import shutil
+import sysconfig
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -71,10 +74,12 @@ def handed_in(folder: Path, assignment: Path) -> list[Path]:
 
 
 def _files_named_in(notebook: Notebook, assignment: Path) -> Iterator[Path]:
-    """The files beside the assignment that its code names, such as a model to load."""
+    """The files beside the assignment that its code names, such as a model to load or a module to import."""
     code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
     for path in assignment.parent.iterdir():
-        if any(f"{quote}{path.name}{end}" in code for quote in "\"'" for end in (quote, "/")):
+        name = re.escape(path.name)
+        mention = rf"(import|from) {re.escape(path.stem)}\b" if path.suffix == ".py" else rf"['\"]{name}['\"/]"
+        if path.suffix != ".ipynb" and re.search(mention, code):
             yield path
 
 
@@ -131,6 +136,7 @@ class Course:
         for path in files:
             copy = shutil.copytree if path.is_dir() else shutil.copy
             copy(path, source / path.name)
+        os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")  # nbgrader calls the command alembic
         GenerateAssignment(self.directory, log=SILENT).start()
 
     def mark(self, file: Path, label: str, student: str) -> Row:
