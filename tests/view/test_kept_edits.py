@@ -126,7 +126,12 @@ def test_each_module_of_a_dump_gets_its_own_edits_back(tmp_path):
         {"steps": [7]},
         {"steps": None},
         {"at": "one"},
-        {"schedule": [[]]},
+        {"choices": [{"run": {"picked": [[]]}}]},
+        {"choices": [{"run": {"picked": [["write", 0, "first"]]}}]},
+        {"choices": [{"run": {"at": "one"}}]},
+        {"choices": [{"gates": {"no_such_gate": True}}]},
+        {"choices": []},
+        {"schedule": [[]], "run_at": 0, "capacity": 0},
     ],
 )
 def test_a_damaged_record_opens_the_program_as_it_is_and_is_not_overwritten(damage):

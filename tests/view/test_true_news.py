@@ -9,7 +9,7 @@ import pytest
 import tfcompkit as tk
 from tests.programs import function, training_step
 from tfcompkit.view.comparison import described
-from tfcompkit.view.timeline import LANE, TOP
+from tfcompkit.view.timeline_rows import LANE
 
 
 def retyped(state, old, new):
@@ -106,7 +106,7 @@ def arrows(run, kind):
         g for g in ElementTree.fromstring(tk.draw(run).svg).iter() if g.get("class", "").startswith(f"link {kind}")
     ]
     heights = [[float(y) for y in re.findall(r"[\d.]+", link[0].get("d"))[1::2]] for link in links]
-    return sorted({(int((ys[0] - TOP) // LANE), int((ys[-1] - TOP) // LANE)) for ys in heights if ys[0] > 10})
+    return sorted({(int(ys[0] // LANE), int(ys[-1] // LANE)) for ys in heights if ys[0] > 10})
 
 
 def collective(line):

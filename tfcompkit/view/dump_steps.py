@@ -9,7 +9,7 @@ from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.bridge.pipeline import Step
 from tfcompkit.view.inspector import plain_panel, section
-from tfcompkit.view.passes import Passes, diff_lines
+from tfcompkit.view.passes import Passes, changes, diff_lines
 
 # Where XLA, TensorFlow and MLIR have the pass in the name of a dump, and what the list calls it then.
 LABELS = {
@@ -51,11 +51,11 @@ class DumpSteps(Passes):
             self.faults[number] = error
         return None
 
-    def follow(self, program: Program, anew: bool = False) -> None:
+    def follow(self, program: Program) -> None:
         """Edits change nothing here, since no pass is run."""
 
     def act(self, name: str, value: Any) -> None:
-        self.number = max(int(value), 0)
+        self._number = max(int(value), 0)
         self.program = self._read(self.number) or self.program
         assert self.program
         if self.number not in self.faults:
@@ -63,6 +63,10 @@ class DumpSteps(Passes):
         before = self._read(self.number - 1) if self.number and self.number not in self.faults else None
         before = before if before and before.dialect == self.program.dialect else self.program
         self._step = Step(self.modules.names[self.number], before, self.program)
+
+    @property
+    def number(self) -> int:
+        return self._number
 
     @property
     def step(self) -> Step:
@@ -81,7 +85,7 @@ class DumpSteps(Passes):
         else:
             beside = "is shown beside the one before it" if self.step.changed else "is shown alone"
             words = f"Module {self.number} of 0 to {len(self.modules) - 1} {beside}. The other views analyse it."
-        return plain_panel(self.step.name, [section("Dump", words, [])]) | {"values": []}
+        return plain_panel(self.step.name, [section("Dump", words, changes(self.step))]) | {"values": []}
 
 
 def _label(name: str) -> str:

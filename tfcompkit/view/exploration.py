@@ -1,6 +1,6 @@
 """The workbench's state, what can be done to it, and what it looks like. Nothing here knows of widgets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from tfcompkit.view.folding import CROWDED, Whole
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.partition.bench import PartitionBench
 from tfcompkit.view.passes import Passes
-from tfcompkit.view.player import Player
+from tfcompkit.view.player import Player, Setup
 from tfcompkit.view.recipes import starting_line
 from tfcompkit.view.scene import found_by_key, key_of
 from tfcompkit.view.text_edits import FoldedText, refuse_if_too_long
@@ -32,9 +32,20 @@ EDITABLE_UP_TO = 30_000  # rows
 CAUSES = ("op", "edited", "data", "token", "control", "must-execute")  # the changes that are an edit itself
 
 
+class Choices(NamedTuple):
+    """What Undo takes back, beside edits: how the Run and Partition views run, and the bridge's gates."""
+
+    run: Setup = Setup()
+    partition: Setup = Setup()
+    gates: Mapping[str, Any] = {}
+
+
 class Version(NamedTuple):
+    """Its `choices` are noted when it is left."""
+
     program: Program
     edits: Sequence[Edit] = ()
+    choices: Choices = Choices()
 
 
 class Status(NamedTuple):
@@ -84,12 +95,20 @@ class Exploration:
     def known(self) -> dict[str, Analysis]:
         return offered(self.program.dialect) | {analysis.name: analysis for analysis in self.own}
 
+    @property
+    def choices(self) -> Choices:
+        return Choices(self.player.setup, self.partition.player.setup, self.passes.gates)
+
+    def adopt(self, choices: Choices) -> None:
+        self.player.adopt(choices.run)
+        self.partition.player.adopt(choices.partition)
+        self.passes.adopt(choices.gates)
+
     def copy(self) -> "Exploration":
         """One that can go its own way from here."""
         other = copy(self)
         for part in ("history", "folds", "layouts", "player", "passes", "partition"):
             setattr(other, part, copy(getattr(self, part)))
-        other.player.options = dict(self.player.options)
         return other
 
     def _things(self, keys: Sequence[str], program: Program | None = None) -> list[Op | Value]:
@@ -102,7 +121,17 @@ class Exploration:
 
     def code(self) -> str:
         lines = [edit.code(self.program.dialect) for version in self.history[1 : self.at + 1] for edit in version.edits]
-        return "\n".join([starting_line(self.history[0].program), *lines]) + "\n"
+        return "\n".join([starting_line(self.history[0].program), *lines, *self._choices_code()]) + "\n"
+
+    def _choices_code(self) -> Iterator[str]:
+        run, partition, gates = self.choices
+        if gates:
+            yield f"decision = {self.passes.code('edited')}"
+        if not run.is_like(Setup()):
+            self.player.follow(self.program)
+            yield f"run = {self.player.code('edited')}"
+        if partition.picked or (partition.typed and self.partition.mode != "place"):
+            yield f"partition_run = {self.partition.code(self.program, 'edited')}"
 
     def text(self) -> str:
         if len(self.program.structure) > EDITABLE_UP_TO:
@@ -116,19 +145,35 @@ class Exploration:
     def apply(self, edits: Sequence[Edit]) -> None:
         """All of these as one step, or, if one fails, none."""
         program = self.program
-        if self.at > 1 and len(program.structure) > EDITABLE_UP_TO:  # or each edit would keep some 100 MB of results
-            self.history[self.at - 1].program.cache.clear()
+        if len(program.structure) > EDITABLE_UP_TO:  # or each edit would keep some 100 MB of results
+            for earlier in {version.program for version in self.history[: self.at]} - {
+                program,
+                self.history[0].program,
+            }:
+                earlier.cache.clear()
         for edit in edits:
             program = edit.apply(program)
         results_of(self.analyses, program)  # which may refuse the program
-        self.history[self.at + 1 :] = [Version(program, edits)]
+        self.history[self.at + 1 :] = [Version(program, edits, self.choices)]
         self.go_to(self.at + 1)
 
     def go_to(self, at: int) -> None:
         if 0 <= at < len(self.history) and at != self.at:
-            self.previous = self.program
+            self._note_choices()
+            self.previous = None if self.history[at].program is self.program else self.program
             self.at = at
             self.stepping = None
+            self.adopt(self.history[at].choices)
+
+    def _note_choices(self) -> None:
+        self.history[self.at] = self.history[self.at]._replace(choices=self.choices)
+
+    def _add_choice(self, before: Choices) -> None:
+        """Make what was just chosen a step that Undo takes back."""
+        left = self.history[self.at]._replace(choices=before)
+        self.history[self.at :] = [left, Version(self.program)]
+        self.at += 1
+        self.previous = None
 
     def undo(self) -> None:
         self.go_to(self.at - 1)
@@ -261,15 +306,26 @@ class Exploration:
         return self.player
 
     def play(self, name: str, value: Any = None) -> None:
-        if edits := self.shown_player().act(name, value):
+        player = self.shown_player()
+        before = self.choices
+        setup = player.setup
+        if edits := player.act(name, value):  # a remedy, whose point is the new verdict
             self.apply(edits)
+            self.shown_player().act("end")
+        elif not player.setup.is_like(setup):
+            for other in (self.player, self.partition.player):  # the two have the same inputs
+                other.adopt(other.setup._replace(typed=player.setup.typed))
+            self._add_choice(before)
 
     def split(self, name: str, value: Any = None) -> None:
         self.partition.act(self.program, name, value)
 
     def staged(self, name: str, value: Any = None) -> None:
         self.passes.follow(self.program)
+        before = self.choices
         self.passes.act(name, value)
+        if self.passes.gates != before.gates:
+            self._add_choice(before)
         if isinstance(self.passes, DumpSteps) and self.passes.program is not self.history[0].program:
             self._turn_to(self.passes.step.after)
         self.previous = None
@@ -281,11 +337,13 @@ class Exploration:
             self.analyses = chosen(None, module)
             self.own = []
             self.other = None
+        self._note_choices()
         self._shelved = {**self._shelved, id(self.history[0].program): (self.history, self.at)}
         history, self.at = self._shelved.get(id(module), ([Version(module)], 0))
         self.history = list(history)
         self.player = Player(module)
         self.partition = PartitionBench(module)
+        self.adopt(self.history[self.at].choices)
         self.folds = {}
 
     # What it looks like.
@@ -399,7 +457,9 @@ class Exploration:
         if player.now and player.whole:
             drawn = timeline.Timeline(player.now, player.whole, frozenset(self.keys)).drawing()
             at_the_end = timeline.Timeline(player.whole, player.whole).drawing()
-            drawn = drawn._replace(width=max(drawn.width, at_the_end.width))
+            drawn = drawn._replace(
+                width=max(drawn.width, at_the_end.width), height=max(drawn.height, at_the_end.height)
+            )
         selection = self.selection
         panel = inspector.panel(self.program, selection, self.analyses, inspector.whys(selection, self.results))
         panel["sections"] = player.sections() + (panel["sections"] if selection else [])

@@ -133,7 +133,7 @@ class Keeper:
         for name, record in self.cell.records().items():
             if name not in own and (record.place == self._slots[start].place or record.start == fingerprint(start)):
                 with suppress(*UNREADABLE):
-                    if steps := record.work.steps[: record.work.at]:
+                    if steps := record.work.edits:
                         return name, steps
         return None
 
@@ -158,6 +158,9 @@ class Keeper:
 
 
 def _came_back(work: Work) -> str:
-    if work.at:
-        return f"{counted(work.at, 'edit')} came back from the notebook. Reset goes to the start."
-    return "The schedule that you picked came back from the notebook." if work.schedule else ""
+    if work.edits:
+        return f"{counted(len(work.edits), 'edit')} came back from the notebook. Reset goes to the start."
+    if not work.at:
+        return ""
+    is_schedule = any("picked" in data for data in work.choices[work.at - 1].values())
+    return f"{'The schedule that you picked' if is_schedule else 'What you chose'} came back from the notebook."

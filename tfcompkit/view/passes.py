@@ -1,6 +1,6 @@
 """The workbench's Passes view: the steps of a pipeline or of the bridge, and the settings that decide them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +13,14 @@ from tfcompkit.systems.bridge.gates import Config
 from tfcompkit.systems.bridge.pipeline import Pipeline, Step
 from tfcompkit.systems.bridge.registry import PassRegistry
 from tfcompkit.systems.bridge.trip import Trip, imported
+from tfcompkit.view.comparison import Comparison, described
 from tfcompkit.view.inspector import entry, headline, plain_panel, section
+from tfcompkit.view.recipes import variable_of
+from tfcompkit.view.typed_values import as_code
 
 MOST_LINES = 600
 LONGEST_LINE = 300
+MOST_NAMED = 5
 DEVICE_SETS = {"none": "No set", "CPU": "CPU", "CPU,TPU": "CPU and TPU"}
 SWITCHES = {
     "enable_mlir_bridge": ("Bridge on", "ConfigProto's enable_mlir_bridge"),
@@ -52,55 +56,96 @@ def diff_lines(step: Step) -> list[str]:
     return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], "..."]
 
 
+def changes(step: Step) -> list[dict[str, Any]]:
+    """A line for each kind of change to the ops, which names the first few."""
+    if not step.changed:
+        return []
+    comparison = Comparison(step.before, step.after, [])
+    return [entry(described(comparison, change, MOST_NAMED, "\u2192")) for change in comparison.changes]
+
+
 def _plain(texts: Sequence[object]) -> list[dict[str, Any]]:
     return [entry(str(text).removeprefix("warning: ")) for text in texts]
 
 
+def _with_gates(situation: Situation, gates: Mapping[str, Any]) -> Situation:
+    for name, value in gates.items():
+        if name == "devices":
+            situation = situation._replace(devices=device_types(None if value == "none" else value))
+        elif name == "session":
+            situation = situation._replace(session=bool(value))
+        else:
+            checked_config({name: value})
+            situation = situation._replace(config=replace(situation.config, **{name: value}))
+    return situation
+
+
 class Passes:
-    """With no pipeline of the user's, it shows the bridge. `number` is the chosen step, or -1 for all as one."""
+    """With no pipeline of the user's, it shows the bridge. `gates` has the settings that were changed here."""
 
     def __init__(self, given: Bridge | Pipeline | None = None, program: Program | None = None) -> None:
         self.result = given
         self.program = program
-        self.number = -1
         self.refusal = ""
         self.functions = given.passes if isinstance(given, Pipeline) else None
         usual = Situation(["CPU", "TPU"], Config(enable_mlir_bridge=True), False, "today", PassRegistry(), True)
-        self.situation = given.situation if isinstance(given, Bridge) else usual
+        self.situation = self._first_situation = given.situation if isinstance(given, Bridge) else usual
+        self.gates: Mapping[str, Any] = {}
+        self._is_stale = False
+        self._chosen: tuple[str, int] | None = None
 
-    def follow(self, program: Program, anew: bool = False) -> None:
-        if program is self.program and not anew:
+    def _step_keys(self) -> list[tuple[str, int]]:
+        """Steps come and go with the version and the gates, so each is known by its name and how often that came."""
+        names = [step.name for step in self.result.steps] if self.result else []
+        return [(name, names[:number].count(name)) for number, name in enumerate(names)]
+
+    @property
+    def number(self) -> int:
+        """Of the chosen step, or -1 for all as one."""
+        keys = self._step_keys()
+        return keys.index(self._chosen) if self._chosen in keys else -1
+
+    def adopt(self, gates: Mapping[str, Any]) -> None:
+        if gates != self.gates:
+            self.situation = _with_gates(self._first_situation, gates)
+            self.gates = gates
+            self._is_stale = True
+
+    def follow(self, program: Program) -> None:
+        if program is self.program and not self._is_stale:
             return
         old = self.program
         same_graph = old and old.structure is program.structure and old.attribute_sets is program.attribute_sets
         self.program = program
         self.refusal = ""
+        self._is_stale = False
         try:
             if self.functions is not None:
                 self.result = Pipeline(program, self.functions)
             else:
                 graph = self.result.original if isinstance(self.result, Bridge) and same_graph else to_graphdef(program)
                 self.result = Bridge(graph, self.situation._replace(when=program.landmark("bridge")), program)
-            self.number = self.number if self.number < len(self.result.steps) else -1
         except InputError as error:
             self.result = None
             self.refusal = error.message
-            self.number = -1
 
     def act(self, name: str, value: Any) -> None:
-        if name == "step":
-            self.number = int(value)
-            return
-        if name == "devices":
-            self.situation = self.situation._replace(devices=device_types(None if value == "none" else value))
-        elif name == "session":
-            self.situation = self.situation._replace(session=bool(value))
-        else:
-            checked_config({name: value})
-            self.situation = self.situation._replace(config=replace(self.situation.config, **{name: value}))
         assert self.program
-        self.number = -1
-        self.follow(self.program, anew=True)
+        if name == "step":
+            self._chosen = dict(enumerate(self._step_keys())).get(int(value))
+        elif _with_gates(self.situation, {name: value}) != self.situation:
+            self.adopt({**self.gates, name: value})
+            self.follow(self.program)
+
+    def code(self, program: str) -> str:
+        """An expression that gives the bridge's decision on a program."""
+        devices, config, session, _, registry, as_tensorflow = self.situation
+        options = {name: value for name, value in vars(config).items() if value != getattr(Config(), name)}
+        options |= {name: True for name, is_on in (("session", session), ("as_tensorflow", as_tensorflow)) if is_on}
+        arguments = [program, as_code(devices), *(f"{name}={value}" for name, value in options.items())]
+        if own := variable_of(registry):
+            arguments.append(f"passes={own}")
+        return f"tk.bridge({', '.join(arguments)})"
 
     @property
     def step(self) -> Step:
@@ -134,7 +179,9 @@ class Passes:
         if result is None:
             sections.append(section("Passes", f"These cannot be run here: {self.refusal}", []))
         elif self.number >= 0:
-            sections.append(section("Step", f"{self.step!r}.", []))
+            sections.append(section("Step", f"{self.step!r}.", changes(self.step)))
+        elif self._chosen:
+            sections.append(section("Step", f"There is no step {self._chosen[0]} now, so all steps are shown.", []))
         elif isinstance(result, Pipeline):
             sections.append(section("Passes", headline(result), _plain(result.steps)))
         if isinstance(result, Bridge):

@@ -10,6 +10,8 @@ from tfcompkit.formats import disk
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.hlo.program import Position
+from tfcompkit.ir.kernel import ints
+from tfcompkit.ir.placement import short_name
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.islands import Islands
@@ -78,17 +80,33 @@ def step_figures(
 ) -> list[Placed]:
     """The program on both sides of a pass, or alone if that changed nothing."""
 
-    def scene_of(program: Program) -> scene.Scene:
-        return Whole(program, {**_usual_folds(program), **folds})
+    def scene_of(program: Program, reveal: Sequence[int] = ()) -> scene.Scene:
+        return Whole(program, {**_usual_folds(program), **folds}, reveal)
 
     if not step.changed:
         figure = Figure(scene_of(step.before), "Untouched").show(results_of(analyses, step.before))
         return [(figure, layouts.of(figure))]
-    scenes = [scene_of(step.before), scene_of(step.after)]
-    figures = side_by_side(Comparison(step.before, step.after, analyses), scenes, layouts)
-    figures[0][0].caption = "Going in"
-    figures[1][0].caption = "Coming out"
+    comparison = Comparison(step.before, step.after, analyses)
+    edited = next((change.ops for change in comparison.changes if change.style == "edited"), ints([]))
+    were_edited = comparison.backward[edited]
+    scenes = [scene_of(step.before, were_edited[:1].tolist()), scene_of(step.after, edited[:1].tolist())]
+    figures = side_by_side(comparison, scenes, layouts)
+    (going_in, _), (coming_out, _) = figures
+    going_in.caption = "Going in"
+    coming_out.caption = "Coming out"
+    going_in.mark_ops("changed", were_edited)
+    for item in coming_out.scene.items:
+        if item.kind == "op" and "changed" in coming_out.styles[item.key] and comparison.backward[item.op] >= 0:
+            note = _new_attributes(Op(step.before, int(comparison.backward[item.op])), Op(step.after, item.op))
+            coming_out.notes |= {item.key: note} if note else {}
     return figures
+
+
+def _new_attributes(old: Op, new: Op) -> str:
+    """What a pass has set on an op: a device by its short name, and any other attribute by its key."""
+    before, after = (queries.attribute_texts(op.program, op.index) for op in (old, new))
+    keys = [key for key, text in after.items() if text != before.get(key)]
+    return ", ".join(short_name(str(new.attrs[key])) if key == "device" else key for key in keys)
 
 
 class Picture(Shown):

@@ -83,7 +83,7 @@ def _identity(state: Exploration) -> Hashable:
     passes = state.passes
     player = state.partition.player if state.view == "partition" else state.player
     own: dict[str, Any] = {
-        "run": (tuple(player.picked), len(player.now or ()), player.found is None, player.options.get("capacity", 0)),
+        "run": (repr(player.setup), player.found is None),
         "passes": (passes.number, repr(passes.situation[:3])),
     }
     own["partition"] = state.partition.mode, state.partition.mode != "place" and own["run"]

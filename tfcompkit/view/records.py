@@ -15,21 +15,28 @@ from tfcompkit.ir.syntax import Raw
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.execution.run import Pick
 from tfcompkit.view.edit import TEXT_EDITS, Edit
-from tfcompkit.view.exploration import Exploration
+from tfcompkit.view.exploration import Choices, Exploration
+from tfcompkit.view.player import Setup
 from tfcompkit.view.scene import found_by_key, key_of
 
-MOST_PICKS = 5_000  # a longer schedule was shuffled or found by a search, and not picked by hand
+MOST_PICKS = 10_000  # in all the schedules of a record, of which those nearest to the present step come first
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)  # what a damaged record leads to
 
 
 class Work(NamedTuple):
-    """`steps` has the edits of each step that Undo takes back, and the first `at` of them are in force."""
+    """`steps` has the edits of each step that Undo takes back, and the first `at` of them are in force.
+
+    `choices` has for each step those that differ from what the workbench was opened with.
+    """
 
     steps: list[Any]
     at: int
-    schedule: list[Any]  # of the Run view
-    run_at: int
-    capacity: int
+    choices: list[Any]
+
+    @property
+    def edits(self) -> list[Any]:
+        """The steps in force that change the program."""
+        return [step for step in self.steps[: self.at] if step != []]
 
 
 class Record(NamedTuple):
@@ -43,7 +50,23 @@ class Record(NamedTuple):
     @staticmethod
     def from_json(text: str) -> "Record":
         fields = json.loads(text)
-        return Record(fields["place"], fields["start"], Work(*(fields[name] for name in Work._fields)))
+        work = (
+            _work_of_first_release(fields) if "schedule" in fields else Work(*(fields[name] for name in Work._fields))
+        )
+        return Record(fields["place"], fields["start"], work)
+
+
+def _work_of_first_release(fields: Mapping[str, Any]) -> Work:
+    """It has one schedule and one capacity, outside the history. They become its latest step."""
+    steps = list(fields["steps"])
+    at = fields["at"]
+    run = {"picked": fields["schedule"], "at": fields["run_at"]} if fields["schedule"] else {}
+    if fields["capacity"] or not (run or steps):
+        run["capacity"] = fields["capacity"]
+    if run:
+        steps.insert(at, [])
+        at += 1
+    return Work(steps, at, [{"run": run} if number >= at else {} for number in range(1, len(steps) + 1)])
 
 
 @queries.per_program
@@ -94,12 +117,43 @@ def _edit(data: Any, program: Program) -> Edit:
     return Edit(method, tuple(arguments), keywords)
 
 
+def _differences(setup: Setup, start: Setup) -> dict[str, Any]:
+    """Where a run stands matters only along with steps that were picked."""
+    found = {name: value for name, value in setup._asdict().items() if name != "at" and value != getattr(start, name)}
+    return found | {"at": setup.at} if "picked" in found else found
+
+
+def _setup(differences: Mapping[str, Any], start: Setup) -> Setup:
+    setup = start._replace(**differences)
+    picked = tuple(Pick(*pick) for pick in setup.picked)
+    numbers = [setup.capacity or 0, setup.at or 0, *(number for pick in picked for number in pick[1:])]
+    if not all(type(number) is int and number >= 0 for number in numbers):
+        raise InputError("the stored run is damaged")
+    typed = {field: str(text) for field, text in setup.typed.items()}
+    return setup._replace(typed=typed, picked=picked)
+
+
+def _stored_choices(exploration: Exploration) -> list[Any]:
+    start, *later = [
+        exploration.choices if number == exploration.at else version.choices
+        for number, version in enumerate(exploration.history)
+    ]
+    stored: list[Any] = [
+        {"run": _differences(run, start.run), "partition": _differences(partition, start.partition), "gates": gates}
+        for run, partition, gates in later
+    ]
+    room = MOST_PICKS
+    for number in sorted(range(len(stored)), key=lambda number: abs(number + 1 - exploration.at)):
+        for setup in (stored[number]["run"], stored[number]["partition"]):
+            if len(setup.get("picked", ())) > room:
+                del setup["picked"]
+            room -= len(setup.get("picked", ()))
+    return [{part: data for part, data in choices.items() if data} for choices in stored]
+
+
 def work_of(exploration: Exploration) -> Work:
-    player = exploration.player
     steps = [[*map(_to_data, version.edits)] for version in exploration.history[1:]]
-    schedule = [[*pick] for pick in player.picked] if len(player.picked) <= MOST_PICKS else []
-    run_at = len(player.now or ()) if schedule else 0
-    return Work(steps, exploration.at, schedule, run_at, player.options.get("capacity", 0))
+    return Work(steps, exploration.at, _stored_choices(exploration))
 
 
 def redo_step(exploration: Exploration, step: Any) -> None:
@@ -113,10 +167,11 @@ def redo_step(exploration: Exploration, step: Any) -> None:
 
 def restore(exploration: Exploration, work: Work) -> None:
     """Bring an exploration that has not been touched to where the work was left, with its undo and redo."""
-    for step in work.steps:
+    start = exploration.choices
+    for step, choices in zip(work.steps, work.choices, strict=True):
         redo_step(exploration, step)
+        run = _setup(choices.get("run", {}), start.run)
+        partition = _setup(choices.get("partition", {}), start.partition)
+        exploration.adopt(Choices(run, partition, choices.get("gates", {})))
     exploration.go_to(work.at)
     exploration.previous = None
-    if work[2:] != work_of(exploration)[2:]:
-        schedule = [Pick(*pick) for pick in work.schedule]
-        exploration.player.resume(exploration.program, schedule, work.run_at, work.capacity)

@@ -2,25 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution import verdicts
-from tfcompkit.systems.execution.machine import Happening
+from tfcompkit.systems.execution.machine import Happening, Trips
 from tfcompkit.systems.execution.run import Run
-from tfcompkit.systems.execution.values import shown
+from tfcompkit.systems.execution.values import DEAD, shown
 from tfcompkit.view import svg
 from tfcompkit.view.geometry import ARROW, Box, Point, text_width
 from tfcompkit.view.scene import Link, key_of
+from tfcompkit.view.timeline_rows import LANE, Rows
 
-LANE = 78  # the height of one, and of a box in it
-CHIP = 36
+CHIP = 36  # the height of a box
+WIDEST_CHIP = 150
+THIN = 7.0  # the width of a box with no words
 GAP = 7
-TOP = 10
 CROSSING = 44  # the room for a collective's arrows
 MOST_LANES = 64
 MOST_SHOWN = 3000  # events
 MOST_READY = 8
-NAMED_UP_TO = 14  # events in a lane
+NAMED_UP_TO = 14  # events in a lane. In a busier one, sends and recvs are thin marks
 ENDS = ("done", "received")
 WORDS = {
     "send": "sends {}",
@@ -30,16 +32,28 @@ WORDS = {
     "read": "reads {}",
     "write": "writes {}",
     "enter": "begins",
-    "compute": "gives {}",
     "join": "brings {}",
     "callback": "calls Python with {}",
     "output": "puts out {}",
 }
-WIDTHS = {"compute": 46.0, "enter": 0.0}  # without names; any other step is a thin mark
+
+
+class Stretch(NamedTuple):
+    """Boxes in a row that belong to one trip of a loop."""
+
+    trips: Trips
+    left: float
+    right: float
 
 
 def _drawn(run: Run) -> list[Happening]:
     return [h for h in run.machine.happenings or () if h.kind not in ("wait", "elsewhere") and h.device < MOST_LANES]
+
+
+def _detail(kind: str, value: Any) -> str:
+    if kind == "compute":
+        return shown(value, 3)
+    return "joins" if kind == "join" and value is None else WORDS[kind].format(shown(value, 3))
 
 
 class Timeline:
@@ -50,57 +64,67 @@ class Timeline:
         self.machine = run.machine
         self.chosen = chosen
         self.lanes = list(self.machine.lanes[:MOST_LANES])
+        self.rows = Rows(self.lanes)
         planned = _drawn(whole)
         busiest = max(sum(h.device == lane for h in planned) for lane in range(min(len(self.lanes), 4)))
-        self.is_named = busiest <= NAMED_UP_TO or run.program.dialect == "tf"
-        self.left = 20 + min(max(text_width(name, 12) for name in self.lanes), 150) + 14
-        self.cursor = [self.left] * len(self.lanes)
+        self.is_serial = run.program.dialect == "tf"  # its steps are one after another, whatever their device
+        self.is_busy = busiest > NAMED_UP_TO and not self.is_serial
+        self.cursor = [0.0] * len(self.lanes)
         self.posts: dict[Hashable, list[tuple[Happening, Box]]] = defaultdict(list)
-        self.back: list[str] = []
-        self.wires: list[str] = []
-        self.front: list[str] = []
+        self.stretches: list[list[Stretch]] = [[] for _ in self.lanes]
+        self.chips = 0
         self.used: set[str] = set()  # styles, for the legend
 
-    def y(self, lane: int) -> float:
-        return TOP + LANE * (lane + 0.5)
-
-    def chip(self, op: Op, lane: int, styles: str, detail: str, width: float | None = None, pick: int = -1) -> Box:
-        """Add a box at the end of a lane. With a `width` it has no room for its name."""
-        is_named = width is None
-        width = width or min(max(text_width(op.node, 12), text_width(detail, 10.5), 30) + 16, 150)
-        is_thin = width < 20
-        box = Box(self.cursor[lane] + width / 2, self.y(lane), width, CHIP - 14 if is_thin else CHIP)
-        self.cursor[lane] += width + (GAP if is_named else 2)
-        if is_named:
-            words = svg.label(op.node, box.x, box.y - 2, "title", width - 8, 12)
-            words += svg.label(detail, box.x, box.y + 11, "detail", width - 8, 10.5)
-        elif is_thin:
-            words = ""
-            styles += " thin"
-        else:
-            words = svg.label(detail, box.x, box.y + 4, "detail", width - 4, 10.5)
+    def chip(self, op: Op, lane: int, styles: str, detail: str, pick: int = -1) -> Box:
+        """Add a box at the end of a lane."""
+        is_thin = "thin" in styles
+        width = THIN if is_thin else min(max(text_width(op.node, 12), text_width(detail, 11), 24) + 12, WIDEST_CHIP)
+        left = self.rows.place(self.cursor[lane], width)
+        box = Box(left + width / 2, self.rows.y(lane), width, CHIP - 14 if is_thin else CHIP)
+        self.cursor[lane] = box.right + (2 if self.is_busy else GAP)
+        words = svg.label(op.node, box.x, box.y - 2, "title", width - 8, 12)
+        words += svg.label(detail, box.x, box.y + 11, "detail", width - 8, 11)
         if key_of(op) in self.chosen:
             styles += " selected"
-        data = f'data-item="{len(self.front)}" data-key="{svg.escaped(key_of(op))}"'
+        self.chips += 1
+        data = f'data-item="{self.chips}" data-key="{svg.escaped(key_of(op))}"'
         if pick >= 0:
             data += f' data-pick="{pick}"'
         about = f"<title>{svg.escaped(f'{op}: {detail}')}</title>"
         shape = svg.rect(box, "shape", 2 if is_thin else 5)
-        self.front.append(f'<g class="item event {styles}" {data}>{about}{shape}{words}</g>')
+        self.rows.add(
+            box.x, lane, f'<g class="item event {styles}" {data}>{about}{shape}{"" if is_thin else words}</g>'
+        )
         self.used.update(styles.split())
         return box
 
     def idle(self, lane: int, until: float) -> None:
-        length = until - self.cursor[lane]
-        if length > 8:
-            bar = Box(self.cursor[lane] + length / 2 - 1.5, self.y(lane), length - 3, 10)
-            self.back.append(svg.rect(bar, "idle", 5))
+        if until - self.cursor[lane] > 8:
+            self.rows.add_bar(self.cursor[lane], until - 3, lane, "idle")
             self.used.add("idle")
         self.cursor[lane] = max(self.cursor[lane], until)
 
     def wire(self, kind: str, *path: Point) -> None:
-        self.wires.append(svg.link_markup(Link(kind, "", ""), path))
+        self.rows.add_wire(path[0][0], path[-1][0], svg.link_markup(Link(kind, "", ""), path))
         self.used.add(kind)
+
+    def stretch(self, lane: int, trips: Trips, box: Box) -> None:
+        stretches = self.stretches[lane]
+        if stretches and stretches[-1].trips == trips and self.rows.row(stretches[-1].left) == self.rows.row(box.x):
+            stretches[-1] = stretches[-1]._replace(right=box.right)
+        else:
+            stretches.append(Stretch(trips, box.left, box.right))
+
+    def bracket(self, lane: int, stretch: Stretch) -> None:
+        """Over a stretch stand its frame and its trip, or as much of that as fits."""
+        trips, left, right = stretch
+        trip = verdicts.trip_words(verdicts.trip_numbers(trips))
+        frame = verdicts.frame_name(self.run.program, trips)
+        spellings = [f"{trip} of {frame}" if frame else trip, trip, trip.removeprefix("trip ")]
+        words = next((words for words in spellings if text_width(words, 11) <= right - left), "")
+        y = self.rows.y(lane) - CHIP / 2 - 5
+        line = f'<path d="M{left + 1:.1f} {y + 3}v-3H{right - 1:.1f}v3"/>'
+        self.rows.add(left, lane, f'<g class="trip">{line}{svg.label(words, left + 2, y - 4, "key")}</g>')
 
     def arrow(self, kind: str, start: Box, end: Box) -> None:
         """From the foot of a box to the top of a lower one, or the other way. Within a lane, from top to top."""
@@ -134,20 +158,22 @@ class Timeline:
         op = Op(self.run.program, row)
         others = self.posts.get(link, []) if kind in ENDS else []
         joins = {other.device: source for other, source in others if other.kind == "join"}
-        if self.run.program.dialect == "tf" and not joins:  # its steps are one after another, whatever their device
+        if self.is_serial and not joins:
             self.cursor[lane] = max(self.cursor)
         if kind in ENDS:
             self.idle(lane, max((box.right + 2 for _, box in others), default=0))
         if joins:
             self.cursor[lane] = max(self.cursor[lane], *(box.right + CROSSING for box in joins.values()))
-        is_alone = link is None and kind in ("send", "recv", *ENDS) and value is not None and not self.is_named
-        if not self.is_named and (is_alone or WIDTHS.get(kind) == 0):
+        is_transfer = kind in ("send", "recv", *ENDS) and not joins
+        if self.is_busy and (kind == "enter" or (is_transfer and link is None and value is not None)):
             return
-        detail = "joins" if kind == "join" and value is None else WORDS[kind].format(shown(value, 3))
-        if not self.is_named and kind == "compute":
-            detail = verdicts.trip_words([trip for _, trip in trips]) or op.node
-        style = f"{kind}-step current" if happening.step == len(self.run) else f"{kind}-step"
-        box = self.chip(op, lane, style, detail, None if self.is_named else WIDTHS.get(kind, 7.0))
+        styles = ["dead" if value is DEAD else f"{kind}-step"]
+        if self.is_busy and is_transfer:
+            styles.append("thin")
+        if happening.step == len(self.run):
+            styles.append("current")
+        box = self.chip(op, lane, " ".join(styles), _detail(kind, value))
+        self.stretch(lane, trips, box)
         if kind in ("send", "recv", "join") and link is not None:
             self.posts[link].append((happening, box))
         for other, source in others:
@@ -173,9 +199,11 @@ class Timeline:
         is_stuck = self.run.verdict == "deadlocks"
         ring = verdicts.core(stalls) if is_stuck else []
         boxes: dict[int, Box] = {}
-        edge = max(self.cursor) if is_stuck else 0
+        edge = self.rows.place(max(self.cursor), WIDEST_CHIP + 60) if is_stuck else 0
         for place, stall in enumerate(stalls):
             if stall.device < len(self.lanes):
+                if self.is_serial and not is_stuck:
+                    self.cursor[stall.device] = max(self.cursor)
                 self.idle(stall.device, edge)
                 trips = verdicts.trip_words([trip for _, trip in stall.trips])
                 style = "stuck" if place in ring else "blocked"
@@ -187,9 +215,13 @@ class Timeline:
                     self.waits_for(boxes[place], boxes[other])
         for trouble in self.machine.troubles[:MOST_READY]:
             lane = min(trouble.device, len(self.lanes) - 1)
+            if self.is_serial:
+                self.cursor[lane] = max(self.cursor)
             self.chip(Op(self.run.program, trouble.op), lane, "stuck", trouble.verdict)
 
     def ready(self) -> None:
+        if self.is_serial:
+            self.cursor = [max(self.cursor)] * len(self.lanes)
         counts = defaultdict[int, int](int)
         for number, move in enumerate(self.machine.moves()):
             counts[move.device] += 1
@@ -201,27 +233,26 @@ class Timeline:
             return
         for lane in range(len(self.lanes)):
             if lane not in busy:
-                self.front.append(svg.label("finished", self.cursor[lane] + 4, self.y(lane) + 4, "key"))
-                self.cursor[lane] += 56
+                left = self.rows.place(self.cursor[lane], 56)
+                self.rows.add(left, lane, svg.label("finished", left + 4, self.rows.y(lane) + 4, "key"))
+                self.cursor[lane] = left + 56
 
     def drawing(self) -> svg.Drawing:
-        happenings = _drawn(self.run)
-        for happening in happenings[-MOST_SHOWN:]:
+        for happening in _drawn(self.run)[-MOST_SHOWN:]:
             self.happening(happening)
+        for lane, stretches in enumerate(self.stretches):
+            for stretch in stretches:
+                if stretch.trips:
+                    self.bracket(lane, stretch)
         self.stalls()
         self.ready()
-        width = max(*self.cursor, 420) + 14
-        lanes = []
-        for lane, name in enumerate(self.lanes):
-            band = svg.rect(Box(width / 2 + 3, self.y(lane), width - 14, CHIP + 14), "shape", 7)
-            lanes.append(f'<g class="item lane">{band}{svg.label(name, 20, self.y(lane) + 4, "label", 150, 12)}</g>')
-        legend = self.legend()
+        drawn = self.rows.drawing(max(self.cursor))
+        legend = self.legend() + drawn.legend
         if len(self.machine.lanes) > MOST_LANES:
             legend.append(("", f"Only the first {MOST_LANES} devices are drawn."))
-        if len(happenings) > MOST_SHOWN:
-            legend.append(("", f"Only the last {MOST_SHOWN:,} events are drawn."))
-        body = "".join([*lanes, *self.back, *self.wires, *self.front])
-        return svg.Drawing(body, width + 6, 2 * TOP + LANE * len(self.lanes), legend)
+        if len(_drawn(self.run)) > MOST_SHOWN:
+            legend.append(("", f"At most the last {MOST_SHOWN:,} events are drawn."))
+        return drawn._replace(legend=legend)
 
     def legend(self) -> list[tuple[str, str]]:
         def sample(style: str, width: float = 24) -> str:
@@ -229,14 +260,14 @@ class Timeline:
 
         marks = {
             "send-step": "send",
-            "join-step": "joins a collective",
             "recv-step": "recv",
             "done-step": "done",
             "received-step": "received",
         }
         entries = {
             "compute-step": (sample("compute-step"), "computes"),
-            **{style: (sample(f"{style} thin", 7), word) for style, word in marks.items() if not self.is_named},
+            "dead": (sample("dead"), "dead: on a branch that was not taken"),
+            **{style: (sample(f"{style} thin", 7), word) for style, word in marks.items() if self.is_busy},
             "message": (svg.link_markup(Link("message", "", ""), svg.SAMPLE_EDGE), "message"),
             "pooled": (svg.link_markup(Link("pooled", "", ""), svg.SAMPLE_EDGE), "a group pools its data"),
             "idle": (svg.rect(Box(17, 10, 24, 9), "idle", 4), "idle"),

@@ -255,7 +255,6 @@ def exploration_of(
     other = None if against is None else checked(as_program(against), start.dialect)
     exploration = Exploration(start, chosen(show, start), other)
     if isinstance(given, Run):
-        exploration.player.options = given.options
         exploration.player.show(given)
         exploration.partition.player.options = given.options
         view = view or "run"

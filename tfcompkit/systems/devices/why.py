@@ -78,14 +78,28 @@ def _origin(run: Propagation, thing: Thing) -> list[Thing]:
     return path[::-1]
 
 
+def _disagreement(run: Propagation, op: Op) -> str:
+    known = [f"{maker} is on {device}" for maker, device in _inputs(run, op) if device]
+    return f"has operands on different devices: {listed(known)}"
+
+
+def _sweep_of_conflict(run: Propagation, op: Op) -> int:
+    """The first in which all its operands that get a TPU have it. What comes round a loop is seen a sweep later."""
+    sweeps = [1]
+    for maker, _ in _inputs(run, op):
+        if isinstance(maker, Op) and _is_placed(run, maker):
+            is_late = maker.type == SOURCE and _partner(maker).index > op.index
+            sweeps.append(int(run.placed_in[maker.index]) + is_late)
+    return max(sweeps)
+
+
 def _blockage(run: Propagation, thing: Thing) -> tuple[list[Thing], str]:
     """Back from an unplaced op, along operands with no device, to the cause."""
     chain = {thing: None}
     while isinstance(thing, Op) and not _obstacle(run, thing):
         inputs = [(_partner(thing), "")] if thing.type == SOURCE else _inputs(run, thing)
         if run.has_conflict[thing.index]:
-            known = [f"{maker} is on {device}" for maker, device in inputs if device]
-            return [*chain], f"has operands on different devices: {listed(known)}"
+            return [*chain], _disagreement(run, thing)
         lacking = [maker for maker, device in inputs if not device]
         if not lacking:
             return [*chain], "has no operand to take a device from"
@@ -122,23 +136,27 @@ def explain(run: Propagation, thing: Thing) -> Why:
 
 
 def stages(run: Propagation) -> Stages:
-    """One for each op that has or gets a TPU. A Source gets its own just after its Sink."""
+    """One for each op that has or gets a TPU, and each conflict. A Source gets its own just after its Sink."""
     program = run.program
     structure = run.structure
     starts = where(run.considers(structure.rows) & run.is_tpu[run.own_device] & ~structure.is_a(SINK))
-    ops = np.concatenate([starts, run.placed])
+    conflicts = where(run.has_conflict)
+    ops = np.concatenate([starts, run.placed, conflicts])
     follows_sink = structure.is_a(SOURCE)[ops] & (run.placed_on[ops] != NONE)
     position = np.where(follows_sink, program.graph.partner[ops], ops)
     sweep_of = np.maximum(run.placed_in, 1)
+    sweep_of[conflicts] = [_sweep_of_conflict(run, Op(program, op)) for op in conflicts.tolist()]
     ops = ops[np.lexsort((follows_sink, position, sweep_of[ops]))]
 
     def name(op: int) -> str:
-        return short_name(run.name(run.device[op]))
+        return "none: a conflict" if run.has_conflict[op] else short_name(run.name(run.device[op]))
 
     def stage(number: int) -> Stage:
         op = Op(program, int(ops[number]))
         sweep = sweep_of[op.index]
-        if not _is_placed(run, op):
+        if run.has_conflict[op.index]:
+            text = f"{_disagreement(run, op)}. It stays unplaced, so it hands nothing on to its users."
+        elif not _is_placed(run, op):
             text = f"has {name(op.index)} of its own, and its results get that."
         elif op.type == SOURCE:
             text = f"gets {name(op.index)} from its Sink. Its users may lie above, so there will be another sweep."
@@ -146,12 +164,15 @@ def stages(run: Propagation) -> Stages:
             text = f"takes {name(op.index)} from {listed(maker for maker, _ in _inputs(run, op))}."
         if number == len(ops) - 1:
             text += f" Sweep {run.sweeps} finds nothing new." if run.sweeps > sweep else " That is all."
+            if len(conflicts) and not run.has_conflict[op.index]:
+                stops = listed(Op(program, one) for one in conflicts.tolist())
+                text += f" The devices stop at {stops}, whose operands are on different TPUs."
         latest = ops[number::-1][:TABLE_ROWS].tolist()
         table = [{"sweep": str(sweep_of[one]), "op": Op(program, one).name, "device": name(one)} for one in latest]
         return Stage(op, f"Sweep {sweep}: {op} {text}", table)
 
     def marks(number: int) -> dict[str, Flags]:
         is_done = np.isin(structure.rows, ops[: number + 1])
-        return {"placed": is_done & (run.placed_on != NONE), "conflict": run.has_conflict & (number == len(ops) - 1)}
+        return {"placed": is_done & (run.placed_on != NONE), "conflict": is_done & run.has_conflict}
 
     return Stages(ops, stage, marks)

@@ -11,7 +11,6 @@ from tfcompkit.explain.why import Hazard, Shown, Why, counted, listed, report
 from tfcompkit.formats.files import group_of
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError, printable
-from tfcompkit.ir.op_types import ENTER
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, op_at
 from tfcompkit.systems.distribution.partition.result import Partition
@@ -173,8 +172,7 @@ class Run(Shown):
 
     def _event(self, happening: Happening) -> Event:
         step, device, op, kind, trips, value, _ = happening
-        is_in_frame = trips and self.program.structure.type_of(trips[-1][0]) == ENTER
-        frame = queries.attribute(self.program, trips[-1][0], "frame_name", "") if is_in_frame else ""
+        frame = verdicts.frame_name(self.program, trips)
         return Event(step, device, Op(self.program, op), kind, verdicts.trip_numbers(trips), value, frame)
 
     @property

@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 
 from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Step, Why, counted, listed
+from tfcompkit.ir import queries
 from tfcompkit.ir.errors import printable
+from tfcompkit.ir.op_types import ENTER
+from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.effects.meetings import COLLECTIVES
 from tfcompkit.systems.execution.machine import Machine, Stall, Trips
@@ -54,6 +57,12 @@ def trip_numbers(trips: Trips) -> tuple[int, ...]:
 
 def trip_words(trips: Sequence[int]) -> str:
     return f"trip {'.'.join(map(str, trips))}" if trips else ""
+
+
+def frame_name(program: Program, trips: Trips) -> str:
+    """Of the innermost loop, if that is one of TensorFlow 1's."""
+    is_in_frame = trips and program.structure.type_of(trips[-1][0]) == ENTER
+    return str(queries.attribute(program, trips[-1][0], "frame_name", "")) if is_in_frame else ""
 
 
 def event_words(op: Op, kind: str, value: Any, trips: Sequence[int] = (), frame: str = "") -> str:

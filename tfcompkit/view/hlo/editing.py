@@ -17,9 +17,10 @@ from tfcompkit.view.hlo.labels import route_words
 FRESH = "a fresh token"
 UNSHARDED = "none"
 MOST_CHOICES = 40
+FIRST_SHAPE = "f32[4]"  # in a module with no array yet
 ADDABLE = {
     "send": "a send and its done, on a fresh token",
-    "recv": "a recv, its done and the data",
+    "recv": "a recv, its done and the data, shaped like the selected op",
     "after-all": "a token that follows the selected ones",
     "add-dependency": "hand a value on after a token",
     "tuple": "pack the selected values",
@@ -197,6 +198,21 @@ def op_types() -> list[dict[str, str]]:
     ]
 
 
+def _likely_shape(program: Program, chosen: Sequence[Op]) -> str:
+    """That of a selected array or transfer; else of a send that no recv answers, of any transfer, or of any array."""
+    sends = hlo.rows_of(program, "send").tolist()
+    recvs = hlo.rows_of(program, "recv").tolist()
+    answered = {hlo.channel(program, recv) for recv in recvs}
+    unanswered = [send for send in sends if hlo.channel(program, send) not in answered]
+    near = hlo.members(program, chosen[0].function.index if chosen and chosen[0].function else program.graph.entry)
+    for row in [*(_halves(op)[0].index for op in chosen), *unanswered[::-1], *sends[::-1], *recvs[::-1], *near]:
+        is_transfer = hlo.opcode(program, row) in opcodes.STARTS
+        shape = hlo.payload(program, row) if is_transfer else hlo.shape(program, row)
+        if shape.is_array:
+            return shape.bare
+    return FIRST_SHAPE
+
+
 def add_op(program: Program, name_of_type: str, selected: Sequence[Op]) -> list[Edit]:
     """The selected instructions become the operands that they fit. A missing array starts as a new parameter."""
     opcode = options.known_opcode(name_of_type)
@@ -212,7 +228,7 @@ def add_op(program: Program, name_of_type: str, selected: Sequence[Op]) -> list[
 
     tokens = [op.name for op in chosen if _shape(op).is_token]
     arrays = [op for op in chosen if _shape(op).is_array]
-    shape = _shape(arrays[0]).bare if arrays else "f32[4]"
+    shape = _likely_shape(program, chosen)
 
     def array(place: int = 0) -> str:
         return arrays[min(place, len(arrays) - 1)].name if arrays else add("x", "parameter", shape=shape)

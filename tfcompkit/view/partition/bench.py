@@ -18,6 +18,7 @@ from tfcompkit.view.partition.drawing import MOST_LANES, DeviceLanes
 from tfcompkit.view.partition.split import Split, news
 from tfcompkit.view.player import Player
 from tfcompkit.view.scene import found_by_key, key_of
+from tfcompkit.view.typed_values import as_code
 
 MODES = ("place", "step", "timeline")
 RUNS_UP_TO = 2_000  # ops
@@ -71,7 +72,8 @@ class PartitionBench:
             raise InputError(f"this partition cannot be run here, since {reason}")
         if self.mode == "place" and value != "place":
             self.player.follow(split.program)
-            self.player.act("go", 0)
+            if not self.player.setup.picked:
+                self.player.act("go", 0)
         self.mode = value
 
     @staticmethod
@@ -84,6 +86,12 @@ class PartitionBench:
             return None
         self.player.follow(split.program)
         return self.player
+
+    def code(self, program: Program, variable: str) -> str:
+        """An expression that gives the run of the partition, where `variable` holds the program."""
+        options = [f"{name}={as_code(value)}" for name, value in self.options.items() if value]
+        self.player.follow(self.split(program).program)
+        return self.player.code(f"tk.partition({', '.join([variable, *options])})")
 
     def control(self, thing: Thing) -> Control:
         """A move is an edit of the device that an op or an argument asks for."""

@@ -50,6 +50,15 @@ class Wholes:
 
     # On the way in.
 
+    def sizes(self, parameter: int) -> tuple[int, ...]:
+        """Those of the whole array of which a parameter is a tile."""
+        shape = hlo.shape(self.program, parameter)
+        written = hlo.sharding(self.program, parameter) if self.is_partitioned else ""
+        tiling = self._tiling(written, shape) if shape.is_array else None
+        return (
+            tuple(size * count for size, count in zip(shape.dimensions, tiling.counts)) if tiling else shape.dimensions
+        )
+
     def share(self, data: Any, parameter: int, device: int) -> Any:
         """A device's tile of each array in an input that is whole. What is a tile already stays as it is."""
         shape = hlo.shape(self.program, parameter)

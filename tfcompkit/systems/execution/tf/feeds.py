@@ -24,18 +24,21 @@ class Feeds:
         self.options = options
         self.program = program = plans.program
         self._passed = variables.passed_in(program, plans.main, plans.arguments)
-        self._held = {name: _held(Value(program, value).type) for value, name in self._passed.items()}
+        self.held = {name: _held(Value(program, value).type) for value, name in self._passed.items()}
         for op in where(program.structure.is_a(*VARIABLES)).tolist():
-            self._held[variables.made_by(program, op)] = _declared(Op(program, op))
+            self.held[variables.made_by(program, op)] = _declared(Op(program, op))
+        fed = [Value(program, value) for value in plans.arguments if value not in self._passed]
+        self.types = {value.name: value.type for value in fed}  # of the inputs
+        for kind in ("Placeholder", "PlaceholderWithDefault"):
+            self.types |= {op.name: op.results[0].type for op in program.find(kind)}
         self.inputs = self._named_inputs()
         if isinstance(options.variables, Mapping):
-            check_names(options.variables, self._held, "variable")
+            check_names(options.variables, self.held, "variable")
 
     def _named_inputs(self) -> Mapping[str, Any]:
         program = self.program
         given = self.options.inputs
-        names = [Value(program, value).name for value in self.plans.arguments if value not in self._passed]
-        names += [op.name for kind in ("Placeholder", "PlaceholderWithDefault") for op in program.find(kind)]
+        names = list(self.types)
         if given is None or isinstance(given, Mapping):
             check_names(given or {}, names, "input")
             return given or {}
@@ -61,7 +64,7 @@ class Feeds:
         return found
 
     def handle(self, name: str, is_reference: bool) -> Handle:
-        return Handle(name, is_reference, *self._held[name])
+        return Handle(name, is_reference, *self.held[name])
 
     def initial(self, handle: Handle) -> Any:
         """A variable's value before its first write, or None."""
@@ -71,8 +74,9 @@ class Feeds:
         if given is None:
             is_set_elsewhere = handle.name in self._passed.values() or self.options.compute == "control"
             return handle.without_value() if is_set_elsewhere else None
-        dtype, sizes = self._held[handle.name]
-        return given_array(given, dtype, sizes if np.ndim(given) == 0 else None, f"the variable {handle.name}")
+        dtype, sizes = self.held[handle.name]
+        array = given_array(given, dtype, None, f"the variable {handle.name}")
+        return np.broadcast_to(array, sizes) if sizes and not array.ndim else array
 
 
 def _held(value_type: str) -> Held:
