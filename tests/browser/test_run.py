@@ -59,3 +59,49 @@ def test_try_all_orders_proves_nothing_of_variables_with_no_value(lab):
     expect(found).to_contain_text("It is not known whether the order changes the results")
     expect(found).to_contain_text("give the variables left and right a first value")
     expect(found).not_to_contain_text("1 outcome")
+
+
+SEEN = """canvas => {
+    const pane = canvas.getBoundingClientRect();
+    const inside = box => box.left >= pane.left && box.right <= pane.right && box.top >= pane.top && box.bottom <= pane.bottom;
+    const pixels = text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a;
+    return {
+        least: Math.min(...[...canvas.querySelectorAll("text")].map(pixels)),
+        current: [...canvas.querySelectorAll(".current > .shape")].some(shape => inside(shape.getBoundingClientRect())),
+    };
+}"""
+
+
+def give(bench, field, text):
+    bench.control(f"run:{field}").fill(text)
+    bench.page.keyboard.press("Enter")
+    bench.settle()
+
+
+def test_a_v1_loop_is_given_an_input_and_each_step_can_be_read_on_a_laptop(lab):
+    lab.page.set_viewport_size({"width": 1280, "height": 720})
+    bench = lab.explore('tk.explore(tk.example("v1_control_flow.graph"), view="run")')
+    give(bench, "inputs:Placeholder", "2")
+    expect(bench('.tfk-section[data-title="Verdict"]')).to_contain_text("Everything runs to its end")
+    for step in (66, 3, 40):
+        bench.control("run:at").fill(str(step))
+        expect(bench(".tfk-count")).to_have_text(f"{step} of 73")
+        seen = bench(".tfk-canvas").evaluate(SEEN)
+        assert seen["least"] >= 10
+        assert seen["current"]
+    expect(bench(".tfk-values")).to_contain_text("while/while_context")
+    bench.press("undo")
+    expect(bench.control("run:inputs:Placeholder")).to_have_value("")
+    lab.page.set_viewport_size({"width": 1280, "height": 1000})
+
+
+def test_a_refused_value_leaves_its_field(lab):
+    bench = lab.explore('tk.explore(tk.example("jax_ring_sum_compiled.hlo"), view="run")')
+    bench.press("run:samples")
+    for field, wrong, reason, kept in (
+        ("inputs:param.3", "[1, 2, 3]", "has the shape [3]", "range(8)"),
+        ("capacity", "many", "not a whole number", "0"),
+    ):
+        give(bench, field, wrong)
+        expect(bench(".tfk-error")).to_contain_text(reason)
+        expect(bench.control(f"run:{field}")).to_have_value(kept)

@@ -122,12 +122,19 @@ def test_a_sharded_module_takes_a_whole_array_and_its_boxes_show_op_and_value():
     assert ("wrapped_compare", "False") in shown
 
 
-@pytest.mark.parametrize("name", ["mlp_adam.flat", "jax_mlp_step.hlo", "jax_while_cond.hlo", "v1_training.graph"])
+@pytest.mark.parametrize("name", ["jax_mlp_step.hlo", "jax_while_cond.hlo", "v1_training.graph"])
 def test_samples_fit_every_field(name):
     state = running(tk.example(name))
     state.play("samples")
     assert all(field["text"] for field in state.model()["run"]["fields"])
     assert not [gap for gap in state.player.now.machine.gaps if gap.option in ("inputs", "variables")]
+
+
+def test_no_sample_is_made_up_for_a_variable_of_unknown_shape():
+    state = running(tk.example("mlp_adam.flat"))
+    state.play("samples")
+    assert {"inputs:x", "inputs:y"} <= state.player.setup.typed.keys()
+    assert state.player.now.verdict == "runs"
 
 
 @pytest.mark.parametrize("picks", range(5))

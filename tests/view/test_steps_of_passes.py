@@ -47,7 +47,7 @@ def test_a_step_marks_and_names_each_op_that_it_changed():
             r'class="item (?:op|small) [^"]*changed[^"]*" data-item="[^"]*" data-key="op:([^"]*)"', half
         )
         assert {name.replace("%40", "@") for name in marked} == placed
-    assert len(re.findall(r'class="note"[^>]*>TPU:\d<', coming_out)) == len(placed)
+    assert len(re.findall(r'class="note"[^>]*>worker/0/TPU:0<', coming_out)) == len(placed)
     assert all(name in page["panel"]["sections"][0]["steps"][0]["text"] for name in placed)
 
 

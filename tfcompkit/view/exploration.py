@@ -453,13 +453,7 @@ class Exploration:
     def _run_model(self) -> dict[str, Any]:
         player = self.player
         player.follow(self.program)
-        drawn = svg.Drawing("", 100.0, 100.0, [])
-        if player.now and player.whole:
-            drawn = timeline.Timeline(player.now, player.whole, frozenset(self.keys)).drawing()
-            at_the_end = timeline.Timeline(player.whole, player.whole).drawing()
-            drawn = drawn._replace(
-                width=max(drawn.width, at_the_end.width), height=max(drawn.height, at_the_end.height)
-            )
+        drawn = player.drawing(self.keys)
         selection = self.selection
         panel = inspector.panel(self.program, selection, self.analyses, inspector.whys(selection, self.results))
         panel["sections"] = player.sections() + (panel["sections"] if selection else [])

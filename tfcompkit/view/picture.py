@@ -10,7 +10,7 @@ from tfcompkit.formats import disk
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.hlo.program import Position
-from tfcompkit.ir.kernel import ints
+from tfcompkit.ir.kernel import Ints, ints
 from tfcompkit.ir.placement import short_name
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at
@@ -52,6 +52,28 @@ def captions(before: Program, after: Program) -> tuple[str, str]:
     return next((left, right) for left, right in options if left != right)
 
 
+def _edited(comparison: Comparison) -> Ints:
+    return next((change.ops for change in comparison.changes if change.style == "edited"), ints([]))
+
+
+def _new_attributes(old: Op, new: Op) -> str:
+    """What was set on an op: a device by its short name, and any other attribute by its key."""
+    before, after = (queries.attribute_texts(op.program, op.index) for op in (old, new))
+    keys = [key for key, text in after.items() if text != before.get(key)]
+    return ", ".join(short_name(str(new.attrs[key])) if key == "device" else key for key in keys)
+
+
+def _show_edits(comparison: Comparison, before: Figure, after: Figure) -> None:
+    """An edited op is marked on both sides, and on the later one says what it was given."""
+    edited = _edited(comparison)
+    before.mark_ops("changed", comparison.backward[edited])
+    for item in after.scene.items:
+        if item.kind == "op" and item.key not in after.notes and item.op in edited:
+            old = Op(comparison.before, int(comparison.backward[item.op]))
+            if note := _new_attributes(old, Op(comparison.after, item.op)):
+                after.notes[item.key] = note
+
+
 def side_by_side(comparison: Comparison, scenes: Sequence[scene.Scene], layouts: Layouts) -> list[Placed]:
     left, right = (
         Figure(one, caption).show(results_of(comparison.analyses, one.program))
@@ -59,6 +81,7 @@ def side_by_side(comparison: Comparison, scenes: Sequence[scene.Scene], layouts:
     )
     left.show_changes(comparison, gains=False, losses=True)
     right.show_changes(comparison, gains=True, losses=False)
+    _show_edits(comparison, left, right)
     larger, smaller = sorted([left, right], key=lambda figure: -len(figure.scene.items))
     placed = {larger: layouts.of(larger, smaller), smaller: layouts.of(smaller, larger)}
     return [(left, placed[left]), (right, placed[right])]
@@ -87,26 +110,15 @@ def step_figures(
         figure = Figure(scene_of(step.before), "Untouched").show(results_of(analyses, step.before))
         return [(figure, layouts.of(figure))]
     comparison = Comparison(step.before, step.after, analyses)
-    edited = next((change.ops for change in comparison.changes if change.style == "edited"), ints([]))
-    were_edited = comparison.backward[edited]
-    scenes = [scene_of(step.before, were_edited[:1].tolist()), scene_of(step.after, edited[:1].tolist())]
+    edited = _edited(comparison)
+    scenes = [
+        scene_of(step.before, comparison.backward[edited[:1]].tolist()),
+        scene_of(step.after, edited[:1].tolist()),
+    ]
     figures = side_by_side(comparison, scenes, layouts)
-    (going_in, _), (coming_out, _) = figures
-    going_in.caption = "Going in"
-    coming_out.caption = "Coming out"
-    going_in.mark_ops("changed", were_edited)
-    for item in coming_out.scene.items:
-        if item.kind == "op" and "changed" in coming_out.styles[item.key] and comparison.backward[item.op] >= 0:
-            note = _new_attributes(Op(step.before, int(comparison.backward[item.op])), Op(step.after, item.op))
-            coming_out.notes |= {item.key: note} if note else {}
+    figures[0][0].caption = "Going in"
+    figures[1][0].caption = "Coming out"
     return figures
-
-
-def _new_attributes(old: Op, new: Op) -> str:
-    """What a pass has set on an op: a device by its short name, and any other attribute by its key."""
-    before, after = (queries.attribute_texts(op.program, op.index) for op in (old, new))
-    keys = [key for key, text in after.items() if text != before.get(key)]
-    return ", ".join(short_name(str(new.attrs[key])) if key == "device" else key for key in keys)
 
 
 class Picture(Shown):

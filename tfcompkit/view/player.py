@@ -15,10 +15,12 @@ from tfcompkit.systems.execution.options import Options
 from tfcompkit.systems.execution.run import Pick, Run, run
 from tfcompkit.systems.execution.search import Search, search
 from tfcompkit.systems.execution.values import shown
+from tfcompkit.view import svg
 from tfcompkit.view.edit import Edit, whole_number
 from tfcompkit.view.inspector import entry, link, section
 from tfcompkit.view.recipes import variable_of
 from tfcompkit.view.run_fields import Field, fields_of, with_typed
+from tfcompkit.view.timeline import Timeline
 from tfcompkit.view.typed_values import as_code
 
 SEARCH_SECONDS = 5.0  # a button cannot be interrupted
@@ -130,7 +132,7 @@ class Player:
 
     def _samples(self) -> dict[str, str]:
         empty = [field for field in self.fields if field.preset is None and field.id not in self.setup.typed]
-        return {field.id: field.sample for field in empty}
+        return {field.id: field.sample for field in empty if field.sample}
 
     def act(self, name: str, value: Any = None) -> list[Edit]:
         """Return the edits to make, if the action is one."""
@@ -182,6 +184,14 @@ class Player:
         else:
             code = f"tk.run({call})"
         return f"{code}.at({len(self.now)})" if len(self.now) < len(self.whole) else code
+
+    def drawing(self, keys: Sequence[str]) -> svg.Drawing:
+        """The timeline so far, with room for all of it, so that nothing moves while stepping."""
+        if not self.now or not self.whole:
+            return svg.Drawing("", 100.0, 100.0, [])
+        drawn = Timeline(self.now, self.whole, frozenset(keys)).drawing()
+        at_the_end = Timeline(self.whole, self.whole).drawing() if self.now is not self.whole else drawn
+        return drawn._replace(width=max(drawn.width, at_the_end.width), height=max(drawn.height, at_the_end.height))
 
     def bar(self) -> dict[str, Any]:
         options = self.whole.options if self.whole else self.options

@@ -56,7 +56,9 @@ def with_typed(options: Mapping[str, Any], fields: Sequence[Field], typed: Mappi
 
 def _sample(is_real: bool, sizes: Sequence[int] | None) -> str:
     """Numbers that differ are easier to follow. Integers may be indices or counts, so they are 1."""
-    count = math.prod(sizes or ())
+    if sizes is None:  # a guess at the shape would make a sound program fail
+        return ""
+    count = math.prod(sizes)
     return f"range({count})" if is_real and 1 < count <= COUNTED_UP_TO else "1"
 
 
@@ -66,7 +68,7 @@ def _feeds(program: Program, options: Options) -> list[Field]:
         is_text = dtype is not None and dtype.kind == "O"
         element = "string" if is_text else str(dtype or "")
         is_real = option == "inputs" and element.startswith("float")
-        sample = "'a'" if is_text else _sample(is_real, sizes)
+        sample = "'a'" if is_text and sizes is not None else _sample(is_real, sizes)
         return Field(option, name, f"{element}{list(sizes)}" if sizes else element, sample, preset)
 
     feeds = Feeds(Plans(program, options.fetches), options)
@@ -112,4 +114,4 @@ def _listed_inputs(program: Program, topology: Topology, inputs: Any) -> dict[st
 def _hlo_sample(shape: Shape, sizes: Sequence[int]) -> str:
     if shape.is_array:
         return _sample(str(shape).startswith(("f", "bf")), sizes)
-    return "None" if shape.is_token else f"[{', '.join(_hlo_sample(part, ()) for part in shape.parts)}]"
+    return "None" if shape.is_token else f"[{', '.join(_hlo_sample(part, part.dimensions) for part in shape.parts)}]"

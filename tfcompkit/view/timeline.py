@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from tfcompkit.ir.placement import short_name
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution import verdicts
 from tfcompkit.systems.execution.machine import Happening, Trips
@@ -63,7 +64,7 @@ class Timeline:
         self.run = run
         self.machine = run.machine
         self.chosen = chosen
-        self.lanes = list(self.machine.lanes[:MOST_LANES])
+        self.lanes = [*map(short_name, self.machine.lanes[:MOST_LANES])]
         self.rows = Rows(self.lanes)
         planned = _drawn(whole)
         busiest = max(sum(h.device == lane for h in planned) for lane in range(min(len(self.lanes), 4)))
@@ -95,7 +96,7 @@ class Timeline:
         self.rows.add(
             box.x, lane, f'<g class="item event {styles}" {data}>{about}{shape}{"" if is_thin else words}</g>'
         )
-        self.used.update(styles.split())
+        self.used.update([f"{styles.split()[0]} thin"] if is_thin else styles.split())
         return box
 
     def idle(self, lane: int, until: float) -> None:
@@ -164,6 +165,8 @@ class Timeline:
             self.idle(lane, max((box.right + 2 for _, box in others), default=0))
         if joins:
             self.cursor[lane] = max(self.cursor[lane], *(box.right + CROSSING for box in joins.values()))
+        if kind == "join":  # its arrows and its end belong on one row with it
+            self.cursor[lane] = self.rows.place(self.cursor[lane], WIDEST_CHIP + CROSSING + WIDEST_CHIP)
         is_transfer = kind in ("send", "recv", *ENDS) and not joins
         if self.is_busy and (kind == "enter" or (is_transfer and link is None and value is not None)):
             return
@@ -172,7 +175,7 @@ class Timeline:
             styles.append("thin")
         if happening.step == len(self.run):
             styles.append("current")
-        box = self.chip(op, lane, " ".join(styles), _detail(kind, value))
+        box = self.chip(op, lane, " ".join(styles), _detail("received" if joins and value is not None else kind, value))
         self.stretch(lane, trips, box)
         if kind in ("send", "recv", "join") and link is not None:
             self.posts[link].append((happening, box))
@@ -267,13 +270,13 @@ class Timeline:
         entries = {
             "compute-step": (sample("compute-step"), "computes"),
             "dead": (sample("dead"), "dead: on a branch that was not taken"),
-            **{style: (sample(f"{style} thin", 7), word) for style, word in marks.items() if self.is_busy},
+            **{f"{style} thin": (sample(f"{style} thin", THIN), word) for style, word in marks.items()},
             "message": (svg.link_markup(Link("message", "", ""), svg.SAMPLE_EDGE), "message"),
             "pooled": (svg.link_markup(Link("pooled", "", ""), svg.SAMPLE_EDGE), "a group pools its data"),
             "idle": (svg.rect(Box(17, 10, 24, 9), "idle", 4), "idle"),
             "ready": (sample("ready"), "ready: click to take this step"),
             "blocked": (sample("blocked"), "blocked"),
-            "stuck": (sample("stuck"), "stuck for good"),
+            "stuck": (sample("stuck"), "cannot go on" if self.machine.troubles else "stuck for good"),
             "waits-for": (svg.link_markup(Link("waits-for", "", ""), svg.SAMPLE_EDGE), "waits for"),
         }
         return [

@@ -59,16 +59,16 @@ class Rows:
         every = range(len(self.lanes))
         return [lane for lane in every if is_last or row in self._wires or (row, lane) in self._marks]
 
-    def _markup(self, row: int, lanes: Sequence[int], width: float) -> str:
+    def _markup(self, row: int, lanes: Sequence[int], width: float, top: float) -> str:
         shift = self.left - row * self.length
         bands = []
         marks = []
         for place, lane in enumerate(lanes):
-            band = svg.rect(Box(width / 2, self.y(place), width - 20, BAND), "shape", 7)
-            name = svg.label(self.lanes[lane], 20, self.y(place) + 4, "label", LONGEST_NAME, 12)
+            band = svg.rect(Box(width / 2, top + self.y(place), width - 20, BAND), "shape", 7)
+            name = svg.label(self.lanes[lane], 20, top + self.y(place) + 4, "label", LONGEST_NAME, 12)
             bands.append(f'<g class="item lane">{band}{name}</g>')
-            marks.append(_moved("".join(self._marks.get((row, lane), ())), shift, LANE * (place - lane)))
-        return "".join([*bands, *marks, _moved("".join(self._wires.get(row, ())), shift, 0)])
+            marks.append(_moved("".join(self._marks.get((row, lane), ())), shift, top + LANE * (place - lane)))
+        return "".join([*bands, *marks, _moved("".join(self._wires.get(row, ())), shift, top)])
 
     def drawing(self, end: float) -> svg.Drawing:
         """Of the strip up to `end`."""
@@ -85,7 +85,7 @@ class Rows:
         for row in sorted(rows):
             if parts:
                 parts.append(f'<path class="divider" d="M10 {y - BETWEEN / 2}H{width - 10}"/>')
-            parts.append(_moved(self._markup(row, rows[row], width), 0, y))
+            parts.append(self._markup(row, rows[row], width, y))
             y += LANE * len(rows[row]) + BETWEEN
         legend = [("", "Time goes on in the next row.")] if last else []
         if min(rows):

@@ -30,7 +30,7 @@ function makeCamera() {
   /** In the picture's own units. Of a frame it is the title that counts. */
   function boxOf(element) {
     const part = element.querySelector(element.matches(".open") ? ".label" : ".shape, .line");
-    const { e, f } = element.closest(".figure")?.transform.baseVal.consolidate()?.matrix ?? { e: 0, f: 0 };
+    const { e, f } = element.closest("[transform]")?.transform.baseVal.consolidate()?.matrix ?? { e: 0, f: 0 };
     const { x, y, width, height } = part.getBBox();
     return { left: x + e - 10, top: y + f - 10, right: x + e + width + 10, bottom: y + f + height + 10 };
   }

@@ -33,7 +33,7 @@ function render({ model, el }) {
     async ask(name, ...args) {
       const { answer, error } = await bench.request(name, ...args);
       if (error) {
-        panel.show(model.get("_page")); // puts a refused value back
+        for (const pane of [panel, player, passes]) pane.show(model.get("_page")); // takes a refused value out of its field
         news.replaceChildren(h("span.error", { role: "alert" }, `Not done: ${error.message}`));
       }
       return answer;

@@ -25,7 +25,7 @@ function makePlayer(bench) {
   function paint() {
     element.hidden = !state;
     if (!state) return;
-    const { at, count, written, capacity, fields, needed } = state;
+    const { at, count, written, capacity, fields, needed, samples } = state;
     const go = (id, label, to, title) => button(`run:${id}`, label, () => stop("go", to), { disabled: to < 0 || to > count || to === at, title });
     const slider = h("input.slider", { type: "range", min: 0, max: count, value: at, "data-id": "run:at", "aria-label": "Step" });
     slider.onchange = () => stop("go", Number(slider.value));
@@ -43,17 +43,17 @@ function makePlayer(bench) {
       button("run:search", "Try all orders", () => stop("search")),
       capacity !== null && h("label.toggle", { title: "How many sends a channel buffers. In XLA: none." }, h("span", {}, "Buffer"), buffer),
       fields.length > 0 && button("run:inputs", "Inputs", toggle, { "aria-expanded": isOpen, "aria-pressed": isOpen, title: "Give the inputs, and the variables' first values" }),
+      isOpen && button("run:samples", "Samples", () => stop("samples"), { disabled: !samples, title: "Give a simple value to each empty field whose shape is known" }),
       isOpen && inputs());
   }
 
   function inputs() {
-    const { fields, unlisted, samples } = state;
+    const { fields, unlisted } = state;
     const field = ({ id, name, kind, type, text, hint }) =>
       h("label.toggle", { title: `The ${kind} ${name}, ${type}. Type a number, lists such as [[1, 2], [3, 4]], or range(8)` },
         h("span", {}, name),
         h("input.field", { "data-id": `run:${id}`, placeholder: hint, spellcheck: false, ...typing(text, (typed) => stop("give", [id, typed])) }));
     return h(".inputs", { role: "group", "aria-label": "Inputs" },
-      button("run:samples", "Fill in samples", () => stop("samples"), { disabled: !samples, title: "Give each empty field a simple value" }),
       fields.map(field),
       unlisted > 0 && h("span.quiet", {}, `and ${unlisted} more, which tfcompkit.run can give`));
   }

@@ -11,7 +11,7 @@ from tfcompkit.ir.placement import argument_devices, short_name
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.distribution.names import FIRST_CPU, DeviceName, parsed
-from tfcompkit.view import inspector, svg, timeline
+from tfcompkit.view import inspector, svg
 from tfcompkit.view.edit import Control, Edit
 from tfcompkit.view.inspector import entry, link, section
 from tfcompkit.view.partition.drawing import MOST_LANES, DeviceLanes
@@ -121,8 +121,8 @@ class PartitionBench:
     def drawing(self, program: Program, keys: Sequence[str], previous: Program | None = None) -> svg.Drawing:
         split = self.split(program)
         player = self.running(program)
-        if player and player.now and player.whole and self.mode == "timeline":
-            return timeline.Timeline(player.now, player.whole, frozenset(keys)).drawing()
+        if player and self.mode == "timeline":
+            return player.drawing(keys)
         chosen = self._chosen(split, keys)
         lanes = DeviceLanes(split, [lane.short for lane in self._lanes(program)], chosen)
         if player and player.now:
