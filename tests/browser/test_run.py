@@ -63,7 +63,8 @@ def test_try_all_orders_proves_nothing_of_variables_with_no_value(lab):
 
 SEEN = """canvas => {
     const pane = canvas.getBoundingClientRect();
-    const inside = box => box.left >= pane.left && box.right <= pane.right && box.top >= pane.top && box.bottom <= pane.bottom;
+    const inside = box =>
+        box.left >= pane.left && box.right <= pane.right && box.top >= pane.top && box.bottom <= pane.bottom;
     const pixels = text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a;
     return {
         least: Math.min(...[...canvas.querySelectorAll("text")].map(pixels)),

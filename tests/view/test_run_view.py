@@ -135,6 +135,8 @@ def test_no_sample_is_made_up_for_a_variable_of_unknown_shape():
     state.play("samples")
     assert {"inputs:x", "inputs:y"} <= state.player.setup.typed.keys()
     assert state.player.now.verdict == "runs"
+    with pytest.raises(tk.InputError, match="no shape is stated for arg2"):
+        state.play("samples")
 
 
 @pytest.mark.parametrize("picks", range(5))

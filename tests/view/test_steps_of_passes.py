@@ -41,7 +41,7 @@ def test_a_step_marks_and_names_each_op_that_it_changed():
     state = at_step("bridge: devices")
     page = state.model()
     placed = {op.name for op in state.passes.step.result.placed}
-    going_in, coming_out = page["picture"]["svg"].split("Coming out")
+    going_in, coming_out = (side["svg"] for side in page["picture"]["sides"])
     for half in (going_in, coming_out):
         marked = re.findall(
             r'class="item (?:op|small) [^"]*changed[^"]*" data-item="[^"]*" data-key="op:([^"]*)"', half

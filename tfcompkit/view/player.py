@@ -130,9 +130,19 @@ class Player:
             self.adopt(self.setup._replace(typed=others))
             self.follow(self.program)
 
-    def _samples(self) -> dict[str, str]:
-        empty = [field for field in self.fields if field.preset is None and field.id not in self.setup.typed]
-        return {field.id: field.sample for field in empty if field.sample}
+    def _empty_fields(self) -> list[Field]:
+        return [field for field in self.fields if field.preset is None and field.id not in self.setup.typed]
+
+    def _give_samples(self) -> None:
+        """Where no shape is stated, a single number is tried. If the run then fails, that guess is to blame."""
+        setup = self.setup
+        empty = self._empty_fields()
+        for fields in (empty, [field for field in empty if field.has_shape]):
+            self._rerun(setup._replace(typed={**setup.typed, **{field.id: field.sample for field in fields}}))
+            if self.whole and self.whole.verdict != "fails":
+                break
+        if self.setup.typed == setup.typed:
+            raise InputError(f"no shape is stated for {listed(field.name for field in empty)}, so there is no sample")
 
     def act(self, name: str, value: Any = None) -> list[Edit]:
         """Return the edits to make, if the action is one."""
@@ -141,7 +151,7 @@ class Player:
         elif name == "give":
             self._give(*value)
         elif name == "samples":
-            self._rerun(self.setup._replace(typed={**self.setup.typed, **self._samples()}))
+            self._give_samples()
         if not self.whole or not self.now:
             return []
         if name == "go":
@@ -203,7 +213,7 @@ class Player:
             "capacity": options.get("capacity", 0) if self.program.dialect == "hlo" else None,
             "fields": [self._field(field) for field in self.fields[:MOST_FIELDS]],
             "unlisted": len(self.fields[MOST_FIELDS:]),
-            "samples": bool(self._samples()),
+            "samples": bool(self._empty_fields()),
             "needed": bool(missing and self.whole and self.whole.is_open),
         }
 

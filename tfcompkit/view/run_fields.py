@@ -26,6 +26,7 @@ class Field(NamedTuple):
     type: str
     sample: str
     preset: Any = None
+    has_shape: bool = True
 
     @property
     def id(self) -> str:
@@ -56,9 +57,7 @@ def with_typed(options: Mapping[str, Any], fields: Sequence[Field], typed: Mappi
 
 def _sample(is_real: bool, sizes: Sequence[int] | None) -> str:
     """Numbers that differ are easier to follow. Integers may be indices or counts, so they are 1."""
-    if sizes is None:  # a guess at the shape would make a sound program fail
-        return ""
-    count = math.prod(sizes)
+    count = math.prod(sizes or ())
     return f"range({count})" if is_real and 1 < count <= COUNTED_UP_TO else "1"
 
 
@@ -68,8 +67,8 @@ def _feeds(program: Program, options: Options) -> list[Field]:
         is_text = dtype is not None and dtype.kind == "O"
         element = "string" if is_text else str(dtype or "")
         is_real = option == "inputs" and element.startswith("float")
-        sample = "'a'" if is_text and sizes is not None else _sample(is_real, sizes)
-        return Field(option, name, f"{element}{list(sizes)}" if sizes else element, sample, preset)
+        sample = "'a'" if is_text else _sample(is_real, sizes)
+        return Field(option, name, f"{element}{list(sizes)}" if sizes else element, sample, preset, sizes is not None)
 
     feeds = Feeds(Plans(program, options.fetches), options)
     first = (

@@ -43,7 +43,7 @@ function makePlayer(bench) {
       button("run:search", "Try all orders", () => stop("search")),
       capacity !== null && h("label.toggle", { title: "How many sends a channel buffers. In XLA: none." }, h("span", {}, "Buffer"), buffer),
       fields.length > 0 && button("run:inputs", "Inputs", toggle, { "aria-expanded": isOpen, "aria-pressed": isOpen, title: "Give the inputs, and the variables' first values" }),
-      isOpen && button("run:samples", "Samples", () => stop("samples"), { disabled: !samples, title: "Give a simple value to each empty field whose shape is known" }),
+      isOpen && button("run:samples", "Samples", () => stop("samples"), { disabled: !samples, title: "Give each empty field a simple value" }),
       isOpen && inputs());
   }
 
