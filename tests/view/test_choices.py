@@ -127,3 +127,15 @@ def test_of_many_schedules_the_nearest_are_kept(monkeypatch):
     monkeypatch.setattr(records, "MOST_PICKS", 1)
     kept = ["picked" in choices.get("run", {}) for choices in records.work_of(state).choices]
     assert kept == [False, False, False, False, True, False]
+
+
+def test_a_schedule_puzzle_is_judged_on_what_redo_brings_back_in_any_view():
+    puzzle = tk.puzzle("first hang")
+    state = puzzle._exploration()
+    state.play("pick", 0)
+    picked = puzzle._answer_in(state)
+    state.set_view("graph")
+    state.undo()
+    assert puzzle._answer_in(state) == ()
+    state.redo()
+    assert puzzle._answer_in(state) == picked != ()

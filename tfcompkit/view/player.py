@@ -1,4 +1,4 @@
-"""The workbench's Run view: where the run stands, what can be done to it, and what is said about it."""
+"""The workbench's Run view: where the run stands, and what can be done to it."""
 
 import random
 import time
@@ -6,18 +6,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tfcompkit.explain.why import counted, listed
+from tfcompkit.explain.why import listed
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.execution import gaps, verdicts
 from tfcompkit.systems.execution.options import Options
 from tfcompkit.systems.execution.run import Pick, Run, run
 from tfcompkit.systems.execution.search import Search, search
 from tfcompkit.systems.execution.values import shown
-from tfcompkit.view import svg
+from tfcompkit.view import run_words, svg
 from tfcompkit.view.edit import Edit, whole_number
-from tfcompkit.view.inspector import entry, link, section
+from tfcompkit.view.inspector import section
 from tfcompkit.view.recipes import variable_of
 from tfcompkit.view.run_fields import Field, fields_of, with_typed
 from tfcompkit.view.timeline import Timeline
@@ -26,7 +25,6 @@ from tfcompkit.view.typed_values import as_code
 SEARCH_SECONDS = 5.0  # a button cannot be interrupted
 MOST_OPS = 200_000
 MOST_FIELDS = 100
-NOT_BEGUN = "Nothing has happened yet. Click a ready op to be the scheduler."
 
 
 class Setup(NamedTuple):
@@ -204,17 +202,16 @@ class Player:
         return drawn._replace(width=max(drawn.width, at_the_end.width), height=max(drawn.height, at_the_end.height))
 
     def bar(self) -> dict[str, Any]:
-        options = self.whole.options if self.whole else self.options
-        missing = gaps.by_option(self.whole.machine.gaps) if self.whole else {}
+        capacity = self.options.get("capacity", 0) if self.setup.capacity is None else self.setup.capacity
         return {
             "at": len(self.now or ()),
             "count": len(self.whole or ()),
             "written": not self.setup.picked,
-            "capacity": options.get("capacity", 0) if self.program.dialect == "hlo" else None,
+            "capacity": capacity if self.program.dialect == "hlo" else None,
             "fields": [self._field(field) for field in self.fields[:MOST_FIELDS]],
             "unlisted": len(self.fields[MOST_FIELDS:]),
             "samples": bool(self._empty_fields()),
-            "needed": bool(missing and self.whole and self.whole.is_open),
+            "needed": bool(self.whole and self.whole.is_open),
         }
 
     def _field(self, field: Field) -> dict[str, str]:
@@ -225,26 +222,11 @@ class Player:
     def sections(self) -> list[dict[str, Any]]:
         if not self.now:
             return [section("Run", f"This cannot be run here: {self.refusal}", [])]
-        found = [_verdict(self.now)]
-        if self.found:
-            outcomes = [entry(line, act=["outcome", n]) for n, line in enumerate(self.found.lines(12))]
-            found.insert(0, section("Search", _search_words(self.found), outcomes))
-        return found
+        verdict = run_words.verdict(self.now)
+        return [run_words.outcomes(self.found), verdict] if self.found else [verdict]
 
     def values(self) -> list[tuple[str, str]]:
-        now = self.now
-        if not now:
-            return []
-        flying = [f"{event.op} of {now.devices[event.device]}: {shown(event.value)}" for event in now.in_flight]
-        if len(flying) > 8:
-            flying[8:] = [f"and {counted(len(flying) - 8, 'other')}"]
-        found = [("In flight", "\n".join(flying))] if flying else []
-        found += _loop_values(now)
-        found += [(name, shown(value)) for name, value in list(now.state.items())[:12]]
-        results = now.lines()[: len(now.devices) if now.program.dialect == "hlo" else bool(now.results)]
-        if now.verdict == "runs" and results:
-            found.append(("Result", "\n".join(results[:16])))
-        return found
+        return run_words.values(self.now) if self.now else []
 
     def focus(self) -> list[Op]:
         return [event.op for event in self.now.events if event.step == len(self.now)][:1] if self.now else []
@@ -262,45 +244,6 @@ def _as_far_as_possible(program: Program, picks: Sequence[Pick], options: Mappin
             break
         begun = begun.pick(pick)
     return begun
-
-
-def _loop_values(now: Run) -> list[tuple[str, str]]:
-    """The frame and the trip of the latest step, and the ops that are dead there."""
-    events = now.events
-    if now.verdict != "paused" or not events:
-        return []
-    last = events[-1]
-    beside = [event for event in events if (event.frame, event.trips) == (last.frame, last.trips)]
-    found = {
-        "Frame": last.frame,
-        "Trip": verdicts.trip_words(last.trips).removeprefix("trip "),
-        "Dead": listed([event.op for event in beside if event.is_dead], 12),
-    }
-    return [(name, text) for name, text in found.items() if text]
-
-
-def _verdict(now: Run) -> dict[str, Any]:
-    why = now.why()
-    steps = [entry("Apply this remedy", act=["remedy"])] if now.remedy else []
-    steps += [link(*step) for step in why.steps]
-    steps += [link(hazard.message, hazard.op) for hazard in now.warnings]
-    title = "Verdict"
-    summary = why.summary
-    if now.verdict == "paused":
-        title = f"Step {len(now)}"
-        last = [repr(event).partition(". ")[2] for event in now.events if event.step == len(now)]
-        summary = "; ".join(last[:3]) + "." if last else NOT_BEGUN
-    return section(title, summary[0].upper() + summary[1:], steps)
-
-
-def _search_words(found: Search) -> str:
-    summary = found.summary.replace("it was interrupted", "its time here was up; tfcompkit.search goes on")
-    sentences = [f"{summary[0].upper()}{summary[1:]}.", *gaps.advice(found.missing)]
-    if found.missing.keys() & {"inputs", "variables"}:
-        sentences.append("Here, type them under Inputs.")
-    if found.missing.keys() & {"host", "ops"}:
-        sentences.append("To use such options here, explore a run: tfcompkit.explore(tfcompkit.run(program, ...)).")
-    return " ".join(sentences)
 
 
 def _deadline() -> Any:

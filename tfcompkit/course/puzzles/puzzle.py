@@ -262,6 +262,7 @@ class Scheduling(Puzzle):
         return exploration_of(run(self.program, schedule=[], **self._run_options), **self._options)
 
     def _answer_in(self, exploration: Exploration) -> object:
+        exploration.player.follow(exploration.program)
         now = exploration.player.now
         return exploration.program if exploration.program is not self.program else tuple(now.schedule) if now else None
 
