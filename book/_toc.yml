@@ -33,6 +33,7 @@ parts:
       - file: lessons/16_harder
   - caption: Manual
     chapters:
+      - file: playground
       - file: workbench
       - file: python
       - file: commands

@@ -242,7 +242,7 @@ def test_every_analysis_has_a_command(run, dialect):
 
 def test_draw_writes_a_page_and_lab_can_just_copy(run, tmp_path):
     assert run("draw", "example:tf_send_recv.hlo", "-o", "page.html")[0] == 0
-    assert "replay(document.currentScript" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert '<div class="tfk-saved">' in (tmp_path / "page.html").read_text(encoding="utf-8")
     assert run("lab", "--copy-only", "course")[0] == 0
     lessons = [path.name for path in (Path(__file__).parents[1] / "notebooks").glob("*.ipynb")]
     assert sorted(os.listdir("course")) == sorted(lessons) != []

@@ -34,7 +34,7 @@ def test_pictures_and_pages(dialect, tmp_path):
     results = [program, tk.prune(program), tk.run(program, compute="control"), tk.compare(program, program)]
     for picture in map(tk.draw, results):
         assert not ElementTree.fromstring(picture.svg).findall(".//{*}marquee")
-    tk.explore(program, select=program.ops[-1]).save(tmp_path / "page.html", states=10)
+    tk.explore(program, select=program.ops[-1]).save(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "marquee" in repr(tk.explore(program)._exploration.source())
     for text in (page, tk.report(program)._repr_html_(), program._repr_mimebundle_()["text/html"]):

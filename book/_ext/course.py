@@ -1,9 +1,9 @@
 """A Sphinx extension that brings the notebooks into the book, and makes its reference pages from the code."""
 
-import os
 from pathlib import Path
 
 import reference_pages
+from pygments.lexers.special import TextLexer
 
 BOOK = Path(__file__).resolve().parents[1]
 
@@ -16,15 +16,12 @@ def write(path, text):
 
 
 def gather(app, config):
-    os.environ.update(TFCOMPKIT_STATIC="1", TFCOMPKIT_QUIET="1")
     notebooks = {path.name: path for path in (BOOK.parent / "notebooks").glob("*.ipynb")}
     for copy in (BOOK / "lessons").glob("*.ipynb"):
         if copy.name not in notebooks:
             copy.unlink()
     for name, path in notebooks.items():
         write(BOOK / "lessons" / name, path.read_text(encoding="utf-8"))
-    if live := os.environ.get("TFCOMPKIT_LIVE_LESSONS"):  # the others show their stored outputs, which is far quicker
-        config.nb_execution_excludepatterns = [name for name in notebooks if Path(name).stem not in live.split()]
     write(BOOK / "generated" / "api.md", reference_pages.api())
     write(BOOK / "generated" / "command_line.md", reference_pages.command_line())
 
@@ -44,6 +41,7 @@ def drop_thebe(app, name, template, context, tree):
 
 
 def setup(app):
+    app.add_lexer("mlir", TextLexer)  # Pygments has none
     app.connect("html-page-context", drop_thebe, priority=900)
     app.connect("config-inited", gather)
     app.connect("source-read", relink)

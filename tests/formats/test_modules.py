@@ -118,7 +118,7 @@ def test_a_dump_opens_in_the_passes_view_and_each_module_keeps_its_edits(folder,
     state.staged("step", 2)
     assert "mine" in bench.program
     state.set_view("passes")
-    bench.save(page := tmp_path_factory.mktemp("out") / "dump.html", states=8)
+    bench.save(page := tmp_path_factory.mktemp("out") / "dump.html")
     assert page.stat().st_size
 
 

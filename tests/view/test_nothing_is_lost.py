@@ -75,7 +75,7 @@ WRITERS = {
     "a.mlir": lambda path: tk.save(training_step(), path),
     "a.pb": lambda path: tk.to_graphdef(training_step()).save(path),
     "a.svg": lambda path: tk.draw(training_step()).save(path),
-    "a.html": lambda path: tk.explore(training_step()).save(path, states=1),
+    "a.html": lambda path: tk.explore(training_step()).save(path),
 }
 
 

@@ -10,7 +10,6 @@ import tfcompkit as tk
 from tfcompkit.view import records
 from tfcompkit.view.partition.drawing import MOST_BOXES, DeviceLanes
 from tfcompkit.view.partition.split import Split, size_words
-from tfcompkit.view.recording import Recording
 from tfcompkit.view.workbench import exploration_of
 
 CPU0, CPU1 = "/device:CPU:0", "/device:CPU:1"
@@ -139,13 +138,6 @@ def test_any_form_of_program_can_be_moved_and_run(name):
     for mode in ("step", "timeline"):
         state.split("mode", mode)
         assert state.model()["partition"]["mode"] == mode
-
-
-def test_a_saved_page_holds_moves_and_steps():
-    state = exploration_of(tk.partition(training().with_device("weights", CPU1)))
-    moves = [label for setting in Recording(state, 100).settings.values() for label in setting.moves]
-    assert '["control","lane","CPU:1",["op:penalty"]]' in moves
-    assert '["play","go",1]' in moves
 
 
 def test_a_partition_shows_as_lanes_in_a_notebook():

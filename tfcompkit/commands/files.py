@@ -31,7 +31,7 @@ class Draw(Command):
     why = "draw only the neighbourhood of an op"
 
     def add_options(self, parser: ArgumentParser) -> None:
-        add_output(parser, "a name in .svg, or in .html for a page with toggles, or '-'", required=True)
+        add_output(parser, "a name in .svg, or in .html for a page with the source and the whys, or '-'", required=True)
         known = f"{', '.join(offered('tf'))}; for HLO {', '.join(offered('hlo'))}"
         parser.add_argument("--show", action="append", metavar="ANALYSIS", help=known)
         parser.add_argument("--lanes", action="store_true", help="only ops with effects, in a lane per resource")

@@ -1,6 +1,5 @@
 """A control that takes a file from the browser, and shows its report and its workbench."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from tfcompkit.view import static
 from tfcompkit.view.keeping import Keeper, running_cell
 from tfcompkit.view.messages import Parts
 from tfcompkit.view.svg import escaped
-from tfcompkit.view.workbench import STATIC, Workbench, exploration_of
+from tfcompkit.view.workbench import Workbench, exploration_of
 
 PROMPT = "MLIR, a GraphDef, a saved_model.pb or HLO. The file goes to this notebook's kernel and nowhere else."
 MOST_BYTES = 256 * 10**6
@@ -72,9 +71,6 @@ class Upload(ipywidgets.VBox):  # type: ignore[misc]
         self._bench = Workbench(exploration_of(found), Keeper(self._cell, name))
         self.children = [self._bar, *summary, self._bench]
         self._status.value = escaped(name)
-
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        return {"text/plain": repr(self)} if os.environ.get(STATIC) else super()._repr_mimebundle_(**options)
 
     def __repr__(self) -> str:
         return "In a running notebook, a button here opens a file of your own."

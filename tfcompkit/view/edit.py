@@ -18,6 +18,24 @@ from tfcompkit.view.text_edits import Splice, spliced, splices
 
 LONGEST_QUOTED = 20_000  # characters of a program's text
 TEXT_EDITS = ("load", "splice")
+METHODS = (  # all that a notebook's record or a link may call
+    "with_attr",
+    "with_channel",
+    "with_colocation",
+    "with_control_edge",
+    "with_device",
+    "with_facts",
+    "with_fetch",
+    "with_landmark",
+    "with_op",
+    "with_operands",
+    "with_root",
+    "with_route",
+    "with_sharding",
+    "with_token",
+    "without",
+    "without_control_edge",
+)
 
 
 class Edit(NamedTuple):

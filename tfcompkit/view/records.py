@@ -14,7 +14,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import Raw
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.execution.run import Pick
-from tfcompkit.view.edit import TEXT_EDITS, Edit
+from tfcompkit.view.edit import METHODS, TEXT_EDITS, Edit
 from tfcompkit.view.exploration import Choices, Exploration
 from tfcompkit.view.player import Setup
 from tfcompkit.view.scene import found_by_key, key_of
@@ -112,7 +112,7 @@ def _from_data(data: Any, program: Program) -> Any:
 
 def _edit(data: Any, program: Program) -> Edit:
     method, arguments, keywords = _from_data(data, program)
-    if method not in TEXT_EDITS and not (method.startswith("with") and hasattr(program, method)):
+    if method not in (*TEXT_EDITS, *METHODS):
         raise InputError(f"{method!r} is not an edit")
     return Edit(method, tuple(arguments), keywords)
 

@@ -1,31 +1,36 @@
-"""An exploration as HTML that needs no kernel and no network."""
+"""The page's files, joined, and an exploration as HTML that needs no kernel and no network."""
 
-import base64
-import gzip
+import json
 from pathlib import Path
 
-from tfcompkit.view import svg
+from tfcompkit.ir.errors import InputError
+from tfcompkit.view import sharing, svg
 from tfcompkit.view.exploration import Exploration
+from tfcompkit.view.messages import sendable
 from tfcompkit.view.picture import Picture, image
-from tfcompkit.view.recording import Recording
 
 PAGE = Path(__file__).with_name("page")
 PANES = ("canvas.js", "partition.js", "source.js", "panel.js", "drawer.js", "toolbar.js", "player.js", "passes.js")
-STATES, SMALL = 400, 60  # so many states are recorded of a program of so many ops, and fewer of a larger one
+STILL = "this saved page shows one state. To go on from it, {}"
 DOCUMENT = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title}</title>
 <style>
+{stylesheet}
 body {{ max-width: 1400px; margin: 16px auto; padding: 0 16px; }}
 [data-theme="dark"] {{ background: #111; }}
 </style>
 <script>
 if (matchMedia("(prefers-color-scheme: dark)").matches) document.documentElement.dataset.theme = "dark";
 </script>
-<body>
-{body}
+<body data-shared="{shared}">
+<div class="tfk-saved">{still}</div>
+<script>
+{script}
+host(document.querySelector(".tfk-saved"), {traits}, () => Promise.reject(new Error({refusal})));
+</script>
 </html>
 """
 
@@ -42,15 +47,24 @@ def stylesheet() -> str:
     return svg.stylesheet() + (PAGE / "page.css").read_text(encoding="utf-8")
 
 
-def fragment(exploration: Exploration, states: int | None = None) -> str:
-    """Without JavaScript it is a still picture."""
-    usual = max(20, STATES * SMALL // max(SMALL, len(exploration.program.ops)))
-    recording = Recording(exploration, usual if states is None else states)
-    packed = base64.b64encode(gzip.compress(recording.to_json().encode(), mtime=0)).decode()
-    still = image(Picture(exploration.svg(), repr(exploration.program)))
-    code = f'{script("replay.js")}\nreplay(document.currentScript.previousElementSibling, "{packed}");'
-    return f"<style>{stylesheet()}</style><div>{still}</div><script>(() => {{\n{code}\n}})();</script>"
+def document(exploration: Exploration) -> str:
+    """The present state. The book's playground can go on from it, if the program is small enough for a link."""
+    try:
+        shared = sharing.packed(exploration)
+    except InputError:
+        shared = ""
+    remedy = "drop this file on the playground of tfcompkit's book" if shared else "open the program in a notebook"
+    return DOCUMENT.format(
+        title=svg.escaped(repr(exploration.program)),
+        stylesheet=stylesheet(),
+        shared=shared,
+        still=image(Picture(exploration.svg(), repr(exploration.program))),
+        script=script("host.js"),
+        traits=_literal({"_page": exploration.model(), "_source": exploration.source()}),
+        refusal=_literal(STILL.format(remedy)),
+    )
 
 
-def document(exploration: Exploration, states: int | None = None) -> str:
-    return DOCUMENT.format(title=svg.escaped(repr(exploration.program)), body=fragment(exploration, states))
+def _literal(value: object) -> str:
+    """JavaScript for it, in which no text can end the script."""
+    return json.dumps(sendable(value)).replace("<", "\\u003c")

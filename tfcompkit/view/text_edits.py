@@ -67,6 +67,8 @@ def spliced(text: str, changes: Sequence[Splice]) -> str:
     pieces = []
     rest = len(text)
     for start, end, new in changes:
+        if not 0 <= start <= end <= rest:
+            raise InputError("the parts of this edit overlap")
         pieces += [text[end:rest], new]
         rest = start
     return text[:rest] + "".join(reversed(pieces))

@@ -36,7 +36,6 @@ from tfcompkit.view.picture import Picture, mime_bundle
 from tfcompkit.view.scene import key_of
 from tfcompkit.view.search import search
 
-STATIC = "TFCOMPKIT_STATIC"  # if this variable is set, as in the book's build, a workbench shows itself as saved HTML
 ACTIONS = (
     "select",
     "set_view",
@@ -104,17 +103,14 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
         """What the graph pane shows now."""
         return Picture(self._exploration.svg(dark), repr(self))
 
-    def save(self, path: str | os.PathLike[str], *, states: int | None = None) -> None:
-        """Write one HTML file in which the toggles, the whys and the steps work with no Python and no network.
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write what is shown now as one HTML file that needs no Python and no network.
 
-        It holds the `states` nearest to the present one: by default 400, and fewer of a large program. A file that is
-        there is replaced.
+        Drop it on the book's playground to go on from there. A file that is there is replaced.
         """
         if not disk.name_of(path).lower().endswith((".html", ".htm")):
             raise InputError("an exploration is saved as HTML: expected a name that ends in .html", os.fspath(path))
-        if states is not None and (type(states) is not int or states < 0):
-            raise InputError(f"states is {states!r}: expected a whole number from 0")
-        disk.write(path, static.document(self._exploration, states).encode())
+        disk.write(path, static.document(self._exploration).encode())
 
     def _traits_now(self) -> dict[str, Any]:
         state = self._exploration
@@ -168,8 +164,6 @@ class Workbench(anywidget.AnyWidget):  # type: ignore[misc]
             self.send(reply)
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        if os.environ.get(STATIC):
-            return {"text/plain": repr(self), "text/html": static.fragment(self._exploration)}, {}
         data, metadata = super()._repr_mimebundle_(**options)
         return {**data, **mime_bundle(self.picture())}, metadata
 

@@ -65,7 +65,7 @@ def decoded(name: str, data: bytes, whole: bool = False) -> Any:
 
     try:
         return message_class(name, whole).FromString(data)
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):  # the second is from protobuf in pure Python, as a browser has it
         return None
 
 

@@ -27,7 +27,7 @@ function makeKeeper(bench, model) {
 
   function show() {
     const kept = model.get("_kept");
-    if (!kept) return; // a saved page
+    if (!kept) return; // outside a notebook
     const atRisk = Object.values(kept.records).some(Boolean);
     const unkept = atRisk && "Edits made here are not saved with the notebook. Keep them with Copy as code.";
     const isWritten = Object.keys(kept.records).length === 0 || writeRecords(model, kept);

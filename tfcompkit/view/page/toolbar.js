@@ -82,7 +82,7 @@ function makeToolbar(bench, canvas) {
       menu("export", "Export", [
         button("code", "Copy as code", showCode),
         button("svg", "SVG", saveSvg, { title: "Save the picture" }),
-        button("html", "HTML", saveHtml, { title: "Save one file whose toggles work without Python. This takes a few seconds" })]));
+        button("html", "HTML", saveHtml, { title: "Save what is shown as one file, which needs no Python" })]));
     refill(versions, page.landmarks.map(({ name, options, when }) =>
       segments(name, "TensorFlow version", options, when, (next) => bench.ask("landmark", name, next))));
   }
