@@ -102,12 +102,12 @@ def test_ops_that_only_share_a_name_are_not_colocated():
     assert tk.place(g.build(g.Neg(g.Neg(g.arg("x"), name="n", device=CPU[1]), name="n", device=CPU[2]))).faults == []
 
 
-def test_a_request_in_a_called_function_is_warned_of():
+def test_a_request_in_a_called_function_is_met():
     g = tk.Builder()
     f = g.function("f")
     f.returns(f.Neg(f.arg("y"), name="inner", device=CPU[1]))
-    result = tk.place(g.build(g.call(f, g.arg("x"))))
-    assert (result.device("inner"), [hazard.kind for hazard in result.warnings]) == ("", ["inner request"])
+    result = tk.place(g.build(g.call(f, g.arg("x"), name="call")))
+    assert (result.device("call/inner"), result.warnings) == ("CPU:1", [])
 
 
 def test_an_unreadable_request_is_a_fault():

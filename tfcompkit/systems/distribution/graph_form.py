@@ -1,9 +1,10 @@
 """The placer works on a graph with one op to a node. A main function of another form is first made into one."""
 
 from tfcompkit.ir import edits
+from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import row
-from tfcompkit.ir.op_types import FETCH, GRAPH, ISLAND, YIELD
+from tfcompkit.ir.kernel import Flags, row, where
+from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import CONTROL_NUMBER
@@ -24,24 +25,48 @@ def in_graph_form(program: Program) -> Program:
         raise Op(program, main).error("this function has several blocks, and only a graph is placed: expected one")
     graph = int(structure.body_graph[main])
     if graph < 0:
-        return _with_islands(program, main)
-    is_crowded = structure.is_a(ISLAND) & (structure.wrapped == structure.rows) & (structure.parent == graph)
-    return break_up_islands(program).program if is_crowded.any() else program
+        return _with_islands(program, [main])
+    return all_in_graph_form(program) if (_is_crowded(program) & (structure.parent == graph)).any() else program
 
 
-def _with_islands(program: Program, main: int) -> Program:
+def all_in_graph_form(program: Program) -> Program:
+    """The same for every function of one block."""
+    structure = program.structure
+    flat = where(structure.is_a(FUNCTION) & (structure.body_graph < 0)).tolist()
+    flat = [function for function in flat if len(row(structure.op_blocks, function)) == 1]
+    graphs = _with_islands(program, flat) if flat else program
+    return break_up_islands(graphs).program if _is_crowded(program).any() else graphs
+
+
+def _is_crowded(program: Program) -> Flags:
+    structure = program.structure
+    return structure.is_a(ISLAND) & (structure.wrapped == structure.rows)
+
+
+def _with_islands(program: Program, functions: list[int]) -> Program:
+    structure = program.structure
+    draft = edits.draft_of(program)
+    order: list[int] = []
+    rest = 0
+    for function in functions:
+        order += [*range(rest, structure.first[function]), *_graph_rows(program, draft, function)]
+        rest = function - 1  # its return
+    return edits.finished(program, draft, [*order, *range(rest, len(structure))])
+
+
+def _graph_rows(program: Program, draft: Draft, function: int) -> list[int]:
+    """Put a flat function's ops into a graph. The result is the order of their rows."""
     structure = program.structure
     implied = implied_order(program)
-    draft = edits.draft_of(program)
     block = draft.block()
     outer: dict[int, int] = {}  # for an op's result, that of its island
     controls: dict[int, int] = {}  # by op
-    order = list(range(structure.first[main]))
+    order = []
 
     def operands(op: int) -> list[int]:
         return [outer.get(value, value) for value in row(structure.operands, op).tolist()]
 
-    *ops, end = row(structure.children, main).tolist()
+    *ops, end = row(structure.children, function).tolist()
     for op in ops:
         for inner in range(structure.first[op], op + 1):
             draft.set_operands(inner, operands(inner))
@@ -56,10 +81,10 @@ def _with_islands(program: Program, main: int) -> Program:
         outer.update(zip(results, made))
         controls[op] = made[-1]
 
-    sinks = {op.index for op in effects(program).sinks(Op(program, main))}
+    sinks = {op.index for op in effects(program).sinks(Op(program, function))}
     awaited = [controls[op] for op in ops if op in sinks or implied.overlooked[op]]
     returned = draft.values([draft.value_type[value] for value in operands(end)])
     order.append(draft.op(FETCH, block, operands(end) + awaited))
-    order.append(draft.op(GRAPH, structure.body(main), results=returned, regions=[[block]]))
+    order.append(draft.op(GRAPH, structure.body(function), results=returned, regions=[[block]]))
     draft.set_operands(end, returned)
-    return edits.finished(program, draft, [*order, *range(end, len(structure))])
+    return order

@@ -89,7 +89,7 @@ def _implied(requests: Iterable[DeviceName]) -> list[DeviceName]:
 def _given(text: object) -> DeviceName:
     name = None
     if isinstance(text, str) and text:
-        name = parsed(text if text.startswith("/") else f"/device:{text.upper()}")
+        name = parsed(text if text.startswith("/") else f"/device:{text.strip().upper()}")
     if name is None or name.type is None:
         raise InputError(f"{text!r} is not a device: expected a name such as 'CPU:1' or '/job:ps/task:0/device:CPU:0'")
     return name.filled_from(FIRST_CPU)
@@ -100,7 +100,7 @@ def device_set(given: GivenDevices, requests: Iterable[DeviceName]) -> list[Devi
     if given is None:
         devices = _implied(requests)
     elif isinstance(given, Iterable):
-        devices = [_given(text) for text in ([given] if isinstance(given, str) else given)]
+        devices = [_given(text) for text in (given.split(",") if isinstance(given, str) else given)]
     elif type(given) is int:
         devices = [FIRST_CPU._replace(id=number) for number in range(min(given, MOST_DEVICES + 1))]
     else:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ from tfcompkit.systems.distribution.names import DeviceName
 CONTROL = -1  # stands for an output's number on a control edge
 ARGUMENT = "argument"
 NEXT_ITERATION = SOURCE
+_argument_devices = queries.per_program(argument_devices)
 
 
 class Edge(NamedTuple):
@@ -48,6 +51,7 @@ class Node:
     device: DeviceName | None = None
     thing: Op | Value | None = None
     request: str = ""
+    is_passed_in: bool = False  # an argument of a tf.function, whose tensor its caller has made already
 
     @property
     def data_inputs(self) -> list[Edge]:
@@ -85,6 +89,17 @@ def uses_by_source(nodes: Sequence[Node]) -> dict[Node, list[Use]]:
     return uses
 
 
+def needed(fetched: Iterable[Node]) -> set[Node]:
+    """These nodes, and all that they depend on."""
+    found = set(fetched)
+    pending = list(found)
+    for node in pending:
+        sources = {edge.source for edge in node.inputs} - found
+        found |= sources
+        pending += sources
+    return found
+
+
 def node_at(thing: Op | Value, node_of: Mapping[Op | Value, Node]) -> Node | None:
     """A NextIteration's Sink goes with its Source, and an op in a region with the op that holds it."""
     holder: Op | Value | None = thing
@@ -113,22 +128,61 @@ def outside_operands(program: Program, op: int) -> Iterator[tuple[int, int, int]
                 yield inner, place, value
 
 
-def read_nodes(original: Program) -> list[Node]:
-    """The main function's arguments, and then its ops in order. A NextIteration stands at its Sink."""
+class Names:
+    """Gives names that no node has yet."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
+        self._serials = Counter[str]()
+
+    def new(self, wanted: str) -> str:
+        name = stem = re.sub(r"[^\w./-]", "_", wanted, flags=re.ASCII)
+        while name in self._taken:
+            self._serials[stem] += 1
+            name = f"{stem}_{self._serials[stem]}"
+        self._taken.add(name)
+        return name
+
+
+class Body(NamedTuple):
+    """A function's graph. `fetched` has its results, and control edges from what it waits for."""
+
+    arguments: list[Node]
+    nodes: list[Node]
+    fetched: list[Edge]
+
+    @property
+    def results(self) -> list[Edge]:
+        return [edge for edge in self.fetched if not edge.is_control]
+
+
+def read_main(original: Program) -> Body:
+    """The main function in any form. Each node's `thing` is of `original`."""
     program = in_graph_form(original)
+    body = read_body(program, program.graph.entry)
+    if program is not original:
+        for node in body.arguments + body.nodes:
+            node.thing = node.thing and in_version(node.thing, original)
+    return body
+
+
+def read_body(program: Program, function: int) -> Body:
+    """A function in graph form, with its ops in order. A NextIteration stands at its Sink."""
     structure = program.structure
-    main = program.graph.entry
     types = structure.lineage.value_types
     edge_of: dict[int, Edge] = {}  # by value
-    arguments = []
-    requests = argument_devices(program)
-    for value in Op(program, main).regions[0][0].arguments:
-        node = Node(value.node, ARGUMENT, [value.type], 0, thing=in_version(value, original))
+    arguments: list[Node] = []
+    requests = _argument_devices(program)
+    notes = dict(enumerate(queries.argument_attributes(program, function)))
+    for value in Op(program, function).regions[0][0].arguments:
+        node = Node(value.node, ARGUMENT, [value.type], 0, thing=value)
         node.request = requests.get(value.index, "")
+        node.is_passed_in = "tf._user_specified_name" in notes.get(len(arguments), ())
         edge_of[value.index] = Edge(node, 0)
         arguments.append(node)
 
-    members = row(structure.children, structure.body_graph[main])[:-1]
+    graph = int(structure.body_graph[function])
+    members = row(structure.children, graph)[:-1]
     members = members[~structure.is_a(SOURCE)[members]]
     takers = structure.wrapped[members]  # the ops that have the nodes' inputs
     nodes = []
@@ -137,7 +191,7 @@ def read_nodes(original: Program) -> list[Node]:
         *results, control = row(structure.results, structure.node(op.index)).tolist()
         results = [value for value in results if structure.is_data[value]]
         outputs = [types[structure.value_type[value]] for value in results]
-        node = Node(op.node, op.type, outputs, int(program.attribute_sets[op.index]), thing=in_version(op, original))
+        node = Node(op.node, op.type, outputs, int(program.attribute_sets[op.index]), thing=op)
         node.request = request if isinstance(request, str) else ""
         edge_of.update((value, Edge(node, output)) for output, value in enumerate(results))
         edge_of[control] = Edge(node, CONTROL)
@@ -149,4 +203,4 @@ def read_nodes(original: Program) -> list[Node]:
         if places:
             waits += [Edge(argument, CONTROL) for place, argument in enumerate(arguments) if place in places]
         node.inputs = [edge_of[value] for _, _, value in outside_operands(program, taker)] + [*dict.fromkeys(waits)]
-    return arguments + nodes
+    return Body(arguments, nodes, [edge_of[value] for value in row(structure.operands, graph - 1).tolist()])

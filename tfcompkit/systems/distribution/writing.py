@@ -14,13 +14,22 @@ from tfcompkit.ir.structure import ARGUMENT_CONTROLS
 from tfcompkit.ir.views import Op, Value, op_at
 from tfcompkit.systems.distribution.graph_form import in_graph_form
 from tfcompkit.systems.distribution.names import DeviceName
-from tfcompkit.systems.distribution.nodes import NEXT_ITERATION, Node, outside_operands
+from tfcompkit.systems.distribution.nodes import NEXT_ITERATION, Edge, Node, outside_operands
 
 
 class Writer:
-    """`program` is the one that the nodes were read from. No op keeps the attributes in `dropped`."""
+    """`program` is the one that the nodes were read from. No op keeps the attributes in `dropped`.
 
-    def __init__(self, program: Program, nodes: Sequence[Node], dropped: Sequence[str] = ()) -> None:
+    `fetched`, if given, replaces what the graph fetches.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        nodes: Sequence[Node],
+        dropped: Sequence[str] = (),
+        fetched: Sequence[Edge] | None = None,
+    ) -> None:
         self._old = program = in_graph_form(program)
         self._structure = structure = program.structure
         self._draft = edits.draft_of(program)
@@ -41,6 +50,8 @@ class Writer:
                 self._keep(node, program[node.thing].index)
             else:
                 self._add(node)
+        if fetched is not None:
+            self._draft.set_operands(fetch, [self._values[source][output] for source, output in fetched])
         if devices:
             self._draft.set_attributes(main, with_notes(program, main, "arg_attrs", devices))
         order = [*range(structure.first[main]), *self._sources, *self._rows, *range(fetch, len(structure))]

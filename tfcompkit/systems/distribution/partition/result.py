@@ -12,7 +12,7 @@ from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import Finding, Result, Thing, only
 from tfcompkit.explain.why import Hazard, Why, counted
 from tfcompkit.formats import disk
-from tfcompkit.ir import lookup
+from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError, one_of, printable
 from tfcompkit.ir.op_types import EXIT
@@ -21,7 +21,7 @@ from tfcompkit.ir.types import mlir_type
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.export import to_graphdef
 from tfcompkit.systems.distribution.names import GivenDevices
-from tfcompkit.systems.distribution.nodes import Node, node_at
+from tfcompkit.systems.distribution.nodes import ARGUMENT, Node, needed, node_at
 from tfcompkit.systems.distribution.partition.frames import Frames
 from tfcompkit.systems.distribution.partition.hazards import hazards
 from tfcompkit.systems.distribution.partition.parts import part
@@ -55,6 +55,15 @@ class Transfer(NamedTuple):
         return printable(f"{self.tensor} from {self.sender} to {self.receiver}: {size}{often}")
 
 
+def _nodes_that_run(placement: Placement) -> list[Node]:
+    """All, unless the graph was loaded with fetches. A Session then drops what those do not need."""
+    program = placement.original
+    if not placement.fetched or queries.attribute(program, program.graph.entry, "tf.entry_function") is None:
+        return placement.nodes
+    kept = needed([*placement.fetched, *(node for node in placement.nodes if node.type in (ARGUMENT, "tf._Send"))])
+    return [node for node in placement.nodes if node in kept]
+
+
 class Partition(Result):
     """A graph cut into one for each device. `program` holds them all, and the ops of `original` keep their ids in it.
 
@@ -75,7 +84,9 @@ class Partition(Result):
             chain = "".join(f"; {step.text}" for step in fault.steps[1:-1][:8])
             raise InputError(f"{fault.summary.removesuffix('.')}{chain}", program.file)
         self.devices = self.placement.devices
-        self._partitioner = Partitioner(program, self.placement.nodes)
+        self._given = program
+        self.original = program = self.placement.original
+        self._partitioner = Partitioner(program, _nodes_that_run(self.placement))
         # Colocation has done its work, and would name ops that are now on other devices.
         self._writer = Writer(program, self._partitioner.nodes, dropped=["_class"])
         self._explainer = Explainer(self._partitioner, self._thing_of)
@@ -92,7 +103,11 @@ class Partition(Result):
         return {self._thing_of(node): node for node in self._partitioner.nodes}
 
     def thing(self, reference: object) -> Thing:
-        """An op or an argument of `program`."""
+        """An op or an argument of `program`, or one that was inlined or dropped. A transfer stands for its Send."""
+        if isinstance(reference, Transfer):
+            return reference.send
+        if reference not in self.program and (reference in self.original or reference in self._given):
+            return self.placement.thing(reference)
         return thing_at(self.program, lookup.node_number(self.program, reference, self.program.graph.entry))
 
     def device(self, thing: object) -> str:
@@ -218,6 +233,8 @@ class Partition(Result):
         """Why an op was added or moved, or else why the placer put it where it is."""
         thing = only(things)
         node = node_at(thing, self._node_of)
+        if node is None and self.placement.device(thing):
+            return Why(f"{thing} is on no device: no fetch needs it.", [], "A Session runs only what its fetches need.")
         found = self._explainer.explain(node) if node else None
         return found or self.placement.explain(thing)
 
@@ -226,7 +243,7 @@ class Partition(Result):
         return with_options(type(self), self.placement.options)
 
     def marks(self) -> Marks:
-        return Marks(regions=regions(self.original, list(self.devices), self.device))
+        return Marks(regions=regions(self._given, list(self.devices), self.device))
 
     def note(self, op: Op) -> str:
         return self.device(op)

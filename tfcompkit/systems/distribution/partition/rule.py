@@ -4,8 +4,7 @@
 """
 
 import math
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -16,7 +15,16 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import Attributes
 from tfcompkit.ir.types import mlir_type
 from tfcompkit.systems.distribution.names import FIRST_CPU, DeviceName
-from tfcompkit.systems.distribution.nodes import CONTROL, NEXT_ITERATION, Edge, Node, Use, is_reference, uses_by_source
+from tfcompkit.systems.distribution.nodes import (
+    CONTROL,
+    NEXT_ITERATION,
+    Edge,
+    Names,
+    Node,
+    Use,
+    is_reference,
+    uses_by_source,
+)
 from tfcompkit.systems.distribution.partition.frames import Frames, refusal
 from tfcompkit.systems.distribution.partition.moves import move_control_flow
 
@@ -74,8 +82,7 @@ class Partitioner:
 
     def __init__(self, program: Program, placed: Sequence[Node]) -> None:
         self.lineage = program.structure.lineage
-        self.taken = {op.name for op in program.ops} | {node.name for node in placed}
-        self.serials = Counter[str]()
+        self.names = Names([*(op.name for op in program.ops), *(node.name for node in placed)])
         twins = {node: replace(node) for node in placed}
         for twin in twins.values():
             twin.inputs = [Edge(twins[source], output) for source, output in twin.inputs]
@@ -91,20 +98,12 @@ class Partitioner:
         self.add_control_loops()
         self.cut_edges()
 
-    def new_name(self, wanted: str) -> str:
-        name = stem = re.sub(r"[^\w./-]", "_", wanted, flags=re.ASCII)
-        while name in self.taken:
-            self.serials[stem] += 1
-            name = f"{stem}_{self.serials[stem]}"
-        self.taken.add(name)
-        return name
-
     def add(
         self, op_type: str, name: str, device: DeviceName, inputs: list[Edge], outputs: list[str], **attributes: Any
     ) -> Node:
         texts = {key: syntax.encode(value) for key, value in attributes.items()}
         return Node(
-            self.new_name(name), op_type, outputs, self.lineage.add_attributes(Attributes(texts)), inputs, device
+            self.names.new(name), op_type, outputs, self.lineage.add_attributes(Attributes(texts)), inputs, device
         )
 
     def empty_constant(self, name: str, device: DeviceName, waits: list[Edge]) -> Node:
@@ -127,7 +126,7 @@ class Partitioner:
             for device in sorted(readers):
                 copy = node
                 if device != node.device:
-                    name = self.new_name(f"{node.name}/copy_on_{device.short}")
+                    name = self.names.new(f"{node.name}/copy_on_{device.short}")
                     copy = replace(node, name=name, inputs=list(node.inputs), device=device, thing=None)
                     nodes.append(copy)
                 for reader, place in readers[device]:

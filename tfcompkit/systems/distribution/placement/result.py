@@ -9,13 +9,15 @@ from typing import Any
 from tfcompkit.explain.marks import Marks, flags_of
 from tfcompkit.explain.result import PRINTED, Finding, Result, Thing, only
 from tfcompkit.explain.why import Hazard, Why, counted, listed
-from tfcompkit.ir import queries
+from tfcompkit.ir import lookup
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.op_types import SINK
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.views import Op
+from tfcompkit.ir.views import Op, thing_at
+from tfcompkit.systems.distribution.callees import reachable_requests
+from tfcompkit.systems.distribution.lowering import lowered
 from tfcompkit.systems.distribution.names import GivenDevices, device_set, parsed
-from tfcompkit.systems.distribution.nodes import Node, node_at, read_nodes
+from tfcompkit.systems.distribution.nodes import Node, in_version, node_at, read_main
 from tfcompkit.systems.distribution.pictures import regions, with_options
 from tfcompkit.systems.distribution.placement import why
 from tfcompkit.systems.distribution.placement.groups import Groups, is_resource, request_of
@@ -26,7 +28,8 @@ from tfcompkit.systems.distribution.writing import Writer
 class Placement(Result):
     """A device for every op of the main function. `program` has them as attributes.
 
-    Devices go by short names, such as "CPU:1"; `devices` gives the full name for each.
+    Devices go by short names, such as "CPU:1"; `devices` gives the full name for each. If calls had to be inlined,
+    `original` is the program after that.
     """
 
     name = "place"
@@ -39,7 +42,11 @@ class Placement(Result):
     @without_collection()
     def __init__(self, program: Program, devices: GivenDevices = None, soft: bool = False) -> None:
         super().__init__(program)
-        self.nodes = read_nodes(program)
+        self._given = program
+        self.original = program = lowered(program)
+        main = read_main(program)
+        self.nodes = main.arguments + main.nodes
+        self.fetched = [edge.source for edge in main.fetched]
         available = device_set(devices, map(request_of, self.nodes))
         self.devices = {device.short: str(device) for device in available}
         self.options = {"devices": None if devices is None else list(self.devices.values()), "soft": soft}
@@ -53,6 +60,11 @@ class Placement(Result):
     @cached_property
     def _node_of(self) -> dict[Thing, Node]:
         return {node.thing: node for node in self.nodes if node.thing}
+
+    def thing(self, reference: object) -> Thing:
+        """An op or an argument of `original`, or else a call that was inlined."""
+        program = self.original if reference in self.original or reference not in self._given else self._given
+        return thing_at(program, lookup.node_number(program, reference, program.graph.entry))
 
     def _device(self, thing: Thing) -> str:
         node = node_at(thing, self._node_of)
@@ -75,6 +87,7 @@ class Placement(Result):
         unplaced = [next(iter(group.askers.values())) for group, one in record.choices.items() if not one.candidates]
         found = [why.unreadable(node) for node in unread[:PRINTED]]
         found += [why.conflict(record.groups, conflict) for conflict in record.groups.conflicts[:PRINTED]]
+        unplaced = [*{record.groups.of[node].request: node for node in reversed(unplaced)}.values()][::-1]
         found += [why.no_device(record, node) for node in unplaced[:PRINTED]]
         return [replace(fault, analysis=self.analysis) for fault in found[:PRINTED]]
 
@@ -109,11 +122,9 @@ class Placement(Result):
             if node.type.endswith("PartitionedCall") and any(map(is_resource, node.outputs)):
                 message = f"{op} returns a resource, which is taken to be on its device; TensorFlow looks into the call"
                 found["returned resource"] = op, message
-        nodes = self.original.graph.nodes
-        for index, request in zip(nodes.tolist(), queries.attribute_column(self.original, nodes, "device")):
-            op = Op(self.original, index)
-            if request and op not in self._node_of and op.type != SINK:
-                message = f"{op} asks for {request}, but is in a called function or a region, and those are not split"
+        for op, request in reachable_requests(self.original):
+            if op not in self._node_of and op.type != SINK:
+                message = f"{op} asks for {request}, but is inside an op that stays whole, and is placed with that"
                 found["inner request"] = op, message
                 break
         return [Hazard(kind, op, message) for kind, (op, message) in found.items()]
@@ -132,8 +143,15 @@ class Placement(Result):
     def explain(self, *things: Thing) -> Why:
         thing = only(things)
         node = node_at(thing, self._node_of)
+        if isinstance(thing, Op) and thing not in self.original:
+            return Why(f"{thing} was inlined: the ops in its place have names that start with {thing}/.", [], why.RULE)
         if node is None:
-            return Why(f"{thing} is not placed: only the ops of the main function are.", [], why.RULE, [thing])
+            return Why(
+                f"{thing} is not placed: only the main function's ops are, with the copies inlined into it.",
+                [],
+                why.RULE,
+                [thing],
+            )
         return why.explain(self._record, node)
 
     @cached_property
@@ -141,9 +159,11 @@ class Placement(Result):
         return with_options(type(self), self.options)
 
     def marks(self) -> Marks:
-        faulty = (thing for fault in self.faults for thing in fault.path)
-        shaded = regions(self.original, list(self.devices), self._device)
-        return Marks({"conflict": flags_of(self.original, faulty)}, regions=shaded)
+        faulty = (thing for fault in self.faults for thing in fault.path if thing in self._given)
+        shaded = regions(self._given, list(self.devices), self._device)
+        return Marks(
+            {"conflict": flags_of(self._given, (in_version(one, self._given) for one in faulty))}, regions=shaded
+        )
 
     def note(self, op: Op) -> str:
         return self._device(op)

@@ -38,7 +38,7 @@ def is_identity_between_equals(node: Node, uses: Sequence[Use]) -> bool:
 
 
 def neighbour_to_follow(node: Node, uses: Sequence[Use]) -> Node | None:
-    if is_generator(node):
+    if is_generator(node) and not node.is_passed_in:
         return uses[0].reader if len({use.reader.device for use in uses}) == 1 else None
     if node.inputs and (reads_only_metadata(node) or is_identity_between_equals(node, uses)):
         return node.inputs[0].source

@@ -84,6 +84,8 @@ def _choice(record: Record, choice: Choice) -> str:
         return "is moved by soft placement, since no device fits the request"
     if len(candidates) == 1:
         return "has no other device that fits"
+    if node.is_passed_in:
+        return "is passed in by the caller, and taken to be on the default device"
     if neighbour is None:
         return f"takes the first of {listed(device.short for device in candidates)}"
     if is_generator(node):

@@ -55,6 +55,16 @@ def _reshape(array: Array, sizes: Array) -> Array:
     return array.reshape(wanted)
 
 
+def _split_by_sizes(array: Array, sizes: Array, axis: Array, *, results: int = 1) -> tuple[Array, ...]:
+    wanted = _vector(sizes, results)
+    along = scalar(axis).item()
+    require(-array.ndim <= along < array.ndim, "an axis of the input")
+    if wanted.count(-1) == 1:
+        wanted[wanted.index(-1)] = array.shape[along] - sum(size for size in wanted if size != -1)
+    require(min(wanted) >= 0 and sum(wanted) == array.shape[along], f"sizes that add up to {array.shape[along]}")
+    return tuple(np.split(array, np.cumsum(wanted[:-1], dtype=int), along))
+
+
 def _tile(array: Array, counts: Array) -> Array:
     require((counts >= 0).all(), "no negative count")
     return np.tile(array, _vector(counts, array.ndim))
@@ -131,6 +141,7 @@ ARRAYS: dict[str, Callable[..., Any]] = {
     "Pack": lambda *arrays, axis=0: np.stack(arrays, axis),
     "Unpack": lambda a, *, axis=0: tuple(np.moveaxis(a, axis, 0)),
     "Split": lambda axis, a, *, results=1: tuple(np.split(a, results, scalar(axis).item())),
+    "SplitV": _split_by_sizes,
     "SelectV2": lambda which, a, b: np.where(which, a, b),
     "Snapshot": lambda a: a,
     "LoopCond": lambda a: a,
