@@ -91,10 +91,12 @@ def test_a_program_with_inlined_calls_is_drawn(analysis):
 
 
 def test_what_the_given_fetches_do_not_need_is_dropped():
-    g = tk.Builder()
-    x = g.Const(value=1.0, name="x", device=CPU0)
-    graph = tk.to_graphdef(g.build(g.Neg(x, name="near"), g.Abs(g.Exp(x), name="far", device=CPU1)))
-    split = tk.partition(tk.load(graph, fetches=["near"]))
+    graph = """
+    node { name: "near" op: "NoOp" device: "/cpu:0" }
+    node { name: "far" op: "NoOp" device: "/cpu:1" input: "^near" }
+    """
+    assert len(tk.partition(tk.load(graph)).transfers) == 1
+    split = tk.partition(tk.load(graph, fetches=["^near"]))
     assert (split.transfers, split.device("far")) == ([], "")
     assert split.why("far").summary == "far is on no device: no fetch needs it."
 
@@ -107,6 +109,10 @@ def test_a_missing_device_is_one_fault():
 def test_devices_may_be_one_text_and_a_transfer_is_explained():
     split = tk.partition(calling(), "CPU:0, CPU:1")
     assert split.why(split.transfers[0]).summary == split.why("first/send_to_CPU_1").summary
+
+
+def test_an_op_that_names_no_device_runs_on_the_first_cpu():
+    assert "on 2 devices" in repr(tk.run(tk.puzzle("second trip").program))
 
 
 def test_split_by_sizes_is_run():

@@ -81,6 +81,8 @@ class Setting:
             stateful.update(str(self._devices[op]) for op in ops if self._is_stateful(op))
             if any(self.program.structure.type_of(op) in CONTROL_FLOW for op in ops):
                 plain.update(str(self._devices[op]) for op in ops)
+        if min(stateful, default="").endswith("CPU:0"):
+            plain.discard("")  # an op that names no device goes to the first lane
         return [*sorted(stateful), *sorted(plain - stateful)] or [""]
 
     def _is_stateful(self, op: int) -> bool:
