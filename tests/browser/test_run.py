@@ -93,6 +93,11 @@ def test_a_v1_loop_is_given_an_input_and_each_step_can_be_read_on_a_laptop(lab):
     expect(bench(".tfk-values")).to_contain_text("while/while_context")
     bench.press("undo")
     expect(bench.control("run:inputs:Placeholder")).to_have_value("")
+    bench = lab.explore('tk.explore(tk.example("jax_ring_sum_compiled.hlo"), view="run")')
+    for step in (29, 5, 43):
+        bench.control("run:at").fill(str(step))
+        expect(bench(".tfk-count")).to_have_text(f"{step} of 56")
+        assert bench(".tfk-canvas").evaluate(SEEN)["current"]
     lab.page.set_viewport_size({"width": 1280, "height": 1000})
 
 

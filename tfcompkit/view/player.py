@@ -215,7 +215,7 @@ class Player:
         }
 
     def _field(self, field: Field) -> dict[str, str]:
-        hint = field.type if field.preset is None else shown(field.preset)
+        hint = (field.type or field.kind) if field.preset is None else shown(field.preset)
         text = self.setup.typed.get(field.id, "")
         return {"id": field.id, "name": field.name, "kind": field.kind, "type": field.type, "text": text, "hint": hint}
 

@@ -19,6 +19,7 @@ CHIP = 36  # the height of a box
 WIDEST_CHIP = 150
 THIN = 7.0  # the width of a box with no words
 GAP = 7
+FINISHED = 56  # the room for that word
 CROSSING = 44  # the room for a collective's arrows
 MOST_LANES = 64
 MOST_SHOWN = 3000  # events
@@ -79,7 +80,9 @@ class Timeline:
     def chip(self, op: Op, lane: int, styles: str, detail: str, pick: int = -1) -> Box:
         """Add a box at the end of a lane."""
         is_thin = "thin" in styles
-        width = THIN if is_thin else min(max(text_width(op.node, 12), text_width(detail, 11), 24) + 12, WIDEST_CHIP)
+        padding = 18 if "stuck" in styles else 12  # its words are bold
+        needed = max(text_width(op.node, 12), text_width(detail, 11), 24) + padding
+        width = THIN if is_thin else min(needed, WIDEST_CHIP)
         left = self.rows.place(self.cursor[lane], width)
         box = Box(left + width / 2, self.rows.y(lane), width, CHIP - 14 if is_thin else CHIP)
         self.cursor[lane] = box.right + (2 if self.is_busy else GAP)
@@ -106,7 +109,7 @@ class Timeline:
         self.cursor[lane] = max(self.cursor[lane], until)
 
     def wire(self, kind: str, *path: Point) -> None:
-        self.rows.add_wire(path[0][0], path[-1][0], svg.link_markup(Link(kind, "", ""), path))
+        self.rows.add_wire(path[0], path[-1], svg.link_markup(Link(kind, "", ""), path))
         self.used.add(kind)
 
     def stretch(self, lane: int, trips: Trips, box: Box) -> None:
@@ -235,10 +238,10 @@ class Timeline:
         if self.run.program.dialect != "hlo" or self.run.verdict == "invalid":
             return
         for lane in range(len(self.lanes)):
-            if lane not in busy:
-                left = self.rows.place(self.cursor[lane], 56)
+            left = self.cursor[lane]
+            if lane not in busy and self.rows.place(left, FINISHED) == left:  # the word is not worth a row
                 self.rows.add(left, lane, svg.label("finished", left + 4, self.rows.y(lane) + 4, "key"))
-                self.cursor[lane] = left + 56
+                self.cursor[lane] += FINISHED
 
     def drawing(self) -> svg.Drawing:
         for happening in _drawn(self.run)[-MOST_SHOWN:]:

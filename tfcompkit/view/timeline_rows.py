@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tfcompkit.view import svg
-from tfcompkit.view.geometry import Box, text_width
+from tfcompkit.view.geometry import Box, Point, text_width
 
 LANE = 78  # the height of one, and of its band
 BAND = 50
 TOP = 10
 BETWEEN = 14  # two rows
-WIDEST = 780
+WIDEST = 808  # what a laptop's workbench shows with labels of 10 pixels
 NARROWEST = 440
 TALLEST = 1500  # beyond this, the earliest rows are left out
 LONGEST_NAME = 150
@@ -46,18 +46,22 @@ class Rows:
             if right - left > 4:
                 self.add(left, lane, svg.rect(Box((left + right) / 2, self.y(lane), right - left, 10), style, 5))
 
-    def add_wire(self, start: float, end: float, markup: str) -> None:
+    def add_wire(self, start: Point, end: Point, markup: str) -> None:
         """One that leaves its row is cut at the edge, and comes in again on the row where it ends."""
-        rows = {self.row(start), self.row(end)}
+        rows = {self.row(x) for x, _ in (start, end)}
         for row in rows:
+            for _, y in (start, end):
+                self._marks.setdefault((row, int(y // LANE)), [])
             frame = f'x="{row * self.length - 8}" width="{self.length + 16}" height="{LANE * len(self.lanes)}"'
             window = f'viewBox="{row * self.length - 8} 0 {self.length + 16} {LANE * len(self.lanes)}"'
             self._wires[row].append(markup if len(rows) == 1 else f"<svg {frame} {window}>{markup}</svg>")
 
-    def _shown_lanes(self, row: int, is_last: bool) -> list[int]:
-        """A full row does without its empty lanes, unless arrows run between them."""
-        every = range(len(self.lanes))
-        return [lane for lane in every if is_last or row in self._wires or (row, lane) in self._marks]
+    def _shown_lanes(self, row: int) -> Sequence[int]:
+        """After the first, a row does without its empty lanes, but for those that arrows may pass."""
+        used = [lane for lane in range(len(self.lanes)) if (row, lane) in self._marks]
+        if not row or not used:
+            return range(len(self.lanes))
+        return range(used[0], used[-1] + 1) if row in self._wires else used
 
     def _markup(self, row: int, lanes: Sequence[int], width: float, top: float) -> str:
         shift = self.left - row * self.length
@@ -68,15 +72,15 @@ class Rows:
             name = svg.label(self.lanes[lane], 20, top + self.y(place) + 4, "label", LONGEST_NAME, 12)
             bands.append(f'<g class="item lane">{band}{name}</g>')
             marks.append(_moved("".join(self._marks.get((row, lane), ())), shift, top + LANE * (place - lane)))
-        return "".join([*bands, *marks, _moved("".join(self._wires.get(row, ())), shift, top)])
+        return "".join([*bands, *marks, _moved("".join(self._wires.get(row, ())), shift, top - LANE * lanes[0])])
 
     def drawing(self, end: float) -> svg.Drawing:
         """Of the strip up to `end`."""
         last = max((row for row, _ in self._marks), default=0)
         width = WIDEST if last else min(max(self.left + end + 20, NARROWEST), WIDEST)
-        rows: dict[int, list[int]] = {}
+        rows: dict[int, Sequence[int]] = {}
         for row in range(last, -1, -1):
-            lanes = self._shown_lanes(row, row == last)
+            lanes = self._shown_lanes(row)
             if len(rows) > 1 and LANE * (len(lanes) + sum(map(len, rows.values()))) > TALLEST:
                 break
             rows[row] = lanes

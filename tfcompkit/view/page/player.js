@@ -50,7 +50,7 @@ function makePlayer(bench) {
   function inputs() {
     const { fields, unlisted } = state;
     const field = ({ id, name, kind, type, text, hint }) =>
-      h("label.toggle", { title: `The ${kind} ${name}, ${type}. Type a number, lists such as [[1, 2], [3, 4]], or range(8)` },
+      h("label.toggle", { title: `The ${kind} ${name}${type && `, ${type}`}. Type a number, lists such as [[1, 2], [3, 4]], or range(8)` },
         h("span", {}, name),
         h("input.field", { "data-id": `run:${id}`, placeholder: hint, spellcheck: false, ...typing(text, (typed) => stop("give", [id, typed])) }));
     return h(".inputs", { role: "group", "aria-label": "Inputs" },
