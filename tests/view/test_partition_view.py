@@ -149,3 +149,16 @@ def test_a_partition_shows_as_lanes_in_a_notebook():
 def test_sizes_have_three_digits():
     words = {0: "0 B", 999: "999 B", 1000: "1 kB", 262_144: "262 kB", 999_999: "1 MB", None: "? B"}
     assert {size: size_words(size) for size in words} == words
+
+
+def test_an_inlined_op_says_how_it_can_be_moved():
+    g = tk.Builder()
+    f = g.function("f")
+    f.returns(f.Neg(f.arg("y", "tensor<2xf32>"), name="inner", device=CPU1))
+    program = g.build(g.call(f, g.Abs(g.arg("x", "tensor<2xf32>"), device=CPU0), name="call"))
+    state = exploration_of(program, view="partition")
+    with pytest.raises(tk.InputError, match=r"explore\(tk.partition"):
+        move(state, "call/inner", "CPU:0")
+    assert state.model()["panel"]["subtitle"] == "inlined from a function"
+    inlined = exploration_of(tk.partition(program), view="partition")
+    assert move(inlined, "call/inner", "CPU:0")["news"][0] == "call/inner moved to CPU:0."

@@ -21,7 +21,7 @@ from tfcompkit.view.edit import Edit, text_edit
 from tfcompkit.view.figure import Figure, Layouts, Placed
 from tfcompkit.view.folding import CROWDED, Whole
 from tfcompkit.view.lanes import Lanes
-from tfcompkit.view.partition.bench import PartitionBench
+from tfcompkit.view.partition.bench import NOT_WRITTEN_HERE, PartitionBench
 from tfcompkit.view.passes import Passes
 from tfcompkit.view.player import Player, Setup
 from tfcompkit.view.recipes import starting_line
@@ -189,6 +189,8 @@ class Exploration:
     def control(self, name: str, value: Any = None) -> None:
         groups = [*inspector.controls(self.selection, self.results).values()]
         if self.view == "partition":
+            if self.keys and not self.selection:
+                raise InputError(NOT_WRITTEN_HERE)
             groups.append([*map(self.partition.control, self.selection)])
         for control in [control for group in groups for control in group if control.id == name][:1]:
             self.apply(control.edits(value))

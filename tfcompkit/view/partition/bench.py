@@ -25,6 +25,10 @@ RUNS_UP_TO = 2_000  # ops
 MOST_STEPS = 20_000
 MOST_LISTED = 30
 NOTHING = "nothing"
+NOT_WRITTEN_HERE = (
+    "only an op of the program as it is written can be moved. To move one that was inlined from a function, "
+    "start from the inlined program: tk.explore(tk.partition(program))"
+)
 
 
 class PartitionBench:
@@ -138,9 +142,9 @@ class PartitionBench:
         is_own = all(map(split.is_own, chosen))
         selection = [thing for key in keys if (thing := found_by_key(program, key))]
         panel = inspector.panel(program, selection, [], {})
-        if not is_own:
+        if not is_own or (chosen and not selection):
             panel = inspector.plain_panel(" and ".join(thing.name for thing in chosen), [])
-            panel["subtitle"] = "added by the partitioner"
+            panel["subtitle"] = "inlined from a function" if is_own else "added by the partitioner"
         elif len(selection) == 1:
             panel["controls"]["quick"] = [self.control(selection[0]).to_dict()]
         faults = split.placement.faults

@@ -103,7 +103,7 @@ class Split:
             return f"{counted(len(self.channels), 'transfer')} written by hand" if self.channels else "No transfers"
         in_loops = sum(transfer.loop is not None for transfer in self.transfers)
         words = f"{counted(len(self.transfers), 'transfer')}, {self.bytes}"
-        return f"{words} ({in_loops} in each iteration)" if in_loops else words
+        return f"{words} ({counted(in_loops, 'transfer')} in each iteration)" if in_loops else words
 
 
 def new_transfers(before: Split, after: Split) -> list[Transfer]:
