@@ -96,6 +96,7 @@ class Result(Shown):
     name: ClassVar[str]  # in `show=` and on the command line
     title: ClassVar[str]
     label: ClassVar[str] = ""  # in the workbench, if that is not its title
+    notes_results: ClassVar[bool] = False  # if so, a folded group shows the note of the op that gives its output
     dialects: ClassVar[tuple[str, ...]] = ("tf", "hlo")
     landmark: ClassVar[str] = ""  # the change whose versions it can be switched between
     of_unknown_op: ClassVar[str] = ""  # what it makes of an op of unknown type, if it goes by types at all
@@ -217,6 +218,10 @@ class Result(Shown):
         """A line inside the op's box."""
         fact = self.fact(op)
         return fact_text(fact) if fact and fact is not True else ""
+
+    def argument_note(self, argument: Value) -> str:
+        """A line inside the argument's box."""
+        return ""
 
     def figures(self) -> Mapping[str, str]:
         """The answers that are no mark or edge, by name, for a comparison."""

@@ -17,7 +17,7 @@ from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.kernel import Flags, filled, ints, row
 from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.views import Op, thing_at
+from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.custom.edges import OwnEdges, edges_of, not_a_point, points_of
 from tfcompkit.systems.custom.rule import MOST_CHANGES, Solution, solve
 
@@ -203,9 +203,12 @@ class Facts(Result):
     def marks(self) -> Marks:
         return Marks(self._marked(enumerate(self._facts)))
 
-    def note(self, op: Op) -> str:
+    def note(self, op: Thing) -> str:
         fact = self.found.get(op, "")
         return "" if isinstance(fact, bool) else fact_text(fact)
+
+    def argument_note(self, argument: Value) -> str:
+        return self.note(argument)
 
     def figures(self) -> Mapping[str, str]:
         facts = zip(self._things, self._facts)

@@ -31,6 +31,7 @@ class Shapes(Result):
     """
 
     dialects = ("tf",)
+    notes_results = True
     of_unknown_op = "only the shapes that it declares are known"
     rows_key = "tensors"
 
@@ -117,8 +118,10 @@ class Shapes(Result):
         return ", ".join(map(why.described, knowns))
 
     def note(self, op: Op) -> str:
-        text = self.fact(op)
-        return "" if op.type == "tf.Const" else text if len(text) <= 32 else text[:29] + "..."
+        return "" if op.type == "tf.Const" else self.fact(op)
+
+    def argument_note(self, argument: Value) -> str:
+        return why.described(self._known[argument.index]) if argument.index in self._known else ""
 
     def rows(self) -> list[dict[str, object]]:
         values = [Value(self.program, value) for value in sorted(self._known)]
