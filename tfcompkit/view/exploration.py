@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from tfcompkit.explain.result import Result
 from tfcompkit.explain.stages import Stages
-from tfcompkit.explain.why import Why, listed
+from tfcompkit.explain.why import Why
 from tfcompkit.formats.stablehlo import original
 from tfcompkit.formats.text import language, own_text
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.view import inspector, picture, scene, svg, timeline
+from tfcompkit.view import inspector, news, opening, picture, scene, svg, timeline
 from tfcompkit.view.analyses import Analysis, chosen, has_stages, offered, result_of, results_of, title_of
-from tfcompkit.view.comparison import Comparison, described
+from tfcompkit.view.comparison import Comparison
 from tfcompkit.view.controls import VERSIONS
 from tfcompkit.view.dump_steps import DumpSteps
 from tfcompkit.view.edit import Edit, text_edit
@@ -29,7 +29,6 @@ from tfcompkit.view.scene import found_by_key, key_of
 from tfcompkit.view.text_edits import FoldedText, refuse_if_too_long
 
 EDITABLE_UP_TO = 30_000  # rows
-CAUSES = ("op", "edited", "data", "token", "control", "must-execute")  # the changes that are an edit itself
 
 
 class Choices(NamedTuple):
@@ -230,7 +229,8 @@ class Exploration:
             self._recentre()
 
     def _recentre(self) -> None:
-        self._centre = self.keys
+        compared = self.comparison(self.baseline) if self.baseline and not self.keys else None
+        self._centre = opening.changed_keys(compared) if compared else self.keys
         self._near = []
         self.layouts.start_afresh()
 
@@ -238,15 +238,22 @@ class Exploration:
         return len(self.program.graph.nodes) > CROWDED
 
     def best_view(self) -> str:
-        """A graph too large to read at once opens on the selection, or else on its effects or its first finding."""
+        """A graph too large to read at once opens on the selection, a change, its effects or its first finding."""
         if not self._is_crowded():
             return "graph"
+        if self._shows_changes():
+            return "nearby"
         shows_effects = any(analysis.name == "effects" for analysis in self.analyses)
         if not self.keys and not shows_effects:
-            self.keys = [*map(key_of, _first_lead(self.results[::-1]))][-2:]
+            self.keys = opening.first_selection(self.program, self.results)
         if self.keys:
             return "nearby"
-        return "lanes" if shows_effects and self.program.dialect == "tf" and Lanes(self.program).chips else "graph"
+        has_lanes = shows_effects and opening.has_live_effect_edges(self.program) and Lanes(self.program).chips
+        return "lanes" if has_lanes and not opening.faulty_ops(self.results) else "graph"
+
+    def _shows_changes(self) -> bool:
+        compared = self.comparison(self.baseline) if self.baseline else None
+        return bool(compared and compared.changes)
 
     def _views(self) -> list[str]:
         views = list(picture.views_of(self.program))
@@ -279,12 +286,15 @@ class Exploration:
         self.analyses = analyses
         self.stepping = None
         self.previous = None
+        self.layouts.make_room()
 
     def compare(self, baseline: str) -> None:
         self.comparison(baseline)  # which may refuse a program
         self.baseline = baseline
         self.stepping = None
-        self.layouts.start_afresh()
+        if self._is_crowded() and self._shows_changes():
+            self.view = "nearby"
+        self._recentre()
 
     def step(self, name: str, number: int = 0) -> None:
         analysis = self.known.get(name)
@@ -363,16 +373,17 @@ class Exploration:
         ]
 
     def _scene(self, program: Program, whys: Sequence[Why]) -> scene.Scene:
+        results = results_of(self.analyses, program)
         if self.view == "lanes":
-            return Lanes(program, self._revealed(program))
+            return Lanes(program, self._revealed(program), opening.idle_functions(program))
         if self.view in ("graph", "run"):
-            drawn = Whole(program, self.folds, self._revealed(program))
+            unwanted = opening.sidelined(self.history[0].program)  # of the start, so that no edit folds anything
+            drawn = Whole(program, self.folds, self._revealed(program), opening.faulty_ops(results), unwanted)
             self.folds |= {item.key: True for item in drawn.items if item.kind == "open" and self.keys}
             return drawn
-        results = results_of(self.analyses, program)
         centre = self._focus(program) if self.stepping else self._things(self._centre, program)
         if not centre and not self._things(self._near, program):
-            centre = [*(_first_lead(results) or program.ops)[-1:]]
+            centre = [*(opening.first_lead(results) or program.ops)[-1:]]
         path = [op for why in whys for op in why.path[:16] if op.program is program]
         near = [*map(key_of, [*picture.nearby(program, centre, results), *path])]
         self._near = list(dict.fromkeys(near if self.stepping else self._near + near))
@@ -421,14 +432,7 @@ class Exploration:
     def _news(self, comparison: Comparison | None) -> list[str]:
         if comparison is None or self.stepping:
             return []
-        answers = [change for change in comparison.changes if change.style not in CAUSES]
-        causes = [change for change in comparison.changes if change.style in CAUSES and self.baseline]
-        lines = [described(comparison, change, 2, "\u2192") for change in answers + causes]
-        lines += [f"{name}: {old} \u2192 {new}" for name, old, new in comparison.recounts[:3]]
-        if not answers and not comparison.recounts:
-            unchanged = listed(title_of(analysis).lower() for analysis in self.analyses) or "the picture"
-            lines.insert(0, f"Nothing changed in {unchanged}.")
-        return [line[0].upper() + line[1:] for line in lines]
+        return news.lines_of(comparison, self.analyses, with_causes=bool(self.baseline))
 
     def _graph_model(self, comparison: Comparison | None) -> dict[str, Any]:
         explained = {} if self.stepping else inspector.whys(self.selection, self.results)
@@ -517,7 +521,7 @@ class Exploration:
             of_view = self._passes_model()
         else:
             of_view = self._graph_model(comparison)
-        return {
+        page = {
             "selection": [key_of(thing) for thing in self._focus(self.program)],
             "entry": key_of(Op(self.program, self.program.graph.entry)),
             "language": language(self.program),
@@ -531,10 +535,7 @@ class Exploration:
             **self.judge(self)._asdict(),
             **of_view,
         }
+        return page | {"named": news.names_in(page["news"], self.program)}
 
     def source(self) -> list[tuple[str, str, int | None]]:
         return inspector.source_lines(self.program, self._focus(self.program))
-
-
-def _first_lead(results: Sequence[Result]) -> Sequence[Op | Value]:
-    return next((lead.things for result in results for lead in result.leads() if lead.things), ())

@@ -13,11 +13,12 @@ from tfcompkit.explain.why import Why, counted
 from tfcompkit.ir.hlo.program import Position
 from tfcompkit.ir.kernel import Flags, Ints, ints
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.view.analyses import marks_of
+from tfcompkit.view.analyses import marks_of, title_of
 from tfcompkit.view.comparison import Change, Comparison
+from tfcompkit.view.geometry import has_room, wrapped
 from tfcompkit.view.lanes import Lanes
 from tfcompkit.view.layout import Layout, lay_out
-from tfcompkit.view.scene import Item, Link, Scene, key_of, plain
+from tfcompkit.view.scene import Item, Link, Scene, found_by_key, key_of, plain
 from tfcompkit.view.styles import EDGES, MARKS, STRUCTURE
 
 TALLIES = {"pruned": "pruned", "constant": "constant", "invalid": "invalid", "waiting": "to come"}  # on a folded group
@@ -33,6 +34,7 @@ class Figure:
         self.shades: dict[str, tuple[int, int, str]] = {}  # by item: its region, a hue, and its words
         self.shade_words: dict[int, str] = {}  # by hue, for the legend
         self.own_words = defaultdict[str, list[str]](list)  # by style: the users' own styles that it stands for
+        self.noted_by: list[Result] = []  # the analyses that have a line in some box
         self.picks: dict[str, int] = {}  # by item: the step of a run that a click on it takes
         self._rows = scene.program.graph.size
         self._sizes = self._counts(np.ones(self._rows, bool))
@@ -78,7 +80,10 @@ class Figure:
                 self._add_edges(style, before, after)
             for style, flags in marks.ops.items():
                 self.mark(self._drawn_as(style, is_edge=False), flags)
-            self._annotate(result, marks.regions, np.zeros(self._rows, bool))
+            if "found" in marks.ops:
+                self.own_words["found"].append(f"found by {title_of(result)}")
+        for result in results:  # after the marks, whose tallies end the first line of a folded group
+            self._annotate(result, marks_of(result).regions, np.zeros(self._rows, bool))
         return self
 
     def _add_edges(self, style: str, before: Ints, after: Ints) -> None:
@@ -103,14 +108,30 @@ class Figure:
             reached |= new
         return link.target in reached
 
+    def _note(self, result: Result, item: Item) -> str:
+        program = self.scene.program
+        if item.kind in ("op", "small"):
+            return result.note(Op(program, item.op))
+        if item.kind == "argument" and item.value >= 0:
+            return result.argument_note(Value(program, item.value))
+        if item.kind != "folded" or not result.notes_results:
+            return ""
+        outputs = [link.ends[0] for link in self.links if link.kind == "data" and link.source == item.key]
+        givers = [op for op in (found_by_key(program, key) for key in outputs) if isinstance(op, Op)]
+        note = result.note(max(givers, key=lambda op: op.index)) if givers else ""
+        return note and f"gives {note}"
+
     def _annotate(self, result: Result, regions: Regions | None, to_come: Flags) -> None:
         """Notes and shades, except on the ops that are still to come."""
         for item in self.scene.items:
-            if item.kind not in ("op", "small", "argument") or (item.op >= 0 and to_come[item.op]):
+            if item.op >= 0 and to_come[item.op]:
                 continue
-            if item.kind == "op" and item.key not in self.notes:
-                note = result.note(Op(self.scene.program, item.op))
-                self.notes |= {item.key: note} if note else {}
+            if note := wrapped(self._note(result, item)):
+                lines = [*self.notes.get(item.key, "").splitlines(), *note.splitlines()]
+                self.notes[item.key] = "\n".join(dict.fromkeys(lines))
+                self.noted_by.append(result)
+            if item.kind not in ("op", "small", "argument"):
+                continue
             node = self._node(item)
             if regions and 0 <= node < len(regions.kind) and regions.kind[node]:
                 kind = int(regions.kind[node])
@@ -225,10 +246,15 @@ class Layouts:
         self._known: dict[object, Layout] = {}
         self._last: Layout | None = None
         self._last_boxes = frozenset[object]()
+        self._may_squeeze = True
 
     def start_afresh(self) -> None:
         """The next figure is another view, which should not be fitted into the last one's layout."""
         self._last = None
+
+    def make_room(self) -> None:
+        """The next figure has notes of another kind, for which boxes may grow and move."""
+        self._may_squeeze = False
 
     def of(self, figure: Figure, twin: Figure | None = None) -> Layout:
         """A `twin` is to be drawn in the same layout if it can, so room is left for its edges and notes."""
@@ -239,17 +265,36 @@ class Layouts:
         fixed = [link for link in figure.links if link.kind in STRUCTURE]
         fixed = [link for link in fixed if not {"lost", "passing"} & {*link.state.split()}]
         shape = boxes, frozenset(link.key for link in fixed)
-        if shape not in self._known:
-            if self._last and boxes <= self._last_boxes and all(_runs_down(self._last, link) for link in fixed):
-                return self._last
-            twin = twin or figure
-            keys = {item.key for item in items}
-            links = [*figure.links, *(link for link in twin.links if {*link.pair} <= keys)]
-            notes = {key: max(figure.notes.get(key, ""), twin.notes.get(key, ""), key=len) for key in keys}
-            self._known = dict([*self._known.items()][-30:]) | {shape: lay_out(items, links, notes)}
-        self._last = self._known[shape]
-        self._last_boxes = boxes
-        return self._last
+        layout = self._known.get(shape)
+        if (
+            not layout
+            and self._last
+            and boxes <= self._last_boxes
+            and all(_runs_down(self._last, link) for link in fixed)
+        ):
+            layout = self._last
+        if not layout or not self._holds_notes(layout, figure):
+            layout = _fresh_layout(figure, twin or figure)
+            self._known = dict([*self._known.items()][-30:]) | {shape: layout}
+        if layout is not self._last:
+            self._last = layout
+            self._last_boxes = boxes
+        self._may_squeeze = True
+        return layout
+
+    def _holds_notes(self, layout: Layout, figure: Figure) -> bool:
+        return all(
+            has_room(item, figure.notes[item.key], layout.boxes[item.key], squeezed=self._may_squeeze)
+            for item in figure.scene.items
+            if item.key in figure.notes
+        )
+
+
+def _fresh_layout(figure: Figure, twin: Figure) -> Layout:
+    keys = {item.key for item in figure.scene.items}
+    links = [*figure.links, *(link for link in twin.links if {*link.pair} <= keys)]
+    notes = {key: max(figure.notes.get(key, ""), twin.notes.get(key, ""), key=len) for key in keys}
+    return lay_out(figure.scene.items, links, notes)
 
 
 def _runs_down(layout: Layout, link: Link) -> bool:

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from enum import IntEnum
 from itertools import count, groupby
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from tfcompkit.ir.views import Op, op_at
 from tfcompkit.view.hlo import labels
 from tfcompkit.view.scene import CONSTANTS, Item, Scene, key_of
 
+BARE = 6  # a picture of so few boxes may grow until it is crowded
 COMFORTABLE = 30  # groups open by themselves up to this many boxes
 CROWDED = 45  # a group with more members than this is drawn without its constants
 GROUP_LIMIT = 160  # a group with more members than this is cut into stretches
@@ -62,12 +63,25 @@ def _op_group(op: Op) -> Group:
 
 
 class Whole(Scene):
-    """The program from the top. `folds` says which groups the user has opened or folded; `reveal` must be seen."""
+    """The program from the top. `folds` says which groups the user has opened or folded.
 
-    def __init__(self, program: Program, folds: Mapping[str, bool], reveal: Sequence[int] = ()) -> None:
+    The ops in `reveal` must be seen. Those in `wanted` are seen unless the user has folded them away. The groups in
+    `unwanted` do not open merely because there is room.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        folds: Mapping[str, bool],
+        reveal: Sequence[int] = (),
+        wanted: Sequence[int] = (),
+        unwanted: Container[str] = (),
+    ) -> None:
         super().__init__(program)
         self.folds = folds
         self.reveal = reveal
+        self.wanted = wanted
+        self.unwanted = unwanted
         self.groups: dict[str, Group] = {}
         top = self._top()
         self._contents = self._opened(top)
@@ -78,7 +92,9 @@ class Whole(Scene):
         if self.program.dialect == "hlo":  # a compiled dump has a computation for every fusion and reducer
             called, callers = self.program.graph.calls
             embedded = called[~hlo.having(self.program, *CONTROL_FLOW)[callers]]
-            is_left_out = np.isin(nodes, embedded) & ~np.isin(nodes, self.structure.function[list(self.reveal)])
+            is_left_out = np.isin(nodes, embedded) & ~np.isin(
+                nodes, self.structure.function[[*self.reveal, *self.wanted]]
+            )
             if is_left_out.any():
                 self.remark = "Select a fusion or a reduce to step into it."
             nodes = nodes[~is_left_out]
@@ -147,19 +163,21 @@ class Whole(Scene):
             return Urgency.REVEALED
         if group.key in self.folds:
             return Urgency.ASKED if self.folds[group.key] else Urgency.FOLDED
-        if group.key.startswith("region:"):
+        if group.key.startswith("region:") or any(group.holds(Op(self.program, op)) for op in self.wanted):
             return Urgency.ASKED
+        if group.key in self.unwanted:
+            return Urgency.FOLDED
         is_first = group.op == self.program.graph.entry or group.title.startswith("device ")
         return Urgency.FIRST_IF_ROOM if is_first else Urgency.IF_ROOM
 
-    def _room(self, urgency: Urgency) -> int:
+    def _room(self, urgency: Urgency, size: int) -> int:
         """Much of HLO is small boxes, and its callees make sense only all together."""
         if urgency <= Urgency.ASKED:
             return SCENE_LIMIT
         if urgency == Urgency.FOLDED:
             return 0
         if self.program.dialect != "hlo":
-            return COMFORTABLE
+            return COMFORTABLE if size > BARE else CROWDED
         return 2 * CROWDED if urgency == Urgency.FIRST_IF_ROOM or len(self.program.graph.nodes) <= CROWDED else 0
 
     def _opened(self, top: Group) -> dict[str, Sequence[Group | Op]]:
@@ -170,7 +188,7 @@ class Whole(Scene):
         pending = [(Urgency.REVEALED, next(arrivals), top)]
         while pending:
             urgency, _, group = heapq.heappop(pending)
-            room = self._room(urgency)
+            room = self._room(urgency, size)
             if size >= room:
                 continue
             members = self._members(group)

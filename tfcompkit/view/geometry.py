@@ -11,6 +11,10 @@ PORT_SIZE = 11
 LINE_HEIGHT = 14
 PORT_HEIGHT = 16
 WIDEST = 280
+NOTE_WIDTH = 215  # a longer note is wrapped
+NOTE_LINES = 3
+SQUEEZE = 1.35  # a text that is more than this much too wide for its box is cut
+SMALL = ("small", "argument", "end")
 ARROW = 7.0
 
 
@@ -41,10 +45,24 @@ def text_width(text: str, size: float) -> float:
     return size * (0.6 * len(text) - 0.24 * narrow + 0.14 * wide + 0.45 * ideographs)
 
 
+def wrapped(note: str) -> str:
+    """In a few lines. What is left over joins the last, which will be cut."""
+    lines = [""]
+    for word in note[:400].split():
+        longer = f"{lines[-1]} {word}".lstrip()
+        if lines[-1] and len(lines) < NOTE_LINES and text_width(longer, NOTE_SIZE) > NOTE_WIDTH:
+            lines.append(word)
+        else:
+            lines[-1] = longer
+    return "\n".join(lines)
+
+
 def size_of(item: Item, note: str) -> tuple[float, float]:
-    if item.kind in ("small", "argument", "end"):
-        return min(WIDEST, max(34, text_width(item.title, NOTE_SIZE + 1) + 20)), 22
-    lines = [line for line in (item.detail, note) if line]
+    notes = note.splitlines()
+    if item.kind in SMALL:
+        width = max([text_width(item.title, NOTE_SIZE + 1), *(text_width(line, NOTE_SIZE) for line in notes)])
+        return min(WIDEST, max(34, width + 20)), 22 + LINE_HEIGHT * len(notes)
+    lines = [line for line in (item.detail, *notes) if line]
     width = max([text_width(item.title, TITLE_SIZE) * 1.04, *(text_width(line, NOTE_SIZE) for line in lines)])
     padding = 46 if item.kind == "folded" else 24
     width = min(WIDEST, max(width + padding, 64))
@@ -53,6 +71,16 @@ def size_of(item: Item, note: str) -> tuple[float, float]:
         return width, height
     ports = len(item.ports) * max(text_width(port, PORT_SIZE) + 12 for port in item.ports)
     return max(width, min(ports, 1.5 * WIDEST)), height + PORT_HEIGHT
+
+
+def has_room(item: Item, note: str, box: Box, *, squeezed: bool) -> bool:
+    """Whether a box that was sized for another note can show this one. Squeezed, an op's box takes one more line."""
+    width, height = size_of(item, note)
+    if not squeezed:
+        return width <= box.width + 1 and height <= box.height + 1
+    widest = max(text_width(line, NOTE_SIZE) for line in note.splitlines())
+    spare = LINE_HEIGHT if item.kind == "op" else 0
+    return min(widest, WIDEST) <= (box.width - 6) * SQUEEZE and height <= box.height + spare + 1
 
 
 def port_box(box: Box, port: int, count: int) -> Box:

@@ -1,5 +1,6 @@
 """The view of only the ops that have effects: a lane for each resource, with time running to the right."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,8 +20,10 @@ from tfcompkit.view.scene import Item, Link, Scene, key_of
 MOST_LANES = 40
 MOST_OPS = 150
 MOST_SECTIONS = 8
-PITCH = 42
-GAP = 26
+MOST_STACKED = 8
+PITCH = 28  # of the chips in a stack
+PADDING = 10
+GAP = 44
 CHIP_HEIGHT = 22
 Touches = dict[Op, dict[int, bool]]  # by op and lane: whether it writes
 
@@ -28,7 +31,8 @@ Touches = dict[Op, dict[int, bool]]  # by op and lane: whether it writes
 class Lanes(Scene):
     """An op has a chip in the lane of each resource that it accesses. One of unknown effect has a chip in all."""
 
-    def __init__(self, program: Program, focus: Sequence[int] = ()) -> None:
+    def __init__(self, program: Program, focus: Sequence[int] = (), idle: Sequence[int] = ()) -> None:
+        """The functions in `idle` come last."""
         super().__init__(program)
         self.layout = Layout(0, 0, {})
         self.chips: dict[int, dict[int, Item]] = {}  # by op and lane
@@ -39,7 +43,8 @@ class Lanes(Scene):
         regions = region_of(program)[ops]
         focused = np.isin(structure.wrapped[ops], focus)
         in_entry = structure.function[ops] == program.graph.entry
-        sections = list(dict.fromkeys(np.concatenate([regions[in_entry], regions]).tolist()))
+        runs = ~np.isin(structure.function[ops], idle)
+        sections = list(dict.fromkeys(np.concatenate([regions[in_entry], regions[runs], regions]).tolist()))
         if focused.any() and sections.index(regions[focused][0]) >= MOST_SECTIONS:
             sections.insert(0, regions[focused][0])
         for region in sections[:MOST_SECTIONS]:
@@ -71,14 +76,21 @@ class Lanes(Scene):
         shown = shown[:MOST_OPS]
         self._heading(str(accesses[0]), self._title(accesses[0], len(accesses) - len(shown)))
         names = {lane: resource_name(self.program, lane) for lane in lanes}
-        middles = {lane: self.layout.height + PITCH * (n + 0.5) for n, lane in enumerate(lanes)}
+        touches = self._touches(shown, lanes)
+        columns = _columns(touches)
+        stacks = Counter((lane, columns[op]) for op in touches for lane in touches[op])
+        middles = {}
         for lane in lanes:
+            height = PADDING + PITCH * max((size for (own, _), size in stacks.items() if own == lane), default=1)
+            middles[lane] = self.layout.height + height / 2
             key = f"lane:{accesses[0]}:{lane}"
             self.add(Item(key, "lane", names[lane]))
-            self.layout.boxes[key] = Box(0, middles[lane], 0, PITCH - 3)
+            self.layout.boxes[key] = Box(0, middles[lane], 0, height - 3)
+            self.layout.height += height
+        self.layout.height += 8
+        tops = {(lane, column): middles[lane] - PITCH * (size - 1) / 2 for (lane, column), size in stacks.items()}
         left = min(280, max(text_width(name, 12) for name in names.values())) + 28
-        self._add_chips(self._touches(shown, lanes), left, middles)
-        self.layout.height += PITCH * len(lanes) + 8
+        self._add_chips(touches, columns, left, tops)
 
     def _title(self, access: int, left_out: int) -> str:
         holder = Op(self.program, int(self.structure.parent[self._log.op[access]]))
@@ -98,14 +110,11 @@ class Lanes(Scene):
             touches.setdefault(op, {}).update(dict.fromkeys(touched, bool(self._log.writes[access])))
         return touches
 
-    def _add_chips(self, touches: Touches, left: float, middles: dict[int, float]) -> None:
-        """An op stands in the first column that is free in all its lanes."""
-        free = dict.fromkeys(middles, 0)
-        columns = {}
-        for op, lanes in touches.items():
-            columns[op] = max(free[lane] for lane in lanes)
-            free.update(dict.fromkeys(lanes, columns[op] + 1))
-        widths = [0.0] * max(free.values())
+    def _add_chips(
+        self, touches: Touches, columns: dict[Op, int], left: float, tops: dict[tuple[int, int], float]
+    ) -> None:
+        """`tops` has the height of each stack's next chip, by lane and column."""
+        widths = [0.0] * (max(columns.values()) + 1)
         for op, column in columns.items():
             widths[column] = max(widths[column], min(250, text_width(op.name, 12) + 34))
         lefts = np.cumsum([left, *(width + GAP for width in widths)])
@@ -116,7 +125,8 @@ class Lanes(Scene):
                 chip = Item(key, "chip", op.name, "write" if writes else "read", "", op.index, key_of(op))
                 self.add(chip, [op.index])
                 self.chips.setdefault(op.index, {})[lane] = chip
-                self.layout.boxes[key] = Box(lefts[column] + width / 2, middles[lane] + 4, width, CHIP_HEIGHT)
+                self.layout.boxes[key] = Box(lefts[column] + width / 2, tops[lane, column], width, CHIP_HEIGHT)
+                tops[lane, column] += PITCH
         self.layout.width = max(self.layout.width, lefts[-1] - GAP + 10)
 
     def structure_links(self) -> list[Link]:
@@ -133,19 +143,38 @@ class Lanes(Scene):
         pairs.sort(key=lambda pair: "write" not in (pair[0].detail, pair[1].detail))
         source, target = pairs[0] if pairs else (next(iter(these.values())), next(iter(those.values())))
         link = Link(kind, source.key, target.key, (source.selects, target.selects), state)
-        if pairs and source != target:
-            self.layout.paths[link.key] = self._along_lane(self.layout.boxes[source.key], self.layout.boxes[target.key])
+        boxes = self.layout.boxes
+        if pairs and (path := self._along_lane(boxes[source.key], boxes[target.key])):
+            self.layout.paths[link.key] = path
         return link
 
     def _along_lane(self, source: Box, target: Box) -> list[Point]:
-        """Straight to the next chip, or over those in between."""
-        y = source.y
-        if not any(box.y == y and source.x < box.x < target.x for box in self.layout.boxes.values()):
-            return [*[(source.right, y)] * 2, *[(target.left - ARROW, y)] * 2, (target.left, y)]
-        left = source.right - 16
-        right = target.left + 16
-        high = source.top - 10
-        rise = [(left, source.top), (left + 5, high), (left + 8, high), (left + 20, high)]
-        level = [(left + 20, high), (right - 20, high), (right - 20, high)]
-        fall = [(right - 12, high), (right - 8, high + 2), (right - ARROW * 0.7, source.top - ARROW * 0.7)]
-        return [*rise, *level, *fall, (right, source.top)]
+        """Level, and then to a spot of its own on the target. Empty if a chip is in the way."""
+        between = (box for box in self.layout.boxes.values() if source.x < box.x < target.x)
+        if source.x >= target.x or any(abs(box.y - source.y) < CHIP_HEIGHT for box in between):
+            return []
+        spread = (target.y - source.y) / (MOST_STACKED * PITCH) * CHIP_HEIGHT * 0.8
+        start = source.y + spread
+        end = target.y - spread
+        bend = target.left - GAP
+        level = [(source.right, start), (source.right, start), (bend, start), (bend, start)]
+        return [*level, (bend + 16, start), (bend + 14, end), (target.left - ARROW, end), (target.left, end)]
+
+
+def _columns(touches: Touches) -> dict[Op, int]:
+    """An op stands after those that it conflicts with. Reads do not conflict, so they are stacked in one column."""
+    after_write = Counter[int]()  # by lane
+    after_all = Counter[int]()
+    stacked = Counter[tuple[int, int]]()
+    columns = {}
+    for op, lanes in touches.items():
+        column = max(after_all[lane] if writes else after_write[lane] for lane, writes in lanes.items())
+        while any(stacked[lane, column] == MOST_STACKED for lane in lanes):
+            column += 1
+        columns[op] = column
+        for lane, writes in lanes.items():
+            stacked[lane, column] += 1
+            after_all[lane] = max(after_all[lane], column + 1)
+            if writes:
+                after_write[lane] = column + 1
+    return columns

@@ -12,7 +12,7 @@ from tfcompkit.view.geometry import ARROW, Box, Point, size_of, text_width
 from tfcompkit.view.scene import Item, Link
 from tfcompkit.view.styles import OVERLAYS
 
-PANE = 680, 380  # the usual room for a graph in the workbench
+PANE = 780, 460  # the usual room for a graph in the workbench
 BENDS = (0, 25, -25, 60, -60, 110, -110, 170, -170, 250, -250)
 BEZIER = np.array([[(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3] for t in np.linspace(0, 1, 31)])
 
@@ -179,8 +179,8 @@ def _by_graphviz(items: Sequence[Item], links: Sequence[Link], notes: Mapping[st
         return anchor(inside[key][which].key, which) if key in inside else names[key]
 
     graph = graphviz.Digraph(node_attr={"shape": "box", "fixedsize": "true", "label": ""})
-    graph.attr(compound="true", newrank="true", nodesep="0.28", fontname="Courier", fontsize="12")
-    graph.attr(ranksep="0.36" if any(item.ports for item in items) else "0.48")
+    graph.attr(compound="true", newrank="true", nodesep="0.2", fontname="Courier", fontsize="12")
+    graph.attr(ranksep="0.32" if any(item.ports for item in items) else "0.4")
     graph.edge_attr["arrowsize"] = f"{ARROW / 10}"
     fill(graph, "")
     ends = [names[item.key] for item in inside[""] if item.kind == "end"]

@@ -27,6 +27,7 @@ from tfcompkit.view.controls import VERSIONS
 from tfcompkit.view.figure import Figure, Layouts, Placed
 from tfcompkit.view.folding import Whole
 from tfcompkit.view.lanes import Lanes
+from tfcompkit.view.opening import faulty_ops, sidelined
 from tfcompkit.view.partition.drawing import DeviceLanes
 from tfcompkit.view.partition.split import Split
 from tfcompkit.view.passes import Staged, whole_step
@@ -212,7 +213,9 @@ def _figures(thing: object, show: Show, view: str, around: object) -> list[Place
         ops = focus if one is program else [one[op.name] for op in focus if op.name in one]
         if view == "lanes":
             return Lanes(one, [op.index for op in ops if isinstance(op, Op)])
-        return scene.only(one, nearby(one, ops, results)) if ops else Whole(one, {})
+        if ops:
+            return scene.only(one, nearby(one, ops, results))
+        return Whole(one, {}, (), faulty_ops(results), sidelined(program))
 
     if isinstance(thing, Comparison):
         scenes = [scene_of(one, results_of(thing.analyses, one)) for one in (thing.before, thing.after)]

@@ -11,12 +11,15 @@ from urllib.parse import quote, unquote
 from tfcompkit.explain.marks import HUES
 from tfcompkit.explain.why import listed
 from tfcompkit.ir.errors import printable
+from tfcompkit.view.analyses import title_of
 from tfcompkit.view.figure import Figure, Placed
 from tfcompkit.view.geometry import (
     LINE_HEIGHT,
     NOTE_SIZE,
     PORT_HEIGHT,
     PORT_SIZE,
+    SMALL,
+    SQUEEZE,
     TITLE_SIZE,
     Box,
     Point,
@@ -59,8 +62,8 @@ def _fitted(text: str, width: float, size: float) -> str:
 
 def label(text: str, x: float, y: float, style: str, width: float = math.inf, size: float = NOTE_SIZE) -> str:
     excess = float(text_width(text, size) / max(width, 1))
-    squeezed = f' textLength="{width:.0f}" lengthAdjust="spacingAndGlyphs"' if 1 < excess <= 1.35 else ""
-    shown = text if excess <= 1.35 else _fitted(text, width, size)
+    squeezed = f' textLength="{width:.0f}" lengthAdjust="spacingAndGlyphs"' if 1 < excess <= SQUEEZE else ""
+    shown = text if excess <= SQUEEZE else _fitted(text, width, size)
     return f'<text class="{style}" x="{x:.1f}" y="{y:.1f}"{squeezed}>{escaped(shown)}</text>'
 
 
@@ -119,8 +122,6 @@ def _words(item: Item, box: Box, note: str) -> str:
         case "chip":
             access = _dot(f"access {item.detail}", box.left + 11, box.y, 3.6)
             return access + label(item.title, box.x + 7, box.y + 4, "title", box.width - 28, 12)
-        case "small" | "argument" | "end":
-            return label(item.title, box.x, box.y + 4, "title", box.width - 10, NOTE_SIZE + 1)
     return _lines(item, box, note)
 
 
@@ -128,11 +129,15 @@ def _lines(item: Item, box: Box, note: str) -> str:
     """A note may come after the box has got its size. It then takes the detail's place, or is squeezed in."""
     foot = PORT_HEIGHT if item.ports else 0
     shift = 9 if item.kind == "folded" else 0
-    room = round((box.height - foot - 30) / LINE_HEIGHT)
-    lines = [(text, style) for text, style in ((item.detail, "detail"), (note, "note")) if text][-max(room, 1) :]
-    pitch = LINE_HEIGHT if room else 12
-    y = box.y - foot / 2 + 4.5 - pitch * len(lines) / 2
-    parts = [label(item.title, box.x + shift, y, "title", box.width - 12 - 2 * shift, TITLE_SIZE)]
+    is_small = item.kind in SMALL
+    room = round((box.height - foot - (22 if is_small else 30)) / LINE_HEIGHT)
+    lines = [(line, "note") for line in note.splitlines()]
+    if item.detail and not is_small and len(lines) < max(room, 1):
+        lines.insert(0, (item.detail, "detail"))
+    pitch = LINE_HEIGHT if room >= len(lines) else 12
+    y = box.y - foot / 2 + 4.3 - pitch * len(lines) / 2
+    size = NOTE_SIZE + 1 if is_small else TITLE_SIZE
+    parts = [label(item.title, box.x + shift, y, "title", box.width - 10 - 2 * shift, size)]
     for n, (text, style) in enumerate(lines, 1):
         parts.append(label(text, box.x + shift, y + n * pitch, style, box.width - 6))
     return "".join(parts)
@@ -286,6 +291,9 @@ def _legend(figures: Sequence[Figure]) -> list[tuple[str, str]]:
         used.update(item.detail for item in figure.scene.items if item.kind == "chip")
         meanings |= {style: listed(words) for style, words in figure.own_words.items()}
     entries = [(f'<g class="sample">{_sample(style)}</g>', words) for style, words in meanings.items() if style in used]
+    noted_by = [result for figure in figures for result in figure.noted_by]
+    if any(result.name != "effects" for result in noted_by):  # whose notes speak for themselves
+        entries.append((label("abc", 19, 14, "note"), listed(dict.fromkeys(map(title_of, noted_by)))))
     for hue, words in sorted({pair for figure in figures for pair in figure.shade_words.items()})[:12]:
         entries.append((f'<g class="hue{hue % HUES} swatch">{rect(Box(19, 10, 20, 13), "", 4)}</g>', words))
     if figures[-1].scene.remark:

@@ -4,19 +4,28 @@ const READABLE = 0.92; // the scale at which the smallest label, of 11 units, is
 const NATURAL = 1.15; // a small picture is enlarged no further
 // What a picture that does not fit should open on. An element has the weight of the first selector that it matches.
 const INTEREST = [
-  [".selected, .current, :has(> .port.selected)", 10_000],
-  [".ready, .stuck, .refused, .moved", 300],
-  [".gained, .lost, .added, .removed, .changed", 100],
+  [".selected, .current, :has(> .port.selected)", 100_000],
+  [".ready, .stuck, .refused, .moved, .added, .removed", 1000],
+  [".gained, .lost, .changed", 100],
   [".fault, .invalid, .conflict, .race", 50],
   [".lit, .source, .alias", 20],
+  [".entry", 12],
   [".constant, .found, .suspect, .channel", 5],
   [".pruned, .faint", 0.1],
   [".effect, .order, .must-execute", 3],
   [".op, .folded, .chip, .end", 1],
   [".item", 0.3],
 ];
+const NOTABLE = 50; // from this weight up, the map shows a box in colour
 
+const weightOf = (element) => INTEREST.find(([selector]) => element.matches(selector))?.[1] ?? 0;
 const clamped = (value, least, most) => Math.min(Math.max(value, least), most);
+
+// A view is given by its centre and its size.
+const sees = (box, { x, y }, [width, height]) =>
+  box.left >= x - width / 2 - 1 && box.right <= x + width / 2 + 1 && box.top >= y - height / 2 - 1 && box.bottom <= y + height / 2 + 1;
+const overlaps = (box, { x, y }, [width, height]) =>
+  box.right > x - width / 2 && box.left < x + width / 2 && box.bottom > y - height / 2 && box.top < y + height / 2;
 
 function makeCamera() {
   const svg = picture("", { width: "100%", height: "100%" });
@@ -24,6 +33,7 @@ function makeCamera() {
   const caption = h(".caption");
   const pane = h(".window", {}, svg, map);
   const camera = { element: h(".frame", {}, caption, pane), svg, x: 0, y: 0, scale: 1, width: 1, height: 1 };
+  camera.sights = []; // the boxes and edges, each with its place and weight
   const room = () => [pane.clientWidth / camera.scale, pane.clientHeight / camera.scale];
   camera.pointAt = (x, y) => new DOMPoint(x, y).matrixTransform(svg.getScreenCTM().inverse());
 
@@ -35,13 +45,9 @@ function makeCamera() {
     return { left: x + e - 10, top: y + f - 10, right: x + e + width + 10, bottom: y + f + height + 10 };
   }
 
-  function sees(box, { x, y }, [width, height]) {
-    return box.left >= x - width / 2 - 1 && box.right <= x + width / 2 + 1 && box.top >= y - height / 2 - 1 && box.bottom <= y + height / 2 + 1;
-  }
-
   /** The nearest centre from which no more margin shows than must. */
   function within(x, y, [width, height]) {
-    const along = (at, seen, size) => (seen >= size ? size / 2 : clamped(at, seen / 2, size - seen / 2));
+    const along = (at, seen, size) => (seen >= size - 28 ? size / 2 : clamped(at, seen / 2, size - seen / 2));
     return { x: along(x, width, camera.width), y: along(y, height, camera.height) };
   }
 
@@ -57,17 +63,30 @@ function makeCamera() {
     for (const [name, value] of Object.entries(view)) map.lastChild?.setAttribute(name, value);
   };
 
-  /** The small map of the whole, which shows while a part is out of view. */
-  camera.chart = () => {
-    const block = (item) => {
-      const { left, top, right, bottom } = boxOf(item);
-      const style = weightOf(item) >= 50 ? "tfk-notable" : "";
-      return `<rect class="${style}" x="${left + 8}" y="${top + 8}" width="${right - left - 16}" height="${bottom - top - 16}"/>`;
+  /** Put the map in the corner where it hides the least. */
+  camera.parkMap = () => {
+    const [width, height] = room();
+    const size = [(map.clientWidth + 8) / camera.scale, (map.clientHeight + 8) / camera.scale];
+    const hidden = ([right, down]) => {
+      const [x, y] = [camera.x + (right * (width - size[0])) / 2, camera.y + (down * (height - size[1])) / 2];
+      return camera.sights.filter((sight) => sight.isBox && overlaps(sight, { x, y }, size)).reduce((sum, { weight }) => sum + weight, 0);
     };
-    const scale = Math.min(110 / camera.width, 70 / camera.height);
+    const [[right, down]] = [[1, 1], [1, -1], [-1, 1], [-1, -1]].sort((a, b) => hidden(a) - hidden(b));
+    map.style.inset = [down < 0, right > 0, down > 0, right < 0].map((near) => (near ? "6px" : "auto")).join(" ");
+  };
+
+  /** Measure what is drawn, and draw the small map of it that shows while a part is out of view. */
+  camera.survey = () => {
+    camera.sights = [...svg.querySelectorAll(".item:not(.lane, .heading), .link")]
+      .map((element) => ({ element, isBox: element.matches(".item"), weight: weightOf(element) }))
+      .filter(({ weight }) => weight)
+      .map((sight) => ({ ...sight, ...boxOf(sight.element) }));
+    const block = ({ left, top, right, bottom, weight }) =>
+      `<rect class="${weight >= NOTABLE ? "tfk-notable" : ""}" x="${left + 8}" y="${top + 8}" width="${right - left - 16}" height="${bottom - top - 16}"/>`;
+    const scale = Math.min(96 / camera.width, 64 / camera.height, pane.clientHeight / 4 / camera.height);
     map.setAttribute("viewBox", `0 0 ${camera.width} ${camera.height}`);
     Object.assign(map.style, { width: `${camera.width * scale}px`, height: `${camera.height * scale}px` });
-    map.innerHTML = `${[...svg.querySelectorAll(".item:not(.lane, .heading, .open)")].map(block).join("")}<rect class="tfk-seen"/>`;
+    map.innerHTML = `${camera.sights.filter(({ isBox }) => isBox).map(block).join("")}<rect class="tfk-seen"/>`;
   };
 
   camera.load = (figure) => {
@@ -76,25 +95,33 @@ function makeCamera() {
     Object.assign(camera, { width: figure.width, height: figure.height });
   };
 
-  const weightOf = (element) => INTEREST.find(([selector]) => element.matches(selector))?.[1] ?? 0;
+  /** A box that the edge of the view cuts through counts against that view. */
+  function worthFrom(centre, sight, [width, height]) {
+    if (sees(sight, centre, [width, height])) return sight.weight;
+    const isCut = sight.isBox && overlaps(sight, centre, [width - 20, height - 20]);
+    return isCut ? -Math.min(sight.weight, 1) : 0;
+  }
 
-  /** Turn to where the most of interest can be seen at once. `wanted` outweighs all else. */
-  camera.aim = (wanted) => {
+  /** Turn to where the most of interest can be seen at once. A twin has the same layout, and turns with this one. */
+  camera.aim = ({ wanted, twin } = {}) => {
     const size = room();
-    const sights = [...svg.querySelectorAll(".item:not(.lane, .heading), .link")]
-      .map((element) => ({ element, weight: element === wanted ? 100_000 : weightOf(element) }))
-      .filter(({ weight }) => weight)
-      .map(({ element, weight }) => ({ ...boxOf(element), weight }))
+    const least = svg.querySelector(".lane") ? NOTABLE : 0; // lanes are read from their start
+    const weighed = [...camera.sights, ...(twin?.sights ?? [])]
+      .map((sight) => (sight.element === wanted ? { ...sight, weight: 1e6 } : sight))
+      .filter(({ weight }) => weight >= least)
       .sort((a, b) => b.weight - a.weight);
     const placings = (low, high, seen) => [(low + high) / 2, low + seen / 2 - 12, high - seen / 2 + 12];
-    const centres = sights.slice(0, 60).flatMap(({ left, top, right, bottom }) =>
+    const centres = weighed.slice(0, 60).flatMap(({ left, top, right, bottom }) =>
       placings(left, right, size[0]).flatMap((x) => placings(top, bottom, size[1]).map((y) => within(x, y, size))));
-    let best = { centre: within(0, 0, size), worth: 0 };
-    for (const centre of centres) {
-      const worth = sights.reduce((sum, sight) => (sees(sight, centre, size) ? sum + sight.weight : sum), 0);
+    let best = { worth: -Infinity };
+    for (const centre of [within(0, 0, size), ...centres]) {
+      const worth = weighed.reduce((sum, sight) => sum + worthFrom(centre, sight, size), 0);
       if (worth > best.worth + 0.01) best = { centre, worth };
     }
-    camera.look(best.centre);
+    for (const one of twin ? [camera, twin] : [camera]) {
+      one.look(best.centre);
+      one.parkMap();
+    }
   };
 
   camera.sees = (element) => sees(boxOf(element), camera, room());
@@ -105,9 +132,10 @@ function makeCamera() {
   camera.reach = (element) => {
     const { left, top, right, bottom } = boxOf(element);
     const [width, height] = room();
-    if (camera.sees(element)) return;
     const x = clamped(camera.x, right - width / 2 + 30, left + width / 2 - 30);
-    camera.look(within(x, clamped(camera.y, bottom - height / 2 + 30, top + height / 2 - 30), room()));
+    const y = clamped(camera.y, bottom - height / 2 + 30, top + height / 2 - 30);
+    if (!camera.sees(element)) camera.look(within(x, y, room()));
+    camera.parkMap();
   };
 
   map.onpointerdown = map.onpointermove = (event) => {

@@ -32,6 +32,12 @@ function makeCanvas(bench) {
     steered = true;
   }
 
+  function aim(wanted) {
+    const [left, right] = cameras;
+    if (right && left.width === right.width && left.height === right.height) right.aim({ wanted, twin: left });
+    else for (const camera of cameras) camera.aim({ wanted });
+  }
+
   /** Show it all if that can be read, and else the part that matters most. */
   function frame(wanted) {
     if (!element.clientWidth) return;
@@ -40,12 +46,9 @@ function makeCanvas(bench) {
     const scale = Math.max(fitting(), READABLE);
     for (const camera of cameras) {
       camera.scale = scale;
-      camera.chart();
-      camera.aim(wanted);
+      camera.survey();
     }
-    const [left, right] = cameras;
-    const isTwin = right && left.width === right.width && left.height === right.height;
-    if (isTwin) left.look({ x: right.x, y: right.y });
+    aim(wanted);
     steered = false;
   }
 
@@ -185,17 +188,17 @@ function makeCanvas(bench) {
 
   /** After a change that leaves the boxes where they were, move only if what matters now is out of view. */
   function follow(refocused) {
+    const isSeen = (part) => cameraOf(part).sees(part);
+    const chosen = focused();
+    const next = [...frames.querySelectorAll(".item:is(.ready, .stuck, .current)")];
+    const changes = chosen.length ? [] : [...frames.querySelectorAll(".gained, .lost, .changed")];
     for (const camera of cameras) {
-      const all = (selector) => [...camera.svg.querySelectorAll(selector)];
-      const chosen = focused().filter((item) => camera.svg.contains(item));
-      const next = all(".item:is(.ready, .stuck, .current)");
-      const changes = chosen.length ? [] : all(":is(.item, .link):is(.gained, .lost, .changed)");
-      camera.chart();
+      camera.survey();
       camera.look();
-      if (refocused && !chosen.every(camera.sees)) camera.aim();
-      else if (!refocused && next.length && !next.some(camera.sees)) camera.reach(next[0]);
-      else if (!refocused && changes.length && !changes.some(camera.sees)) camera.aim();
     }
+    if (refocused && !chosen.every(isSeen)) aim();
+    else if (!refocused && next.length && !next.some(isSeen)) bringIntoView(next[0]);
+    else if (!refocused && changes.length && !changes.some(isSeen)) aim();
   }
 
   function show(page) {
@@ -206,6 +209,7 @@ function makeCanvas(bench) {
     const figures = drawn.sides.length ? drawn.sides : [drawn];
     cameras = both.slice(0, figures.length);
     both.forEach((camera, side) => camera.load(figures[side] ?? { svg: "" }));
+    for (const item of items()) item.classList.toggle("entry", item.dataset.item === page.entry && item.matches(".open"));
     both[1].element.hidden = figures.length < 2;
     hint.textContent = items().length < 2 && page.view === "graph" ? "Start with \u201cAdd an op\u201d, above." : "";
     if (reshaped || (refocused && focused().length && cameras[0].scale < READABLE / 2)) frame(!refocused && atCursor());

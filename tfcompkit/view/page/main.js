@@ -52,6 +52,12 @@ function render({ model, el }) {
   const drawer = makeDrawer(panel.controls, source);
   const keeper = makeKeeper(bench, model);
 
+  /** A line of the news, in which each name selects what it names. */
+  function linked(line, keys) {
+    return line.split(/([.,:;]*(?:\s|$))/).map((word) =>
+      keys.has(word) ? h("button.name", { type: "button", onclick: () => bench.ask("select", [keys.get(word)], true) }, word) : word);
+  }
+
   function show() {
     const page = model.get("_page");
     root.classList.toggle("tfk-hlo", page.language === "HLO");
@@ -61,7 +67,7 @@ function render({ model, el }) {
     legend.replaceChildren(...page.picture.legend.map(sample));
     solved.textContent = page.solved || page.unjudged;
     solved.classList.toggle("tfk-unjudged", Boolean(page.unjudged));
-    news.replaceChildren(...page.news.map((line) => h("span", {}, line)));
+    news.replaceChildren(...page.news.map((line) => h("span", {}, linked(line, new Map(page.named)))));
     for (const pane of [toolbar, partition, player, passes, drawer, panel, canvas]) pane.show(page); // the canvas gets the room that is left
   }
 

@@ -1,11 +1,15 @@
 // The inspector: the answer, the selection's details, and its toggles.
 
+const LEAST_REASONS = 64; // pixels; in less room than this a list is folded rather than scrolled
+
 function makePanel(bench) {
   const why = h(".why");
   const controls = h(".controls");
   const strip = h(".strip"); // the toggles that a lesson is about, which stand above the graph
   const unfolded = new Map(); // by title: the sections that the user has opened or folded
   let subject = "";
+  let shown = null; // the titles of the analyses that are on
+  let newest = ""; // the one that was switched on last, which comes first
 
   function field(control) {
     const { id, label, kind, value, options } = control;
@@ -55,15 +59,19 @@ function makePanel(bench) {
 
   /** Every section shows its summary. They show their reasons too, the first ones first, as far as there is room. */
   function arrange() {
-    const sections = [...why.querySelectorAll(".tfk-section")];
-    const free = sections.filter(({ dataset }) => !unfolded.has(dataset.title));
-    why.classList.remove("tfk-tight");
-    for (const element of sections) unfold(element, unfolded.get(element.dataset.title) ?? true);
-    const kept = sections.find(({ lastChild }) => lastChild.hasChildNodes());
-    for (const element of free.toReversed()) {
-      if (element !== kept && why.scrollHeight > why.clientHeight) unfold(element, false);
+    const sections = [...why.querySelectorAll(".tfk-section")].filter(({ lastChild }) => lastChild.hasChildNodes());
+    const overflow = () => why.scrollHeight - why.clientHeight;
+    for (const element of sections) {
+      element.lastChild.style.maxHeight = "";
+      unfold(element, unfolded.get(element.dataset.title) ?? false);
     }
-    why.classList.add("tfk-tight");
+    for (const element of sections.filter(({ dataset }) => !unfolded.has(dataset.title))) {
+      unfold(element, true);
+      if (overflow() <= 0) continue;
+      const room = element.lastChild.offsetHeight - overflow();
+      if (room >= LEAST_REASONS || element === sections[0]) element.lastChild.style.maxHeight = `${Math.max(room, LEAST_REASONS)}px`;
+      else unfold(element, false);
+    }
   }
 
   function showStage({ analysis, title, number, count, text, table }) {
@@ -83,7 +91,10 @@ function makePanel(bench) {
       : h("p.quiet", {}, "Nothing is waiting."));
   }
 
-  function show({ panel, stage, selection, partition }) {
+  function show({ panel, stage, selection, partition, analyses }) {
+    const titles = analyses.filter(({ on }) => on).map(({ title }) => title);
+    newest = titles.find((title) => shown && !shown.includes(title)) ?? newest;
+    shown = titles;
     const { quick = [] } = stage ? {} : panel.controls;
     const toggle = (control) => h(control.kind === "switch" ? "label.toggle" : ".toggle", {}, h("span", {}, control.label), field(control));
     const { traits = [], attributes = [], buttons = [] } = stage ? {} : panel.controls;
@@ -94,8 +105,8 @@ function makePanel(bench) {
     else refill(strip, quick.length ? [h("b", {}, panel.title), ...quick.map(toggle)] : h("span.quiet", {}, prompt));
     if (stage) return showStage(stage);
     refill(why,
-      h("h4", {}, panel.title, h("small", {}, panel.subtitle)),
-      panel.sections.map(section),
+      h("h4", {}, h("span", {}, panel.title), h("small", {}, panel.subtitle)),
+      panel.sections.toSorted((a, b) => (b.title === newest) - (a.title === newest)).map(section),
       panel.warnings.length > 0 && section({ title: "Warnings", summary: "", steps: panel.warnings }));
     refill(controls,
       panel.values?.length > 0 && h("dl.properties.values", {}, panel.values.flatMap(([name, text]) => [h("dt", {}, name), h("dd", {}, text)])),
