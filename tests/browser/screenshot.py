@@ -19,7 +19,8 @@ tk.explore(g.build(first, second, count), select=second)
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as lab:
         lab.scale = 1.5
-        lab.scratch(width=1340, height=1200)
+        lab.scratch(width=1340, height=720)
         bench = lab.explore(CODE)
         bench.press("attr:device_ordinal:more")
+        bench.press("tab:text")
         bench.root.screenshot(path=ROOT / "book/workbench.png")

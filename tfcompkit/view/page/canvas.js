@@ -177,12 +177,14 @@ function makeCanvas(bench) {
   };
 
   const focused = () => [...frames.querySelectorAll(".selected, .current")].map((part) => part.closest(".item"));
-  let width = 0; // the lines around the picture may grow, and that must not move it
+  let framed = [0, 0]; // the size that the picture was fitted to
   const watcher = new ResizeObserver(() => {
-    if (!steered && width !== element.clientWidth) frame();
+    const size = [element.clientWidth, element.clientHeight];
+    const isResized = size[0] !== framed[0] || Math.abs(size[1] - framed[1]) > 90; // not just a line more of news or toggles
+    if (isResized) framed = size;
+    if (isResized && !steered) frame();
     for (const camera of cameras) camera.look();
     if (!steered) bringIntoView(focused().at(-1));
-    width = element.clientWidth;
   });
   watcher.observe(element);
 
