@@ -93,6 +93,19 @@ class Draft:
         self.size += 1
         return self.size - 1
 
+    def reserve(self, ops: int, uses: Sequence[int], types: Sequence[int]) -> None:
+        """Add blank rows for `fill`, with the operands of them all, and their results."""
+        self.cells += bytes(ops * ROW.size)
+        self.size += ops
+        self.uses.extend(uses)
+        self.values(types)
+
+    def fill(self, rows: Ints, **columns: Ints) -> None:
+        table = np.frombuffer(self.cells, np.int32).reshape(-1, len(FIELDS))
+        places = rows.astype(np.intp) - len(self.base or ())
+        for name, column in columns.items():
+            table[places, FIELDS.index(name)] = column
+
     def last_type(self) -> str:
         number, *_, waits = ROW.unpack(self.cells[-ROW.size :])
         return self.lineage.op_types[number] if waits == BARE else ISLAND

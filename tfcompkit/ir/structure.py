@@ -6,11 +6,11 @@ rows, and the module is the last row. Rows move when ops come and go; op ids, bl
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count, filterfalse
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -58,10 +58,26 @@ class Pool(list[T], Generic[T]):
         return np.array([bool(test(item)) for item in self], dtype=bool)
 
 
+class Texts(Protocol):
+    """Strings by number, which need not be made until they are asked for."""
+
+    def __getitem__(self, number: int, /) -> str: ...
+
+    def __iter__(self) -> Iterator[str]: ...
+
+
 class Attributes(NamedTuple):
     texts: Mapping[str, str]
     properties: frozenset[str] = frozenset()  # the keys that are written in <{...}>
     successors: tuple[str, ...] = ()  # the labels of the blocks that a branch goes to
+
+
+class Variants(NamedTuple):
+    """The sets from number `first` on. They are like the model, but for a column of texts for each of some keys."""
+
+    model: Attributes
+    first: int
+    columns: Mapping[str, Sequence[str]]
 
 
 class AttributeIndex:
@@ -73,11 +89,64 @@ class AttributeIndex:
         self.numbers = array("i")
         self._column = filled(0)
 
+    def add(self, sets: list[int], texts: Sequence[str]) -> None:
+        """A text for each set, or one for all."""
+        self.sets.fromlist(sets)
+        self.numbers += array("i", self.texts.add_all(texts)) * (len(sets) // len(texts))
+
     def column(self, set_count: int) -> Ints:
         if len(self._column) != set_count:
             self._column = filled(set_count)
             self._column[np.array(self.sets)] = np.array(self.numbers)
         return self._column
+
+
+class AttributeSets:
+    """The first is the empty one. A variant gets its own dictionary only when it is asked for."""
+
+    def __init__(self) -> None:
+        self._sets: list[Attributes | Variants] = [Attributes({})]
+        self._index = defaultdict[str, AttributeIndex](AttributeIndex)
+        self._unindexed: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self._sets)
+
+    def __iter__(self) -> Iterator[Attributes]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, number: int) -> Attributes:
+        found = self._sets[number]
+        if isinstance(found, Variants):
+            own = {key: column[number - found.first] for key, column in found.columns.items()}
+            found = self._sets[number] = found.model._replace(texts={**found.model.texts, **own})
+        return found
+
+    def add(self, attributes: Attributes) -> int:
+        self._unindexed.append(len(self._sets))
+        self._sets.append(attributes)
+        return len(self._sets) - 1
+
+    def add_variants(self, model: int, columns: Mapping[str, Sequence[str]], count: int) -> range:
+        variants = Variants(self[model], len(self), columns)
+        self._sets += [variants] * count
+        numbers = range(variants.first, len(self))
+        sets = list(numbers)
+        for key, text in variants.model.texts.items():
+            self._index[key].add(sets, columns.get(key, [text]))
+        return numbers
+
+    def indexed(self) -> Mapping[str, AttributeIndex]:
+        """The index of every key. New sets are taken in together, a column of texts at a time."""
+        alike = defaultdict[tuple[str, ...], list[int]](list)
+        texts = {number: self[number].texts for number in self._unindexed}
+        for number in texts:
+            alike[tuple(texts[number])].append(number)
+        for keys, sets in alike.items():
+            for key in keys:
+                self._index[key].add(sets, [texts[number][key] for number in sets])
+        self._unindexed = []
+        return self._index
 
 
 @dataclass(eq=False)
@@ -93,33 +162,20 @@ class Lineage:
     op_types: Pool[str] = field(default_factory=lambda: Pool([YIELD, ISLAND]))
     value_types: Pool[str] = field(default_factory=lambda: Pool([syntax.CONTROL]))
     locations: Pool[str] = field(default_factory=lambda: Pool([""]))
-    attributes: list[Attributes] = field(default_factory=lambda: [Attributes({})])
+    attributes: AttributeSets = field(default_factory=AttributeSets)
     built_ops: dict[object, int] = field(default_factory=dict)  # a builder's nodes, and the ids they were given
     built_values: dict[object, int] = field(default_factory=dict)
     op_count: int = 0
-    _index: defaultdict[str, AttributeIndex] = field(default_factory=lambda: defaultdict(AttributeIndex))
-    _indexed: int = 1  # how many attribute sets the index covers
     _unnamed: list[tuple[Ints, Ints, Ints]] = field(default_factory=list)
     _names: Pool[str] = field(default_factory=Pool)
 
     def add_attributes(self, attributes: Attributes) -> int:
         if not attributes.texts and not attributes.successors:
             return 0
-        self.attributes.append(attributes)
-        return len(self.attributes) - 1
+        return self.attributes.add(attributes)
 
     def indexed(self) -> Mapping[str, AttributeIndex]:
-        """The index of every key. New sets are taken in together, a column of texts at a time."""
-        alike = defaultdict[tuple[str, ...], list[int]](list)
-        for number in range(self._indexed, len(self.attributes)):
-            alike[tuple(self.attributes[number].texts)].append(number)
-        for keys, sets in alike.items():
-            for key in keys:
-                index = self._index[key]
-                index.sets.fromlist(sets)
-                index.numbers.fromlist(index.texts.add_all([self.attributes[number].texts[key] for number in sets]))
-        self._indexed = len(self.attributes)
-        return self._index
+        return self.attributes.indexed()
 
     def new_ids(self, types: Ints, attributes: Ints, locations: Ints) -> Ints:
         self._unnamed.append((types, attributes, locations))
@@ -199,7 +255,7 @@ class Structure:
     blocks: BlockColumns
     uses: Ints  # the values that operand_lo and operand_hi point at
     value_type: Ints
-    value_name: list[str]  # as written, such as "%x" or "%3#1"; "" if it had none
+    value_name: Texts  # as written, such as "%x" or "%3#1"; "" if it had none
     block_label: Mapping[int, str]
     argument_location: Mapping[int, int]
 

@@ -34,6 +34,7 @@ A_SYMBOL = token(f"@(?:{WORD}|{STRING})")
 A_TYPE_NAME = token("!" + SUFFIX)
 AN_ATTRIBUTE_NAME = token("#" + SUFFIX)
 A_DIMENSION = token(rf"(?:\d+|[?*]|\[\d+\]){SPACE}x")
+A_TENSOR_TYPE = token(r"tensor<[\w?*!.<>]{1,200}+")
 SCALAR_TYPE = re.compile(r"[su]?i\d+|b?f16|t?f32|f64|f80|f128|f\dE\dM\d\w*|index|none")
 BRACKET = re.compile(rf'(?:[^<>()\[\]{{}}"/-]++|{STRING}|->|-|//[^\n]*+|/|>=(?= ))*+(.?)', re.DOTALL)
 CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
@@ -171,6 +172,7 @@ class Cursor:
         self.at = 0
         self.aliases = aliases
         self.alias_values: dict[str, Any] = {}
+        self.tensor_types: dict[str, str] = {}
 
     @staticmethod
     def whole(text: str, read: Callable[["Cursor"], T]) -> T:
@@ -267,7 +269,17 @@ class Cursor:
         return self.aliases[name]
 
     def type(self) -> str:
-        """A type, spelled as TensorFlow prints it."""
+        """A type, spelled as TensorFlow prints it. A text has few tensor types, and each is read once."""
+        tensor = A_TENSOR_TYPE.match(self.text, self.at)
+        if tensor and tensor[1] in self.tensor_types:
+            self.at = tensor.end()
+            return self.tensor_types[tensor[1]]
+        spelled = self.new_type()
+        if tensor and self.at == tensor.end():
+            self.tensor_types[tensor[1]] = spelled
+        return spelled
+
+    def new_type(self) -> str:
         if self.peek() == "(":
             return function_type(*self.signature())
         if name := self.take(A_TYPE_NAME):
@@ -304,8 +316,8 @@ class Cursor:
         self.expect("->", "and the result types")
         return inputs, self.listed("(", self.type) if self.peek() == "(" else [self.type()]
 
-    def entries(self) -> dict[str, str]:
-        """A dictionary, as the text of each value."""
+    def entries(self, ends: dict[str, int] | None = None) -> dict[str, str]:
+        """A dictionary, as the text of each value. Where each ends is noted in `ends`."""
         texts: dict[str, str] = {}
 
         def entry() -> None:
@@ -317,6 +329,8 @@ class Cursor:
             if key in texts:
                 self.refuse(start, f"the attribute '{key}' is given twice: expected it once")
             texts[key] = text
+            if ends is not None:
+                ends[key] = self.at
 
         self.listed("{", entry)
         return texts

@@ -189,6 +189,7 @@ def island(r: GenericReader) -> tuple[Form, list[str]]:
     op, operands = r.generic() or r.fail("an op's name in quotes")
     location = r.location()
     if r.at_brace():
+        r.is_repeatable = False
         r.draft.set_attributes(r.draft.size, r.draft.attributes(r.entries()))
     result_types = [*op.results, CONTROL_NUMBER]
     form = Form(op.type, op.attributes, op.operand_types, result_types, op.regions, location, len(controls))

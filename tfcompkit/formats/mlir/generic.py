@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfcompkit.formats.mlir.values import A_VALUE_NAME, ValueReader
+from tfcompkit.formats.scanner.models import NO_SPAN, UNNAMED, Model, Slot
 from tfcompkit.ir.draft import BARE
 from tfcompkit.ir.errors import Source, did_you_mean
 from tfcompkit.ir.facts import FOREIGN, facts_today, op_table
 from tfcompkit.ir.limits import NESTING
 from tfcompkit.ir.op_types import FUNCTION, ISLAND, MODULE, RETURN
-from tfcompkit.ir.structure import Attributes
+from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes
 from tfcompkit.ir.syntax import A_STRING, STRING, SUFFIX, token, unquote
 
 TOO_DEEP = f"nest too deeply here: expected at most {NESTING.value} levels. {NESTING.remedy}"
 A_LABEL = token(r"\^" + SUFFIX)
 A_LOCATION = token(rf"loc(?=\s*\()(?:\((#\w++|unknown|{STRING})\))?")
-ALIAS_IN_LOCATION = re.compile(rf"{STRING}|(#[\w$-]++)(?![.<])")
 LONGEST_REMEMBERED = 4000  # characters; a whole program may stand on one line
 ANY_TF_OP = re.compile(r"(tf|arith)\.\S+|module_terminator")
 OLD_SEGMENTS = re.compile(r"dense<\[?([\d, ]*)\]?> *: *(?:vector|tensor)<(\d{1,3})xi32>")
@@ -73,11 +73,12 @@ class GenericReader(ValueReader, ABC):
         super().__init__(source)
         self.depth = 0
         self.branches: list[tuple[str, int]] = []  # each label, and where it is used
-        self.location_aliases: dict[str, int] = {}  # these may be defined after their use
+        self.location_offsets: dict[str, int] = {}  # where each location's text first stands
+        # Of the op that is being read:
+        self.location_span = NO_SPAN
+        self.attribute_ends: dict[str, int] = {}
         self.latest: tuple[int, Form] | None = None  # the row and form of the op that was added last
-        # A dump says the same things over and over, so these remember what each text meant.
-        self.forms: dict[tuple[str, str, int], Form] = {}
-        self.signatures: dict[str, tuple[list[str], list[str]]] = {}
+        self.signatures: dict[str, tuple[list[str], list[str]]] = {}  # what each text meant; a dump has few
 
     @abstractmethod
     def custom(self) -> tuple[Form, list[str]]:
@@ -92,10 +93,7 @@ class GenericReader(ValueReader, ABC):
         if self.depth > NESTING.value:
             self.refuse(self.skip(), f"regions {TOO_DEEP}")
         self.expect("{", "to open a region")
-        outer_scope = self.scope
-        if isolated:
-            self.scope = {}
-        outer_names = len(self.scope)
+        self.names.enter(isolated)
         outer_uses = len(self.forward_uses)
         outer_branches = len(self.branches)
         blocks = []
@@ -118,17 +116,19 @@ class GenericReader(ValueReader, ABC):
             if label not in labels:
                 self.refuse(at, f"{label} is not defined: expected a block of this region")
         del self.branches[outer_branches:]
-        self.close_scope(outer_names, outer_uses, isolated)
-        self.scope = outer_scope
+        self.resolve_forward_uses(outer_uses, isolated)
+        self.names.leave()
         return blocks
 
     def block(self, region: int, arguments: range, terminator: str) -> int:
         """`terminator` is the op that is implied if the block does not end with one."""
         block = self.draft.block(arguments, region)
         first_op = self.draft.size
-        self.bind(self.draft.value_name[arguments.start : arguments.stop], arguments.start, self.at)
+        for value in arguments:
+            self.bind(self.draft.value_name[value], value, 1, self.at)
         self.depth += 1
         while self.peek() not in ("^", "}", ""):
+            self.at = self.repeats.take(self.at, block)
             self.statement(block)
         self.depth -= 1
         if terminator and (self.draft.size == first_op or not facts_today(self.draft.last_type()).terminator):
@@ -151,6 +151,9 @@ class GenericReader(ValueReader, ABC):
     def statement(self, block: int) -> None:
         """Read the op that starts at the cursor, with the names of its results."""
         start = self.at
+        self.is_repeatable = True
+        self.location_span = NO_SPAN
+        self.attribute_ends = {}
         groups = self.result_list() if self.text[start] == "%" else []
         form, operands = self.generic() or self.custom()
         location = self.location() or form.location
@@ -159,18 +162,44 @@ class GenericReader(ValueReader, ABC):
         names = self.result_names(groups, form, start)
         values = self.resolve(operands, form.operand_types, start)
         results = self.draft.values(form.results, names)
-        self.bind(names, results.start, start)
+        value = results.start
+        for name, count in groups:
+            self.bind(name, value, count, start)
+            value += count
         op = self.draft.op(
             form.type, block, values, results, form.attributes, location, start, form.regions, form.island_operands
         )
         self.latest = op, form
+        if self.is_repeatable and not form.regions and self.repeats.recurs(start, self.skip()):
+            self.repeats.learn(start, self.model(groups, form, operands, location))
 
-    def result_names(self, groups: list[tuple[str, str]], form: Form, start: int) -> list[str]:
+    def model(self, groups: list[tuple[str, int]], form: Form, operands: list[str], location: int) -> Model:
+        """The op that was just read, for the lines that are like it."""
+        names = [name for name, _ in groups]
+        members = [(place, n, 0 if n else count) for place, (_, count) in enumerate(groups) for n in range(count)]
+        members = members or [(UNNAMED, 0, 0)] * len(form.results)
+        results = [Slot(name, n, value_type, size) for (name, n, size), value_type in zip(members, form.results)]
+        own = len(operands) - max(form.island_operands, 0)
+        slots = {}
+        for place in (*range(own, len(operands)), *range(own)):  # an island's operands are written first
+            stem, _, number = operands[place].partition("#")
+            value_type = form.operand_types[place] if place < len(form.operand_types) else CONTROL_NUMBER
+            slots[place] = Slot(len(names), int(number or 0), value_type)
+            names.append(stem)
+        texts = self.lineage.attributes[form.attributes].texts
+        spans = {
+            key: (end - len(texts[key]), end)
+            for key, end in self.attribute_ends.items()
+            if key in texts and self.text.endswith(texts[key], 0, end)  # unless it was respelled
+        }
+        head = self.lineage.op_types.add(form.type), form.attributes, location, form.island_operands
+        return Model(*head, names, [slots[place] for place in sorted(slots)], results, spans, self.location_span)
+
+    def result_names(self, groups: list[tuple[str, int]], form: Form, start: int) -> list[str]:
         """From `%a:2, %b` to `%a#0, %a#1, %b`."""
         names = []
         total = 0
-        for name, written in groups:
-            count = int(written) if written else 1
+        for name, count in groups:
             total += count
             if count == 1:
                 names.append(name)
@@ -200,18 +229,9 @@ class GenericReader(ValueReader, ABC):
             return None
         name_start = self.at - len(name)
         operands = self.operand_list()
-        text = self.rest_of_op()
-        end = self.at + len(text)
-        key = name, text, len(operands)
-        if form := self.forms.get(key):
-            self.at = end
-            return form, operands
         op = Parsed(self.op_type(unquote(name), name_start), operands)
         self.after_operands(op)
-        form = self.form(op)
-        if self.at == end and not op.regions and not op.successors:
-            self.forms[key] = form
-        return form, operands
+        return self.form(op), operands
 
     def rest_of_op(self) -> str:
         """The text from here to the location or the line's end, which is where nearly every op ends."""
@@ -235,7 +255,7 @@ class GenericReader(ValueReader, ABC):
             op.successors = self.listed("[", self.successor)
         if self.peek() == "<":
             self.expect("<")
-            op.properties = self.entries()
+            op.properties = self.entries(self.attribute_ends)
             self.expect(">", "to close the properties")
         if self.peek() == "(":
             self.listed("(", region)
@@ -271,6 +291,7 @@ class GenericReader(ValueReader, ABC):
     def successor(self) -> str:
         label = self.need(A_LABEL, "a block's label")
         self.branches.append((label, self.at - len(label)))
+        self.is_repeatable = False
         return label
 
     def location(self) -> int:
@@ -279,9 +300,9 @@ class GenericReader(ValueReader, ABC):
             return 0
         self.at = found.end()
         text = found[2] or self.bracketed("(")[1:-1].strip()
-        if text not in self.lineage.locations.numbers:
-            for alias in filter(None, ALIAS_IN_LOCATION.findall(text)):
-                self.location_aliases.setdefault(alias, found.start(1))
+        start = self.text.find(text, self.text.find("(", found.start(1)) + 1)
+        self.location_offsets.setdefault(text, start)
+        self.location_span = start, start + len(text)
         return self.lineage.locations.add(text)
 
     def at_brace(self) -> bool:
@@ -289,7 +310,7 @@ class GenericReader(ValueReader, ABC):
         return self.peek() == "{" and not self.text.startswith("{-#", self.at)
 
     def optional_entries(self) -> dict[str, str]:
-        return self.entries() if self.at_brace() else {}
+        return self.entries(self.attribute_ends) if self.at_brace() else {}
 
     def attribute_set(self, op: Parsed) -> int:
         texts = op.properties | op.attributes

@@ -1,15 +1,20 @@
 """The reader of an MLIR file: its aliases, its outermost ops and its trailer."""
 
+import re
+from dataclasses import replace
+from operator import itemgetter
+
 from tfcompkit.formats.mlir import custom
 from tfcompkit.formats.mlir.generic import TOO_DEEP, Form, GenericReader
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import Source
 from tfcompkit.ir.op_types import MODULE
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.syntax import SUFFIX, token
+from tfcompkit.ir.syntax import STRING, SUFFIX, token
 from tfcompkit.ir.verify import verify
 
 AN_ALIAS = token("[#!]" + SUFFIX)
+ALIAS_IN_LOCATION = re.compile(rf"{STRING}|(#[\w$-]++)(?![.<])")
 
 
 @without_collection()
@@ -39,16 +44,32 @@ class Reader(GenericReader):
                 self.statement(-1)
                 if self.draft.size > size:
                     outermost.append(self.draft.size - 1)
-        self.close_scope(0, 0, isolated=True)
-        for name, at in self.location_aliases.items():
-            if name not in self.aliases:
-                self.refuse(at, f"{name} is not defined: expected a line '{name} = loc(...)'")
+        self.resolve_forward_uses(0, isolated=True)
+        taken = self.repeats.taken()
+        locations, offsets = taken.locations(self.lineage)
+        self.check_locations(offsets)
+        taken.fill(self.draft, taken.attributes(self.lineage), locations, taken.lines.start[taken.line])
         if len(outermost) != 1 or self.draft.last_type() != MODULE:  # the module is implied
             block = self.draft.block()
             for op in outermost:
                 self.draft.move(op, block)
             self.draft.op(MODULE, -1, regions=[[block]])
-        return Program(*self.draft.finish())
+        structure, attributes = self.draft.finish()
+        return Program(replace(structure, value_name=taken.value_names(self.draft.value_name)), attributes)
+
+    def check_locations(self, repeated: dict[str, int]) -> None:
+        """A location may use an alias that is defined further down."""
+        uses = (
+            (offset, alias)
+            for text, offset in (*self.location_offsets.items(), *repeated.items())
+            if "#" in text and text not in self.aliases
+            for alias in ALIAS_IN_LOCATION.findall(text)
+            if alias and alias not in self.aliases
+        )
+        if first := min(uses, key=itemgetter(0), default=None):
+            offset, name = first
+            problem = f"{name} is not defined: expected a line '{name} = loc(...)'"
+            self.refuse(self.text.rfind("loc", 0, offset), problem)
 
     def alias_definition(self) -> None:
         start = self.at

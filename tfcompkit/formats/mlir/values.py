@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tfcompkit.formats.scanner.holes import MLIR_CLASSES, mlir_holes
+from tfcompkit.formats.scanner.patterns import Language
+from tfcompkit.formats.scanner.repeats import Repeats
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import Source
 from tfcompkit.ir.structure import CONTROL_NUMBER, Lineage
@@ -21,6 +24,9 @@ RESULT_LIST = re.compile(rf"({RESULT}(?:{SPACE},{SPACE}{RESULT})*+)?+{SPACE}(=)?
 BETWEEN = r"(?:[\s,]++|//.*+)*+"
 EACH_USE = re.compile(rf"{BETWEEN}(%[\w$.#-]++)", re.ASCII)
 EACH_RESULT = re.compile(rf"{BETWEEN}(%[\w$.-]++)(?:{SPACE}:{SPACE}(\d++))?+", re.ASCII)
+# Not `l`, for `loc(`. Nor what may end a block, so that the grammar reads each block's last op: `}`, `^`, and `m` for
+# `module_terminator`.
+MLIR = Language(mlir_holes, MLIR_CLASSES, fresh_starts=b'%"abcfrst')
 
 
 class ForwardUse(NamedTuple):
@@ -37,7 +43,9 @@ class ValueReader(Cursor):
         self.lineage = Lineage(source)
         super().__init__(source, self.lineage.aliases)
         self.draft = Draft(self.lineage)
-        self.scope: dict[str, int] = {}  # in the order of definition, so a region's names are popped off the end
+        self.repeats = Repeats(source.text, MLIR, self.draft)
+        self.names = self.repeats.names
+        self.is_repeatable = True  # what the op that is being read means depends on its own text alone
         self.forward_uses: list[ForwardUse] = []
 
     def use(self) -> str:
@@ -45,7 +53,10 @@ class ValueReader(Cursor):
 
     def uses(self) -> list[str]:
         """`%a, %b#1`, or nothing."""
-        return self.separated(self.use) if self.peek() == "%" else []
+        if self.peek() != "%":
+            self.is_repeatable = False  # it would have had operands if the next line started with a value
+            return []
+        return self.separated(self.use)
 
     def operand_list(self) -> list[str]:
         """`(%a, %b#1)`"""
@@ -57,14 +68,14 @@ class ValueReader(Cursor):
             self.fail("a value such as %0" if not uses or self.accept(",") else "',' or ')'")
         return EACH_USE.findall(uses)
 
-    def result_list(self) -> list[tuple[str, str]]:
-        """`%a:2, %b =`, as each name with its count, if it has one."""
+    def result_list(self) -> list[tuple[str, int]]:
+        """`%a:2, %b =`, as each name with its count."""
         results, equals = self.match(RESULT_LIST).groups()
         if not results or not equals:
             if not results or self.accept(","):
                 self.fail("a name such as %0")
             self.fail("the number of results" if self.accept(":") else "'=' after the names of the results")
-        return EACH_RESULT.findall(results)
+        return [(name, int(count or 1)) for name, count in EACH_RESULT.findall(results)]
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str]:
         """Read on with a pattern whose parts are all optional."""
@@ -73,13 +84,15 @@ class ValueReader(Cursor):
         self.at = found.end()
         return found
 
-    def bind(self, names: Sequence[str], first_value: int, at: int) -> None:
-        """Define these names. `%a` alone means `%a#0`."""
-        for value, name in enumerate(names, first_value):
-            stem = name.removesuffix("#0")
-            if stem in self.scope:
-                self.refuse(at, f"{name.partition('#')[0]} is already defined: expected a new name")
-            self.scope[stem] = value
+    def bind(self, name: str, first_value: int, count: int, at: int) -> None:
+        if not self.names.define(name, first_value, count):
+            self.refuse(at, f"{name} is already defined: expected a new name")
+
+    def value_named(self, name: str) -> int:
+        """-1 if there is none. `%a` alone means `%a#0`."""
+        stem, _, number = name.partition("#")
+        is_padded = number.startswith("0") and number != "0"
+        return -1 if is_padded else self.names.get(stem, int(number or 0))
 
     def resolve(self, names: Sequence[str], types: Sequence[int], op_offset: int) -> list[int]:
         """The operands of the op that is added next. Those beyond its types are control inputs."""
@@ -96,18 +109,18 @@ class ValueReader(Cursor):
 
     def find(self, name: str, expected: int, op_offset: int) -> int:
         """The value with this name, or -1."""
-        value = self.scope.get(name.removesuffix("#0"), -1)
+        value = self.value_named(name)
         if value < 0:
             stem = name.partition("#")[0]
-            if stem in self.scope:
+            if stem in self.names:
                 self.refuse_use(name, op_offset, f"{stem} has no such result: expected a smaller number after '#'")
         elif self.draft.value_type[value] != expected:
             problem = f"{name} has the type {self.draft.type_of(value)}: expected {self.lineage.value_types[expected]}"
             self.refuse_use(name, op_offset, f"{problem}, as this op says")
         return value
 
-    def close_scope(self, outer_names: int, outer_uses: int, isolated: bool) -> None:
-        """Forget a region's names. A use may precede its definition in the text if a branch orders them rightly."""
+    def resolve_forward_uses(self, outer_uses: int, isolated: bool) -> None:
+        """Settle a region's open uses. A use may precede its definition in the text if a branch orders them rightly."""
         pending = self.forward_uses[outer_uses:]
         del self.forward_uses[outer_uses:]
         for use in pending:
@@ -119,8 +132,6 @@ class ValueReader(Cursor):
                 self.refuse_use(use.name, use.op_offset, problem)
             else:
                 self.forward_uses.append(use)
-        while len(self.scope) > outer_names:
-            self.scope.popitem()
 
     def refuse_use(self, name: str, op_offset: int, message: str) -> None:
         self.at = op_offset

@@ -137,7 +137,7 @@ class Lowering:
         self.assembler.end_module(self.computations[entry], texts, module.offset)
         program = self.assembler.finish()
         for value, name in self.value_names.items():
-            program.structure.value_name[value] = name
+            self.assembler.draft.value_name[value] = name  # the structure has the same list
         return program
 
     @property

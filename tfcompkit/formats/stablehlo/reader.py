@@ -46,9 +46,9 @@ class StableHloReader(TypeReader, Reader):
         self.result_count = 0
         super().statement(block)
 
-    def result_list(self) -> list[tuple[str, str]]:
+    def result_list(self) -> list[tuple[str, int]]:
         groups = super().result_list()
-        self.result_count = sum(int(count or 1) for _, count in groups)
+        self.result_count = sum(count for _, count in groups)
         return groups
 
     def op_type(self, name: str, at: int) -> str:

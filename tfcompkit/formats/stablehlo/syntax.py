@@ -52,7 +52,7 @@ def read_clauses(r: GenericReader, op: Parsed, unnamed: Sequence[str], named: Ma
         elif mark == "%":
             op.operands.append(r.use())
         elif mark == "{":
-            op.attributes |= r.entries()
+            op.attributes |= r.entries(r.attribute_ends)
         elif word := r.take(A_KEY):
             key, _, other = named.get(word, word).partition(" x ")
             op.properties[key] = clause_value(r)
@@ -65,7 +65,8 @@ def read_clauses(r: GenericReader, op: Parsed, unnamed: Sequence[str], named: Ma
 
 def own_types(r: GenericReader, names: Sequence[str]) -> list[str]:
     """The types that these values were defined with."""
-    values = [r.scope.get(name.removesuffix("#0"), -1) for name in names]
+    r.is_repeatable = False
+    values = map(r.value_named, names)
     return [r.draft.type_of(value) if value >= 0 else "none" for value in values]
 
 
@@ -242,7 +243,7 @@ def unknown(r: GenericReader, op: Parsed, result_count: int) -> None:
     end = r.at
     written = r.text[start:end]
     names = A_VALUE.findall(re.sub(STRING, "", written))
-    op.operands = [name for name in names if name.removesuffix("#0") in r.scope]
+    op.operands = [name for name in names if r.value_named(name) >= 0]
     op.operand_types = own_types(r, op.operands)
     op.properties["text"] = " ".join(written.split())
     types = []

@@ -1,0 +1,111 @@
+"""A line that the scanner takes must come out as if the grammar had read it, and a faulty one must be left to that."""
+
+import random
+import re
+
+import pytest
+
+import tfcompkit as tk
+from tfcompkit.formats.mlir.reader import Reader
+from tfcompkit.formats.scanner.repeats import Repeats
+from tfcompkit.formats.text import to_text
+
+F32 = "tensor<f32>"
+MLIR_LINES = [
+    '%a{n} = "tf.Neg"(%a{m}) {{device = "/cpu:{n}", _note = "", _rank = 1 : i32}} : (T) -> T',
+    '%a{n} = "tf.AddV2"(%a{m}, %x) <{{_p = "{m}"}}> {{_q = {{_p = "{n}", k = ["v"]}}}} : (T, T) -> T loc("sum{n}")',
+    '%a{n} = "tf.Abs"(%a{m}) : (T) -> T loc(fused["Abs:", "abs{n}@f"("model.py":{n}:{m})])',
+    '%a{n} = "tf.Abs"(%a{m}) {{_s = "é{n}", _t = "a\\22 = \\22{m}"}} : (T) -> T loc(#loc{odd})',
+    '%a{n}:2 = "tf.IdentityN"(%a{m}, %a{m}#0) : (T, T) -> (T, T)\n"tf.Use"(%a{n}#1) : (T) -> ()',
+    '%a{n}, %b{n} = "tf.IdentityN"(%x, %a{m}) : (T, T) -> (T, T)',
+    '%a{n} = "tf.Neg"(%a{m}) : (T) -> T\n  loc("below{n}")',
+    '%a{n} = "tf.Neg"(%a{m}) : (T) -> T',
+    '%a{n} = "tf.Neg"(%a{m}) : (T) -> T // not %a{n} = "this"',
+    '%a{n} = "tf_device.launch"() <{{device = "d"}}> ({{\n%in = "tf.Neg"(%a{m}) : (T) -> T\n'
+    '%out = "tf.Neg"(%in) : (T) -> T\ntf_device.return %out : T\n}}) : () -> T',
+    '%a{n} = tf_executor.graph {{\n%v, %c = tf_executor.island wraps "tf.Neg"(%a{m}) : (T) -> T\n'
+    '%w, %d = tf_executor.island(%c) wraps "tf.Neg"(%v) {{_n = "{n}"}} : (T) -> T loc("w{n}")\n'
+    "%t = tf_executor.ControlTrigger %c, %d\ntf_executor.fetch %w, %t : T, !tf_executor.control\n}}",
+]
+BITS = ['"', "\\", "é", "\n", "//", "%a1", "#1", ' loc("x")', " loc(#no)", ",", "{", "}", "(", ")", " ", "\0", "1"]
+
+
+def body(lines, rng):
+    chosen = enumerate(rng.choices(rng.sample(lines, 4), k=14), 1)
+    return "\n".join(line.format(n=n, m=rng.randrange(n), odd=n % 2) for n, line in chosen)
+
+
+def mlir_text(rng):
+    functions = [f"func.func @f{n}(%x: T, %a0: T) {{\n{body(MLIR_LINES, rng)}\nreturn\n}}\n" for n in range(2)]
+    return re.sub(r"\bT\b", F32, "".join(functions)) + '#loc0 = loc("even")\n#loc1 = loc("odd")\n'
+
+
+def damaged(text, rng):
+    """With one word exchanged for another, or with something put in."""
+    words = list(re.finditer(r'%?[a-z][\w.-]*\d|"[^"\n]*"|\d+', text))
+    word = rng.choice(words)
+    if rng.random() < 0.6:
+        alike = [other[0] for other in words if other[0][0] == word[0][0]]
+        return text[: word.start()] + rng.choice(alike) + text[word.end() :]
+    at = rng.randrange(len(text))
+    return text[:at] + rng.choice(BITS) + text[at:]
+
+
+def outcome(text):
+    try:
+        program = tk.load(text)
+    except tk.InputError as error:
+        return str(error)
+    lineage = program.structure.lineage
+    index = {key: (found.texts, found.column(len(lineage.attributes))) for key, found in lineage.indexed().items()}
+    for number in program.attribute_sets.tolist():
+        indexed = {key: texts[column[number]] for key, (texts, column) in index.items() if column[number] >= 0}
+        assert indexed == lineage.attributes[number].texts
+    return to_text(program), program.structure.ops.offset.tolist(), list(program.structure.value_name)
+
+
+@pytest.mark.parametrize("make", [mlir_text])
+def test_taken_lines_come_out_as_the_grammar_reads_them(make, either_mode, monkeypatch):
+    rng = random.Random(0)
+    texts = [make(rng) for _ in range(20)]
+    texts += [damaged(text, rng) for text in texts * 5]
+    scanned = [*map(outcome, texts)]
+    assert not any(isinstance(found, str) for found in scanned[:20])
+    assert sum(isinstance(found, str) for found in scanned) > 20
+    monkeypatch.setattr(Repeats, "recurs", lambda *_: False)
+    assert scanned == [*map(outcome, texts)]
+
+
+def chain(length, last=""):
+    line = '%{} = "tf.Neg"(%{}) {{device = "/cpu:{}"}} : (tensor<f32>) -> tensor<f32> loc("n{}")\n'
+    lines = "".join(line.format(n + 1, n, n, n) for n in range(length))
+    return f"func.func @f(%0: tensor<f32>) {{\n{lines}{last}return\n}}"
+
+
+def test_the_grammar_reads_a_repeated_line_once(either_mode, monkeypatch):
+    read = []
+    statement = Reader.statement
+    monkeypatch.setattr(Reader, "statement", lambda self, block: read.append(block) or statement(self, block))
+    program = tk.load(chain(5000))  # more than one call of the kernel has room for
+    assert len(read) == 3  # the function, the first op and the return
+    assert program["n4999"].attrs == {"device": "/cpu:4999"}
+    assert program["n4999"].inputs == [program["n4998"]]
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ('%2 = "tf.Neg"(%1)', "5:1: %2 is already defined"),
+        ('%9 = "tf.Neg"(%8)', "5:15: %8 is not defined"),
+    ],
+)
+def test_a_fault_in_a_repeated_line_has_its_place(last, message):
+    with pytest.raises(tk.InputError, match=message):
+        tk.load(chain(3, last + ' {device = ""} : (tensor<f32>) -> tensor<f32> loc("last")\n'))
+
+
+def test_an_inner_module_has_names_of_its_own():
+    line = '%{} = "tf.Foo"() : () -> tensor<f32>\n'.format
+    inner = f'module @inner {{\n{line("b")}{line("a")}{line("c")}"tf.Bar"() : () -> ()\n}}\n'
+    program = tk.load(f'module {{\n{line("a")}{inner}{line("b")}"tf.Use"(%a) : (tensor<f32>) -> ()\n}}')
+    assert program["Use"].operands[0].op.line == 2

@@ -1,0 +1,129 @@
+"""A text as lines. Two lines have the same pattern if they differ only in what fills their holes."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import count
+from typing import NamedTuple, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfcompkit.formats.scanner.holes import ENDING, LINE_END, NAME
+from tfcompkit.ir import kernel as kernels
+from tfcompkit.ir.kernel import Ints, filled, ints, kernel, where
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Longs = NDArray[np.int64]
+BYTES_PER_OP = 100  # roughly, so that a text counts as large where its program does
+ALONE = 0  # the pattern of every line that is like no other
+
+
+class Language(NamedTuple):
+    holes: kernel[[bytes, bytes], Ints]
+    classes: bytes
+    fresh_starts: bytes  # a line that starts with one of these cannot be more of the op above it
+
+
+class Hole(NamedTuple):
+    place: int  # within its line
+    kind: int
+    lo: int
+    hi: int
+
+
+class Lines:
+    """Per line: its `start`, `first_hole` and `pattern`. Per hole: its `kind`, `lo`, `hi` and, for a name, `word`."""
+
+    def __init__(self, text: str, language: Language) -> None:
+        self.text = text
+        self.is_large = len(text) >= BYTES_PER_OP * kernels.COMPILE_FROM
+        one_byte_each = text if text.isascii() else re.sub(r"[^\0-\x7f]", "\x80", text)
+        self.data = one_byte_each.encode("latin-1") + ENDING
+        holes = self.chosen(language.holes)(self.data, language.classes)
+        self.kind, self.lo, self.hi = holes.reshape(-1, 3).T.copy()
+        ends = where(self.kind == LINE_END)
+        self.first_hole = ends + 1
+        self.start = self.hi[ends]  # the last is past the end of the text
+        self.pattern = self._patterns(language)
+        self.name_holes = where(self.kind == NAME)
+        self.word = filled(len(self.kind))
+        self.word[self.name_holes], firsts = self.numbered(
+            self.data, self.lo[self.name_holes], self.hi[self.name_holes]
+        )
+        self.word_count = len(firsts)
+        self._starts = self.start.data
+
+    def chosen(self, function: kernel[P, R]) -> Callable[P, R]:
+        return function.compiled if self.is_large else function.python
+
+    def _patterns(self, language: Language) -> Ints:
+        """Number the stretches between the holes, and then the lines by their stretches."""
+        stretches, _ = self.numbered(self.data, self.hi[:-1], self.lo[1:])
+        pattern, _ = self.numbered_lists(stretches * 8 + self.kind[1:], self.first_hole - 1)
+        is_whole = np.isin(np.frombuffer(self.data, np.uint8)[self.start[1:]], list(language.fresh_starts))
+        recurs = np.bincount(pattern)[pattern] > 1
+        return ints(np.append(np.where(is_whole & recurs, pattern + 1, ALONE), ALONE))
+
+    def line_at(self, offset: int) -> int:
+        """The line that starts just there, or else the empty one at the end."""
+        line = bisect_left(self._starts, offset)
+        return line if self._starts[line] == offset else len(self._starts) - 1
+
+    def holes(self, line: int) -> list[Hole]:
+        own = slice(self.first_hole[line], self.first_hole[line + 1] - 1)
+        return [*map(Hole, count(), self.kind[own].tolist(), self.lo[own].tolist(), self.hi[own].tolist())]
+
+    def texts(self, lo: Ints, hi: Ints) -> tuple[Ints, list[str]]:
+        """Spans of the text, as places in a list of the distinct ones."""
+        numbers, firsts = self.numbered(self.data, lo, hi)
+        return numbers, self.sliced(lo[firsts], hi[firsts])
+
+    def sliced(self, lo: Ints, hi: Ints) -> list[str]:
+        text = self.text
+        return [text[start:end] for start, end in zip(lo.data, hi.data)]
+
+    def numbered_lists(self, items: Ints, bounds: Ints) -> tuple[Ints, Ints]:
+        """As `numbered`, for the lists of items from each bound to the next."""
+        return self.numbered(ints(items).tobytes() + ENDING, bounds[:-1] * 4, bounds[1:] * 4)
+
+    def numbered(self, data: bytes, lo: Ints, hi: Ints) -> tuple[Ints, Ints]:
+        """A number for each span, the same for those with the same bytes, and the first span that has each number."""
+        if self.is_large:
+            first = filled(len(lo))
+            table = filled(2 << len(lo).bit_length())
+            eights = np.ndarray(len(data) - 7, "<i8", data, strides=1)
+            _find_first_alike.compiled(eights, ints(lo), ints(hi), hash(ENDING) | 1, table, first)
+        else:
+            seen: dict[bytes, int] = {}
+            spans = enumerate(zip(lo.tolist(), hi.tolist()))
+            first = ints([seen.setdefault(data[start:end], span) for span, (start, end) in spans])
+        is_first = first == np.arange(len(first), dtype=np.int32)
+        return (np.cumsum(is_first, dtype=np.int32) - 1).take(first), where(is_first)
+
+
+@kernel
+def _find_first_alike(eights: Longs, lo: Ints, hi: Ints, factor: int, table: Ints, first: Ints) -> None:
+    """What `dict.setdefault` does, without an object for each span. `eights` has the eight bytes from each place."""
+    for span in range(len(lo)):
+        size = hi[span] - lo[span]
+        code = size
+        for done in range(0, size, 8):
+            code = (code ^ code >> 32 ^ _at_most(size - done, eights[lo[span] + done])) * factor
+        slot = ((code ^ code >> 32) * factor) >> 32
+        while first[span] < 0:  # the table is never more than half full
+            slot = (slot + 1) & (len(table) - 1)
+            if table[slot] < 0:
+                table[slot] = span
+            other = table[slot]
+            differences = size - (hi[other] - lo[other])
+            for done in range(0, 0 if differences else size, 8):
+                differences |= _at_most(size - done, eights[lo[span] + done] ^ eights[lo[other] + done])
+            if not differences:
+                first[span] = other
+
+
+def _at_most(size: int, eight: int) -> int:
+    """Only the first so many of eight bytes."""
+    return eight if size >= 8 else eight & ((1 << 8 * size) - 1)
