@@ -199,7 +199,7 @@ function makeCanvas(bench) {
       camera.look();
     }
     if (refocused && !chosen.every(isSeen)) aim();
-    else if (!refocused && next.length && !next.some(isSeen)) bringIntoView(next[0]);
+    else if (!refocused && !next.every(isSeen)) aim(frames.querySelector(".item.current"));
     else if (!refocused && changes.length && !changes.some(isSeen)) aim();
   }
 
