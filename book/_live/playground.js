@@ -28,38 +28,41 @@ function playground(el) {
     await python.ask(["report", KEY]).then(
       (markup) => (card.innerHTML = markup), // report.py has escaped the program's text
       (error) => (card.textContent = `No report: ${error.message}.`));
-    if (asked === latest) report.append(button("report", "Report on the edited program", fillReport));
+    if (asked === latest) report.append(button("report", "Report again, with your edits", fillReport));
   }
 
   /** Nothing of the last program stays, since it would be taken for this one's. */
-  async function open(title, ask) {
+  async function open(title, [name, ...rest], listing) {
     const asked = (latest = Symbol());
     close?.();
+    close = null;
     for (const part of [report, bench]) part.replaceChildren();
     status.replaceChildren(`Reading ${title}…`);
     try {
-      const { traits } = await ask();
+      const files = await listing;
+      if (asked !== latest) return;
+      const { traits } = await python.ask([name, KEY, ...rest], { files });
       if (asked !== latest) return;
       await fillReport();
       if (asked !== latest) return;
       status.replaceChildren(h("b", {}, title));
       close = liveWorkbench(bench, KEY, traits);
-      status.scrollIntoView({ behavior: "smooth" });
+      (name === "open_link" ? bench : status).scrollIntoView({ behavior: "smooth" });
     } catch (error) {
       if (asked === latest) status.replaceChildren(h("span.refusal", { role: "alert" }, error.message));
     }
   }
 
   /** Of the reader's own choice, so the link that the page came from no longer holds. */
-  function choose(title, ask) {
+  function choose(...what) {
     history.replaceState(null, "", location.pathname);
-    open(title, ask);
+    open(...what);
   }
 
   function openFiles(names, listing) {
     if (!names.length) return;
     const title = names.length === 1 ? names[0] : `${names.length} files`;
-    choose(title, async () => python.ask(["open_files", KEY], { files: await listing }));
+    choose(title, ["open_files"], listing);
   }
 
   function openPicked(picked) {
@@ -67,7 +70,7 @@ function playground(el) {
     openFiles([...new Set(files.map(({ name }) => name.split("/")[0]))], files);
   }
 
-  const openText = (text) => choose("the pasted text", () => python.ask(["open_text", KEY, text]));
+  const openText = (text) => choose("the pasted text", ["open_text", text]);
 
   function take(event, transfer) {
     const entries = [...transfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
@@ -81,7 +84,7 @@ function playground(el) {
 
   function followLink() {
     const [, fragment] = location.hash.match(/^#shared=(.*)/) ?? [];
-    if (fragment !== undefined) open("the shared program", () => python.ask(["open_link", KEY, fragment]));
+    if (fragment !== undefined) open("the shared program", ["open_link", fragment]);
   }
 
   function picker(id, label, properties) {
@@ -95,7 +98,7 @@ function playground(el) {
 
   const examples = choice("example", "Open an example", [["", "An example…"], ...EXAMPLES.map((name) => [name, name])], "", (name) => {
     examples.value = "";
-    choose(name, () => python.ask(["open_example", KEY, name]));
+    choose(name, ["open_example", name]);
   });
   const typed = h("textarea", { "data-id": "text", rows: 3, spellcheck: false, "aria-label": "A program's text" });
   typed.placeholder = "Drop files or a folder anywhere on this page, or paste a program or a log here";

@@ -67,7 +67,7 @@ def shows_report(page, program):
     expect(page.locator(".tfk-report b")).to_have_text(headings)
 
 
-def test_a_first_touch_starts_python_and_an_unforeseen_edit_is_shared(page, site, playground):
+def test_a_reader_edits_solves_a_puzzle_and_shares(page, site, playground):
     site.requests.clear()
     page.goto(f"{site.url}/lessons/01_tour.html")
     bench = Bench(page, page.locator(".tfk").nth(2))
@@ -89,6 +89,13 @@ def test_a_first_touch_starts_python_and_an_unforeseen_edit_is_shared(page, site
     assert steps
     for step in steps:
         expect(bench.root).to_contain_text(step)
+
+    puzzle = Bench(page, page.locator(".tfk").nth(1))
+    puzzle.press("attr:device_ordinal:more")
+    expect(puzzle(".tfk-solved")).to_be_empty()
+    puzzle.click("right_2")
+    puzzle.press("attr:device_ordinal:more")
+    expect(puzzle(".tfk-solved")).to_contain_text("Each core has its own queue")
 
     page.locator("[data-id=link]").nth(2).click()
     expect(link := page.locator(".tfk-share input").nth(2)).to_be_visible()

@@ -62,6 +62,18 @@ def test_a_link_brings_back_a_picked_schedule():
     assert (again.view, again.player.now.schedule) == ("run", state.player.now.schedule)
 
 
+def test_a_link_brings_back_typed_values_and_the_gates():
+    g = tk.Builder()
+    state = exploration_of(g.build(g.Neg(g.arg("x", "tensor<f32>"))), view="run")
+    state.play("samples")
+    state.set_view("passes")
+    state.staged("flag", False)
+    again = sharing.unpacked(sharing.packed(state))
+    assert state.choices.run.typed
+    assert state.choices.gates
+    assert (again.view, again.choices) == ("passes", state.choices)
+
+
 def test_every_listed_edit_is_a_method():
     assert [name for name in METHODS if not hasattr(swap(), name)] == []
 

@@ -29,12 +29,13 @@ def packed(exploration: Exploration) -> str:
     _refuse_over(len(start.structure), MOST_ROWS, "ops")
     _refuse_over(_edits_in(work), MOST_EDITS, "edits")
     built_in = offered(exploration.program.dialect).values()
+    shows_own_passes = exploration.view == "passes" and exploration.passes.functions is not None
     fields = {
         "program": to_text(start),
         "record": Record("", "", work).to_json(),
         "show": [analysis.name for analysis in exploration.analyses if analysis in built_in],
         "select": exploration.keys,
-        "view": "graph" if exploration.view == "passes" else exploration.view,
+        "view": "graph" if shows_own_passes else exploration.view,
     }
     data = json.dumps(fields).encode()
     _refuse_over(len(data), MOST_BYTES, "bytes of text")

@@ -11,7 +11,6 @@ from tfcompkit.view.picture import Picture, image
 
 PAGE = Path(__file__).with_name("page")
 PANES = ("canvas.js", "partition.js", "source.js", "panel.js", "drawer.js", "toolbar.js", "player.js", "passes.js")
-STILL = "this saved page shows one state. To go on from it, {}"
 DOCUMENT = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -19,17 +18,18 @@ DOCUMENT = """<!doctype html>
 <title>{title}</title>
 <style>
 {stylesheet}
-body {{ max-width: 1400px; margin: 16px auto; padding: 0 16px; }}
-[data-theme="dark"] {{ background: #111; }}
+body {{ max-width: 1400px; margin: 16px auto; padding: 0 16px; font: 13px system-ui, sans-serif; }}
+[data-theme="dark"] {{ background: #111; color: #ddd; }}
 </style>
 <script>
 if (matchMedia("(prefers-color-scheme: dark)").matches) document.documentElement.dataset.theme = "dark";
 </script>
 <body data-shared="{shared}">
+<p>{refusal}.</p>
 <div class="tfk-saved">{still}</div>
 <script>
 {script}
-host(document.querySelector(".tfk-saved"), {traits}, () => Promise.reject(new Error({refusal})));
+host(document.querySelector(".tfk-saved"), {traits}, () => Promise.reject(new Error("{refusal}")));
 </script>
 </html>
 """
@@ -61,7 +61,7 @@ def document(exploration: Exploration) -> str:
         still=image(Picture(exploration.svg(), repr(exploration.program))),
         script=script("host.js"),
         traits=_literal({"_page": exploration.model(), "_source": exploration.source()}),
-        refusal=_literal(STILL.format(remedy)),
+        refusal=f"This saved page shows one state. To go on from it, {remedy}",
     )
 
 
