@@ -56,7 +56,8 @@ def test_every_example_is_readable_with_its_selection_and_answer_in_view(laptop,
         expect(roots.locator(".tfk-frame:first-child .tfk-picture[viewBox]")).to_have_count(len(names))
         at_first = flaws(roots)
         assert laptop.python(SELECT_IN_EACH) == ""
-        expect(roots.filter(has=laptop.page.locator(".item.selected"))).to_have_count(len(names))
+        for root, name in zip(roots.all(), names, strict=True):
+            expect(root.locator(".item.selected").first, name).to_be_attached()
         found |= {name: one + other for name, one, other in zip(names, at_first, flaws(roots, *ANSWER), strict=True)}
     assert found == {name: [] for name in tk.examples()}
 

@@ -76,4 +76,4 @@ def test_in_lanes_reads_are_stacked_and_their_edges_keep_apart():
     paths = [lanes.layout.path(link) for link in links if link.ends[0].startswith("op:Read")]
     assert len(paths) == 5
     assert len({path[0][0] for path in paths}) == 1
-    assert all(abs(one[0][1] - other[0][1]) > 20 for one, other in combinations(paths, 2))
+    assert all(abs(one[-1][1] - other[-1][1]) > 20 for one, other in combinations(paths, 2))

@@ -22,8 +22,8 @@ MOST_OPS = 150
 MOST_SECTIONS = 8
 MOST_STACKED = 8
 PITCH = 28  # of the chips in a stack
-PADDING = 10
-GAP = 44
+INSET = 6.5  # of a chip from the edge of its lane
+GAP = 30
 CHIP_HEIGHT = 22
 Touches = dict[Op, dict[int, bool]]  # by op and lane: whether it writes
 
@@ -79,18 +79,17 @@ class Lanes(Scene):
         touches = self._touches(shown, lanes)
         columns = _columns(touches)
         stacks = Counter((lane, columns[op]) for op in touches for lane in touches[op])
-        middles = {}
+        bands = {}
         for lane in lanes:
-            height = PADDING + PITCH * max((size for (own, _), size in stacks.items() if own == lane), default=1)
-            middles[lane] = self.layout.height + height / 2
+            deepest = max((size for (own, _), size in stacks.items() if own == lane), default=1)
+            height = 2 * INSET + CHIP_HEIGHT + PITCH * (deepest - 1)
             key = f"lane:{accesses[0]}:{lane}"
             self.add(Item(key, "lane", names[lane]))
-            self.layout.boxes[key] = Box(0, middles[lane], 0, height - 3)
-            self.layout.height += height
+            bands[lane] = self.layout.boxes[key] = Box(0, self.layout.height + height / 2, 0, height)
+            self.layout.height += height + 3
         self.layout.height += 8
-        tops = {(lane, column): middles[lane] - PITCH * (size - 1) / 2 for (lane, column), size in stacks.items()}
         left = min(280, max(text_width(name, 12) for name in names.values())) + 28
-        self._add_chips(touches, columns, left, tops)
+        self._add_chips(touches, columns, left, bands)
 
     def _title(self, access: int, left_out: int) -> str:
         holder = Op(self.program, int(self.structure.parent[self._log.op[access]]))
@@ -110,10 +109,9 @@ class Lanes(Scene):
             touches.setdefault(op, {}).update(dict.fromkeys(touched, bool(self._log.writes[access])))
         return touches
 
-    def _add_chips(
-        self, touches: Touches, columns: dict[Op, int], left: float, tops: dict[tuple[int, int], float]
-    ) -> None:
-        """`tops` has the height of each stack's next chip, by lane and column."""
+    def _add_chips(self, touches: Touches, columns: dict[Op, int], left: float, bands: dict[int, Box]) -> None:
+        """A write is as high as its lane, so that each read's edge runs level to it."""
+        stacked = Counter[tuple[int, int]]()
         widths = [0.0] * (max(columns.values()) + 1)
         for op, column in columns.items():
             widths[column] = max(widths[column], min(250, text_width(op.name, 12) + 34))
@@ -125,8 +123,10 @@ class Lanes(Scene):
                 chip = Item(key, "chip", op.name, "write" if writes else "read", "", op.index, key_of(op))
                 self.add(chip, [op.index])
                 self.chips.setdefault(op.index, {})[lane] = chip
-                self.layout.boxes[key] = Box(lefts[column] + width / 2, tops[lane, column], width, CHIP_HEIGHT)
-                tops[lane, column] += PITCH
+                top = bands[lane].top + INSET + PITCH * stacked[lane, column]
+                height = bands[lane].height - 2 * INSET if writes else CHIP_HEIGHT
+                self.layout.boxes[key] = Box(lefts[column] + width / 2, top + height / 2, width, height)
+                stacked[lane, column] += 1
         self.layout.width = max(self.layout.width, lefts[-1] - GAP + 10)
 
     def structure_links(self) -> list[Link]:
@@ -149,16 +149,13 @@ class Lanes(Scene):
         return link
 
     def _along_lane(self, source: Box, target: Box) -> list[Point]:
-        """Level, and then to a spot of its own on the target. Empty if a chip is in the way."""
-        between = (box for box in self.layout.boxes.values() if source.x < box.x < target.x)
-        if source.x >= target.x or any(abs(box.y - source.y) < CHIP_HEIGHT for box in between):
+        """Straight along the lane. Empty if a chip is in the way."""
+        y = min(source, target, key=lambda box: box.height).y
+        chips = (box for key, box in self.layout.boxes.items() if key not in self.layout.frames)
+        is_blocked = any(source.x < box.x < target.x and abs(box.y - y) < box.height / 2 for box in chips)
+        if is_blocked or source.x >= target.x:
             return []
-        spread = (target.y - source.y) / (MOST_STACKED * PITCH) * CHIP_HEIGHT * 0.8
-        start = source.y + spread
-        end = target.y - spread
-        bend = target.left - GAP
-        level = [(source.right, start), (source.right, start), (bend, start), (bend, start)]
-        return [*level, (bend + 16, start), (bend + 14, end), (target.left - ARROW, end), (target.left, end)]
+        return [*[(source.right, y)] * 2, *[(target.left - ARROW, y)] * 2, (target.left, y)]
 
 
 def _columns(touches: Touches) -> dict[Op, int]:
