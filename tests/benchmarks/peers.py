@@ -4,7 +4,7 @@ import subprocess
 import sys
 from statistics import geometric_mean
 
-from tests.benchmarks.common import seconds
+from tests.benchmarks.common import check, print_header, print_row, seconds
 
 CASES = [
     ("mlir", "effects", "graph"),
@@ -17,6 +17,8 @@ CASES = [
     ("hlo", "dataflow", "pipeline"),
     ("hlo", "points-to", "nested"),
 ]
+TITLES = {"prune": "Pruning", "consts": "Constants"}
+FORMATS = {"mlir": "MLIR", "graphdef": "GraphDef", "hlo": "HLO"}
 # Each prints the best of three times for reading the file, and how many nodes or ops it found.
 TIMED = """
 import sys, time
@@ -46,31 +48,44 @@ READERS = {
 
 
 def tensorflow(bench):
-    """Analysis, and file to answer, at 100,000 ops."""
-    ratios = {"analysis": [], "file to answer": []}
+    """Analysis, and file to answer, beside TensorFlow's C++."""
+    analysis = []
+    whole = []
+    print_header("", "Analysis: TensorFlow, tfcompkit", "Ratio", "File to answer", "Ratio")
     for area, command, kind in CASES:
-        case = area, command, bench.file(area, kind)
-        theirs, ours = zip(*[(bench.theirs(*case), bench.ours(*case)) for _ in range(bench.rounds)])
-        if any(a["answer"] != b["answer"] for a, b in zip(theirs, ours)):
-            sys.exit(f"The answers for {command} on {kind} differ, so the times mean nothing.")
-        cells = []
-        for found, parts in zip(ratios.values(), (["analyse"], ["parse", "analyse"])):
-            found.append(seconds(theirs, *parts) / seconds(ours, *parts))
-            cells += [f"{seconds(theirs, *parts):.3f} s, {seconds(ours, *parts):.3f} s", f"{found[-1]:.2f}"]
-        print(f"  | {command} on `{kind}` | {' | '.join(cells)} |", flush=True)
-    for (label, found), mean, least in zip(ratios.items(), (10, 1.5), (2, 0.75)):
-        bench.judge(f"{label}, geometric mean", geometric_mean(found), "x", at_least=mean)
-        bench.judge(f"{label}, slowest case", min(found), "x", at_least=least)
+        label = f"{TITLES.get(command, command.capitalize())}, {FORMATS[area]} `{kind}`"
+        case = (area, command, bench.file(area, kind))
+        theirs = [bench.theirs(*case)]
+        ours = [bench.ours(*case)]
+        check(label, theirs[0]["answer"], ours[0]["answer"])
+        for _ in range(bench.rounds - 1):
+            theirs.append(bench.theirs(*case))
+            ours.append(bench.ours(*case, "--no-answer"))
+        analysing = [seconds(runs, "analyse") for runs in (theirs, ours)]
+        in_all = [seconds(runs, "parse", "analyse") for runs in (theirs, ours)]
+        analysis.append(analysing[0] / analysing[1])
+        whole.append(in_all[0] / in_all[1])
+        print_row(
+            label,
+            f"{analysing[0]:.3f} s, {analysing[1]:.3f} s",
+            bench.judge(f"{label}, analysis", analysis[-1], at_least=5),
+            f"{in_all[0]:.2f} s, {in_all[1]:.2f} s",
+            bench.judge(f"{label}, file to answer", whole[-1], at_least=1.2),
+        )
+    of_analysis = bench.judge("Analysis, geometric mean", geometric_mean(analysis), at_least=15)
+    of_whole = bench.judge("File to answer, geometric mean", geometric_mean(whole), at_least=2.5)
+    print_row("Geometric mean", "", f"**{of_analysis}**", "", f"**{of_whole}**")
 
 
 def readers(bench):
     """Reading text, beside the Python libraries that do so."""
-    files = bench.file("graphdef", "model", suffix="pbtxt"), bench.file("mlir", "flat", 20_000)
-    for (peer, scripts), file, goal in zip(READERS.items(), files, (5, 30)):
+    files = bench.file("graphdef", "model", suffix="pbtxt"), bench.file("mlir", "flat", bench.size // 5)
+    pythons = bench.python("tensorflow"), bench.python("xdsl")
+    print_header("", "Measured")
+    for (peer, scripts), file, peers_python, goal in zip(READERS.items(), files, pythons, (5, 30)):
         (theirs, count), (ours, our_count) = (
             map(float, subprocess.check_output([python, "-c", TIMED.format(*script), file]).split())
-            for python, script in zip((bench.peers, sys.executable), scripts)
+            for python, script in zip((peers_python, sys.executable), scripts)
         )
-        if count != our_count:
-            sys.exit(f"{peer} finds {count:.0f} ops in {file.name}, and tfcompkit {our_count:.0f}.")
-        bench.judge(f"{file.name}: {peer} {theirs:.2f} s, tfcompkit {ours:.2f} s", theirs / ours, "x", at_least=goal)
+        check(f"Reading {file.name}", count, our_count)
+        bench.report(f"Reading `{file.name}`, beside `{peer}`", theirs / ours, " times as fast", at_least=goal)

@@ -1,9 +1,10 @@
-"""How quickly a pass on the public interface runs. Alone: python -m tests.benchmarks.rewriting"""
+"""How quickly a pass on the public interface runs."""
 
 import time
 from dataclasses import replace
 
 import tfcompkit as tk
+from tests.benchmarks.common import print_header
 from tests.course.lesson_code import cse
 
 COUNT = 10_000
@@ -33,10 +34,6 @@ FORMS = ("flat", "island", "graph", "hlo")
 
 def replacements(bench):
     """The lesson's CSE, where it makes 10,000 replacements."""
+    print_header("", "Measured")
     for form in FORMS:
-        bench.judge(f"CSE of {2 * COUNT:,} ops, {form}", seconds(form), " s", at_most=1.5)
-
-
-if __name__ == "__main__":
-    for form in FORMS:
-        print(f"{form}: {seconds(form):.2f} s")
+        bench.report(f"CSE of {2 * COUNT:,} ops, {form}", seconds(form), " s", at_most=1.5)

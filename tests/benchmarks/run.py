@@ -1,50 +1,47 @@
-"""Time tfcompkit beside its peers, and judge the figures against the project's goals.
+"""Time tfcompkit beside its peers, print the tables of book/evidence.md, and judge them against the project's goals.
 
 It needs x86-64 Linux, with g++ and chromium on the PATH. The exit status is 1 if a goal is missed.
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from tests.benchmarks import growth, peers, rewriting, waits
-from tests.benchmarks.common import Bench
-from tests.browser.lab import ROOT
+from tests.benchmarks import growth, peers, rewriting, systems, waits
+from tests.benchmarks.common import KEPT, PEERS, Bench
 
-PEERS = ["tensorflow-cpu==2.22.0", "xdsl==0.75.0"]
 PARTS = {
     part.__name__: part
     for part in (
-        *(peers.tensorflow, peers.readers, growth.million, growth.worst_cases),
-        *(waits.starting, waits.browser, waits.executors),
+        *(peers.tensorflow, systems.systems, peers.readers),
+        *(growth.million, growth.worst_cases, growth.commands),
+        *(waits.starting, waits.compiling, waits.lessons, waits.browser, waits.executors),
         rewriting.replacements,
     )
 }
 
 
-def installed_peers():
-    python = ROOT / ".peers/bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", ROOT / ".peers"], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS], check=True)
-    return python
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"by default all: {', '.join(PARTS)}")
-    parser.add_argument("--peers", metavar="PYTHON", help=f"one that has {' and '.join(PEERS)} (default: make .peers)")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    if unknown := {*arguments.parts} - {*PARTS}:
+    for peer, requirement in PEERS.items():
+        parser.add_argument(f"--{peer}", metavar="PYTHON", help=f"one that has {requirement} (default: install it)")
+    parser.add_argument("--rounds", type=int, default=2, help="how many turns each side has (default: 2)")
+    parser.add_argument("--size", type=int, default=100_000, help="in ops; the goals are for the default, 100000")
+    parser.add_argument("--inputs", type=Path, default=KEPT / "inputs", metavar="FOLDER", help="where they are kept")
+    options = parser.parse_args()
+    options.inputs = options.inputs.resolve()
+    if unknown := {*options.parts} - {*PARTS}:
         parser.error(f"there is no part {unknown.pop()}")
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(arguments.peers or installed_peers(), Path(folder), arguments.rounds)
-        for name in arguments.parts or PARTS:
-            print(f"{name}: {PARTS[name].__doc__}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options, Path(scratch))
+        for name in options.parts or PARTS:
+            print(f"{name}: {PARTS[name].__doc__}\n", flush=True)
+            start = time.perf_counter()
             PARTS[name](bench)
+            print(f"\nThat took {time.perf_counter() - start:.0f} s.\n")
     print(f"Goals missed: {len(bench.misses)}", *bench.misses, sep="\n  ")
     return int(bool(bench.misses))
 

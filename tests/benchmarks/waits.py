@@ -9,6 +9,7 @@ from statistics import median
 import numpy as np
 
 import tfcompkit as tk
+from tests.benchmarks.common import print_header, print_row
 from tests.browser.lab import ROOT, running
 from tests.programs import pipeline, swap, threaded_ring
 
@@ -36,27 +37,38 @@ def timed(*arguments, **environment):
 
 
 def starting(bench):
-    """The import, a small command, and an empty numba cache."""
-    bench.judge("import tfcompkit", median(float(timed("-c", IMPORT)[1].stdout) for _ in range(7)), " s", at_most=0.3)
+    """The import, and a small command."""
+    print_header("", "Measured")
+    bench.report("import tfcompkit", median(float(timed("-c", IMPORT)[1].stdout) for _ in range(7)), " s", at_most=0.3)
     for command, example in (
         ("effects", "mlp_adam.flat"),
         ("consts", "windows.saved_model"),
         ("verify", "tf_send_recv.hlo"),
     ):
         times = [timed("-m", "tfcompkit", command, f"example:{example}")[0] for _ in range(7)]
-        bench.judge(f"tfcompkit {command} example:{example}", median(times), " s", at_most=0.7)
+        bench.report(f"tfcompkit {command} example:{example}", median(times), " s", at_most=0.7)
+
+
+def compiling(bench):
+    """The wait for numba at the first large file, for its reader and its analysis together."""
+    print_header("", "Measured")
     for area, analysis, kind in (
         ("mlir", "effects", "graph"),
         ("graphdef", "consts", "model"),
         ("hlo", "dataflow", "model"),
     ):
         script = f"import tfcompkit as tk; tk.{analysis}(tk.load({str(bench.file(area, kind))!r}))"
-        cold, warm = (timed("-c", script, NUMBA_CACHE_DIR=str(bench.folder / area))[0] for _ in range(2))
-        bench.judge(f"waiting for the compiler, for the first {analysis}", cold - warm, " s", at_most=10)
-    cache = bench.folder / "lessons"
+        cold, warm = (timed("-c", script, NUMBA_CACHE_DIR=str(bench.scratch / area))[0] for _ in range(2))
+        bench.report(f"Waiting for numba at the first large file: {analysis}", cold - warm, " s", at_most=3)
+
+
+def lessons(bench):
+    """No lesson should wait for numba."""
+    print_header("", "Measured")
+    cache = bench.scratch / "lessons"
     tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", *map(str, sorted((ROOT / "notebooks").glob("*.ipynb")))]
     timed(*tests, NUMBA_CACHE_DIR=str(cache))
-    bench.judge("kernels compiled by all lessons together", len([*cache.rglob("*.nbi")]), at_most=0)
+    bench.report("Kernels that the lessons compile", len([*cache.rglob("*.nbi")]), at_most=0)
 
 
 def toggled(lab, root, toggles):
@@ -70,14 +82,15 @@ def toggled(lab, root, toggles):
 
 def browser(bench):
     """Toggle to repaint, in JupyterLab and Chromium."""
-    with running(bench.folder / "lab") as lab:
+    print_header("", "Measured")
+    with running(bench.scratch / "lab") as lab:
         lab.open("01_tour.ipynb")
         lab.page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 1")
         lab.command("notebook:run-cell")
         lab.page.locator(".tfk-canvas .item").first.wait_for()
         toggles = ["attr:device_ordinal:more", "attr:device_ordinal:less", "must_execute", "must_execute"] * 8
         words, figure = toggled(lab, lab.page.locator(".tfk").first, toggles)
-        bench.judge(f"the tour's graph, {words}", figure, " ms", at_most=100)
+        bench.report(f"Toggle to repaint on the tour's graph, {words}", figure, " ms", at_most=100)
         for kind in ("flat", "graph"):
             load = f"tk.load({str(bench.file('mlir', kind))!r})"
             timed("-c", f"import tfcompkit as tk; tk.explore({load})")  # so that the kernels are in the cache
@@ -85,10 +98,10 @@ def browser(bench):
             lab.python(f"import tfcompkit as tk; program = {load}")
             start = time.perf_counter()
             opened = lab.explore("bench = tk.explore(program, view='graph'); bench")
-            bench.judge(f"opening `{kind}` once it is loaded", time.perf_counter() - start, " s", at_most=3)
-            lab.python("bench.select(program.find('AssignSubVariableOp')[500])")
+            bench.report(f"Opening `{kind}` once it is loaded", time.perf_counter() - start, " s", at_most=3)
+            lab.python(f"bench.select(program.find('AssignSubVariableOp')[{bench.size // 200}])")
             words, figure = toggled(lab, opened.root, ["must_execute"] * 12)
-            bench.judge(f"`{kind}`, {words}", figure, " ms", at_most=300)
+            bench.report(f"Toggle to repaint on `{kind}`, {words}", figure, " ms", at_most=150)
 
 
 def executors(_):
@@ -100,7 +113,8 @@ def executors(_):
         "Every schedule of a token-threaded ring of 8 devices": lambda: tk.search(ring),
         "Every schedule of a ring of 8 devices with no tokens": lambda: tk.search(swap(8), progress=lambda *_: None),
     }
+    print_header("", "Measured", "Verdict")
     for label, case in cases.items():
         start = time.perf_counter()
         answer = repr(case()).partition("\n")[0]
-        print(f"  {label}: {time.perf_counter() - start:.2f} s. {answer}", flush=True)
+        print_row(label, f"{time.perf_counter() - start:.2f} s", answer)
