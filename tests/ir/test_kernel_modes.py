@@ -1,6 +1,6 @@
 import numpy as np
 
-from tfcompkit.ir.kernel import Ragged, kernel, ragged, row
+from tfcompkit.ir.kernel import Ragged, grouped, ints, is_among, kernel, ragged, row, take
 
 
 @kernel
@@ -13,3 +13,15 @@ def mark(lists):
 
 def test_a_kernel_may_write_to_the_arrays_of_a_tuple_that_it_built(either_mode):
     assert mark(ragged([[1]])).lo.tolist() == [0, 7, 0]
+
+
+def test_array_helpers_agree_with_numpy(either_mode):
+    rng = np.random.default_rng(1)
+    for size in range(1, 40):
+        column = ints(rng.integers(0, 9, size))
+        places = ints(rng.integers(-1, size, 2 * size))
+        assert np.array_equal(take(column, places), column[places])
+        assert np.array_equal(is_among(places, column[1:]), np.isin(places, column[1:]))
+        lists = grouped(places, size)
+        for key in range(size):
+            assert np.array_equal(row(lists, key), np.flatnonzero(places == key))

@@ -25,6 +25,7 @@ from tfcompkit.ir.kernel import (
     paired,
     row,
     spanned,
+    take,
     where,
 )
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, REGION_YIELDS, RETURN, SCAFFOLDING, SINK, YIELD
@@ -103,10 +104,10 @@ class Graph:
     def inputs(self) -> Ragged:
         """The values that an op takes as data, each as its origin. A function's return has inputs too."""
         lo, hi, values = self.structure.operands
-        is_data = self.structure.is_data.take(values)
+        is_data = take(self.structure.is_data, values)
         data_before = np.zeros(len(values) + 1, np.int32)
         np.cumsum(is_data, out=data_before[1:])
-        return Ragged(data_before.take(lo), data_before.take(hi), self.origin.take(values.compress(is_data)))
+        return Ragged(take(data_before, lo), take(data_before, hi), take(self.origin, values.compress(is_data)))
 
     @cached_property
     def uses(self) -> Edges:
@@ -131,7 +132,7 @@ class Graph:
 
     def _from_definers(self, operands: Ragged) -> Edges:
         values, users = flattened(operands, self.structure.rows)
-        definers = self.structure.definer.take(values)
+        definers = take(self.structure.definer, values)
         return Edges(definers, users).where(definers >= 0)
 
     @cached_property
@@ -141,7 +142,7 @@ class Graph:
     @cached_property
     def _control_uses(self) -> Edges:
         values, users = flattened(self.structure.operands, self.structure.rows)
-        definers = self.structure.definer.take(values)
+        definers = take(self.structure.definer, values)
         return Edges(definers, users).where((definers >= 0) & (self.structure.value_type[values] == CONTROL_NUMBER))
 
     @cached_property
@@ -226,7 +227,8 @@ class Graph:
     @cached_property
     def calls(self) -> tuple[Ints, Ints]:
         """The items of `callees`, and beside each the op that runs it."""
-        return flattened(self.callees, where(self.callees.hi > self.callees.lo))
+        lo, hi, items = self.callees
+        return flattened(self.callees, where(hi > lo)) if len(items) else (ints([]), ints([]))
 
     @cached_property
     def function_order(self) -> Ints:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from types import FunctionType
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
@@ -13,6 +13,7 @@ Ints = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T", bound=np.generic)
 
 # Below this many elements plain Python is done before numba has been imported. A browser has no numba.
 COMPILE_FROM = sys.maxsize if sys.platform == "emscripten" else 10_000
@@ -31,12 +32,16 @@ def row(lists: Ragged, i: int) -> Ints:
     return lists.items[lists.lo[i] : lists.hi[i]]
 
 
+def lengths(lists: Ragged, which: Ints) -> Ints:
+    return take(lists.hi, which) - take(lists.lo, which)
+
+
 def ints(values: ArrayLike) -> Ints:
     return np.ascontiguousarray(values, dtype=np.int32)
 
 
 def filled(size: int, value: int = -1) -> Ints:
-    return np.full(size, value, np.int32)
+    return np.full(size, value, np.int32) if value else np.zeros(size, np.int32)  # zeros cost nothing until written
 
 
 def ragged(lists: Sequence[Sequence[int]]) -> Ragged:
@@ -48,11 +53,25 @@ def ragged(lists: Sequence[Sequence[int]]) -> Ragged:
 def grouped(keys: Ints, count: int, items: Ints | None = None) -> Ragged:
     """List k holds the items (by default the positions) whose key is k, in order. Key -1 is left out."""
     if _is_large(max(len(keys), count)):
-        return _grouped.compiled(ints(keys), count, ints(np.arange(len(keys)) if items is None else items))
+        ends = filled(count + 2, 0)
+        placed = np.empty(len(keys), np.int32)
+        _grouped.compiled(
+            ints(keys), np.arange(len(keys), dtype=np.int32) if items is None else ints(items), ends, placed
+        )
+        return Ragged(ends[:-2], ends[1:-1], placed)
     sizes = np.bincount(keys + 1, minlength=count + 1)
     ends = ints(np.cumsum(sizes))
     order = np.argsort(keys, kind="stable")
     return Ragged(ends[:-1], ends[1:], ints(order if items is None else items[order]))
+
+
+def take(column: NDArray[T], places: Ints) -> NDArray[T]:
+    """`column[places]`, for which numpy would first make a copy of the places in 64 bits."""
+    if not _is_large(len(places)):
+        return column.take(places)
+    taken = np.empty(len(places), column.dtype)
+    _take.compiled(column, places, taken)
+    return taken
 
 
 def spanned(starts: Ints, sizes: Ints) -> Ints:
@@ -66,16 +85,16 @@ def flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
     """The items of the chosen lists, one after another, and beside each the number of its list."""
     if _is_large(len(which)) and lists.items.dtype == np.int32:
         return _flattened.compiled(Ragged(*map(ints, lists)), ints(which))
-    sizes = lists.hi[which] - lists.lo[which]
+    sizes = lengths(lists, which)
     return lists.items[spanned(lists.lo[which], sizes)], ints(np.repeat(which, sizes))
 
 
 def paired(first: Ragged, these: Ints, second: Ragged, those: Ints) -> tuple[Ints, Ints]:
     """The items of two sets of lists, side by side as far as both go."""
-    left = first.lo.take(these)
-    right = second.lo.take(those)
+    left = take(first.lo, these)
+    right = take(second.lo, those)
     places = np.arange(len(these), dtype=np.int32)
-    sizes = np.minimum(first.hi.take(these) - left, second.hi.take(those) - right)
+    sizes = np.minimum(take(first.hi, these) - left, take(second.hi, those) - right)
     lefts = Ragged(left, left + sizes, first.items)
     rights = Ragged(right, right + sizes, second.items)
     return flattened(lefts, places)[0], flattened(rights, places)[0]
@@ -84,7 +103,9 @@ def paired(first: Ragged, these: Ints, second: Ragged, those: Ints) -> tuple[Int
 def follow(pointers: np.ndarray) -> Ints:
     """Follow each pointer to the end of its chain."""
     if _is_large(len(pointers)):
-        return _follow.compiled(pointers.astype(np.int32))
+        ends = pointers.astype(np.int32)
+        _follow.compiled(ends)
+        return ends
     while not np.array_equal(further := pointers[pointers], pointers):
         pointers = further
     return ints(pointers)
@@ -94,11 +115,21 @@ def where(flags: Flags) -> Ints:
     return ints(np.flatnonzero(flags))
 
 
+def is_among(numbers: NDArray[np.integer], others: NDArray[np.integer]) -> Flags:
+    """`np.isin`, which for numbers that lie far apart takes many times as long."""
+    if not len(others):
+        return np.zeros(len(numbers), bool)
+    others = np.sort(others)
+    return others.take(others.searchsorted(numbers), mode="clip") == numbers
+
+
 class kernel(Generic[P, R]):
     """Decorate a function that takes arrays. It may call plain helper functions, but not another kernel.
 
     numba's cache notices edits to the kernel's own file only, so keep constants and helpers there (`row` excepted).
     """
+
+    allocates = True
 
     def __init__(self, function: Callable[P, R], cache: bool = True) -> None:
         self.python = function
@@ -107,6 +138,10 @@ class kernel(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return (self.compiled if _length(args) >= COMPILE_FROM else self.python)(*args, **kwargs)
+
+    def for_visits(self, count: int) -> Callable[P, R]:
+        """For a call that looks at only so many places of its arrays. A few are not worth compiling for."""
+        return self.python if 10 * count < COMPILE_FROM else self
 
     def bound(self, *args: P.args, **kwargs: P.kwargs) -> Callable[P, R]:
         """For many calls with arguments of just these types, which numba then need not look at each time."""
@@ -122,29 +157,44 @@ class kernel(Generic[P, R]):
 
         _register_helpers(self.python)
         _known_to_numba.add(self.python)
+        jit = partial(numba.njit, self.python, no_cfunc_wrapper=True, _nrt=self.allocates)
         try:
-            return numba.njit(cache=self._is_cached)(self.python)
+            return jit(cache=self._is_cached)
         except RuntimeError:  # neither the package nor the user's cache folder can be written
-            return numba.njit(self.python)
+            return jit()
+
+
+class filling_kernel(kernel[P, R]):
+    """A kernel that only fills the arrays that it is given: it makes no list or array, not even a `row`.
+
+    numba then need not count references, so it compiles sooner, and runs faster.
+    """
+
+    allocates = False
 
 
 def _is_large(length: int) -> bool:
-    """numpy makes several passes for each of the three jobs below. From here on, one compiled loop is worth loading."""
+    """numpy makes several passes for each of the jobs below. From here on, one compiled loop is worth loading."""
     return length >= 3 * COMPILE_FROM
 
 
-@kernel
-def _grouped(keys: Ints, count: int, items: Ints) -> Ragged:
-    ends = np.zeros(count + 2, np.int32)
-    placed = np.empty(len(keys), np.int32)
+@filling_kernel
+def _take(column: np.ndarray, places: Ints, taken: np.ndarray) -> None:
+    for k in range(len(places)):
+        taken[k] = column[places[k]]
+
+
+@filling_kernel
+def _grouped(keys: Ints, items: Ints, ends: Ints, placed: Ints) -> None:
     for key in keys:
         ends[key + 2] += 1
-    for key in range(count + 1):
-        ends[key + 1] += ends[key]
+    total = 0
+    for key in range(len(ends)):
+        total += ends[key]
+        ends[key] = total
     for k in range(len(keys)):
         placed[ends[keys[k] + 1]] = items[k]
         ends[keys[k] + 1] += 1
-    return Ragged(ends[:-2], ends[1:-1], placed)
 
 
 @kernel
@@ -164,8 +214,8 @@ def _flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
     return found, owners
 
 
-@kernel
-def _follow(pointers: Ints) -> Ints:
+@filling_kernel
+def _follow(pointers: Ints) -> None:
     for start in range(len(pointers)):
         end = pointers[start]
         while pointers[end] != end:
@@ -174,7 +224,6 @@ def _follow(pointers: Ints) -> Ints:
             following = pointers[start]
             pointers[start] = end
             start = following
-    return pointers
 
 
 def _length(argument: object) -> int:

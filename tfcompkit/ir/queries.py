@@ -8,12 +8,11 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.facts import OpFacts
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, ints, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, grouped, ints, row, take, where
 from tfcompkit.ir.op_types import FUNCTION, MODULE
 
 if TYPE_CHECKING:
@@ -90,7 +89,7 @@ def has_attribute(program: Program, key: str) -> Flags:
     lineage = program.structure.lineage
     if not (index := lineage.indexed()[key]).texts:
         return np.zeros(len(program.attribute_sets), bool)
-    return (index.column(len(lineage.attributes)) >= 0).take(program.attribute_sets)
+    return take(index.column(len(lineage.attributes)) >= 0, program.attribute_sets)
 
 
 def attribute_column(program: Program, ops: Ints, key: str, default: Any = None) -> list[Any]:
@@ -108,17 +107,17 @@ def attribute_is(program: Program, key: str, value: bool) -> Flags:
     return _spread(fits.take(index.column(len(lineage.attributes))), program.attribute_sets)
 
 
-def _spread(flags: Flags, numbers: NDArray[Any]) -> Flags:
-    return flags.take(numbers) if flags.any() else np.zeros(len(numbers), bool)
+def _spread(flags: Flags, numbers: Ints) -> Flags:
+    return take(flags, numbers) if flags.any() else np.zeros(len(numbers), bool)
 
 
 @per_program
-def facts_column(program: Program) -> tuple[list[OpFacts], NDArray[np.intp]]:
+def facts_column(program: Program) -> tuple[list[OpFacts], Ints]:
     """The distinct facts in a program, and for each op the number of its own."""
     structure = program.structure
     facts = program.facts
     distinct = [facts.of(op_type) for op_type in structure.lineage.op_types]
-    numbers = structure.ops.type.astype(np.intp)
+    numbers = structure.ops.type.copy()
     for op_id in facts.by_op:
         if (op := int(structure.row_of_id[op_id])) >= 0:
             numbers[op] = len(distinct)
@@ -161,31 +160,42 @@ def function_references(program: Program, op: int) -> list[str]:
 
 def callees_by_symbol(program: Program) -> Ragged:
     structure = program.structure
-    distinct, numbers = facts_column(program)
     ops = where(facts_mask(program, lambda facts: facts.callee) | structure.is_a(*FUNCTION_ATTRIBUTES))
-    table = symbols(program) if len(ops) else {}
-    sets = structure.lineage.attributes
+    if not len(ops):
+        return Ragged(filled(len(structure), 0), filled(len(structure), 0), ints([]))
+    plain = _plain_callees(program, ops)
+    callers = ops[plain >= 0].tolist()
+    callees = plain[plain >= 0].tolist()
     is_function = structure.is_a(FUNCTION)
-    modules = where(structure.is_a(MODULE)).tolist()
-    lo = filled(len(structure), 0)
-    hi = filled(len(structure), 0)
-    items = list[int]()
-    bounds = [0]
-    for op, number, attributes in zip(ops.tolist(), numbers[ops].tolist(), program.attribute_sets[ops].tolist()):
-        module = modules[0] if len(modules) == 1 else module_of(program, op)
-        if usual := PLAIN_SYMBOL.fullmatch(sets[attributes].texts.get(distinct[number].callee or "", "")):
-            paths = [[usual[1]]]
-        else:
-            paths = [*map(syntax.symbol_path, function_references(program, op))]
-        for path in paths:
-            found = module
-            for name in path:
+    table = symbols(program) if len(callers) < len(ops) else {}
+    for op in ops[plain < 0].tolist():
+        for reference in function_references(program, op):
+            found = module_of(program, op)
+            for name in syntax.symbol_path(reference):
                 found = table.get((found, name), -1)
-            items.append(found if found >= 0 and is_function[found] else -1)
-        bounds.append(len(items))
-    lo[ops] = bounds[:-1]
-    hi[ops] = bounds[1:]
-    return Ragged(lo, hi, ints(items))
+            callers.append(op)
+            callees.append(found if found >= 0 and is_function[found] else -1)
+    return grouped(ints(callers), len(structure), ints(callees))
+
+
+def _plain_callees(program: Program, ops: Ints) -> Ints:
+    """Most programs are one module, whose calls say `@name`. Those are found by their text alone; any other gets -1."""
+    structure = program.structure
+    callees = filled(len(ops))
+    if np.count_nonzero(structure.is_a(MODULE)) > 1:
+        return callees
+    members = row(structure.children, len(structure) - 1)
+    functions = members[structure.is_a(FUNCTION)[members]]
+    numbers, names = attribute_numbers(program, functions, "sym_name")
+    by_name = {names[number]: function for number, function in zip(numbers.tolist(), functions.tolist()) if number >= 0}
+    distinct, facts = facts_column(program)
+    for key in {one.callee for one in distinct if one.callee}:
+        places = where(np.array([one.callee == key for one in distinct])[facts[ops]])
+        numbers, texts = attribute_numbers(program, ops[places], key)
+        matches = [PLAIN_SYMBOL.fullmatch(text) for text in texts] if len(places) else []
+        named = [by_name.get(f'"{match[1]}"', -1) if match else -1 for match in matches]
+        callees[places] = ints([*named, -1])[numbers]
+    return callees
 
 
 def argument_attributes(program: Program, function: int, key: str = "arg_attrs") -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from tfcompkit.explain.why import Shown, counted, listed, report
 from tfcompkit.ir import queries
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, paired, row, where
+from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, is_among, paired, row, where
 from tfcompkit.ir.matching import matching
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import thing_at
@@ -235,7 +235,7 @@ def _missing(edges: Edges, counterpart: Ints, others: Edges, count: int) -> Edge
     def numbered(before: Ints, after: Ints) -> np.ndarray:
         return (before + 1) * np.int64(count + 1) + after + 1
 
-    is_there = np.isin(numbered(counterpart[edges.before], counterpart[edges.after]), numbered(*others))
+    is_there = is_among(numbered(counterpart[edges.before], counterpart[edges.after]), numbered(*others))
     return Edges(*np.unique(np.stack(edges.where(~is_there)), axis=1))
 
 

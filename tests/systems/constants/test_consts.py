@@ -8,6 +8,7 @@ import tfcompkit as tk
 from tests.programs import GRAPHS, diamond, names
 from tfcompkit.ir.kernel import ints, ragged
 from tfcompkit.systems.constants.order import depth_first
+from tfcompkit.systems.constants.rule import Walk
 
 
 def needed(program, **options):
@@ -276,3 +277,15 @@ def test_signatures_do_not_leak_into_one_another():
     assert tk.diagnose(padded).functions[0].name.startswith("@__inference_padded")
     with pytest.raises(tk.InputError, match="Did you mean @__inference_"):
         tk.consts(cut, "cut")
+
+
+def test_walking_leaves_first_changes_nothing():
+    calls_of_leaves = 0
+    for file in sorted(GRAPHS.rglob("consts_*"))[:40]:
+        program = tk.load(file)
+        quick, plain = tk.consts(program), tk.consts(program)
+        plain._walk = Walk(program, "intended")
+        plain._walk.run(plain.function.index)
+        assert (quick.functions, quick.rows()) == (plain.functions, plain.rows()), file
+        calls_of_leaves += quick._walk._leaf is not None
+    assert calls_of_leaves > 5

@@ -16,8 +16,9 @@ def test_uniting_keeps_every_kind_and_blames_a_writer():
     rng = random.Random(2)
     for _ in range(300):
         given = [SideEffect(rng.randrange(5), rng.randint(1, 15), cause, 0, -1) for cause in range(rng.randint(2, 9))]
-        effects = list(given)
-        unite(effects, 1, np.arange(5), np.full(5, -1))
+        table = np.array(given).T
+        end = unite(table, 1, len(given), np.arange(5), np.full(5, -1))
+        effects = [SideEffect(*column) for column in table.T[:end].tolist()]
         expected = {}
         for effect in sorted(given[1:], key=lambda effect: effect.resource != UNKNOWN):
             expected[effect.resource] = expected.get(effect.resource, 0) | effect.kinds
@@ -85,3 +86,17 @@ def test_a_module_inside_a_function_is_a_barrier_as_in_tensorflow():
     program = function("""%r = "tf.ReadVariableOp"(%v) : (!H) -> !F
     "builtin.module"() ({ func.func @g() { return } }) : () -> ()""")
     assert edges(program) == [("ReadVariableOp", "module_1")]
+
+
+def test_far_more_side_effects_than_ops(either_mode):
+    top = tk.Builder()
+    g = top.function("enqueue_all")
+    batch = g.arg("batch")
+    for ordinal in range(30):
+        g.EnqueueTPUEmbeddingBatch(batch, "train", device_ordinal=ordinal)
+    callee = g.returns(batch)
+    batch = top.arg("batch")
+    calls = [top.call(callee, batch, name=f"call{n}") for n in range(30)]
+    result = tk.effects(top.build(form="flat"))
+    assert [len(result.accesses(call)) for call in calls] == [30] * 30
+    assert len(result.edges) == 29

@@ -6,7 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import inference, queries, registry
-from tfcompkit.ir.kernel import Ints, Ragged, filled, flattened, follow, grouped, ints, paired, ragged, row, where
+from tfcompkit.ir.kernel import (
+    Ints,
+    Ragged,
+    filled,
+    flattened,
+    follow,
+    grouped,
+    ints,
+    lengths,
+    paired,
+    ragged,
+    row,
+    take,
+    where,
+)
 from tfcompkit.ir.op_types import BRANCH_REGIONS, IDENTITIES, LOOPS, REGION_YIELDS
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
@@ -40,7 +54,7 @@ def data_inputs(program: Program) -> Ragged:
 
 def node_of(program: Program, values: Ints) -> Ints:
     """The op that computes each value, by its row. An argument is numbered after all the rows."""
-    definers = program.structure.definer.take(values)
+    definers = take(program.structure.definer, values)
     return ints(np.where(definers >= 0, definers, program.graph.size + values))
 
 
@@ -163,7 +177,7 @@ def const_inputs(program: Program) -> Ragged:
     ops = where(queries.facts_mask(program, lambda facts: facts.const_inputs) | is_explicit)
     attributes_matter = is_explicit[ops] | structure.lineage.op_types.mask(_has_several_lists)[structure.ops.type[ops]]
     kinds = np.where(attributes_matter, -1 - ops, queries.facts_column(program)[1][ops])
-    keys = kinds * (len(inputs.items) + 1) + inputs.hi[ops] - inputs.lo[ops]
+    keys = kinds * np.int64(len(inputs.items) + 1) + lengths(inputs, ops)
     _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
     answers = []
     for op in ops[firsts].tolist():

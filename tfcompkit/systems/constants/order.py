@@ -6,7 +6,7 @@ import numpy as np
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, kernel, row, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, kernel, row, take, where
 from tfcompkit.ir.op_types import SINK
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
@@ -95,4 +95,4 @@ def _is_visited(program: Program) -> Flags:
 
 
 def _by_function(program: Program, ops: Ints) -> Ragged:
-    return grouped(program.structure.function.take(ops), program.graph.size, ops)
+    return grouped(take(program.structure.function, ops), program.graph.size, ops)

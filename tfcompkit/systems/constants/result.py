@@ -36,7 +36,7 @@ CACHE_ERRORS = {
 def _shared_walk(program: Program) -> Walk | None:
     """What a function is meant to need depends on nothing else, so all queries can share it. Not so with recursion."""
     recursive = unseen_callees(program) & (program.graph.callees.items >= 0)
-    return None if recursive.any() else Walk(program, "intended")
+    return None if recursive.any() else Walk(program, "intended", leaves_first=True)
 
 
 def chosen_function(program: Program, function: object) -> Op:
@@ -90,7 +90,7 @@ class Consts(Result):
         found = [self.function.index]
         seen = set(found)
         for function in found:
-            for callee in self._walk.opened[function]:
+            for callee in self._walk.opened.get(function, ()):
                 if callee not in seen:
                     seen.add(callee)
                     found.append(callee)

@@ -9,13 +9,14 @@ import numpy as np
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, kernel, row, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, kernel, row, take, where
 from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.op_types import BRANCHES, FUNCTION, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import UNBUILT
 from tfcompkit.ir.views import Op
+from tfcompkit.systems.constants import leaves
 from tfcompkit.systems.constants.inputs import const_inputs, data_inputs, is_invariant, node_of, origins
 from tfcompkit.systems.constants.order import backwards, for_signature, tensorflows_order
 
@@ -69,7 +70,7 @@ def demand(nodes: Nodes, marked: Marked, op: int, place: int) -> None:
 @per_program
 def nodes_of(program: Program) -> Nodes:
     lo, hi, values = data_inputs(program)
-    sources = node_of(program, origins(program).assumed.take(values))
+    sources = node_of(program, take(origins(program).assumed, values))
     calls = () if program.landmark("consts") == "before" else CALLS
     return Nodes(
         inputs=Ragged(lo, hi, sources),
@@ -85,7 +86,9 @@ class Walk:
     `caching` is "none", "intended", or "tensorflow" for a cache with TensorFlow's defect.
     """
 
-    def __init__(self, program: Program, caching: str, budget: float = np.inf, in_order: bool = False) -> None:
+    def __init__(
+        self, program: Program, caching: str, budget: float = np.inf, in_order: bool = False, leaves_first: bool = False
+    ) -> None:
         self.program = program
         self.caching = caching
         self.budget = budget
@@ -100,9 +103,29 @@ class Walk:
         self.stretches: list[tuple[int, int]] = []  # of `order`, as they were walked
         self.bodies = 0
         self._active: set[int] = set()
-        self._extents = _extents(program, self.order)
         self._device_arguments = _device_arguments(program)
-        self._mark_needs = mark_needs.bound(self.order.items, 0, 0, self.nodes, self.marked)
+        self._nodes = self.nodes  # as the kernel is told of them
+        self._leaf: Ints | None = None  # per op: the function that it calls, if that was walked beforehand
+        if leaves_first and not order_matters:
+            self._walk_leaves()
+        self._mark_needs = mark_needs.bound(self.order.items, 0, 0, self._nodes, self.marked)
+
+    def _walk_leaves(self) -> None:
+        """The short cut of leaves.py."""
+        program = self.program
+        calls = where(self.nodes.opens & program.structure.is_a(*CALLS))
+        calls, functions = leaves.calls_of_leaves(program, calls, self.nodes.opens, [*self._device_arguments])
+        if not len(calls):
+            return
+        walked = where(np.bincount(functions) > 0)
+        order, _ = flattened(self.order, walked)
+        mark_needs(order, 0, len(order), self.nodes, self.marked)
+        needs = leaves.needs_of(program, walked, self.marked.by != UNMARKED)
+        opens = self.nodes.opens.copy()
+        opens[calls] = False
+        self._nodes = self.nodes._replace(const_inputs=leaves.with_needs(program, calls, functions, needs), opens=opens)
+        self._leaf = filled(program.graph.size)
+        self._leaf[calls] = functions
 
     def run(self, function: int) -> None:
         """Recursive functions start out needing nothing, and are walked again until their needs stop growing."""
@@ -124,18 +147,21 @@ class Walk:
                 f"with no cache, the budget of {self.budget:,} function bodies has run out: pass a larger budget="
             )
         self.opened[function] = []
-        if function not in self._extents:
+        structure = self.program.structure
+        if (body := structure.body(function)) < 0:
             if reason := queries.attribute(self.program, function, UNBUILT):
                 message = f"const analysis must look into {Op(self.program, function)}, but {reason}"
                 raise InputError(message, self.program.file)
             return frozenset()
-        first_op, start, stop, first_argument, end_argument = self._extents[function]
-        demanders = self.marked.by[first_argument:end_argument]
-        demanders[:] = self.marked.by[first_op:function] = UNMARKED
+        start = self.order.lo.item(function)
+        stop = self.order.hi.item(function)
+        demanders = self.marked.by[len(structure) :][structure.arguments.lo[body] : structure.arguments.hi[body]]
+        demanders[:] = self.marked.by[structure.first[function] : function] = UNMARKED
         self._active.add(function)
         while start < stop:
-            position = self._mark_needs(self.order.items, start, stop, self.nodes, self.marked)
+            position = self._mark_needs(self.order.items, start, stop, self._nodes, self.marked)
             self.stretches.append((start, position))
+            self.opened[function] += self._leaves_asked(start, position)
             start = position + 1
             if position < stop:
                 op = int(self.order.items[position])
@@ -150,6 +176,14 @@ class Walk:
         if function in self.assumed:
             self.assumed[function] |= needs
         return needs
+
+    def _leaves_asked(self, start: int, stop: int) -> list[int]:
+        """In a stretch of the order. A call that is itself marked asks nothing of its function."""
+        if self._leaf is None:
+            return []
+        ops = self.order.items[start:stop]
+        functions = self._leaf[ops]
+        return functions[(functions >= 0) & (self.marked.by[ops] == UNMARKED)].tolist()
 
     def fold(self, op: int, functions: list[int]) -> Nested[Needs]:
         """What any of an op's functions needs."""
@@ -208,14 +242,3 @@ def _device_arguments(program: Program) -> dict[int, Needs]:
             notes = queries.argument_attributes(program, function)
             found[function] = frozenset(place for place, entry in enumerate(notes) if entry.get(DEVICE_ARGUMENT))
     return found
-
-
-def _extents(program: Program, order: Ragged) -> dict[int, list[int]]:
-    """Per function with a body: its first row, its stretch of `order`, and the range of its arguments' nodes."""
-    structure = program.structure
-    lo, hi, blocks = structure.op_blocks
-    functions = where(structure.is_a(FUNCTION) & (hi > lo))
-    bodies = blocks[lo[functions]]
-    columns = [structure.first[functions], order.lo[functions], order.hi[functions]]
-    columns += [len(structure) + structure.arguments.lo[bodies], len(structure) + structure.arguments.hi[bodies]]
-    return dict(zip(functions.tolist(), np.stack(columns, axis=1).tolist()))

@@ -41,11 +41,12 @@ def propagate(nodes: Nodes, value_device: Ints) -> Placement:
     count = len(nodes.inputs.lo)
     placed_on = np.full(count, NONE, np.int32)
     placed_in = np.full(count, 0, np.int32)
-    # A heap of visits gives them sweep by sweep, and in a sweep from top to bottom.
-    visits = [(1, node) for node in range(count) if common_device(nodes.inputs, node, value_device) != NONE]
-    due_in = np.full(count, 0, np.int32)
-    while visits:
-        sweep, node = heappop(visits)
+    unvisited = 0  # the first sweep visits every node
+    visits = [(0, 0)][:0]  # later ones, in a heap: sweep by sweep, and in a sweep from top to bottom
+    due_in = np.full(count, 1, np.int32)
+    while unvisited < count or visits:
+        sweep, node = (1, unvisited) if unvisited < count else heappop(visits)
+        unvisited += 1
         device = common_device(nodes.inputs, node, value_device)
         if device == NONE:
             continue

@@ -6,11 +6,11 @@ Resources are numbered: 0 is the unknown one, then come the instances, and then 
 that introduce a resource are used.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, kernel, row, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, filling_kernel, flattened, grouped, ints, row, take, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, WHILE, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
@@ -52,6 +52,9 @@ class SideEffect(NamedTuple):
     handle: int  # the value by which `cause` reaches the resource, or NONE
 
 
+RESOURCE, KINDS, CAUSE, REASON, HANDLE = range(5)  # the same, as lines of a table
+
+
 class Traits(NamedTuple):
     """Each has an entry for each op."""
 
@@ -83,160 +86,178 @@ class Resources(NamedTuple):
 
 
 class Spans(NamedTuple):
-    """An op's side effects are `effects[lo[op]:hi[op]]`, in a list that all ops share."""
+    """An op's side effects are the columns `lo[op]:hi[op]` of a table that all ops share."""
 
     lo: Ints
     hi: Ints
 
 
 class Accesses(NamedTuple):
-    table: Ints  # the shared list, with a line for each field of SideEffect
+    table: Ints  # with a line for each field of SideEffect
     total: Spans  # the unknown resource comes first, if an op accesses that
     op_based: Spans
 
 
-@kernel
-def collect_side_effects(order: Ints, ops: Traits, declarations: Declarations, resources: Resources) -> Accesses:
-    """`order` has callees before their callers, and the contents of an op before the op."""
-    effects = [side_effect(NONE, NONE, NONE, NONE, NONE)]  # a blank, which tells numba what the list holds
-    op_based = op_based_effects(effects, order, ops, declarations, resources)
-    total = total_effects(effects, order, ops, declarations, resources, op_based)
-    return Accesses(as_table(effects), total, op_based)
+class Notes(NamedTuple):
+    """What the kernels remember as they go."""
+
+    place_of: Ints  # per resource: where in the table it was last put
+    declared_by: Ints  # per handle: the latest op with a declared effect on it
 
 
+class TableFull(Exception):
+    """A kernel cannot make the table longer, so it is started again with a longer one."""
+
+
+# In both kernels, `order` has callees before their callers, and the contents of an op before the op. The table is in
+# use up to `end`, and they return where it ends afterwards.
+
+
+@filling_kernel
 def op_based_effects(
-    effects: list[SideEffect], order: Ints, ops: Traits, declarations: Declarations, resources: Resources
-) -> Spans:
+    order: Ints, ops: Traits, declared: Declarations, resources: Resources, found: Accesses, notes: Notes, end: int
+) -> int:
     """The effects that go through no handle. (OpSideEffectCollector)"""
-    found = Spans(np.full(len(ops.role), 0, np.int32), np.full(len(ops.role), 0, np.int32))
-    place_of = np.full(len(resources.itself), NONE, np.int32)
+    table, _, op_based = found
     for op in order:
         role = ops.role[op]
         if ops.has_no_side_effect[op] or role in (ISLAND_END, GRAPH_END) or not ops.is_collected[op]:
             continue
-        found.lo[op] = len(effects)
+        start = end
         if ops.callees.hi[op] > ops.callees.lo[op]:
-            for callee in row(ops.callees, op):
+            for k in places(ops.callees, op):
+                callee = ops.callees.items[k]
                 if callee == NONE:
-                    add(effects, UNKNOWN, ALL, op, UNSEEN_CALLEE, NONE)
+                    end = add(table, end, UNKNOWN, ALL, op, UNSEEN_CALLEE, NONE)
                 else:
-                    inherit(effects, found.lo[callee], found.hi[callee])
+                    end = inherit(table, end, op_based.lo[callee], op_based.hi[callee])
                 if role == LOOP:  # its body counts, but not its condition
                     break
         elif role in (BODY, WRAPPER):
-            for inner in row(ops.contents, op):
-                inherit(effects, found.lo[inner], found.hi[inner])
+            for k in places(ops.contents, op):
+                inner = ops.contents.items[k]
+                end = inherit(table, end, op_based.lo[inner], op_based.hi[inner])
         elif ops.says_nothing[op]:
-            add(effects, UNKNOWN, ALL, op, SAYS_NOTHING, NONE)
+            end = add(table, end, UNKNOWN, ALL, op, SAYS_NOTHING, NONE)
         else:
-            for effect in row(ops.declarations, op):
-                resource = declarations.resource[effect]
-                if resource != NONE:
-                    add(effects, resource, declarations.kind[effect], op, DECLARED, NONE)
-            for inner in row(ops.contents, op):
-                inherit(effects, found.lo[inner], found.hi[inner])
-        if len(effects) > found.lo[op] + 1:
-            unite(effects, found.lo[op], resources.stand_in if role == BODY else resources.itself, place_of)
-        found.hi[op] = len(effects)
-    return found
+            for k in places(ops.declarations, op):
+                effect = ops.declarations.items[k]
+                if declared.resource[effect] != NONE:
+                    end = add(table, end, declared.resource[effect], declared.kind[effect], op, DECLARED, NONE)
+            for k in places(ops.contents, op):
+                inner = ops.contents.items[k]
+                end = inherit(table, end, op_based.lo[inner], op_based.hi[inner])
+        if end > start + 1:
+            end = unite(table, start, end, resources.stand_in if role == BODY else resources.itself, notes.place_of)
+        op_based.lo[op] = start
+        op_based.hi[op] = end
+    return end
 
 
+@filling_kernel
 def total_effects(
-    effects: list[SideEffect],
-    order: Ints,
-    ops: Traits,
-    declarations: Declarations,
-    resources: Resources,
-    op_based: Spans,
-) -> Spans:
+    order: Ints, ops: Traits, declared: Declarations, resources: Resources, found: Accesses, notes: Notes, end: int
+) -> int:
     """The op-based effects and the value-based ones together. (CollectSideEffectsByResourceId)"""
-    found = Spans(np.full(len(ops.role), 0, np.int32), np.full(len(ops.role), 0, np.int32))
-    place_of = np.full(len(resources.itself), NONE, np.int32)
-    declared_by = np.full(len(resources.of_handle.lo), NONE, np.int32)  # per handle: the latest op with an effect on it
+    table, total, op_based = found
     for op in order:
         role = ops.role[op]
         if ops.has_no_side_effect[op] or role == BODY or ops.is_pure_call[op]:
             continue
-        found.lo[op] = len(effects)
+        start = end
         if role == GRAPH_END:
-            add(effects, UNKNOWN, ALL, op, ENDS_GRAPH, NONE)
+            end = add(table, end, UNKNOWN, ALL, op, ENDS_GRAPH, NONE)
         elif role == WRAPPER:
-            for inner in row(ops.contents, op):
+            for k in places(ops.contents, op):
+                inner = ops.contents.items[k]
                 if not ops.is_terminator[inner]:
-                    inherit(effects, found.lo[inner], found.hi[inner])
+                    end = inherit(table, end, total.lo[inner], total.hi[inner])
         else:  # a handle without a declared effect has every kind, and an op that tells nothing is a barrier
-            inherit(effects, op_based.lo[op], op_based.hi[op])
-            for effect in row(ops.declarations, op):
-                handle = declarations.handle[effect]
+            end = inherit(table, end, op_based.lo[op], op_based.hi[op])
+            for k in places(ops.declarations, op):
+                effect = ops.declarations.items[k]
+                handle = declared.handle[effect]
                 if handle != NONE:
-                    declared_by[handle] = op
-                    for resource in row(resources.of_handle, handle):
-                        add(effects, resource, declarations.kind[effect], op, DECLARED, handle)
-            for handle in row(ops.handles, op):
-                if declared_by[handle] != op:
-                    for resource in row(resources.of_handle, handle):
-                        add(effects, resource, ALL, op, HOLDS_HANDLE, handle)
-            if len(effects) == found.lo[op] and not ops.declares_some[op]:
-                add(effects, UNKNOWN, ALL, op, SAYS_NOTHING, NONE)
-        if len(effects) > found.lo[op] + 1:
-            unite(effects, found.lo[op], resources.itself, place_of)
-        found.hi[op] = len(effects)
-    return found
+                    notes.declared_by[handle] = op
+                    for j in places(resources.of_handle, handle):
+                        resource = resources.of_handle.items[j]
+                        end = add(table, end, resource, declared.kind[effect], op, DECLARED, handle)
+            for k in places(ops.handles, op):
+                handle = ops.handles.items[k]
+                if notes.declared_by[handle] != op:
+                    for j in places(resources.of_handle, handle):
+                        resource = resources.of_handle.items[j]
+                        end = add(table, end, resource, ALL, op, HOLDS_HANDLE, handle)
+            if end == start and not ops.declares_some[op]:
+                end = add(table, end, UNKNOWN, ALL, op, SAYS_NOTHING, NONE)
+        if end > start + 1:
+            end = unite(table, start, end, resources.itself, notes.place_of)
+        total.lo[op] = start
+        total.hi[op] = end
+    return end
 
 
-# The shared list. An op's side effects are put at its end, and then united.
+def places(lists: Ragged, i: int) -> range:
+    return range(lists.lo[i], lists.hi[i])
 
 
-def add(effects: list[SideEffect], resource: int, kinds: int, cause: int, reason: int, handle: int) -> None:
-    effects.append(side_effect(resource, kinds, cause, reason, handle))
+# The table. An op's side effects are put at its end, and then united. Each of these returns the new end.
 
 
-def side_effect(resource: int, kinds: int, cause: int, reason: int, handle: int) -> SideEffect:
-    int32: Any = np.int32  # numba wants all items of a list to be of just one type
-    return SideEffect(int32(resource), int32(kinds), int32(cause), int32(reason), int32(handle))
+def add(table: Ints, end: int, resource: int, kinds: int, cause: int, reason: int, handle: int) -> int:
+    if end == table.shape[1]:
+        raise TableFull
+    table[RESOURCE, end] = resource
+    table[KINDS, end] = kinds
+    table[CAUSE, end] = cause
+    table[REASON, end] = reason
+    table[HANDLE, end] = handle
+    return end + 1
 
 
-def inherit(effects: list[SideEffect], lo: int, hi: int) -> None:
+def inherit(table: Ints, end: int, lo: int, hi: int) -> int:
+    if end + hi - lo > table.shape[1]:
+        raise TableFull
     for place in range(lo, hi):
-        effects.append(effects[place])
+        for line in range(5):
+            table[line, end] = table[line, place]
+        end += 1
+    return end
 
 
-def unite(effects: list[SideEffect], start: int, counts_as: Ints, place_of: Ints) -> None:
-    """From `start` on, leave one side effect for each resource, and a writer as its cause if there is one."""
+def unite(table: Ints, start: int, stop: int, counts_as: Ints, place_of: Ints) -> int:
+    """Leave one side effect for each resource, and a writer as its cause if there is one."""
     end = start
-    for place in range(start, len(effects)):
-        effect = effects[place]
-        resource = counts_as[effect.resource]
+    for place in range(start, stop):
+        resource = counts_as[table[RESOURCE, place]]
+        kinds = table[KINDS, place]
         if place_of[resource] < start:
             place_of[resource] = end
-            effects[end] = effect
+            swap(table, place, end)
             end += 1
         else:
-            earlier = effects[place_of[resource]]
-            kinds = earlier.kinds | effect.kinds
-            kept = effect if effect.kinds & WRITE and not earlier.kinds & WRITE else earlier
-            effects[place_of[resource]] = side_effect(kept.resource, kinds, kept.cause, kept.reason, kept.handle)
-    while len(effects) > end:
-        effects.pop()
+            earlier = place_of[resource]
+            earlier_kinds = table[KINDS, earlier]
+            if kinds & WRITE and not earlier_kinds & WRITE:
+                swap(table, place, earlier)
+            table[KINDS, earlier] = kinds | earlier_kinds
     for place in range(place_of[UNKNOWN], start, -1):  # the unknown resource goes first
-        effects[place - 1], effects[place] = effects[place], effects[place - 1]
+        swap(table, place, place - 1)
+    return end
 
 
-def as_table(effects: list[SideEffect]) -> Ints:
-    table = np.empty((5, len(effects)), np.int32)
-    for place, effect in enumerate(effects):
-        for field, number in enumerate(effect):
-            table[field, place] = number
-    return table
+def swap(table: Ints, this: int, that: int) -> None:
+    for line in range(5):
+        table[line, this], table[line, that] = table[line, that], table[line, this]
 
 
-# What the kernel is told of a program.
+# What the kernels are told of a program.
 
 
 def handles_of(program: Program) -> Ragged:
     structure = program.structure
     operands, users = flattened(structure.operands, where(~has_no_side_effect(program)))
-    taken = where(structure.is_resource.take(operands))
+    taken = where(take(structure.is_resource, operands))
     given = where(structure.is_resource)
     holders = np.append(users[taken], structure.definer[given])
     return grouped(holders, len(structure), np.append(operands[taken], given))
@@ -302,7 +323,21 @@ def resources_of(program: Program) -> Resources:
 @per_program
 def accesses(program: Program) -> Accesses:
     order = program.graph.callees_first
-    return collect_side_effects(order, traits_of(program), declarations_of(program), resources_of(program))
+    resources = resources_of(program)
+    told = (order, traits_of(program), declarations_of(program), resources)
+    size = len(program.structure)
+    room = 2 * size
+    while True:
+        total = Spans(filled(size, 0), filled(size, 0))
+        op_based = Spans(filled(size, 0), filled(size, 0))
+        found = Accesses(np.empty((5, room), np.int32), total, op_based)
+        notes = Notes(filled(len(resources.itself), NONE), filled(len(resources.itself), NONE))
+        try:
+            end = op_based_effects(*told, found, notes, 0)
+            end = total_effects(*told, found, notes, end)
+            return found._replace(table=found.table[:, :end])
+        except TableFull:
+            room *= 2
 
 
 def side_effect_at(program: Program, place: int) -> SideEffect:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfcompkit.ir import queries, syntax
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, ints, kernel, row, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, ints, kernel, row, take, where
 from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, FUNCTION, GRAPH, IDENTITIES, ISLAND, LOOPS
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
@@ -44,7 +44,7 @@ ROLES = {
 
 
 class Flow(NamedTuple):
-    """How values flow through a program."""
+    """How values flow through a program. Wrappers are seen through: an operand is the value that was yielded."""
 
     role: Ints  # per op
     operands: Ragged
@@ -57,33 +57,18 @@ class Flow(NamedTuple):
 
 
 @kernel
-def trace_handles(order: Ints, flow: Flow, is_handle: Flags, introduced: Ints) -> Ragged:
+def trace_handles(order: Ints, flow: Flow, is_traced: Flags, introduced: Ragged) -> Ragged:
     """Per value: the resources that it may be, in the order in which they were found."""
-    count = len(is_handle)
-    resources = [UNKNOWN]  # value v has resources[lo[v]:hi[v]], and the spare last v stands for NONE
-    lo = np.full(count + 1, 0, np.int32)
-    hi = np.full(count + 1, 1, np.int32)
-    last_given_to = np.full(count + 1, NONE, np.int32)  # per resource
-    backtracked = np.empty(count, np.int32)  # where a value leads back to, through identities, wrappers and calls
-    for value in range(count):
-        backtracked[value] = value
-        if introduced[value] != NONE:
-            lo[value] = len(resources)
-            resources.append(introduced[value])
-            hi[value] = len(resources)
+    lo, hi, items = introduced
+    resources = list(items)  # value v has resources[lo[v]:hi[v]], and the spare last v stands for NONE
+    last_given_to = np.full(len(lo), NONE, np.int32)  # per resource
+    backtracked = flow.results.items.copy()  # where a value leads back to, through identities and calls
     for op in order:
         role = flow.role[op]
         for result in range(flow.results.lo[op], flow.results.hi[op]):
-            if role == OPAQUE or not is_handle[result] or introduced[result] != NONE:
+            if not is_traced[result]:
                 continue
-            k = result - flow.results.lo[op]
-            if role == WRAPPER:
-                yielded = item(flow.operands, op - 1, k)  # its terminator is in the row before it
-                backtracked[result] = backtracked[yielded]
-                lo[result] = lo[yielded]
-                hi[result] = hi[yielded]
-                continue
-            values = sources(flow, backtracked, op, k)
+            values = sources(flow, backtracked, op, result - flow.results.lo[op])
             if role in (IDENTITY, CALL) and values[0] != NONE:
                 backtracked[result] = backtracked[values[0]]
             lo[result] = len(resources)
@@ -95,7 +80,7 @@ def trace_handles(order: Ints, flow: Flow, is_handle: Flags, introduced: Ints) -
                 if role == LOOP and resources[lo[source]] == UNKNOWN:  # TensorFlow follows it no further
                     break
             hi[result] = len(resources)
-    return Ragged(lo[:-1], hi[:-1], np.array(resources, np.int32))
+    return Ragged(lo, hi, np.array(resources, np.int32))
 
 
 def sources(flow: Flow, backtracked: Ints, op: int, k: int) -> list[int]:
@@ -143,7 +128,7 @@ def item(lists: Ragged, i: int, k: int) -> int:
 
 
 def introduced_resources(program: Program) -> Ints:
-    """Per value: the resource that it introduces, or NONE. In one function, handles of one name introduce the same."""
+    """Per handle: the resource that it introduces, or NONE. In one function, handles of one name introduce the same."""
     structure = program.structure
     effects = declared(program)
     introduced = filled(len(structure.value_type), NONE)
@@ -175,7 +160,7 @@ def introduced_resources(program: Program) -> Ints:
                 if UNIQUE_ID in notes and structure.is_resource[argument]:
                     introduced[argument] = by_id.setdefault(str(notes[UNIQUE_ID]), argument)
 
-    return ints(np.where(structure.is_resource, introduced, NONE))
+    return introduced
 
 
 def name_part(program: Program, handles: Ints, ops: Ints, key: str) -> Ints:
@@ -189,8 +174,7 @@ def name_part(program: Program, handles: Ints, ops: Ints, key: str) -> Ints:
         return texts.numbers[text] if text in texts.numbers else len(texts) + others.add(text)
 
     numbers[numbers == NONE] = number_of("")
-    oddly_spelt = [number for number, text in enumerate(texts) if text[0] != '"' or "\\" in text]
-    for place in where(np.isin(numbers, oddly_spelt)).tolist():
+    for place in where(np.isin(numbers, oddly_spelt(texts))).tolist():
         part = queries.attribute(program, ops[place], key)
         k = handles[place] - program.structure.results.lo[ops[place]]
         if isinstance(part, list) and k < len(part):  # an entry for each result
@@ -202,10 +186,18 @@ def name_part(program: Program, handles: Ints, ops: Ints, key: str) -> Ints:
     return numbers
 
 
+def oddly_spelt(texts: list[str]) -> list[int]:
+    """The places of those that are no strings, or have an escape. Most programs have none, which is quickly seen."""
+    lines = "\n" + "\n".join(texts)
+    if "\\" not in lines and lines.count('\n"') == lines.count("\n"):
+        return []
+    return [place for place, text in enumerate(texts) if text[0] != '"' or "\\" in text]
+
+
 def first_alike(*keys: NDArray[np.integer]) -> Ints:
     """For each place, the first at which every key is the same."""
     order = np.lexsort(keys)
-    starts_run = np.diff(np.stack(keys)[:, order], prepend=-1).any(axis=0)
+    starts_run = np.any([np.diff(key.take(order), prepend=-1) != 0 for key in keys], axis=0)
     first = filled(len(order))
     first[order] = order[starts_run][np.cumsum(starts_run) - 1]
     return first
@@ -215,22 +207,18 @@ def roles(program: Program, types_by_role: dict[int, tuple[str, ...]]) -> Ints:
     """Per op: the role that its type has, or else 0."""
     by_type = {op_type: role for role, op_types in types_by_role.items() for op_type in op_types}
     structure = program.structure
-    return ints([by_type.get(op_type, 0) for op_type in structure.lineage.op_types]).take(structure.ops.type)
+    return take(ints([by_type.get(op_type, 0) for op_type in structure.lineage.op_types]), structure.ops.type)
 
 
-@per_program
-def possible_resources(program: Program) -> Ragged:
-    """Per value."""
+def flow_of(program: Program, role: Ints, yielded: Ints) -> Flow:
     structure = program.structure
     callees = program.graph.callees
     called = callees.items
     lo, hi, blocks = structure.op_blocks
     bodies = np.where((called >= 0) & (hi[called] - lo[called] == 1), blocks.take(lo[called], mode="clip"), NONE)
-    role = roles(program, ROLES)
-    role[queries.facts_mask(program, lambda facts: facts.callee)] = CALL
-    flow = Flow(
+    return Flow(
         role,
-        structure.operands,
+        structure.operands._replace(items=yielded.take(structure.uses)),
         structure.results,
         ints(structure.is_a(*BRANCHES, "tf.RemoteCall")),
         structure.op_blocks,
@@ -238,4 +226,43 @@ def possible_resources(program: Program) -> Ragged:
         structure.arguments,
         structure.terminator,
     )
-    return trace_handles(program.graph.callees_first, flow, structure.is_resource, introduced_resources(program))
+
+
+def at_first(count: int, handles: Ints, resources: Ints) -> Ragged:
+    """These handles have the resources that they introduce. Any other value, and a spare one, is UNKNOWN."""
+    lo = filled(count + 1, 0)
+    lo[handles] = np.arange(1, 1 + len(handles))
+    return Ragged(lo, lo + 1, ints(np.append(UNKNOWN, resources)))
+
+
+@per_program
+def possible_resources(program: Program) -> Ragged:
+    """Per value."""
+    structure = program.structure
+    role = roles(program, ROLES)
+    role[queries.facts_mask(program, lambda facts: facts.callee)] = CALL
+    handles = where(structure.is_resource)
+    introduced = introduced_resources(program)[handles]
+    is_new = introduced != NONE
+    found = at_first(len(structure.value_type), handles[is_new], introduced[is_new])
+
+    # A wrapper's result is what its terminator, in the row before it, yields.
+    handles = handles[~is_new]
+    ops = structure.definer[handles]
+    places = structure.operands.lo[ops - 1] + handles - structure.results.lo[ops]
+    is_wrapped = (role[ops] == WRAPPER) & (places < structure.operands.hi[ops - 1])
+    wrapped = handles[is_wrapped]
+    yielded = structure.results.items.copy()
+    yielded[wrapped] = structure.uses[places[is_wrapped]]
+    yielded = follow(yielded)
+
+    traced = handles[(role[ops] != OPAQUE) & (role[ops] != WRAPPER)]
+    if len(traced):
+        is_traced = np.zeros(len(yielded), bool)
+        is_traced[traced] = True
+        order = program.graph.callees_first
+        order = order[np.isin(order, structure.definer[traced])]
+        found = trace_handles.for_visits(len(traced))(order, flow_of(program, role, yielded), is_traced, found)
+    found.lo[wrapped] = found.lo[yielded[wrapped]]
+    found.hi[wrapped] = found.hi[yielded[wrapped]]
+    return Ragged(found.lo[:-1], found.hi[:-1], found.items)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.facts import Effect, OpFacts
-from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, grouped, ints, row, where
+from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, grouped, ints, lengths, row, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import attribute, attribute_column, per_program
 from tfcompkit.ir.structure import Pool
@@ -87,8 +87,9 @@ def alike_ops(program: Program) -> Iterator[tuple[OpFacts, Ints]]:
         if facts.special or facts.operand_segments:  # the op's attributes have a say
             yield from ((facts, ints([op])) for op in ops)
         elif len(ops):
-            arity = (operands.hi[ops] - operands.lo[ops]) * np.int64(2**32) + (results.hi[ops] - results.lo[ops])
-            yield from ((facts, ops[arity == one]) for one in np.unique(arity))
+            arity = lengths(operands, ops) * np.int64(2**32) + lengths(results, ops)
+            arities = arity[:1] if arity.min() == arity.max() else np.unique(arity)
+            yield from ((facts, ops[arity == one]) for one in arities)
 
 
 def effects_of(program: Program, op: int, facts: OpFacts) -> tuple[Effect, ...]:
@@ -105,8 +106,8 @@ def targets(program: Program, alike: Ints, facts: OpFacts, effect: Effect) -> tu
     side = structure.operands if effect.side == "operand" else structure.results
     places = places_of_group(program, alike[0], facts, effect, len(row(side, alike[0])))
     ops = alike.repeat(len(places))
-    values = side.items[np.add.outer(side.lo[alike], places).ravel()]
-    is_handle = structure.is_resource[values]
+    values = side.items.take(np.add.outer(side.lo.take(alike), places).ravel())
+    is_handle = structure.is_resource.take(values)
     if effect.resources_only:
         ops = ops[is_handle]
         handles = values[is_handle]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Flags, Ragged, filled, ints, row, where
+from tfcompkit.ir.kernel import Flags, Ragged, filled, ints, row, take, where
 from tfcompkit.ir.op_types import BRANCH_REGIONS, FUNCTION, MODULE, WHILE_REGION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
@@ -19,7 +19,7 @@ def has_no_side_effect(program: Program) -> Flags:
     structure = program.structure
     effects = declared(program)
     declares_none = ~effects.says_nothing & ~effects.declares_some
-    is_tf = structure.lineage.op_types.mask(lambda op_type: op_type.startswith("tf.")).take(structure.ops.type)
+    is_tf = take(structure.lineage.op_types.mask(lambda op_type: op_type.startswith("tf.")), structure.ops.type)
     return declares_none | (is_tf & is_stateless_or_terminator(program))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfcompkit.explain.why import Hazard
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import row, where
+from tfcompkit.ir.kernel import Ints, row, where
 from tfcompkit.ir.op_types import FUNCTION, IDENTITIES, ISLAND, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
@@ -46,10 +46,11 @@ def is_barrier(program: Program, op: int) -> bool:
     return bool(ops.resource[first] == UNKNOWN and ops.kinds[first] not in (READ, ALLOC))
 
 
-def accessed_handles(program: Program) -> list[int]:
+@queries.per_program
+def accessed_handles(program: Program) -> Ints:
     """The values that introduce a resource which some op reads or writes."""
-    values = np.unique(access_log(program).resource) - first_handle(program)
-    return values[values >= 0].tolist()
+    is_ordered = walk(program).op != NONE
+    return where(np.bincount(ops_of(program).resource[is_ordered])[first_handle(program) :] > 0)
 
 
 @hazard(
@@ -69,8 +70,10 @@ def callee_variable(program: Program) -> Iterator[int]:
     structure = program.structure
     callees = program.graph.callees
     is_named = queries.facts_mask(program, lambda facts: facts.handle == "named")
-    makers = structure.definer[accessed_handles(program)].tolist()
-    reaching = {structure.function[op] for op in makers if op >= 0 and is_named[op]}
+    if not len(callees.items):
+        return
+    makers = structure.definer[accessed_handles(program)]
+    reaching = set(structure.function[makers[(makers >= 0) & is_named[makers]]].tolist())
     order = program.graph.callees_first
     for op in order[callees.hi[order] > callees.lo[order]].tolist():
         if not reaching.isdisjoint(row(callees, op)):
@@ -96,11 +99,11 @@ def hidden_effect(program: Program) -> Iterator[int]:
 )
 def region_argument(program: Program) -> Iterator[int]:
     structure = program.structure
-    for handle in accessed_handles(program):
-        if structure.definer[handle] < 0:
-            owner = structure.owner[structure.home[handle]]
-            if structure.type_of(owner) != FUNCTION and not is_barrier(program, owner):
-                yield owner
+    handles = accessed_handles(program)
+    for handle in handles[structure.definer[handles] < 0].tolist():
+        owner = structure.owner[structure.home[handle]]
+        if structure.type_of(owner) != FUNCTION and not is_barrier(program, owner):
+            yield owner
 
 
 @hazard("the condition of {op} has effects, and TensorFlow counts only those of a loop's body.")

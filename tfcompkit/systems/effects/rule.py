@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, grouped, kernel, row, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, grouped, ints, kernel, row, take, where
 from tfcompkit.ir.op_types import FETCH
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
@@ -153,7 +153,7 @@ def region_of(program: Program) -> Ints:
     blocks = structure.op_blocks.items[structure.op_blocks.lo[0] :]
     regions = filled(len(structure.owner))
     regions[blocks] = np.cumsum(~structure.is_later_block.take(blocks), dtype=np.int32) - 1
-    return regions.take(structure.ops.block)
+    return take(regions, structure.ops.block)
 
 
 @per_program
@@ -170,6 +170,7 @@ def ops_of(program: Program) -> Ops:
     is_self_dependent = np.zeros(1 + len(instances) + len(program.structure.value_type), bool)
     self_dependent = {name for name in program.facts.kind_names() if program.facts.kind(name).lone}
     is_self_dependent[1 : 1 + len(instances)] = [instance.kind in self_dependent for instance in instances]
+    resource = resource.astype(np.int64)  # as UNKNOWN is, so that numba compiles each helper once
     return Ops(found.total, program.structure.is_a(FETCH), resource, kinds, is_self_dependent)
 
 
@@ -211,7 +212,7 @@ def access_log(program: Program) -> Log:
     ordered = where(op_of != NONE)
     ordered = ordered[np.argsort(region_of(program)[op_of[ordered]], kind="stable")]
     kinds = ops_of(program).kinds[ordered]
-    return Log(op_of[ordered], ops_of(program).resource[ordered], kinds, kinds != READ)
+    return Log(op_of[ordered], ints(ops_of(program).resource[ordered]), kinds, kinds != READ)
 
 
 def has_peers(program: Program) -> Flags:

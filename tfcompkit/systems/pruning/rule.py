@@ -10,7 +10,7 @@ import numpy as np
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, kernel, row, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, kernel, row, take, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.effects.declared import ALLOC, READ, declared
@@ -29,30 +29,37 @@ def prune(contents: Ragged, inputs: Ragged, is_optional: Flags) -> Walk:
     module = len(is_optional) - 1
     needed_by = np.full(len(is_optional), PRUNED, np.int32)
     needed_by[module] = module
-    worklist = [module]
-    for op in worklist:
+    worklist = np.full(len(is_optional), module, np.int32)
+    done = 0
+    size = 1
+    while done < size:
+        op = worklist[done]
+        done += 1
         for inner in row(contents, op):
             if not is_optional[inner] and needed_by[inner] == PRUNED:
                 needed_by[inner] = op
-                worklist.append(int(inner))
+                worklist[size] = inner
+                size += 1
         for source in row(inputs, op):
             if needed_by[source] == PRUNED:
                 needed_by[source] = op
-                worklist.append(int(source))
-    return Walk(needed_by, np.array(worklist, np.int32))
+                worklist[size] = source
+                size += 1
+    return Walk(needed_by, worklist[:size])
 
 
 def inputs_of(program: Program, in_graph: Flags) -> Ragged:
     """In a graph, an island of one op takes that op's inputs as its own. A loop's Source needs its Sink."""
-    graph, structure = program.graph, program.structure
-    users = np.where(in_graph, structure.nodes, structure.rows).take(graph.uses.after)
+    graph = program.graph
+    structure = program.structure
+    users = take(np.where(in_graph, structure.nodes, structure.rows), graph.uses.after)
     return Edges.joined(Edges(graph.uses.before, users), graph.back_edges).predecessors(graph.size)
 
 
 def optional_nodes(program: Program, must_stay: Flags) -> Flags:
     """Graph pruning may drop any node but the fetch, unless it is or holds an op that must stay."""
     structure = program.structure
-    is_optional = structure.is_a(GRAPH).take(structure.parent) & ~structure.is_a(FETCH)
+    is_optional = take(structure.is_a(GRAPH), structure.parent) & ~structure.is_a(FETCH)
     holders = where(must_stay)
     while len(holders):
         is_optional[holders] = False
@@ -68,7 +75,8 @@ def is_exempt(program: Program, function: int) -> bool:
 
 def optional_ops(program: Program, must_stay: Flags) -> Flags:
     """The removal of unused ops may drop one that declares its effects, and only reads or allocates its own results."""
-    structure, effects = program.structure, declared(program)
+    structure = program.structure
+    effects = declared(program)
     is_optional = ~effects.says_nothing & ~must_stay & ~queries.facts_mask(program, lambda facts: facts.terminator)
     is_harmless = (effects.kind == READ) | ((effects.kind == ALLOC) & effects.on_own_result)
     is_optional[effects.op[~is_harmless]] = False
