@@ -80,16 +80,15 @@ def worst_cases(bench):
 
 
 def command_time(bench, words, file):
-    """Processor time from the program, once it is read, to all that the command prints or writes."""
+    """Processor time from the file to all that the command prints or writes."""
     name, *rest = words.replace("OUT", str(bench.scratch / "out")).split()
     options = cli.parsers()[""].parse_args([name, str(file), *rest])
     options.force = True
     command = all_commands()[name]
-    source = command.read(options)
     gc.collect()
     start = time.process_time()
     with redirect_stderr(io.StringIO()):
-        command.answer(source, options)
+        command.answer(command.read(options), options)
     return time.process_time() - start
 
 
@@ -99,7 +98,7 @@ def commands(bench):
     if missing := all_commands().keys() - listed - WITHOUT_A_PROGRAM:
         sys.exit(f"COMMANDS has no input for {', '.join(sorted(missing))}.")
     sizes = [bench.size // 20, STEP * (bench.size // 20)]
-    print_header("", "Ops", "Processor time after reading", "Growth")
+    print_header("", "Ops", "Processor time", "Growth")
     with patch.object(kernel, "COMPILE_FROM", 0):  # or the larger input alone would have compiled kernels
         for (area, kind), lines in COMMANDS.items():
             files = [bench.file(area, kind, size) for size in sizes]

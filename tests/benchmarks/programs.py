@@ -52,11 +52,11 @@ def reductions(size, path):
 
 
 def dump(size, path):
-    """A folder as XLA dumps it, in which compiling turned each tanh into a sine."""
+    """A folder as XLA dumps it, in which one pass turned each tanh into a sine."""
     path.mkdir(exist_ok=True)
-    before = path / "module_0000.reductions.before_optimizations.txt"
+    before = path / "module_0000.reductions.0000.simplify.after_pipeline-start.before_algsimp.txt"
     reductions(size, before)
-    after = path / "module_0000.reductions.cpu_after_optimizations.txt"
+    after = path / "module_0000.reductions.0001.simplify.after_algsimp.before_pipeline-end.txt"
     after.write_text(before.read_text().replace("tanh", "sine"))
 
 

@@ -55,9 +55,8 @@ def grouped(keys: Ints, count: int, items: Ints | None = None) -> Ragged:
     if _is_large(max(len(keys), count)):
         ends = filled(count + 2, 0)
         placed = np.empty(len(keys), np.int32)
-        _grouped.compiled(
-            ints(keys), np.arange(len(keys), dtype=np.int32) if items is None else ints(items), ends, placed
-        )
+        items = np.arange(len(keys), dtype=np.int32) if items is None else ints(items)
+        _grouped.compiled(ints(keys), items, ends, placed)
         return Ragged(ends[:-2], ends[1:-1], placed)
     sizes = np.bincount(keys + 1, minlength=count + 1)
     ends = ints(np.cumsum(sizes))

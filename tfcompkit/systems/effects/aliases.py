@@ -14,7 +14,7 @@ from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, 
 from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, FUNCTION, GRAPH, IDENTITIES, ISLAND, LOOPS
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
-from tfcompkit.ir.structure import Pool
+from tfcompkit.ir.structure import Pool, Structure
 from tfcompkit.systems.effects.declared import ALLOC, NONE, declared
 
 UNKNOWN = -1
@@ -228,6 +228,17 @@ def flow_of(program: Program, role: Ints, yielded: Ints) -> Flow:
     )
 
 
+def through_wrappers(structure: Structure, results: Ints) -> Ints:
+    """Per value: itself, or for these results of wrappers, the value that is yielded inside."""
+    wrappers = structure.definer[results]
+    terminators = wrappers - 1
+    places = structure.operands.lo[terminators] + results - structure.results.lo[wrappers]
+    is_yielded = places < structure.operands.hi[terminators]
+    yielded = structure.results.items.copy()
+    yielded[results[is_yielded]] = structure.uses[places[is_yielded]]
+    return follow(yielded)
+
+
 def at_first(count: int, handles: Ints, resources: Ints) -> Ragged:
     """These handles have the resources that they introduce. Any other value, and a spare one, is UNKNOWN."""
     lo = filled(count + 1, 0)
@@ -245,17 +256,10 @@ def possible_resources(program: Program) -> Ragged:
     introduced = introduced_resources(program)[handles]
     is_new = introduced != NONE
     found = at_first(len(structure.value_type), handles[is_new], introduced[is_new])
-
-    # A wrapper's result is what its terminator, in the row before it, yields.
     handles = handles[~is_new]
     ops = structure.definer[handles]
-    places = structure.operands.lo[ops - 1] + handles - structure.results.lo[ops]
-    is_wrapped = (role[ops] == WRAPPER) & (places < structure.operands.hi[ops - 1])
-    wrapped = handles[is_wrapped]
-    yielded = structure.results.items.copy()
-    yielded[wrapped] = structure.uses[places[is_wrapped]]
-    yielded = follow(yielded)
-
+    wrapped = handles[role[ops] == WRAPPER]
+    yielded = through_wrappers(structure, wrapped)
     traced = handles[(role[ops] != OPAQUE) & (role[ops] != WRAPPER)]
     if len(traced):
         is_traced = np.zeros(len(yielded), bool)
