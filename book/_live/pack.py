@@ -1,6 +1,6 @@
 """Runs on Pyodide when the book is built. It opens every lesson's workbenches, and packs the Python that readers fetch.
 
-The job is in /out/job.json. Bytecode is made here since only this Python can make it, and it halves the time to start.
+The job is in /out/job.json. Bytecode, which only this Python can make, is packed too, for a quicker start.
 """
 
 import compileall
