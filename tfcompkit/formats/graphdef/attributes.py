@@ -76,9 +76,8 @@ class Speller:
 
     def given_attributes(self, key: str, value: Any, declared: Callable[[str], Container[str]]) -> dict[str, str]:
         """What a reference to a function gives it beyond the attributes that it declares, as `key.name`."""
-        listed = {f"{key}.{place}": function for place, function in enumerate(value.list.func)}
-        texts = {}
-        for path, function in ({key: value.func} if value.HasField("func") else listed).items():
+        texts: dict[str, str] = {}
+        for path, function in _functions(key, value):
             for entry in function.attr:
                 if entry.key not in declared(function.name):
                     texts[f"{path}.{entry.key}"] = self.text(entry.value)
@@ -108,6 +107,16 @@ class Speller:
             self.blobs[name] = lambda: constants.numbers(tensor).tobytes()
             return f"dense_resource<{name}>"
         return f"dense<{_nested([_literal(item, dtype) for item in constants.numbers(tensor).tolist()], sizes)}>"
+
+
+def _functions(key: str, value: Any) -> list[tuple[str, Any]]:
+    """Those that an attribute refers to, each with its key and, in a list, its place."""
+    match value.WhichOneof("value"):
+        case "func":
+            return [(key, value.func)]
+        case "list":
+            return [(f"{key}.{place}", function) for place, function in enumerate(value.list.func)]
+    return []
 
 
 def _literal(item: Any, dtype: str) -> str:

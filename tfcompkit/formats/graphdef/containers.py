@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tfcompkit.formats.graphdef import schema
+from tfcompkit.formats.graphdef.node_defs import Encoded
 from tfcompkit.formats.graphdef.text import to_wire
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import Source
@@ -21,6 +22,7 @@ class MetaGraph(NamedTuple):
     """A GraphDef, and what is said about it. `offsets` are where its nodes start, if it was read from text."""
 
     graph_def: Any
+    encoded: Encoded
     tags: Sequence[str] = ()
     op_definitions: Iterable[Any] = ()
     signature_defs: Iterable[Any] = ()
@@ -64,12 +66,13 @@ def _decoded(data: bytes, container: str) -> list[MetaGraph]:
     if message is None:
         return []
     if container == "GraphDef":
-        return [MetaGraph(message)]
+        return [MetaGraph(message, Encoded(data))]
     found = []
-    for meta_graph in message.meta_graphs if container == "SavedModel" else [message]:
+    for place, meta_graph in enumerate(message.meta_graphs if container == "SavedModel" else [message]):
         info = meta_graph.meta_info_def
         tags = sorted(map(str, info.tags))
-        found.append(MetaGraph(meta_graph.graph_def, tags, info.stripped_op_list.op, meta_graph.signature_def))
+        encoded = Encoded(data, container, place)
+        found.append(MetaGraph(meta_graph.graph_def, encoded, tags, info.stripped_op_list.op, meta_graph.signature_def))
     return found
 
 

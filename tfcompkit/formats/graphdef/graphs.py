@@ -1,21 +1,28 @@
-"""Graphs of nodes, and the rules that their edges must keep."""
+"""Graphs of nodes: as columns, which is how they are read, and as objects for whoever asks."""
 
-import heapq
 import re
-from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NoReturn
+from itertools import pairwise
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from tfcompkit.formats.graphdef import numbering
 from tfcompkit.formats.graphdef.attributes import Speller
+from tfcompkit.formats.graphdef.node_defs import is_text
 from tfcompkit.ir import syntax
-from tfcompkit.ir.errors import InputError, did_you_mean, printable
+from tfcompkit.ir.errors import InputError, Source, did_you_mean, printable
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, ints, ragged, row, where
+from tfcompkit.ir.structure import Pool
 
 NEXT_ITERATIONS = ("NextIteration", "RefNextIteration")
 MERGES = ("Merge", "RefMerge", "_XlaMerge")
 ARGUMENTS = ("_Arg", "_DeviceArg")
 RESULTS = ("_Retval", "_DeviceRetval")
+CONTROL = -1  # in place of an output's number
+MOST_HINTS = 20_000  # names that are searched for one like a misspelt name
 Tensor = tuple[str, int]  # a node's name, and the number of one of its outputs
 
 
@@ -30,6 +37,11 @@ class Kind:
     outputs: list[str] = field(default_factory=list)
     ports: dict[str, tuple[int, int]] = field(default_factory=dict)
     is_known: bool = True  # if not, its outputs are inferred from their uses
+
+    @property
+    def index(self) -> int:
+        """Which argument an _Arg is, or which result a _Retval."""
+        return self.attributes["index"].i if "index" in self.attributes else 0
 
 
 @dataclass(eq=False, slots=True)
@@ -58,95 +70,182 @@ class Node:
 
 def end_nodes(nodes: Iterable[Node], ops: Container[str]) -> list[Node]:
     """The _Arg or the _Retval nodes, in the order of their `index` attributes."""
+    return sorted((node for node in nodes if node.kind.op in ops), key=lambda node: node.kind.index)
 
-    def index(node: Node) -> int:
-        return node.kind.attributes["index"].i if "index" in node.kind.attributes else 0
 
-    return sorted((node for node in nodes if node.kind.op in ops), key=index)
+def refusal(source: Source, node: Node, graph: str, problem: str) -> InputError:
+    def shown(word: str) -> str:
+        return word if is_text(word) else str(word.encode(errors="surrogateescape"))
+
+    place = f" of the function {graph}" if graph else ""
+    message = f"node '{shown(node.name)}' ({shown(node.op)}){place}: {problem}"
+    return source.error(node.offset, message) if node.offset >= 0 else InputError(message, source.name)
+
+
+class NodeColumns(NamedTuple):
+    graph: Ints
+    name: Ints  # a word
+    kind: Ints
+    device: Ints  # a word
+    offset: Ints
+
+
+class Edges(NamedTuple):
+    """In the order of their users, and for each user in the order of its inputs."""
+
+    user: Ints
+    source: Ints  # a node's row; or, until the edges are connected, its name
+    number: Ints  # of the source's output, or CONTROL
+
+
+class Check(NamedTuple):
+    """A rule about nodes, or about their inputs."""
+
+    nodes: Ints  # for each thing that is checked, the node that it belongs to
+    is_broken: Flags
+    problem: Callable[[int], str]  # given the thing's place
+
+
+class Graphs:
+    """Graphs that are built together, with a row for each node of any of them.
+
+    A graph that breaks a rule gets an entry in `errors`, and the others are built all the same.
+    """
+
+    def __init__(self, source: Source, words: Pool[str], names: Sequence[str]) -> None:
+        self.source = source
+        self.words = words
+        self.names = names  # "" for a main graph
+        self.kinds = Pool[Kind]()
+        self.columns = NodeColumns(*[filled(0)] * 5)
+        self.errors: dict[int, InputError] = {}
+        # `edges.connect` fills these in.
+        self.edges = Edges(*[filled(0)] * 3)
+        self.order = ragged([])  # per graph: its nodes, in the order of the file wherever the edges allow it
+
+    def add(self, columns: Iterable[Ints]) -> Ints:
+        """Add nodes, and return their rows."""
+        start = len(self.columns.graph)
+        self.columns = NodeColumns(*map(np.concatenate, zip(self.columns, columns)))
+        return np.arange(start, len(self.columns.graph), dtype=np.int32)
+
+    def name_of(self, node: int) -> str:
+        return self.words[self.columns.name[node]]
+
+    def names_of(self, nodes: Ints) -> list[str]:
+        return [*map(self.words.__getitem__, self.columns.name[nodes].tolist())]
+
+    def kind_of(self, node: int) -> Kind:
+        return self.kinds[self.columns.kind[node]]
+
+    def device_of(self, node: int) -> str:
+        return self.words[self.columns.device[node]]
+
+    def has_kind(self, test: Callable[[Kind], object]) -> Flags:
+        return self.kinds.mask(test).take(self.columns.kind)
+
+    def is_a(self, *ops: str) -> Flags:
+        return self.has_kind(lambda kind: kind.op in ops)
+
+    def sound_nodes(self) -> Ints:
+        """Those of the graphs that have no error, graph after graph and in order."""
+        is_sound = np.ones(len(self.names), bool)
+        is_sound[list(self.errors)] = False
+        nodes = self.order.items
+        return nodes[is_sound.take(self.columns.graph.take(nodes))]
+
+    def end_nodes(self, ops: Sequence[str]) -> Ints:
+        """Of those the _Arg or the _Retval nodes, each graph's in the order of their `index` attributes."""
+        nodes = self.sound_nodes()
+        nodes = nodes[self.is_a(*ops).take(nodes)]
+        index = np.array([kind.index if kind.op in ops else 0 for kind in self.kinds])
+        return nodes[np.lexsort((index[self.columns.kind[nodes]], self.columns.graph[nodes]))]
+
+    def split(self, nodes: Ints, items: Any) -> list[Any]:
+        """Given a list or an array with an item for each of these nodes, graph after graph, the part of each graph."""
+        bounds = self.columns.graph.take(nodes).searchsorted(np.arange(len(self.names) + 1, dtype=np.int32))
+        return [items[start:stop] for start, stop in pairwise(bounds.tolist())]
+
+    def unknown_ops(self, nodes: Ints) -> list[str]:
+        kinds = (self.kinds[kind] for kind in np.bincount(self.columns.kind.take(nodes)).nonzero()[0].tolist())
+        return sorted({kind.op for kind in kinds if not kind.is_known})
+
+    def refuse(self, *checks: Check) -> None:
+        """Each graph is refused for its first node that breaks one of these rules, unless it has been already."""
+        faults = []
+        for rank, check in enumerate(checks):
+            if check.is_broken.any():
+                places = where(check.is_broken)
+                _, firsts = np.unique(self.columns.graph[check.nodes[places]], return_index=True)
+                faults += [(check.nodes[place], rank, place) for place in places[firsts].tolist()]
+        for faulty, rank, place in sorted(faults):
+            graph = int(self.columns.graph[faulty])
+            if graph not in self.errors:
+                node = Node(self.name_of(faulty), self.kind_of(faulty), offset=int(self.columns.offset[faulty]))
+                self.errors[graph] = refusal(self.source, node, self.names[graph], checks[rank].problem(place))
+
+    @cached_property
+    def inputs(self) -> Ragged:
+        """Per node: the edges that lead to it."""
+        user = self.edges.user
+        return numbering.runs(user, len(self.columns.graph), np.arange(len(user), dtype=np.int32))
+
+    def nodes(self, rows: Ints) -> list[Node]:
+        """These rows as objects."""
+        words = self.words
+        nodes = {}
+        for node, _, name, kind, device, offset in zip(rows.tolist(), *(part[rows].tolist() for part in self.columns)):
+            nodes[node] = Node(words[name], self.kinds[kind], words[device], offset)
+        edges, users = flattened(self.inputs, rows)
+        sources = self.names_of(self.edges.source[edges])
+        for user, source, number in zip(users.tolist(), sources, self.edges.number[edges].tolist()):
+            if number == CONTROL:
+                nodes[user].control_inputs.append(source)
+            else:
+                nodes[user].inputs.append((source, number))
+        return list(nodes.values())
 
 
 @dataclass(eq=False, repr=False)
 class Graph:
     """The main graph or a function's body. Its nodes are in the order of the file, wherever the edges allow it."""
 
-    name: str
-    nodes: list[Node]
+    graphs: Graphs
+    number: int  # among those
     definition: Any = None  # the FunctionDef
+
+    @property
+    def name(self) -> str:
+        return self.graphs.names[self.number]
+
+    @property
+    def rows(self) -> Ints:
+        return row(self.graphs.order, self.number)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return self.graphs.nodes(self.rows)
 
     @cached_property
     def by_name(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes}
 
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        """By name. This is much quicker to make than `by_name`."""
+        rows = self.rows
+        return dict(zip(self.graphs.names_of(rows), rows.tolist()))
+
+    def node(self, name: str) -> Node:
+        return self.graphs.nodes(ints([self.row_of[name]]))[0]
+
     @property
     def unknown_ops(self) -> list[str]:
-        return sorted({node.op for node in self.nodes if not node.kind.is_known})
+        return self.graphs.unknown_ops(self.rows)
 
     def __repr__(self) -> str:
-        where = f" in {self.name}" if self.name else ""
-        return printable(f"Graph: {len(self.nodes):,} nodes{where}")
-
-
-Refuse = Callable[[Node, str, str], NoReturn]  # given a node, its graph's name and the problem
-
-
-def checked(nodes: list[Node], graph: str, refuse: Refuse) -> list[Node]:
-    """Check the edges as TensorFlow does, and put the nodes in order."""
-    kinds: dict[str, Kind] = {}
-    for node in nodes:
-        if node.name in kinds:
-            refuse(node, graph, "another node has this name: expected each name once")
-        kinds[node.name] = node.kind
-
-    def undefined(node: Node, name: str) -> NoReturn:
-        hint = did_you_mean(name, list(kinds)[:20_000])
-        refuse(node, graph, f"its input '{name}' is not defined: expected a node's name.{hint}")
-
-    for node in nodes:
-        expected = node.kind.inputs
-        if len(node.inputs) > len(expected) and node.kind.is_known:
-            refuse(node, graph, f"it has {len(node.inputs)} inputs: expected {len(expected)}")
-        for place, (name, number) in enumerate(node.inputs):
-            source = kinds.get(name) or undefined(node, name)
-            wanted = expected[place] if place < len(expected) else ""
-            if not source.is_known:
-                source.outputs += [""] * (number + 1 - len(source.outputs))
-                source.outputs[number] = source.outputs[number] or wanted
-            elif number >= len(source.outputs):
-                refuse(node, graph, f"it uses output {number} of '{name}', which has {len(source.outputs)}")
-            elif wanted and source.outputs[number] != wanted and source.outputs[number] != f"{wanted}_ref":
-                refuse(node, graph, f"input {place} is {source.outputs[number]}, from '{name}': expected {wanted}")
-        for name in node.control_inputs:
-            if name not in kinds:
-                undefined(node, name)
-
-    order = _sorted(nodes, kinds)
-    if len(order) < len(nodes):
-        stuck = next(node for node in nodes if node.name not in order)
-        refuse(
-            stuck, graph, "it is in a cycle, or after one: expected each cycle to go from a NextIteration to a Merge"
-        )
-    return list(order.values())
-
-
-def _sorted(nodes: list[Node], kinds: dict[str, Kind]) -> dict[str, Node]:
-    """Always the earliest node of the file whose inputs are done. A Merge does not wait for a NextIteration."""
-    done: dict[str, Node] = {}
-    followers = defaultdict[str, list[int]](list)
-    waiting = [0] * len(nodes)
-    for place, node in enumerate(nodes):
-        for name in [name for name, _ in node.inputs] + node.control_inputs:
-            if name not in done and not (node.op in MERGES and kinds[name].op in NEXT_ITERATIONS):
-                waiting[place] += 1
-                followers[name].append(place)
-        ready = [] if waiting[place] else [place]
-        while ready:
-            earliest = nodes[heapq.heappop(ready)]
-            done[earliest.name] = earliest
-            for follower in followers.pop(earliest.name, ()):
-                waiting[follower] -= 1
-                if not waiting[follower]:
-                    heapq.heappush(ready, follower)
-    return done
+        place = f" in {self.name}" if self.name else ""
+        return printable(f"Graph: {len(self.rows):,} nodes{place}")
 
 
 def tensor_named(graph: Graph, text: object, file: str) -> tuple[Node, int | None]:
@@ -154,10 +253,10 @@ def tensor_named(graph: Graph, text: object, file: str) -> tuple[Node, int | Non
     parts = re.fullmatch(r"(\^?)(.*?)(?::(\d{1,6}))?", str(text), re.DOTALL)
     assert parts
     is_control, name, output = parts.groups()
-    if name not in graph.by_name:
-        hint = did_you_mean(name, list(graph.by_name)[:20_000])
+    if name not in graph.row_of:
+        hint = did_you_mean(name, list(graph.row_of)[:MOST_HINTS])
         raise InputError(f"there is no node '{name}' in the main graph.{hint}", file)
-    node = graph.by_name[name]
+    node = graph.node(name)
     outputs = node.kind.outputs
     number = int(output or 0)
     if not node.kind.is_known and not is_control:

@@ -1,24 +1,27 @@
-"""From built graphs to a program in the executor dialect: a function for each graph, and an island for each node."""
+"""From built graphs to a program in the executor dialect: a function for each graph, around its nodes' islands."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import cache, partial
+from typing import NamedTuple
 
-from tfcompkit.formats.graphdef import schema
-from tfcompkit.formats.graphdef.attributes import dimensions, element
-from tfcompkit.formats.graphdef.graphs import ARGUMENTS, NEXT_ITERATIONS, RESULTS, Graph, Node, Tensor, end_nodes
+import numpy as np
+
+from tfcompkit.formats.graphdef import numbering, schema
+from tfcompkit.formats.graphdef.arguments import Fed, argument_for
+from tfcompkit.formats.graphdef.building import function_graphs
+from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Graph, Graphs, Node, Tensor
+from tfcompkit.formats.graphdef.islands import FedValues, Islands
 from tfcompkit.formats.graphdef.library import Library
-from tfcompkit.formats.graphdef.ops import LEFT_OUT, Form, Forms, Instance, noted_shapes
+from tfcompkit.formats.graphdef.ops import Form, Forms, Instance
 from tfcompkit.ir import syntax
-from tfcompkit.ir.draft import BARE, Draft
+from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, MODULE, RETURN, SINK, SOURCE
+from tfcompkit.ir.kernel import Ints, ints, where
+from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, MODULE, RETURN
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, UNBUILT, Lineage
+from tfcompkit.ir.structure import UNBUILT, Lineage
 
-PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
-LAST_WITHOUT_SCALARS = 21  # up to this version of GraphDef, a Placeholder with a scalar's shape may have any
 GRADIENT = "tf.gradient"  # on a function
-IS_ARG = "tf._arg"  # on an argument of the main graph that is no Placeholder
 TRACING_NOTES = ("_input_shapes", "_construction_context")  # long, on every function, and of no use here
 MOST_INSTANCES = 10_000  # beyond one for each function; a function that calls itself can ask for ever more
 
@@ -36,24 +39,26 @@ class Ends(NamedTuple):
 class Importer:
     """`frames` has the MLIR location of a line of Python, for "node" or "node@function"."""
 
-    def __init__(
-        self, library: Library, build: Callable[[str, Mapping[str, Any]], Graph], frames: Mapping[str, str]
-    ) -> None:
+    def __init__(self, library: Library, frames: Mapping[str, str]) -> None:
         self.library = library
-        self.build = build
         self.frames = frames
         self.draft = Draft(Lineage(library.source))
         self.forms = Forms(library, self.draft.lineage)
+        version = library.graph_def.versions.producer
+        self.argument_for = cache(partial(argument_for, speller=self.forms.speller, version=version))
         self.module = self.draft.block()
+        self.unknown_ops = set[str]()
 
     def program(self, main: Graph, ends: Ends, only: Container[str] | None = None) -> Program:
         """`only` leaves other functions of the library out."""
         symbols = self.forms.symbols
         if only is not None:
             symbols.instances = [instance for instance in symbols.instances if instance.name in only]
-        FunctionImporter(self, main, symbols.fresh("main")).add(ends)
-        for instance in symbols.instances:  # which grow as they go
-            self.add_function(instance)
+        self.add(main.graphs, [Instance(symbols.fresh("main"), "", {})], ends)
+        done = 0
+        while instances := symbols.instances[done:]:  # their nodes may call for more
+            self.add(function_graphs(self.library, [(name, given) for _, name, given in instances]), instances)
+            done += len(instances)
         versions = self.library.graph_def.versions
         numbers = {"min_consumer": f"{versions.min_consumer} : i32", "producer": f"{versions.producer} : i32"}
         texts = {"tf.versions": syntax.dictionary({"bad_consumers": "[]", **numbers})}
@@ -62,21 +67,67 @@ class Importer:
         program.structure.link()
         return program
 
-    def add_function(self, instance: Instance) -> None:
-        try:
-            if len(self.forms.symbols.instances) > len(self.library.functions) + MOST_INSTANCES:
-                raise InputError(f"the function {instance.name} is given ever new attributes by its own calls")
-            graph = self.build(instance.name, instance.given)
-        except InputError as error:
-            self.add_declaration(instance, error.message)
-            return
+    def add(self, graphs: Graphs, instances: Sequence[Instance], ends: Ends | None = None) -> None:
+        """Begin a function for each graph, make the ops of them all, and finish each. A main graph has `ends`."""
+        graph, _, kind, device, _ = graphs.columns
+        ordered = graphs.sound_nodes()
+        is_input = graphs.is_a("Placeholder") & np.array([not name for name in graphs.names])[graph]
+        nodes = ordered[~(is_input | graphs.is_a(*ARGUMENTS, *RESULTS))[ordered]]
+        form, firsts = numbering.of_rows(kind[nodes], device[nodes])
+        new_forms = graphs.split(nodes[firsts], nodes[firsts].tolist())
+        arguments = graphs.end_nodes(ARGUMENTS)
+        inputs = ordered[is_input[ordered]]
+        results = graphs.end_nodes(RESULTS)
+        own_arguments = graphs.split(arguments, arguments.tolist())
+        own_inputs = graphs.split(inputs, inputs.tolist())
+        own_results = graphs.split(results, [*zip(results.tolist(), graphs.nodes(results))])
+
+        # Symbols and large constants are named as they are met, so a graph's forms are made when it is begun.
+        functions = {}
+        forms: list[Form] = []
+        fed: FedValues = {}
+        for number, instance in enumerate(instances):
+            if not ends and len(self.forms.symbols.instances) > len(self.library.functions) + MOST_INSTANCES:
+                problem = f"the function {instance.name} is given ever new attributes by its own calls"
+                graphs.errors[number] = InputError(problem)
+            if number not in graphs.errors:
+                body = Graph(graphs, number, None if ends else self.library.functions[instance.name])
+                functions[number] = FunctionImporter(self, body, instance.symbol, ends or self.ends_of(body))
+                fed |= functions[number].begin(own_arguments[number], own_inputs[number])
+                forms += [self.forms.of(graphs.kind_of(node), graphs.device_of(node)) for node in new_forms[number]]
+        self.unknown_ops.update(graphs.unknown_ops(graphs.sound_nodes()))
+
+        is_begun = graph[nodes] <= max(functions, default=-1)
+        islands = Islands(self.draft, graphs, nodes[is_begun], form[is_begun], forms, fed)
+        for number, ops in enumerate(graphs.split(islands.node, self.table(islands, functions))):
+            if number in functions:
+                self.draft.ops(ops)
+                functions[number].finish(islands, own_results[number])
+            else:
+                self.add_declaration(instances[number], graphs.errors[number].message)
+
+    def table(self, islands: Islands, functions: Mapping[int, "FunctionImporter"]) -> Ints:
+        """Their rows for the draft, each with a location, and in its function's block."""
+        graphs = islands.graphs
+        names = graphs.names_of(islands.node)
+        for sink in where(islands.is_sink).tolist():
+            names[sink] += ":sink"
+        first = len(self.draft.lineage.locations)
+        blocks = np.zeros(len(graphs.names), np.int32)
+        for number, own in enumerate(graphs.split(islands.node, names)):
+            if own:
+                functions[number].add_locations(own)
+                blocks[number] = functions[number].block
+        return islands.table(blocks[graphs.columns.graph[islands.node]], ints(first + np.arange(len(names))))
+
+    def ends_of(self, graph: Graph) -> Ends:
+        """Those of a function, beyond its arguments and results."""
         values = schema.as_dict(graph.definition.attr)
         texts = {f"tf.{key}": self.forms.speller.text(values[key]) for key in values if key not in TRACING_NOTES}
         gradient = self.library.gradients.get(graph.name)
         if gradient in self.library.functions:
             texts[GRADIENT] = "@" + syntax.bare(str(gradient))
-        targets = [entry.value for entry in graph.definition.control_ret]
-        FunctionImporter(self, graph, instance.symbol).add(Ends(targets=targets, attributes=texts))
+        return Ends(targets=[entry.value for entry in graph.definition.control_ret], attributes=texts)
 
     def add_declaration(self, instance: Instance, reason: str) -> None:
         """A function that cannot be built has no body, and says why."""
@@ -88,164 +139,96 @@ class Importer:
 
 
 class FunctionImporter:
-    """One graph, on its way to being one function."""
+    """One graph, on its way to being one function: all but the ops of its nodes."""
 
-    def __init__(self, importer: Importer, graph: Graph, symbol: str) -> None:
+    def __init__(self, importer: Importer, graph: Graph, symbol: str, ends: Ends) -> None:
         self.importer = importer
         self.draft = importer.draft
         self.graph = graph
         self.symbol = symbol
-        self.arguments: dict[Tensor, int] = {}  # the value of each tensor that is fed
-        self.replaced: dict[str, int] = {}  # the nodes that get no op since they are fed, and which argument each is
-        self.results: dict[str, range] = {}  # the values that each other node gives; the last is its control
+        self.ends = ends
 
-    def add(self, ends: Ends) -> None:
+    def begin(self, arguments: list[int], placeholders: list[int]) -> FedValues:
+        """Make its arguments: first the _Arg nodes, then what is fed, then the other Placeholders of a main graph."""
+        draft = self.draft
+        graphs = self.graph.graphs
+        names = {(node, 0): graphs.name_of(node) for node in arguments}
+        for name, (source, number) in self.ends.feeds.items():
+            names[self.graph.row_of[source], number] = name
+        for node in placeholders:
+            names.setdefault((node, 0), graphs.name_of(node))
+
+        fed = self.described(names)
+        self.fed_nodes = [each.node for each in fed]
+        self.arguments = [*map(self.importer.argument_for, fed)]
+        types = [argument.type for argument in self.arguments]
+        values = draft.typed_values(types, [argument.value_name for argument in self.arguments])
+        for value, argument, location in zip(values, self.arguments, self.add_locations(self.fed_nodes)):
+            draft.argument_location[value] = location
+            if argument.shape is not None:
+                draft.lineage.noted_shapes[value] = argument.shape
+        self.body = draft.block(values)
+        self.block = draft.block()
+        return dict(zip(names, values))
+
+    def described(self, names: Mapping[tuple[int, int], str]) -> list[Fed]:
+        graphs = self.graph.graphs
+        function = self.graph.definition
+        notes = {entry.key: entry.value.SerializeToString() for entry in function.arg_attr} if function else {}
+        resource_ids = schema.as_dict(function.resource_arg_unique_id) if function else {}
+        is_main = not self.graph.name
+        fed = []
+        for place, ((node, number), name) in enumerate(names.items()):
+            own = graphs.name_of(node), graphs.kind_of(node), graphs.device_of(node)
+            fed.append(Fed(name, *own, number, is_main, notes.get(place), resource_ids.get(place)))
+        return fed
+
+    def finish(self, islands: Islands, results: list[tuple[int, Node]]) -> None:
+        """Add what comes after the ops of its nodes, given its _Retval nodes and their rows."""
         draft = self.draft
         graph = self.graph
-        arguments, argument_attributes = self.add_arguments(ends)
-        body = draft.block(arguments)
-        block = draft.block()
-        self.add_nodes(block)
+        ends = self.ends
+        retvals = [node for _, node in results if node.inputs]
+        fetches = {node.name: islands.first_operand(row) for row, node in results if node.inputs}
+        for name, (source, number) in ends.fetches.items():
+            fetches[name] = islands.value(graph.row_of[source], number)
+        targets = dict.fromkeys([*ends.targets, *(name for node in retvals for name in node.control_inputs)])
+        controls = islands.controls([graph.row_of[name] for name in targets if name in graph.row_of])
+        draft.op(FETCH, self.block, [*fetches.values(), *controls])
+        values = draft.values([draft.value_type[value] for value in fetches.values()])
+        draft.op(GRAPH, self.body, (), values, regions=[[self.block]])
+        draft.op(RETURN, self.body, values)
 
-        retvals = [node for node in end_nodes(graph.nodes, RESULTS) if node.inputs]
-        fetches = {node.name: node.inputs[0] for node in retvals} | dict(ends.fetches)
-        targets = [*ends.targets, *(name for node in retvals for name in node.control_inputs)]
-        fetched = self.values(fetches.values())
-        draft.op(FETCH, block, fetched + self.controls(targets))
-        results = draft.values([draft.value_type[value] for value in fetched])
-        draft.op(GRAPH, body, (), results, regions=[[block]])
-        draft.op(RETURN, body, results)
-
-        inputs = [draft.type_of(value) for value in arguments]
-        outputs = [draft.type_of(value) for value in results]
-        texts = _head(self.symbol, inputs, outputs, is_private=bool(graph.name))
-        if argument_attributes:
-            texts["arg_attrs"] = f"[{', '.join(argument_attributes)}]"
+        inputs = [argument.type for argument in self.arguments]
+        texts = _head(self.symbol, inputs, [*map(draft.type_of, values)], is_private=bool(graph.name))
+        if self.arguments:
+            texts["arg_attrs"] = f"[{', '.join([argument.attributes for argument in self.arguments])}]"
         if devices := {node.name: {"tf.device": node.device} for node in retvals if node.device}:
             texts["res_attrs"] = syntax.encode([devices.get(name, {}) for name in fetches])
         texts |= ends.attributes
         if not graph.name and (fetches or targets) and not ends.is_open:
-            fed = [name for name, _ in self.arguments]
-            lists = {"control_outputs": dict.fromkeys(targets), "inputs": fed, "outputs": fetches}
+            lists: dict[str, Iterable[str]] = {"control_outputs": targets, "inputs": self.fed_nodes, "outputs": fetches}
             texts["tf.entry_function"] = syntax.encode({key: ",".join(names) for key, names in lists.items()})
-        draft.op(FUNCTION, self.importer.module, attributes=draft.attributes(texts), regions=[[body]])
+        draft.op(FUNCTION, self.importer.module, attributes=draft.attributes(texts), regions=[[self.body]])
 
-    def add_arguments(self, ends: Ends) -> tuple[range, list[str]]:
-        """First the _Arg nodes, then what is fed, then the other Placeholders of a main graph."""
-        graph = self.graph
-        fed = {(node, 0): node.name for node in end_nodes(graph.nodes, ARGUMENTS)}
-        for name, (source, number) in ends.feeds.items():
-            fed[graph.by_name[source], number] = name
-        if not graph.name:
-            for node in graph.nodes:
-                if node.kind.op == "Placeholder":
-                    fed.setdefault((node, 0), node.name)
-
-        types = [self.argument_type(node, number) for node, number in fed]
-        values = self.draft.typed_values(types, [syntax.value_name(node.name) for node, _ in fed])
-        given = schema.as_dict(graph.definition.arg_attr) if graph.definition else {}
-        for place, (node, number) in enumerate(fed):
-            noted = noted_shapes(schema.as_dict(given[place].attr) if place in given else node.kind.attributes)
-            if noted[number:]:
-                self.draft.lineage.noted_shapes[values[place]] = noted[number]
-            self.arguments[node.name, number] = values[place]
-            self.draft.argument_location[values[place]] = self.location(node.name)
-            if node.op in (*ARGUMENTS, "Placeholder"):
-                self.replaced[node.name] = place
-        return values, self.argument_attributes([(node, name) for (node, _), name in fed.items()])
-
-    def argument_type(self, node: Node, number: int) -> str:
-        sizes = "*x"
-        shape = node.kind.attributes.get("shape") if node.op in PLACEHOLDERS else None
-        if shape is not None and shape.HasField("shape"):
-            version = self.importer.library.graph_def.versions.producer
-            if shape.shape.dim or node.op != "Placeholder" or version > LAST_WITHOUT_SCALARS:
-                sizes = dimensions(shape.shape)
-        return f"tensor<{sizes}{element(node.kind.outputs[number])}>"
-
-    def argument_attributes(self, arguments: list[tuple[Node, str]]) -> list[str]:
-        """A dictionary for each argument, given its node and the name that the user knows."""
-        function = self.graph.definition
-        given = schema.as_dict(function.arg_attr) if function else {}
-        resource_ids = schema.as_dict(function.resource_arg_unique_id) if function else {}
-        dictionaries = []
-        for place, (node, name) in enumerate(arguments):
-            texts = {"tf._user_specified_name": syntax.quote(name)}
-            for entry in given[place].attr if place in given else ():
-                if entry.key not in LEFT_OUT:
-                    texts[f"tf.{entry.key}"] = self.importer.forms.speller.text(entry.value)
-            if node.device:
-                texts["tf.device"] = syntax.quote(node.device)
-            if place in resource_ids:
-                texts["tf._resource_arg_unique_id"] = f"{resource_ids[place]} : i64"
-            if node.op in ARGUMENTS and not self.graph.name:
-                texts[IS_ARG] = "true"
-            if node.op == "_DeviceArg":
-                texts["tf._device_arg"] = "true"
-            dictionaries.append(syntax.dictionary(texts))
-        return dictionaries
-
-    def add_nodes(self, block: int) -> None:
-        """A NextIteration becomes two ops: a source, which goes first, and a sink."""
-        draft = self.draft
-        nodes = [node for node in self.graph.nodes if node.name not in self.replaced and node.kind.op not in RESULTS]
-        forms = [self.importer.forms.of(node) for node in nodes]
-        for node, form in zip(nodes, forms):
-            if node.kind.op in NEXT_ITERATIONS:
-                self.add_source(node, form, block)
-        for node, form in zip(nodes, forms):
-            operands = self.values(node.inputs)
-            controls = []
-            attributes = form.attributes
-            if node.control_inputs:
-                controls = self.controls(node.control_inputs)
-                attributes = self.with_argument_controls(attributes, node)
-            if node.kind.op in NEXT_ITERATIONS:
-                _, token, _ = self.results[node.name]
-                location = self.location(f"{node.name}:sink")
-                draft.op(SINK, block, [token, *operands, *controls], range(0), attributes, location, node.offset)
-            else:
-                results = self.results[node.name] = draft.values(form.results)
-                if form.shapes:
-                    draft.lineage.noted_shapes.update(zip(results, form.shapes))
-                location = self.location(node.name)
-                waits = len(controls) if form.needs_island else BARE
-                draft.op(form.type, block, operands + controls, results, attributes, location, node.offset, (), waits)
-
-    def add_source(self, node: Node, form: Form, block: int) -> None:
-        if not node.inputs:
-            self.importer.library.refuse(node, self.graph.name, "it has no input: expected one")
-        source, number = node.inputs[0]
-        if (source, number) in self.arguments:
-            carried = self.draft.value_type[self.arguments[source, number]]
-        else:
-            carried = self.importer.forms.of(self.graph.by_name[source]).results[number]
-        token = self.draft.lineage.value_types.add(syntax.TOKEN)
-        results = self.results[node.name] = self.draft.values([carried, token, CONTROL_NUMBER])
-        self.draft.op(SOURCE, block, (), results, form.attributes, self.location(node.name), node.offset)
-
-    def values(self, tensors: Iterable[Tensor]) -> list[int]:
-        fed = self.arguments
-        return [fed[name, number] if (name, number) in fed else self.results[name][number] for name, number in tensors]
-
-    def controls(self, names: Iterable[str]) -> list[int]:
-        return [self.results[name][-1] for name in dict.fromkeys(names) if name in self.results]
-
-    def with_argument_controls(self, attributes: int, node: Node) -> int:
-        """An argument has no control value, so a control edge from one is kept in an attribute."""
-        places = sorted({self.replaced[name] for name in node.control_inputs if name in self.replaced})
-        if not places:
-            return attributes
-        texts = self.draft.lineage.attributes[attributes].texts
-        return self.draft.attributes({**texts, ARGUMENT_CONTROLS: str(places)})
-
-    def location(self, name: str) -> int:
-        """A node's name, and inside it the line of Python that made the node, if that is known."""
-        text = syntax.quote(f"{name}@{self.symbol}" if self.graph.name else name)
-        frame = self.importer.frames.get(f"{name}@{self.graph.name}" if self.graph.name else name)
+    def add_locations(self, names: list[str]) -> range:
+        """For each node its name, and inside that the line of Python that made the node, if that is known."""
+        suffix = f"@{self.symbol}" if self.graph.name else ""
+        texts = _quoted(names, suffix)
+        for place, name in enumerate(names if self.importer.frames else ()):
+            if frame := self.importer.frames.get(f"{name}@{self.graph.name}" if self.graph.name else name):
+                texts[place] += f"({frame})"
         locations = self.draft.lineage.locations
-        locations.append(f"{text}({frame})" if frame else text)
-        return len(locations) - 1
+        locations.extend(texts)
+        return range(len(locations) - len(texts), len(locations))
+
+
+def _quoted(names: list[str], suffix: str) -> list[str]:
+    """Each with the suffix, in quotes. Nearly always none needs an escape, which is quicker to see for all at once."""
+    whole = "".join(names) + suffix
+    if whole.isascii() and whole.isprintable() and '"' not in whole and "\\" not in whole:
+        return [f'"{name}{suffix}"' for name in names]
+    return [syntax.quote(name + suffix) for name in names]
 
 
 def _head(symbol: str, inputs: list[str], outputs: list[str], is_private: bool) -> dict[str, str]:

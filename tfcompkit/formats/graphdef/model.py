@@ -9,10 +9,12 @@ from typing import Any
 
 from tfcompkit.formats import disk, overlay
 from tfcompkit.formats.graphdef import schema
+from tfcompkit.formats.graphdef.building import function_graphs, main_graph
 from tfcompkit.formats.graphdef.containers import MetaGraph, meta_graphs, python_frames, tensors_by_name
 from tfcompkit.formats.graphdef.graphs import RESULTS, Graph, tensor_named
 from tfcompkit.formats.graphdef.importer import Ends, Importer
 from tfcompkit.formats.graphdef.library import Library
+from tfcompkit.formats.graphdef.node_defs import Encoded
 from tfcompkit.ir import syntax
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError, Source, one_of, printable
@@ -46,11 +48,10 @@ class GraphDef:
         self, meta_graph: MetaGraph, source: Source, tag_sets: Iterable[Sequence[str]] = ((),), debug_info: bytes = b""
     ) -> None:
         self.tag_sets = [list(tags) for tags in tag_sets]
-        self.library = Library(meta_graph.graph_def, meta_graph.op_definitions, source, meta_graph.offsets)
-        self.main = self.library.main()
+        self.library = Library(meta_graph, source)
+        self.main = main_graph(self.library)
         self._signature_defs = meta_graph.signature_defs
         self._debug_info = debug_info
-        self._built: dict[str, Graph] = {}
 
     @staticmethod
     def from_content(
@@ -76,7 +77,8 @@ class GraphDef:
     def from_message(message: Any, name: str, like: "GraphDef | None" = None) -> "GraphDef":
         """From a message of our own schema. It knows the custom ops that `like` does."""
         custom_ops = like.library.custom_ops.values() if like else ()
-        return GraphDef(MetaGraph(message, op_definitions=custom_ops), Source(name, ""))
+        encoded = Encoded(message.SerializeToString())
+        return GraphDef(MetaGraph(message, encoded, op_definitions=custom_ops), Source(name, ""))
 
     @cached_property
     def frames(self) -> dict[str, str]:
@@ -110,9 +112,18 @@ class GraphDef:
 
     def function(self, name: str) -> Graph:
         """A function's body, with a node for each argument and result. It raises if TensorFlow could not build it."""
-        if name not in self._built:
-            self._built[name] = self.library.function(name, {})
-        return self._built[name]
+        if name not in self._bodies:
+            raise function_graphs(self.library, [(name, {})]).errors[0]
+        body = self._bodies[name]
+        if body.number in body.graphs.errors:
+            raise body.graphs.errors[body.number]
+        return body
+
+    @cached_property
+    def _bodies(self) -> dict[str, Graph]:
+        functions = self.library.functions
+        graphs = function_graphs(self.library, [(name, {}) for name in functions])
+        return {name: Graph(graphs, number, functions[name]) for number, name in enumerate(functions)}
 
     @cached_property
     def signatures(self) -> dict[str, dict[str, dict[str, str]]]:
@@ -171,15 +182,10 @@ class GraphDef:
     @without_collection()
     def imported(self, ends: Ends, only: Container[str] | None) -> Program:
         """`only` leaves the other functions of the library out."""
-        built = [self.main]
-
-        def build(name: str, given: Mapping[str, Any]) -> Graph:
-            built.append(self.library.function(name, given) if given else self.function(name))
-            return built[-1]
-
-        program = Importer(self.library, build, self.frames).program(self.main, ends, only)
+        importer = Importer(self.library, self.frames)
+        program = importer.program(self.main, ends, only)
         program = overlay.extracted(replace(program, facts=self.library.facts))
-        unknown = sorted({op for graph in built for op in graph.unknown_ops if f"tf.{op}" not in program.facts.by_type})
+        unknown = sorted(op for op in importer.unknown_ops if f"tf.{op}" not in program.facts.by_type)
         if only is None and unknown:
             message = f"{self.library.source.name}: TensorFlow 2.22 does not know the ops {', '.join(unknown)}."
             warnings.warn(
@@ -211,4 +217,4 @@ class GraphDef:
 
     def __repr__(self) -> str:
         signatures = printable(f", signatures {', '.join(self.signatures)}") if self.signatures else ""
-        return f"GraphDef: {len(self.main.nodes):,} nodes, {len(self.functions):,} functions{signatures}"
+        return f"GraphDef: {len(self.main.rows):,} nodes, {len(self.functions):,} functions{signatures}"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.attributes import Speller, dimensions, element, tensor_type
-from tfcompkit.formats.graphdef.graphs import Kind, Node
+from tfcompkit.formats.graphdef.graphs import Kind
 from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.formats.graphdef.signatures import OUTPUT_TYPES
 from tfcompkit.formats.graphdef.writer import unused
@@ -85,23 +85,24 @@ class Forms:
         self.symbols = Symbols(library)
         self.speller = Speller(self.symbols.of, lineage.blobs)
         self.known: dict[tuple[Kind, str], Form] = {}
+        self.spelt: dict[int, str] = {}  # `known` keeps these values alive
 
-    def of(self, node: Node) -> Form:
-        key = node.kind, node.device
-        if key not in self.known:
-            op_type, texts = self.op(node.kind)
-            if node.device:
-                texts["device"] = syntax.quote(node.device)
-            results = [self.lineage.value_types.add(text) for text in self.result_types(node.kind)]
+    def of(self, kind: Kind, device: str) -> Form:
+        if (kind, device) not in self.known:
+            op_type, texts = self.op(kind)
+            if device:
+                texts["device"] = syntax.quote(device)
+            results = [*map(self.lineage.value_types.add, self.result_types(kind))]
             attributes = self.lineage.add_attributes(Attributes(texts))
-            shapes = noted_shapes(node.kind.attributes)[: len(results)]
-            self.known[key] = Form(op_type, attributes, [*results, CONTROL_NUMBER], node.op not in EXECUTOR_OPS, shapes)
-        return self.known[key]
+            shapes = noted_shapes(kind.attributes)[: len(results)]
+            needs_island = kind.op not in EXECUTOR_OPS
+            self.known[kind, device] = Form(op_type, attributes, [*results, CONTROL_NUMBER], needs_island, shapes)
+        return self.known[kind, device]
 
     def op(self, kind: Kind) -> tuple[str, dict[str, str]]:
         """The op's type, and the text of its attributes."""
         values = kind.attributes
-        texts = {key: self.speller.text(value) for key, value in values.items() if key not in LEFT_OUT}
+        texts = {key: self.text(value) for key, value in values.items() if key not in LEFT_OUT}
         for key, value in values.items():
             texts |= self.speller.given_attributes(key, value, self.declared)
         texts = DEFAULTS.get(kind.op, {}) | texts
@@ -125,6 +126,12 @@ class Forms:
         if "resultSegmentSizes" in wanted or kind.op in PARSERS:
             texts["resultSegmentSizes"] = _array([size for _, size in kind.ports.values()])
         return op_type, texts
+
+    def text(self, value: Any) -> str:
+        """Kinds share the values of their attributes, and each is spelt once. A message cannot be a key."""
+        if id(value) not in self.spelt or value.HasField("tensor"):  # each op has its own large constant
+            self.spelt[id(value)] = self.speller.text(value)
+        return self.spelt[id(value)]
 
     def declared(self, name: str) -> list[str]:
         """A function's own attributes. Their values go into the body that each of its callers gets."""

@@ -10,6 +10,10 @@ SCHEMA: dict[str, Any] = json.loads(Path(__file__).with_name("schema.json").read
 DTYPES = {number: name[3:].lower() for name, number in SCHEMA["enums"]["DataType"].items()}  # "float", "int32_ref"
 
 
+def field_number(message: str, field: str) -> int:
+    return int(SCHEMA["messages"][message][field][0])
+
+
 def pool_of(schema: dict[str, Any], left_as_bytes: str = "") -> Any:
     from google.protobuf import descriptor_pb2, descriptor_pool
 

@@ -30,6 +30,13 @@ def _default(example: Any) -> Any:
     return _from_table(example) if isinstance(example, str) else example
 
 
+@cache
+def _defaults(op: str) -> dict[str, Any]:
+    signature = registry.signature(f"tf.{op}")
+    assert signature
+    return {name: _default(a.example) if a.optional else None for name, a in signature.attributes.items()}
+
+
 def _argument(a: Any) -> registry.Argument:
     if bytes in map(type, (a.name, a.number_attr, a.type_attr, a.type_list_attr)):
         raise Fault(f"expected the argument {a.name!r} and its attributes to be named in UTF-8")
@@ -47,8 +54,14 @@ def of_definition(definition: Any) -> tuple[list[registry.Argument], list[regist
 
 def _plain(value: Any) -> Any:
     """The dtype, dtypes or number in an attribute; None for any other."""
-    kind = value.WhichOneof("value")
-    return {"type": DTYPES[value.type], "list": [DTYPES[t] for t in value.list.type], "i": value.i}.get(kind)
+    match value.WhichOneof("value"):
+        case "type":
+            return DTYPES[value.type]
+        case "list":
+            return [DTYPES[t] for t in value.list.type]
+        case "i":
+            return value.i
+    return None
 
 
 def tensors_of(argument: registry.Argument, attributes: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
@@ -80,7 +93,7 @@ def kind_of(op: str, attributes: dict[str, Any], functions: Mapping[str, Any], c
     elif found and found.inputs is not None and found.outputs is not None:
         inputs = found.inputs
         outputs = found.outputs
-        defaults = {name: _default(a.example) if a.optional else None for name, a in found.attributes.items()}
+        defaults = _defaults(op)
     elif op in custom_ops:
         inputs, outputs, defaults = of_definition(custom_ops[op])
     else:

@@ -7,10 +7,11 @@ from functools import cache
 from typing import Any
 
 from tfcompkit.formats.graphdef import overlay, values, writer
+from tfcompkit.formats.graphdef.arguments import IS_ARG
 from tfcompkit.formats.graphdef.graphs import Kind, Node, Tensor
-from tfcompkit.formats.graphdef.importer import GRADIENT, IS_ARG, Ends
-from tfcompkit.formats.graphdef.library import NODE_NAME
+from tfcompkit.formats.graphdef.importer import GRADIENT, Ends
 from tfcompkit.formats.graphdef.model import GraphDef
+from tfcompkit.formats.graphdef.node_defs import NODE_NAME
 from tfcompkit.formats.graphdef.signatures import Fault
 from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.errors import InputError, Source

@@ -5,7 +5,8 @@ from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
 from tfcompkit.formats.graphdef import writer
-from tfcompkit.formats.graphdef.graphs import Graph, Node, Tensor, checked
+from tfcompkit.formats.graphdef.edges import checked
+from tfcompkit.formats.graphdef.graphs import Graph, Node, Tensor, refusal
 from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.ir.errors import printable
 from tfcompkit.systems.bridge.functionalize.graph import MutableGraph, has_effect
@@ -42,7 +43,7 @@ class Conversion:
         self.moved: dict[str, Tensor] = {}  # by Exit: the While's output that stands for it
 
     def in_order(self, graph: MutableGraph) -> list[Node]:
-        return checked(list(graph.nodes.values()), self.function_name, self.library.refuse)
+        return checked(list(graph.nodes.values()), self.function_name, self.library.source)
 
     def function(self, stem: str, nodes: Sequence[Node]) -> Any:
         """Add a function, and return the attribute that names it."""
@@ -52,7 +53,7 @@ class Conversion:
         return writer.value(func={"name": name})
 
     def refuse(self, node: Node, problem: str) -> NoReturn:
-        self.library.refuse(node, self.function_name, f"it cannot be functionalized: {problem}")
+        raise refusal(self.library.source, node, self.function_name, f"it cannot be functionalized: {problem}")
 
     def warn(self, kind: str, node: Node, message: str) -> None:
         if not self.as_tensorflow:

@@ -1,0 +1,115 @@
+"""The reader's columns hold what protobuf decodes, however the bytes are laid out, and graphs keep their own faults."""
+
+import random
+
+import numpy as np
+import pytest
+
+import tfcompkit as tk
+from tests.programs import GRAPHS
+from tfcompkit.formats.graphdef import numbering, wire
+from tfcompkit.formats.graphdef.text import varint
+from tfcompkit.formats.text import to_text
+from tfcompkit.ir.kernel import ints, row
+
+pytestmark = pytest.mark.usefixtures("either_mode")
+# A varint, 8 bytes, 4 bytes, a string, and a group that holds a group and what looks like field 1.
+UNKNOWN = b"\xf8\x07\xff\xff\x03" b"\x7912345678" b"\x7d1234" b"\x7a\x02\x0a\x00" b"\x7b\x73\x74\x0a\x01z\x7c"  # fmt: skip
+
+
+def field(number, *parts):
+    data = b"".join(parts)
+    return varint(number << 3 | 2) + varint(len(data)) + data
+
+
+def idle(name, *inputs):
+    return field(1, name) + field(2, b"NoOp") + b"".join(field(3, text) for text in inputs)
+
+
+def function(name, *nodes):
+    return field(1, *(field(3, node) + UNKNOWN for node in nodes), field(1, field(1, name)))
+
+
+def assert_as_decoded(graph):
+    message = graph.message
+    nodes = [*message.node, *(node for each in message.library.function for node in each.node_def)]
+    columns = graph.library.definitions
+    assert len(columns.name) == len(nodes)
+    for place, node in enumerate(nodes):
+        words = [columns.words[column[place]] for column in (columns.name, columns.op, columns.device)]
+        assert words == [node.name, node.op, node.device]
+        marks = columns.is_control[columns.inputs.lo[place] : columns.inputs.hi[place]]
+        inputs = ["^" * int(mark) + columns.words[word] for mark, word in zip(marks, row(columns.inputs, place))]
+        assert inputs == list(node.input)
+        assert [*map(columns.attribute, row(columns.attributes, place))] == list(node.attr)
+
+
+def test_a_real_model():
+    assert_as_decoded(tk.read_graphdef(GRAPHS / "two_calls"))
+
+
+@pytest.mark.parametrize("container", ["GraphDef", "MetaGraphDef", "SavedModel"])
+def test_fields_in_any_order_given_twice_or_unknown(container):
+    padded_tag = b"\x9a\x00\x82\x00^a"
+    backwards = padded_tag + field(2, b"Abs") + UNKNOWN + field(1, b"old") + idle(b"b" * 200)
+    first = field(1, idle(b"a")) + field(2, function(b"f", idle(b"x"))) + UNKNOWN + b"\x08\x01"
+    second = field(2, function(b"g", idle(b"y", b"^z"), idle(b"z"))) + field(1, backwards)
+    meta_graph = field(2, first) + UNKNOWN + field(2, second)
+    other = field(1, field(4, b"other")) + field(2, field(1, idle(b"elsewhere")))
+    data = {
+        "GraphDef": first + second,
+        "MetaGraphDef": field(1, field(4, b"serve")) + meta_graph,
+        "SavedModel": b"\x08\x01" + field(2, other) + field(2, field(1, field(4, b"serve")), meta_graph),
+    }[container]
+    graph = tk.read_graphdef(data, tags=None if container == "GraphDef" else "serve")
+    assert_as_decoded(graph)
+    assert [(node.name, node.control_inputs) for node in graph.main.nodes] == [("a", []), ("b" * 200, ["a"])]
+    assert [node.name for node in graph.function("g").nodes] == ["z", "y"]
+
+
+def test_no_bytes_lead_the_walk_out_of_its_message():
+    rng = random.Random(0)
+    for _ in range(500):
+        data = bytes(rng.choices(b"\0\1\2\x08\x0a\x0a\x0b\x0c\x0d\x7f\x80\xff\xff", k=rng.randrange(30)))
+        lo, hi = wire.fields_of(data, wire.whole(data), numbering.is_large(1)).spans
+        assert all(0 < start <= stop <= len(data) for start, stop in zip(lo, hi))
+
+
+def test_each_function_has_its_own_names_and_its_own_first_fault():
+    library = [
+        function(b"twice", idle(b"a", b"^nothing"), idle(b"b"), idle(b"b")),
+        function(b"fine", idle(b"a", b"^b"), idle(b"b")),
+        function(b"borrows", idle(b"a", b"^b"), idle(b"c", b"^nothing")),
+        function(b"circle", idle(b"a"), idle(b"b", b"^c"), idle(b"c", b"^b")),
+        function(b"late", idle(b"a", b"^a", b"x"), idle(b"\xff")),
+    ]
+    graph = tk.read_graphdef(field(1, idle(b"b")) + field(2, *library))
+    assert [node.name for node in graph.function("fine").nodes] == ["b", "a"]
+    text = to_text(graph.program())
+    for name, node, problem in [
+        ("twice", "b", "another node has this name"),
+        ("borrows", "a", "its input 'b' is not defined"),
+        ("circle", "b", "it is in a cycle"),
+        ("late", "a", "the data input 'x' follows a control input"),
+    ]:
+        message = f"node '{node}' (NoOp) of the function {name}: {problem}"
+        with pytest.raises(tk.InputError) as caught:
+            graph.function(name)
+        assert caught.value.message.startswith(message)
+        assert message in text
+
+
+def test_equal_things_get_equal_numbers_in_the_order_of_their_first():
+    rng = np.random.default_rng(0)
+    data = bytes(rng.choice([0, 1, 255], 300).tolist())
+    lo = ints(rng.integers(0, 295, 400))
+    hi = ints(lo + rng.integers(0, 6, 400))
+    left, right = ints(rng.integers(-1, 9, (2, 400)))
+    pairs = [*zip(left, right)]
+    spans = [data[start:stop] for start, stop in zip(lo, hi)]
+    for things, found in (spans, numbering.of_spans(data, lo, hi)), (pairs, numbering.of_rows(left, right)):
+        distinct = [*dict.fromkeys(things)]
+        assert found.numbers.tolist() == [*map(distinct.index, things)]
+        assert found.firsts.tolist() == [*map(things.index, distinct)]
+    found = numbering.looked_up((left, right), (left[:50], right[:50]))
+    assert found.tolist() == [pairs.index(pair) if pair in pairs[:50] else -1 for pair in pairs]

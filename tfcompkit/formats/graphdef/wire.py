@@ -1,0 +1,93 @@
+"""Where the parts of a message lie in its binary form.
+
+A field is a tag and a value. The tag is 8 times the field's number, plus a code for how long the value is. A message or
+a string has its length before it. Tags and lengths are varints: 7 bits in each byte, lowest first, and the top bit is
+set in all but the last.
+
+Only bytes that protobuf has accepted come here, so nothing here refuses any. Still no length is taken on trust.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfcompkit.ir.kernel import Ints, ints, kernel, where
+
+VARINT, FIXED_64, WITH_LENGTH, GROUP_START, GROUP_END, FIXED_32 = range(6)
+
+
+class Spans(NamedTuple):
+    """Messages or strings: each is `data[lo:hi]`."""
+
+    lo: Ints
+    hi: Ints
+
+    def take(self, which: Ints) -> "Spans":
+        return Spans(self.lo.take(which), self.hi.take(which))
+
+
+class Fields(NamedTuple):
+    """Those fields of some messages that are messages or strings, in the order of the bytes."""
+
+    owner: Ints  # which of the messages
+    number: Ints
+    spans: Spans
+
+    def numbered(self, number: int) -> Spans:
+        return self.spans.take(where(self.number == number))
+
+
+def whole(data: bytes) -> Spans:
+    return Spans(ints([0]), ints([len(data)]))
+
+
+def fields_of(data: bytes, messages: Spans, compiled: bool = False) -> Fields:
+    """Only the caller knows if numba is worth loading: one message may have a million fields, or one long field."""
+    walk = _walk.compiled if compiled else _walk.python
+    labels, bounds = walk(data, *messages)
+    return Fields(*_halves(labels), Spans(*_halves(bounds)))
+
+
+def _halves(pairs: np.ndarray) -> tuple[Ints, Ints]:
+    return ints(pairs >> 32), ints(pairs)
+
+
+@kernel
+def _walk(data: bytes, lo: Ints, hi: Ints) -> tuple[np.ndarray, np.ndarray]:
+    """For each field two pairs, each in one 64-bit number: its message and its number, and its start and its end."""
+    labels = []
+    bounds = []
+    for message in range(len(lo)):
+        at = int(lo[message])
+        end = int(hi[message])
+        groups = 0  # a group is an old way to nest. What is in one is no field of this message
+        while at < end:
+            tag, at = _varint(data, at, end)
+            code = tag & 7
+            if code == WITH_LENGTH:
+                length, at = _varint(data, at, end)
+                if not 0 <= length <= end - at:
+                    break
+                if not groups:
+                    labels.append(message << 32 | tag >> 3)
+                    bounds.append(at << 32 | at + length)
+                at += length
+            elif code == VARINT:
+                _, at = _varint(data, at, end)
+            elif code in (FIXED_32, FIXED_64):
+                at += 4 if code == FIXED_32 else 8
+            else:
+                groups += 1 if code == GROUP_START else -1
+    return np.array(labels, np.int64), np.array(bounds, np.int64)
+
+
+def _varint(data: bytes, at: int, end: int) -> tuple[int, int]:
+    """Its value, and where it ends."""
+    if at < end and data[at] < 128:
+        return data[at], at + 1
+    value = 0
+    for place in range(min(end - at, 10)):
+        value |= (data[at + place] & 127) << 7 * place
+        if data[at + place] < 128:
+            return value, at + place + 1
+    return 0, end
