@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Iterator
@@ -14,8 +15,11 @@ from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.limits import FILE_BYTES
 
 GZIP = b"\x1f\x8b"
-CHUNK = 2**22
+CHUNK = 2**16  # small enough to stay in the cache, which makes unpacking twice as fast
 KEPT_UNMEASURED = 2**27  # more is unpacked only once it is known to be within the limit
+PIECE = 2**8  # so much is unpacked at a time to be measured
+MEMBER = re.compile(rb"\0*+(?=\x1f\x8b)")  # zeros may pad the one before
+MOST_PACKED = 1032  # bytes that one byte of a gzip file can stand for
 WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 
 
@@ -39,10 +43,10 @@ def head(path: Path, size: int) -> bytes:
         return b""
 
 
-def within_limit(size: int, name: str) -> int:
+def within_limit(size: int, name: str, fault: str = "is too large") -> int:
     if size > FILE_BYTES.value:
         limit = f"{FILE_BYTES.value:,} bytes, unpacked"
-        raise InputError(f"this input is too large: expected at most {limit}. {FILE_BYTES.remedy}", name)
+        raise InputError(f"this input {fault}: expected at most {limit}. {FILE_BYTES.remedy}", name)
     return size
 
 
@@ -65,9 +69,36 @@ def unzipped(data: bytes, name: str) -> bytes:
     try:
         chunks = _chunks(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
         start = b"".join(islice(chunks, KEPT_UNMEASURED // CHUNK))
-        return gzip.decompress(data) if sum(1 for _ in chunks) else start
+        if not next(chunks, b""):
+            return start
+        _measure(data, name)
+        return gzip.decompress(data)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"expected a whole gzip file, but it is damaged: {error}", name) from None
+
+
+def _measure(data: bytes, name: str) -> None:
+    """Refuse a gzip file that is past the limit, having unpacked as little as can prove it, and kept nothing.
+
+    The file is a series of members. Each ends in its own size, modulo 4 GiB, so that is never too much.
+    """
+    stated = int.from_bytes(data[-4:], "little")
+    if stated <= MOST_PACKED * len(data):
+        within_limit(stated, name, "is too large by the size that it states, or else is cut off")
+    total = at = 0
+    while header := MEMBER.match(data, at):
+        start = at = header.end()
+        size = 0
+        unpacker = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        while not unpacker.eof and (piece := data[at : at + PIECE]):
+            size += len(unpacker.decompress(piece))
+            at += len(piece) - len(unpacker.unused_data)
+            within_limit(total + size, name)
+        member = memoryview(data)[start:at]
+        total += size
+        while data.startswith(member, at):  # a copy need not be unpacked
+            at += len(member)
+            total = within_limit(total + size, name)
 
 
 def decoded(data: bytes) -> str:
