@@ -14,7 +14,7 @@ from tfcompkit.ir.kernel import ints, row
 
 pytestmark = pytest.mark.usefixtures("either_mode")
 # A varint, 8 bytes, 4 bytes, a string, and a group that holds a group and what looks like field 1.
-UNKNOWN = b"\xf8\x07\xff\xff\x03" b"\x7912345678" b"\x7d1234" b"\x7a\x02\x0a\x00" b"\x7b\x73\x74\x0a\x01z\x7c"  # fmt: skip
+UNKNOWN = b"".join([b"\xf8\x07\xff\x03", b"\x7912345678", b"\x7d1234", b"\x7a\x02\x0a\x00", b"{st\x0a\x01z|"])
 
 
 def field(number, *parts):

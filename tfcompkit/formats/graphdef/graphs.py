@@ -161,8 +161,9 @@ class Graphs:
         index = np.array([kind.index if kind.op in ops else 0 for kind in self.kinds])
         return nodes[np.lexsort((index[self.columns.kind[nodes]], self.columns.graph[nodes]))]
 
-    def split(self, nodes: Ints, items: Any) -> list[Any]:
-        """Given a list or an array with an item for each of these nodes, graph after graph, the part of each graph."""
+    def split(self, nodes: Ints, items: list[Any] | None = None) -> list[list[Any]]:
+        """Of nodes that come graph after graph, those of each graph; or the items that stand beside them."""
+        items = nodes.tolist() if items is None else items
         bounds = self.columns.graph.take(nodes).searchsorted(np.arange(len(self.names) + 1, dtype=np.int32))
         return [items[start:stop] for start, stop in pairwise(bounds.tolist())]
 

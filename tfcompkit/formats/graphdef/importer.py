@@ -16,7 +16,7 @@ from tfcompkit.formats.graphdef.ops import Form, Forms, Instance
 from tfcompkit.ir import syntax
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Ints, ints, where
+from tfcompkit.ir.kernel import ints, spanned
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, MODULE, RETURN
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import UNBUILT, Lineage
@@ -68,21 +68,39 @@ class Importer:
         return program
 
     def add(self, graphs: Graphs, instances: Sequence[Instance], ends: Ends | None = None) -> None:
-        """Begin a function for each graph, make the ops of them all, and finish each. A main graph has `ends`."""
+        """Add a function for each graph, with room for the ops of its nodes, and then the ops of them all."""
+        functions, islands = self.begin(graphs, instances, ends)
+        results = graphs.end_nodes(RESULTS)
+        own_results = graphs.split(results, [*zip(results.tolist(), graphs.nodes(results))])
+        rooms = []
+        for number, names in enumerate(graphs.split(islands.node, islands.names())):
+            if number in functions:
+                function = functions[number]
+                rooms.append((len(names), self.draft.size, function.block, function.add_locations(names).start))
+                self.draft.reserve(len(names), (), ())
+                function.finish(islands, own_results[number])
+            else:
+                self.add_declaration(instances[number], graphs.errors[number].message)
+        size, row, block, location = ints(rooms).reshape(-1, 4).T
+        islands.fill(spanned(row, size), np.repeat(block, size), spanned(location, size))
+        self.unknown_ops.update(graphs.unknown_ops(graphs.sound_nodes()))
+
+    def begin(
+        self, graphs: Graphs, instances: Sequence[Instance], ends: Ends | None
+    ) -> tuple[dict[int, "FunctionImporter"], Islands]:
+        """Make the values of the graphs that have no error. Only a main graph has `ends`.
+
+        Symbols and large constants are named as they are met, so this goes graph by graph.
+        """
         graph, _, kind, device, _ = graphs.columns
         ordered = graphs.sound_nodes()
         is_input = graphs.is_a("Placeholder") & np.array([not name for name in graphs.names])[graph]
+        inputs = graphs.split(ordered[is_input[ordered]])
+        arguments = graphs.split(graphs.end_nodes(ARGUMENTS))
         nodes = ordered[~(is_input | graphs.is_a(*ARGUMENTS, *RESULTS))[ordered]]
         form, firsts = numbering.of_rows(kind[nodes], device[nodes])
-        new_forms = graphs.split(nodes[firsts], nodes[firsts].tolist())
-        arguments = graphs.end_nodes(ARGUMENTS)
-        inputs = ordered[is_input[ordered]]
-        results = graphs.end_nodes(RESULTS)
-        own_arguments = graphs.split(arguments, arguments.tolist())
-        own_inputs = graphs.split(inputs, inputs.tolist())
-        own_results = graphs.split(results, [*zip(results.tolist(), graphs.nodes(results))])
+        first_of_a_form = graphs.split(nodes[firsts])
 
-        # Symbols and large constants are named as they are met, so a graph's forms are made when it is begun.
         functions = {}
         forms: list[Form] = []
         fed: FedValues = {}
@@ -93,32 +111,11 @@ class Importer:
             if number not in graphs.errors:
                 body = Graph(graphs, number, None if ends else self.library.functions[instance.name])
                 functions[number] = FunctionImporter(self, body, instance.symbol, ends or self.ends_of(body))
-                fed |= functions[number].begin(own_arguments[number], own_inputs[number])
-                forms += [self.forms.of(graphs.kind_of(node), graphs.device_of(node)) for node in new_forms[number]]
-        self.unknown_ops.update(graphs.unknown_ops(graphs.sound_nodes()))
-
+                fed |= functions[number].begin(arguments[number], inputs[number])
+                for node in first_of_a_form[number]:
+                    forms.append(self.forms.of(graphs.kind_of(node), graphs.device_of(node)))
         is_begun = graph[nodes] <= max(functions, default=-1)
-        islands = Islands(self.draft, graphs, nodes[is_begun], form[is_begun], forms, fed)
-        for number, ops in enumerate(graphs.split(islands.node, self.table(islands, functions))):
-            if number in functions:
-                self.draft.ops(ops)
-                functions[number].finish(islands, own_results[number])
-            else:
-                self.add_declaration(instances[number], graphs.errors[number].message)
-
-    def table(self, islands: Islands, functions: Mapping[int, "FunctionImporter"]) -> Ints:
-        """Their rows for the draft, each with a location, and in its function's block."""
-        graphs = islands.graphs
-        names = graphs.names_of(islands.node)
-        for sink in where(islands.is_sink).tolist():
-            names[sink] += ":sink"
-        first = len(self.draft.lineage.locations)
-        blocks = np.zeros(len(graphs.names), np.int32)
-        for number, own in enumerate(graphs.split(islands.node, names)):
-            if own:
-                functions[number].add_locations(own)
-                blocks[number] = functions[number].block
-        return islands.table(blocks[graphs.columns.graph[islands.node]], ints(first + np.arange(len(names))))
+        return functions, Islands(self.draft, graphs, nodes[is_begun], form[is_begun], forms, fed)
 
     def ends_of(self, graph: Graph) -> Ends:
         """Those of a function, beyond its arguments and results."""

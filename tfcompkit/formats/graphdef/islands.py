@@ -9,7 +9,7 @@ from tfcompkit.formats.graphdef import numbering
 from tfcompkit.formats.graphdef.graphs import CONTROL, NEXT_ITERATIONS, Graphs, refusal
 from tfcompkit.formats.graphdef.ops import Form
 from tfcompkit.ir import syntax
-from tfcompkit.ir.draft import BARE, FIELDS, Draft
+from tfcompkit.ir.draft import BARE, Draft
 from tfcompkit.ir.kernel import Ints, filled, grouped, ints, ragged, spanned, where
 from tfcompkit.ir.op_types import SINK, SOURCE
 from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER
@@ -137,21 +137,26 @@ class Islands:
             texts = {**self.draft.lineage.attributes[form.attributes].texts, ARGUMENT_CONTROLS: str(sorted(found))}
             self.form[op] = self.added(form._replace(attributes=self.draft.attributes(texts)))
 
-    def table(self, block: Ints, location: Ints) -> Ints:
-        """A row of the draft for each op."""
+    def names(self) -> list[str]:
+        names = self.graphs.names_of(self.node)
+        for sink in where(self.is_sink).tolist():
+            names[sink] += ":sink"
+        return names
+
+    def fill(self, rows: Ints, block: Ints, location: Ints) -> None:
+        """Write the ops into the rows of the draft that were reserved for them."""
         operand_lo, operand_hi, controls = self.operands()
         needs_island = np.array([form.needs_island for form in self.forms], bool).take(self.form)
-        columns = {
-            "type": ints([self.draft.lineage.op_types.add(form.type) for form in self.forms]).take(self.form),
-            "block": block,
-            "operand_lo": operand_lo,
-            "operand_hi": operand_hi,
-            "result_lo": self.result_lo,
-            "result_hi": self.result_hi,
-            "regions": filled(len(block), 0),
-            "location": location,
-            "offset": self.graphs.columns.offset.take(self.node),
-            "attributes": ints([form.attributes for form in self.forms]).take(self.form),
-            "waits": np.where(needs_island, controls, BARE),
-        }
-        return ints(np.column_stack([columns[field] for field in FIELDS]))
+        self.draft.fill(
+            rows,
+            type=ints([self.draft.lineage.op_types.add(form.type) for form in self.forms]).take(self.form),
+            block=block,
+            operand_lo=operand_lo,
+            operand_hi=operand_hi,
+            result_lo=self.result_lo,
+            result_hi=self.result_hi,
+            location=location,
+            offset=self.graphs.columns.offset.take(self.node),
+            attributes=ints([form.attributes for form in self.forms]).take(self.form),
+            waits=np.where(needs_island, controls, BARE),
+        )
