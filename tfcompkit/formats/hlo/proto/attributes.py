@@ -6,6 +6,7 @@ as it does any attribute that it does not implement, and leaves the result unkno
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -135,6 +136,16 @@ def _slice(dimensions: Any) -> str:
     return braced((f"[{joined(one if has_stride else one[:2], ':')}]" for one in ranges), ", ")
 
 
+def _slice_sizes(sizes: Sequence[int], operands: Sequence[Shape]) -> str:
+    """Of a permute in place. The proto runs them together, and each slice has as many as it has start indices."""
+    starts = operands[2].walk() if len(operands) == 4 else ()
+    ranks = [len(part.parts) for _, part in starts if part.elements and part.parts[0].is_array]
+    if sum(ranks) != len(sizes):
+        raise text.Misfit("expected a slice size for each start index of a permute")
+    rest = iter(sizes)
+    return braced(braced(islice(rest, rank)) for rank in ranks)
+
+
 def _precision(config: Any) -> Texts:
     names = [enum_name(config, "operand_precision", number).lower() for number in config.operand_precision]
     return {
@@ -230,6 +241,8 @@ def _of_field(instruction: Any, name: str, value: Any, operands: Sequence[Shape]
             return {"iota_dimension": joined(value)}
         case "dimensions", "reshape":
             return {"inferred_dimension": joined(value)}
+        case "dynamic_slice_sizes", "collective-permute" | "collective-permute-start":
+            return {"slice_sizes": _slice_sizes(value, operands)}
         case "comparison_type" | "comparison_order", _:
             return _comparison(instruction, operands)
         case "cholesky_options" | "triangular_solve_options", _:
