@@ -19,6 +19,9 @@ PAIRS = "explain an op, or if given twice a pair"
 class Report(Command):
     about = "run every analysis, and sum up what they find"
 
+    def add_options(self, parser: ArgumentParser) -> None:
+        parser.set_defaults(takes_main_module=True)
+
     def answer(self, program: tk.Program, options: Namespace) -> Answer:
         found = tk.report(program)
         return Answer(in_options(repr(found)), {"analyses": found.rows()}, int(bool(found.faults)))

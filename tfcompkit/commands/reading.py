@@ -11,10 +11,12 @@ import tfcompkit as tk
 from tfcompkit.course.examples import example_file
 from tfcompkit.formats import disk
 from tfcompkit.formats.content import Content, chosen, modules_of, parts_of
-from tfcompkit.formats.files import note_recipe
+from tfcompkit.formats.dump_folder import compilations
+from tfcompkit.formats.files import content_of, note_recipe
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.facts import LANDMARKS
 from tfcompkit.ir.queries import checked
+from tfcompkit.systems.dumps import folder
 
 
 def add_options(parser: ArgumentParser, dialect: str | None) -> None:
@@ -23,6 +25,7 @@ def add_options(parser: ArgumentParser, dialect: str | None) -> None:
     about = "pick one of several modules, by number or a part of its name"
     parser.add_argument("--module", metavar="N", type=_number_or_name, help=about)
     parser.set_defaults(feed=None, fetch=None, signature=None, tags=None, landmark=None, output=None, dialect=dialect)
+    parser.set_defaults(takes_main_module=False)  # of a dump folder, if none is asked for
     if dialect != "hlo":
         graph = parser.add_argument_group("for a GraphDef or SavedModel")
         graph.add_argument("--feed", action="append", metavar="TENSOR", help="make this an argument")
@@ -55,6 +58,11 @@ def source(file: str) -> tuple[bytes | Path, str | None]:
 def module(options: Namespace) -> Content:
     """The one that --module picks, or else the usual one."""
     given, name = source(options.file)
+    may_choose = options.takes_main_module or options.module is not None
+    if may_choose and (choice := _compiled(given, options.module)):
+        print(printable(choice.note.replace("module=N", "--module N")), file=sys.stderr)
+        _check_output(options, str(choice.path))
+        return content_of(choice.path)
     parts = parts_of(given, name) if options.module is None else modules_of(given, name)
     place = chosen(parts, options.module, name or options.file)
     if len(parts) > 1:
@@ -62,6 +70,14 @@ def module(options: Namespace) -> Content:
     content = parts[place].read()
     _check_output(options, content.name)
     return content
+
+
+def _compiled(given: bytes | Path, module: int | str | None) -> folder.Choice | None:
+    """Of a folder that XLA dumped into: a program as it was compiled, unless --module asks for one file."""
+    if isinstance(given, bytes) or not os.path.isdir(given):
+        return None
+    meant = folder.called(compilations(given), module)
+    return folder.largest(meant) if meant else None
 
 
 def _check_output(options: Namespace, input_file: str) -> None:
@@ -87,6 +103,8 @@ def program(content: Content, options: Namespace, fetches: list[str] | None) -> 
         print(printable(f"warning: {warning.message}"), file=sys.stderr)
     if _is_example(options.file):
         note_recipe(loaded, "example", options.file.removeprefix("example:"), ends)
+    elif os.path.isdir(options.file) and content.format == "hlo":
+        note_recipe(loaded, "load", content.name, ends)
     elif options.file != "-":
         note_recipe(loaded, "load", options.file, ends | {"module": options.module})
     if not loaded.functions:

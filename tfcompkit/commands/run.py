@@ -1,9 +1,12 @@
 """The commands that run a program: once, in every order, or on any input."""
 
+import io
 import json
 import math
 import re
 import sys
+import zipfile
+import zlib
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
@@ -38,13 +41,14 @@ class Run(Command):
     why = "show what an op did"
 
     def add_options(self, parser: ArgumentParser) -> None:
+        parser.set_defaults(takes_main_module=True)
         order = parser.add_mutually_exclusive_group()
         order.add_argument("--seed", type=int, help="run in any order that the edges allow, at random")
         order.add_argument("--all", action="store_true", help="try every such order")
         add = parser.add_argument
         add("--max-states", type=int, default=100_000, metavar="N", help="with --all, stop after so many states")
         add("--trace", action="store_true", help="list every event")
-        add("--inputs", metavar="JSON", help="a list, or a dict by name; or a file that holds one")
+        add("--inputs", metavar="JSON", help="a list, or a dict by name; or a file that holds one, or a .npz")
         add("--whole", action="store_true", help="put the result together from the devices' tiles")
         add("--result-sharding", metavar="TEXT", help="the same, where a compiled module does not say how")
         add("--variables", metavar="JSON", help="their first values: a dict by name, or a number for all")
@@ -97,11 +101,12 @@ class Hangs(AnalysisCommand):
             parser.add_argument("--" + name.replace("_", "-"), type=int, metavar="N", help=COUNTS[name])
 
     def read(self, options: Namespace) -> Any:
-        is_whole_folder = options.module is None and Path(options.file).is_dir()
-        return options.file if is_whole_folder else super().read(options)
+        return options.file if Path(options.file).is_dir() else super().read(options)
 
     def analyse(self, program: Any, options: Namespace) -> Any:
-        return tk.hangs(program, max_runs=options.max_runs, **{name: getattr(options, name) for name in OPTIONS})
+        module = None if isinstance(program, tk.Program) else options.module
+        given = {name: getattr(options, name) for name in OPTIONS}
+        return tk.hangs(program, module, max_runs=options.max_runs, **given)
 
     def text(self, result: Any) -> str:
         return in_options(super().text(result))
@@ -124,7 +129,7 @@ def _status(run: Any, search: Any) -> int:
     fetches_dead = any(repr(result) == "dead" for result in run.results)
     if ends_badly or fetches_dead or (search is not None and search.order_matters):
         return 1
-    is_open = run.is_open if search is None else not search.complete
+    is_open = (run.is_open or run.open_loops) if search is None else not search.complete
     return 2 if is_open else 0
 
 
@@ -193,12 +198,25 @@ def _json(given: str, option: str) -> Any:
         raise InputError("expected JSON", place) from None
 
 
+def _arrays(file: str) -> list[Any] | dict[str, Any]:
+    """What `numpy.savez` wrote: a list, unless it was given names."""
+    data = io.BytesIO(disk.read(Path(file).expanduser(), file))
+    try:
+        disk.within_limit(sum(member.file_size for member in zipfile.ZipFile(data).infolist()), file)
+        arrays = dict(np.lib.npyio.NpzFile(data))
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError, RuntimeError) as error:
+        raise InputError(f"expected arrays of numbers, as numpy.savez writes them: {error}", file) from None
+    return list(arrays.values()) if list(arrays) == [f"arr_{n}" for n in range(len(arrays))] else arrays
+
+
 def _run_options(options: Namespace) -> dict[str, Any]:
     """As `tk.run` takes them."""
     given = {name: getattr(options, name) for name in (*COUNTS, "compute")}
     for name in ("inputs", "variables"):
         if text := getattr(options, name):
-            given[name] = _json(text, f"--{name}")
+            given[name] = _arrays(text) if text.endswith(".npz") else _json(text, f"--{name}")
     inputs = given.get("inputs")
     if isinstance(inputs, dict) and isinstance(inputs.get("inputs"), list):  # a list for each device
         given |= {name: given[name] or inputs.get(name) for name in ("replicas", "partitions")}

@@ -22,6 +22,7 @@ ANALYSES = (
     "distribution.placement.result:Placement",
     "distribution.partition.result:Partition",
     "bridge.clustering.result:Clusters",
+    "dumps.collectives.result:Collectives",
     "execution.result:WrittenRun",
     "execution.hangs.result:Hangs",
     "tokens.domains.result:Domains",

@@ -187,7 +187,7 @@ def test_an_element_with_no_line_of_its_own_is_not_given_an_origin(tmp_path):
     (tmp_path / "module_0000.m.before_optimizations.txt").write_text(start + "a = f32[] negate(t#1)\n}")
     (tmp_path / "module_0000.m.0000.late.after_tidy.before_dce.txt").write_text(start + "b = f32[] negate(t#1)\n}")
     found = tk.origins(tmp_path)
-    assert [(row["op"], row["pass"]) for row in found.rows()] == [("t", "input"), ("b", "input")]
+    assert [(row["op"], row["pass"]) for row in found.rows()] == [("b", "input"), ("t", "input")]
     assert found.why("t_1").summary == "t_1 cannot be traced."
 
 

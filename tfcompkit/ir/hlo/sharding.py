@@ -14,6 +14,7 @@ from tfcompkit.ir.limits import DEVICES
 
 AXIS = r"""\\*["']([^"'\\]+)\\*["']"""
 IOTA = r"\[([\d, ]+)\]<=\[([\d, ]+)\](?:T\(([\d, ]+)\))?"
+NAMED = r"\{(mesh\[[^\]]+\](?:,device_ids=\(.*?\))?),(?:\[(.*?)\]|replicated)"
 
 
 def numbers_in(written: str) -> list[int]:
@@ -85,8 +86,12 @@ def replicated(rank: int, count: int) -> Tiling:
 
 
 def tiling_in(sharding: str, rank: int) -> Tiling | None:
-    """Of `{devices=...}`, as `sharding_parts` spells it. None for any other sharding, and for one that is malformed."""
+    """Of `{devices=...}` or `{mesh[...]...}`, as `sharding_parts` spells it. None for any other, or a malformed one."""
     try:
+        if named := re.match(NAMED, sharding):
+            dimensions = [axes_in(axes) for axes in re.findall(r"\{([^{}]*)\}", named[2] or "{}" * rank)]
+            is_sound = len(dimensions) == rank and "unreduced" not in sharding
+            return Mesh.read(named[1]).tiling(dimensions) if is_sound else None
         if counted := re.match(rf"\{{devices={IOTA}", sharding):
             devices = counted_out(counted)
         elif listed := re.match(r"\{devices=\[([\d,]+)\]([\d,]+)", sharding):

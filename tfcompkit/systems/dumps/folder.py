@@ -1,74 +1,14 @@
-"""What the names of the files in XLA's dump folder say: which module each is of, and after which pass."""
+"""Which of the modules in a dump folder a question is about."""
 
 import os
-import re
-from collections import defaultdict
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tfcompkit.explain.why import listed
 from tfcompkit.formats.content import Part, chosen
+from tfcompkit.formats.dump_folder import Compilation, compilations
 from tfcompkit.formats.files import content_of
-from tfcompkit.ir.errors import InputError
-
-FILE_NAME = re.compile(
-    r"(?P<module>(?:\d+\.)?module_\d+(?:\.[^.]+)?)\.(?:.*?\.)??"
-    r"(?:(?P<number>\d{4,9})\.(?P<pipeline>.+?)\.after_(?P<after>.+?)(?:\.before_(?P<before>.+?))?"
-    r"|\w*?(?P<end>before|after)_optimizations)"
-    r"\.(?P<format>txt|hlo\.pb|hlo\.pbtxt)(?:\.gz)?"
-)
-FIRST = -1
-LAST = 10**9
-A_COLLECTIVE = re.compile(r" (?:(?:ragged-)?all-|collective-|reduce-scatter)[a-z-]*\(")
-
-
-class Stage(NamedTuple):
-    """One file. All but the FIRST and the LAST were written in a pipeline, `after` one pass and `before` the next."""
-
-    path: Path
-    number: int
-    pipeline: str
-    after: str
-    before: str
-
-    def text(self) -> str:
-        content = content_of(self.path)
-        if content.format != "hlo" or not isinstance(content.data, str):
-            raise InputError("this is named like one of XLA's dumps: expected HLO in it", str(self.path))
-        return content.data
-
-
-class Compilation:
-    """The files of one module, in the order in which XLA wrote them."""
-
-    def __init__(self, name: str, stages: list[Stage]) -> None:
-        self.name = name
-        self.stages = stages
-
-    @cached_property
-    def weight(self) -> tuple[bool, int]:
-        """Whether it ends up with a collective, and how long it is. JAX also dumps each small op that it runs."""
-        try:
-            text = self.stages[-1].text()
-        except InputError:  # a compiler that crashed was probably at work on the one that matters
-            return True, 0
-        return bool(A_COLLECTIVE.search(text)), len(text)
-
-
-def compilations(folder: Path) -> list[Compilation]:
-    try:
-        files = sorted(folder.iterdir())
-    except OSError as error:
-        raise InputError(f"cannot read this folder: {error.strerror}", str(folder)) from None
-    found = defaultdict[str, dict[int, Stage]](dict)
-    for path in files:
-        if named := FILE_NAME.fullmatch(path.name):
-            number = {"before": FIRST, "after": LAST}.get(named["end"]) or int(named["number"])
-            parts = named.groupdict("")
-            if number not in found[named["module"]] or named["format"] == "txt":
-                found[named["module"]][number] = Stage(path, number, parts["pipeline"], parts["after"], parts["before"])
-    return [Compilation(name, [stages[number] for number in sorted(stages)]) for name, stages in found.items()]
 
 
 class Choice(NamedTuple):
@@ -78,10 +18,14 @@ class Choice(NamedTuple):
     others: list[Compilation]
 
     @property
+    def path(self) -> Path:
+        return self.compilation.stages[-1].path
+
+    @property
     def note(self) -> str:
-        names = [other.name for other in sorted(self.others, key=lambda other: other.weight, reverse=True)]
-        others = f" For another, say module=N with a part of its name: {listed(names, most=2)}." if names else ""
-        return f"This is {self.compilation.stages[-1].path.name}.{others}"
+        names = [other.name for other in self.others]
+        others = f" For {listed(names, most=2)}, give a part of the name as module=N." if names else ""
+        return f"This is {self.path.name}.{others}"
 
 
 def as_path(source: object) -> Path | None:
@@ -89,24 +33,26 @@ def as_path(source: object) -> Path | None:
     return Path(str(source)).expanduser() if is_path else None
 
 
+def called(found: Sequence[Compilation], module: object) -> list[Compilation]:
+    """Those with this in their name, or all for None. JAX may compile one function several times."""
+    if not isinstance(module, str):
+        return list(found) if module is None else []
+    exactly = [one for one in found if module in (one.name, one.name.rpartition(".")[2])]
+    return exactly or [one for one in found if module.lower() in one.name.lower()]
+
+
+def largest(found: Sequence[Compilation]) -> Choice:
+    """Of those with collectives, if there are any."""
+    first, *others = sorted(found, key=lambda one: one.weight, reverse=True)
+    return Choice(first, others)
+
+
 def choose(folder: Path, module: int | str | None) -> Choice | None:
-    """By default the largest of those with collectives, or else the largest. None if XLA has not dumped here."""
+    """None if XLA has not dumped here."""
     found = compilations(folder)
     if not found:
         return None
-    if module is None:
-        largest = max(found, key=lambda one: one.weight)
-        return Choice(largest, [one for one in found if one is not largest])
+    if meant := called(found, module):
+        return largest(meant)
     parts = [Part(one.name, lambda: content_of(folder)) for one in found]
     return Choice(found[chosen(parts, module, str(folder))], [])
-
-
-def up_to(file: Path) -> Choice | None:
-    """The compilation that a file belongs to, as far as that file."""
-    named = FILE_NAME.fullmatch(file.name)
-    stem = file.name[: named.start("format")] if named else None
-    for one in compilations(file.parent):
-        for place, stage in enumerate(one.stages):
-            if stem and stage.path.name.startswith(stem):
-                return Choice(Compilation(one.name, one.stages[: place + 1]), [])
-    return None

@@ -126,6 +126,13 @@ class Run(Shown):
         return self.machine.is_open()
 
     @property
+    def open_loops(self) -> list[Op]:
+        """The loops of an HLO module that it passed over on its way to the end, and that are not proved to end."""
+        if not isinstance(self.machine, HloMachine) or self.verdict != "runs":
+            return []
+        return [Op(self.program, op) for op in self.machine.setting.skipped_loops()]
+
+    @property
     def options(self) -> dict[str, Any]:
         """All that it was run with, as `run` takes it."""
         return dict(vars(self.machine.options))
@@ -289,7 +296,8 @@ class Run(Shown):
     @property
     def heading(self) -> str:
         devices = f" on {len(self.devices)} devices" if len(self.devices) > 1 else ""
-        return f"{self.verdict} after {counted(len(self), 'step')}{devices}"
+        proviso = f", if {listed(self.open_loops)} will end" if self.open_loops else ""
+        return f"{self.verdict} after {counted(len(self), 'step')}{devices}{proviso}"
 
     def lines(self) -> list[str]:
         """What there is to say of it, most important first."""

@@ -15,6 +15,7 @@ from tfcompkit.systems.dumps import folder
 from tfcompkit.systems.dumps.collectives.loops import contexts, trip_count
 from tfcompkit.systems.dumps.collectives.rule import Collective, awaits_partitioning, find_collectives
 from tfcompkit.systems.dumps.table import aligned, short_line
+from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, COLLECTIVES
 from tfcompkit.systems.tokens.hlo_result import HloResult
 
 RULE = (
@@ -32,6 +33,11 @@ class Collectives(HloResult):
 
     name = rows_key = "collectives"
     title = "Collectives"
+    in_workbench = False
+
+    @classmethod
+    def bears_on(cls, program: Program) -> bool:
+        return bool(hlo.having(program, *COLLECTIVES, *COLLECTIVE_STARTS).any() or awaits_partitioning(program))
 
     def __init__(self, program: Program, choice: folder.Choice | None = None) -> None:
         super().__init__(program)
@@ -44,8 +50,9 @@ class Collectives(HloResult):
 
     @property
     def heading(self) -> str:
+        none = "none before partitioning" if self.warnings else "none"
         kinds = Counter(one.kind for one in self._found.values())
-        return listed((f"{count:,} {kind}" for kind, count in kinds.most_common()), most=8) or "none"
+        return listed((f"{count:,} {kind}" for kind, count in kinds.most_common()), most=8) or none
 
     @cached_property
     def warnings(self) -> list[Hazard]:
@@ -144,7 +151,7 @@ def _times(one: Collective) -> str:
 
 def _summary(one: Collective) -> str:
     times = "an unknown number of" if one.context.times is None else _times(one)
-    often = "once" if times == "1" else f"{times} times"
+    often = times.replace("1", "once") if one.context.times == 1 else f"{times} times"
     loop = f", in the loop {one.loop}" if one.loop else ""
     return f"{one.kind} of {_size(one.bytes)} among {_groups(one)}, run {often}{loop}"
 
@@ -185,5 +192,5 @@ def collectives(source: object, module: int | str | None = None) -> Collectives:
     """
     path = folder.as_path(source)
     if path and path.is_dir() and (choice := folder.choose(path, module)):
-        return Collectives(load(choice.compilation.stages[-1].path), choice)
+        return Collectives(load(choice.path), choice)
     return Collectives(as_program(source) if module is None else load(source, module=module))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfcompkit.formats import disk, foreign
-from tfcompkit.systems.dumps.folder import FIRST, LAST, Compilation, Stage
+from tfcompkit.formats.dump_folder import FIRST, LAST, Compilation, Stage
 from tfcompkit.systems.dumps.origins.rule import CERTAIN, LIKELY, UNSURE
 
 INPUT = "input"
@@ -34,7 +34,7 @@ def _around(previous: Stage, later: Sequence[Stage]) -> Pass:
         return Pass(UNKNOWN, UNSURE, "it came between two pipelines, where XLA names no pass")
     if outer.after == previous.before:
         return Pass(outer.after, CERTAIN)
-    return Pass(outer.after, LIKELY, "the dump is from a pipeline that this pass seems to run")
+    return Pass(outer.after, LIKELY, "XLA wrote that dump before the pass had ended, so it does not name the pass")
 
 
 def _between(previous: Stage, stage: Stage, later: Sequence[Stage], is_complete: bool | None) -> Pass:

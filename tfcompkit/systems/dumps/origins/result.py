@@ -7,6 +7,7 @@ from typing import Any
 from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import PRINTED, Finding, Thing, only
 from tfcompkit.explain.why import Step, Why, counted, listed, report
+from tfcompkit.formats.dump_folder import FIRST, LAST, up_to
 from tfcompkit.formats.files import load
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
@@ -16,6 +17,8 @@ from tfcompkit.systems.dumps import folder
 from tfcompkit.systems.dumps.origins.passes import INPUT, UNKNOWN, passes_of
 from tfcompkit.systems.dumps.origins.rule import CERTAINTIES, UNSURE, Link, trace
 from tfcompkit.systems.dumps.table import aligned, short_line
+from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, COLLECTIVES
+from tfcompkit.systems.tokens.dataflow.flows import embedded
 from tfcompkit.systems.tokens.hlo_result import HloResult
 
 RULE = (
@@ -26,6 +29,7 @@ HOW_TO_DUMP = (
     "Run the program again with XLA_FLAGS='--xla_dump_to=NEW_FOLDER --xla_dump_hlo_pass_re=.*', "
     "and with JAX_ENABLE_COMPILATION_CACHE=false so that it is compiled anew"
 )
+PLUMBING = ("parameter", "constant", "tuple", "get-tuple-element")
 NO_PASS = {INPUT: "was in the program that XLA was given", UNKNOWN: "was made by a pass that the dumps do not name"}
 
 
@@ -95,14 +99,21 @@ class Origins(HloResult):
 
     @cached_property
     def findings(self) -> list[Finding]:
-        ops = [Op(self.original, op) for op in where(hlo.is_instruction(self.original)).tolist()]
+        """The collectives first, and last what only passes values on or is inside a fusion or a reducer."""
+        program = self.original
+        is_collective = hlo.having(program, *COLLECTIVES, *COLLECTIVE_STARTS)
+        is_minor = hlo.having(program, *PLUMBING) | embedded(program)[program.structure.parent]
+        rows = sorted(where(hlo.is_instruction(program)).tolist(), key=lambda op: (not is_collective[op], is_minor[op]))
+        ops = [Op(program, op) for op in rows]
         return [self._finding(op) for op in ops if self._history(op)]
 
     @property
     def heading(self) -> str:
         makers = Counter(finding.row["pass"] for finding in self.findings)
-        shares = listed((f"{count:,} from {name}" for name, count in makers.most_common()), most=3)
-        return f"{counted(len(self.findings), 'op')}, {shares}"
+        shares = [f"{count:,} from {name}" for name, count in makers.most_common(3)]
+        if rest := sum(count for _, count in makers.most_common()[3:]):
+            shares.append(f"{rest:,} from other passes")
+        return f"{counted(len(self.findings), 'op')}, {listed(shares)}"
 
     def to_dict(self) -> dict[str, Any]:
         others = [other.name for other in self._choice.others]
@@ -133,7 +144,7 @@ class Origins(HloResult):
     def _said(self, link: Link) -> str:
         made_by = self._passes[link.stage]
         number = self._stages[link.stage].number
-        dump = "" if number in (folder.FIRST, folder.LAST) else f" (dump {number:04})"
+        dump = "" if number in (FIRST, LAST) else f" (dump {number:04})"
         who = "an unknown pass" if made_by.name == UNKNOWN else made_by.name
         if link.earlier:
             said = f"{who}{dump} {link.change} {link.earlier.place[1]}, giving {link.place[1]}: {link.evidence}"
@@ -185,7 +196,9 @@ def origins(source: object, module: int | str | None = None) -> Origins:
         raise InputError(f"{given} is no folder or file: expected the path of a dump. {HOW_TO_DUMP}")
     if module is not None and not path.is_dir():
         raise InputError("this is one file: expected a folder to pick a module from", str(path))
-    choice = folder.choose(path, module) if path.is_dir() else folder.up_to(path)
+    choice = folder.choose(path, module) if path.is_dir() else None
+    if compilation := up_to(path):
+        choice = folder.Choice(compilation, [])
     if choice is None or not any(stage.pipeline for stage in choice.compilation.stages):
         raise InputError(f"there are no per-pass dumps here: expected one after each pass. {HOW_TO_DUMP}", str(path))
     return Origins(choice)

@@ -10,8 +10,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from tfcompkit.explain.why import listed
+from tfcompkit.formats.dump_folder import Stage
 from tfcompkit.ir.errors import InputError
-from tfcompkit.systems.dumps.folder import Stage
 from tfcompkit.systems.dumps.origins.listing import Line, Listing, Place
 
 CERTAINTIES = CERTAIN, LIKELY, UNSURE = "certain", "likely", "unsure"
@@ -102,6 +103,11 @@ class Transition:
         self.opened = {callee for place in self.gone for callee in before.lines[place].callees}
         self.gone_opcodes = {before.lines[place].opcode for place in self.gone}
         self.gone_op_names = {before.lines[place].op_name: place for place in self.gone}
+        self.gone_takers = {
+            (place[0], before.lines[place].opcode, operand): place[1]
+            for place in self.gone
+            for operand in before.lines[place].operands
+        }
         self.sources = self._sources()
         self.births = cache(lambda key: frozenset(links[place].made_at for place in self.sources[key]))
 
@@ -156,11 +162,22 @@ class Transition:
                 return link
         return self._made(place)
 
+    def _combined(self, place: Place) -> list[str]:
+        """The removed collectives whose operands are together those of a new one, if it has several."""
+        line = self.after.lines[place]
+        if "replica_groups=" not in line.attributes:
+            return []
+        takers = [self.gone_takers.get((place[0], line.opcode, operand)) for operand in line.operands]
+        parts = [*dict.fromkeys(filter(None, takers))]
+        return parts if all(takers) and len(parts) > 1 else []
+
     def _made(self, place: Place) -> Link:
         line = self.after.lines[place]
         evidence = "nothing in the dump before could have become it"
         if line.op_name and (served := self.gone_op_names.get(line.op_name)):
             evidence += f". It has the metadata of {served[1]}, which the pass removed"
+        if parts := self._combined(place):
+            return Link(self.stage, place, "made", f"it combines {listed(parts)}", CERTAIN, self.stage)
         certainty = LIKELY if line.opcode in self.gone_opcodes else CERTAIN
         return Link(self.stage, place, "made", evidence, certainty, self.stage)
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
+from tfcompkit.explain.marks import Marks, flags_of
 from tfcompkit.explain.result import Finding, Reason, Result, Thing
 from tfcompkit.explain.why import Hazard, Step, Why, counted, listed
 from tfcompkit.ir import queries
@@ -16,13 +17,14 @@ from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution import verdicts
-from tfcompkit.systems.execution.hangs.loops import is_counted
 from tfcompkit.systems.execution.hangs.rule import Agreement, Uniformity
 from tfcompkit.systems.execution.hangs.trials import Trials
 from tfcompkit.systems.execution.hlo import callbacks
 from tfcompkit.systems.execution.hlo.channels import HOST
 from tfcompkit.systems.execution.hlo.evaluator import MARKERS
+from tfcompkit.systems.execution.hlo.loops import is_counted
 from tfcompkit.systems.execution.hlo.machine import named_devices
+from tfcompkit.systems.execution.hlo.manual import TO_SHARD
 from tfcompkit.systems.execution.hlo.setting import Setting
 from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, COLLECTIVES, Topology, pairs_of, replica_groups
 from tfcompkit.systems.execution.ops.hlo.table import SEMANTICS
@@ -33,6 +35,7 @@ MAX_RUNS = 300
 LEAST_STEPS = 100_000
 STEPS_PER_OP = 50
 MOST_SHOWN = 3  # inputs, and places where devices part
+MOST_LISTED = 8  # elements of an input
 ASK_EARLIER = "The dump folder or the lowered module may tell."
 OPTIONS = ("devices", "replicas", "partitions", "capacity", "max_steps")
 # From the worst to the best, with the status of each in a report.
@@ -170,6 +173,11 @@ class Hangs(Result):
         waits = self.run.waits
         return [waits[place] for place in verdicts.core(self.run.machine.stalls())]
 
+    @cached_property
+    def _waits(self) -> list[verdicts.Wait]:
+        """All of them, if a hang is claimed."""
+        return self.run.waits if self.run and self.verdict != "unknown" else []
+
     # In words.
 
     @property
@@ -195,6 +203,8 @@ class Hangs(Result):
         if self._trials and self._trials.stopped:
             return f"No hang was found in {counted(self._trials.runs, 'run')}, but {self._trials.stopped}."
         proof = "The devices of each collective agree on every condition around it."
+        if not hlo.having(self.program, *COLLECTIVES, *COLLECTIVE_STARTS).any():
+            proof = "It has no collective, so no device waits for another."
         if self._trials:
             proof = f"No way through its branches deadlocks: all were tried, in {counted(self._trials.runs, 'run')}."
         return f"{proof} It is not proved that {listed(self.open_loops)} will end." if self.open_loops else proof
@@ -265,17 +275,48 @@ class Hangs(Result):
             **super().to_dict(),
         }
 
+    def _parting(self, collective: int) -> Op | None:
+        """The nearest branch or loop around a collective, at which the devices of its group may part."""
+        program = self.program
+        if self._setting.opcodes[collective] not in (*COLLECTIVES, *COLLECTIVE_STARTS):
+            return None
+        groups = self._uniformity.groups_of(collective)
+        around = [collective]
+        seen = {collective}
+        for op in around:
+            condition = self._uniformity.conditions.get(op)
+            if condition and condition.dissenters(groups):
+                return Op(program, op)
+            callers = set(hlo.callers(program, int(program.structure.parent[op]))) - seen
+            seen |= callers
+            around += sorted(callers)
+        return None
+
+    def marks(self) -> Marks:
+        """Where devices wait for good, and the conditions that may part them."""
+        risky = [op for op in self._conditions() if self._uniformity.at_risk(op.index)]
+        marked = {"stuck": [wait.op for wait in self._waits], "devices may part here": risky}
+        return Marks({style: flags_of(self.program, ops) for style, ops in marked.items()})
+
+    def note(self, op: Op) -> str:
+        devices = [wait.device for wait in self._waits if wait.op == op]
+        return f"holds up {named_devices(devices)}" if devices else ""
+
     def because(self, thing: Thing) -> Reason:
         uniformity = self._uniformity
         if thing.index not in uniformity.values:
             return Reason(f"{thing} is never run")
+        if wait := next((wait for wait in self._waits if wait.op == thing), None):
+            return Reason(wait.text, self._parting(thing.index))
+        if parting := self._parting(thing.index):
+            return Reason(f"{thing} is inside {parting}, so some devices of its group may not reach it", parting)
         is_control = thing.index in uniformity.conditions
         agreement = uniformity.conditions.get(thing.index) or uniformity.on_all(uniformity.values[thing.index])
         subject = f"the condition of {thing}" if is_control else str(thing)
         if not any(agreement.leaders):
             return Reason(f"{subject} is the same on every device")
         cause = Op(self.program, agreement.cause)
-        source = "" if cause == thing else f" depends on {cause}, so it"
+        source = "" if cause == thing else f" depends on {_in_words(cause)}, so it"
         if is_control and (risk := uniformity.at_risk(thing.index)):
             collective, pair = risk
             meeting = f"{named_devices(pair)}, which must meet at {Op(self.program, collective)}"
@@ -308,10 +349,25 @@ def _completed(program: Program, given: Mapping[str, Any]) -> Options:
     return replace(options, devices=2) if is_open else options
 
 
+def _in_words(cause: Op) -> str:
+    """The way into a shard_map has no name that its user knows, so it goes by the inputs that it cuts."""
+    program = cause.program
+    if hlo.target(program, cause.index) not in TO_SHARD:
+        return str(cause)
+    wholes = []
+    for op in hlo.operands(program, cause.index):
+        while hlo.target(program, op) == "Sharding":
+            op = hlo.operands(program, op)[0]
+        wholes.append(Op(program, op))
+    return f"each device's own tile of {' or '.join(map(str, wholes))}" if len(wholes) < 4 else str(cause)
+
+
 def _in_runs(value: Any) -> str:
     """Such as [4 of -1, 12 of 0.5]."""
     if not is_array(value) or value.size == 1:
         return shown(value)
+    if value.size <= MOST_LISTED:
+        return f"[{', '.join(map(shown, value.flat))}]"
     runs = [f"{len(list(run))} of {item}" for item, run in groupby(value.flat, shown)]
     return f"[{', '.join(runs)}]"
 

@@ -143,7 +143,7 @@ class Uniformity:
 
     # Where they come to agree again.
 
-    def _groups_of(self, op: int) -> Groups:
+    def groups_of(self, op: int) -> Groups:
         kind = self.setting.opcodes[op], numbering(self.program, op), hlo.texts(self.program, op).get("replica_groups")
         if kind not in self._groups:
             self._groups[kind] = tuple(self.topology.group(op, device) for device in self.devices)
@@ -157,7 +157,7 @@ class Uniformity:
         if opcode == "collective-permute":
             sources = (self.topology.partners(op, device, 0) for device in self.devices)
             return Agreement.by((tuple(given.leaders[source] for source in some) for some in sources), op)
-        groups = self._groups_of(op)
+        groups = self.groups_of(op)
         pooled = Agreement(self._pooled(groups, given), given.cause)
         if opcode in ("all-reduce", "all-gather"):
             return pooled
@@ -193,7 +193,7 @@ class Uniformity:
                 values[op] = yield self._of(op, [values[source] for source in hlo.operands(program, op)])
             self.values[op] = meet(self.values.get(op, values[op]), values[op])
             if self.setting.opcodes[op] in (*COLLECTIVES, *COLLECTIVE_STARTS):
-                collectives.setdefault(self._groups_of(op), op)
+                collectives.setdefault(self.groups_of(op), op)
             for callee in hlo.callees(program, op):
                 collectives |= self._collectives[callee]
         self._results[call] = values[hlo.root(program, computation)]

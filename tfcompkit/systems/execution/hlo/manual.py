@@ -58,13 +58,26 @@ def _sides(program: Program, op: int) -> list[tuple[Shape, Shape]]:
 
 def _stated(program: Program, op: int) -> list[Tiling | None]:
     is_way_in = target(program, op) in TO_SHARD
-    if target(program, op).startswith("SPMD"):  # before Shardy, the side that has the whole array tells
-        teller = hlo.operands(program, op)[0] if is_way_in and hlo.operands(program, op) else op
-        return [sharding.tiling_in(hlo.sharding(program, teller), whole.rank) for whole, _ in _sides(program, op)]
+    if target(program, op).startswith("SPMD"):
+        return _of_whole_side(program, op, is_way_in)
     attributes = hlo.frontend_attributes(program, op) or hlo.frontend_attributes(program, _call(program, op, is_way_in))
     manual = sharding.axes_in(attributes.get("xla.sdy.manual_axes", "").partition("{")[2])
     written = attributes.get("xla.sdy.in_shardings" if is_way_in else "xla.sdy.out_shardings", "")
+    if not written:
+        return _of_whole_side(program, op, is_way_in)
     return [spec.tiling(along=manual) for spec in sharding.specs_in(written, meshes(program))]
+
+
+def _of_whole_side(program: Program, op: int, is_way_in: bool) -> list[Tiling | None]:
+    """Where the shardings are XLA's own, and not in Shardy's attributes, the side that has the whole arrays tells."""
+    wholes = [whole for whole, _ in _sides(program, op)]
+    if is_way_in:
+        written = [hlo.sharding(program, operand) for operand in hlo.operands(program, op)]
+    else:
+        written = hlo.sharding_parts(hlo.sharding(program, op))
+    if not is_way_in and len(written) == 1:
+        written *= len(wholes)
+    return [sharding.tiling_in(one, whole.rank) for one, whole in zip(written, wholes)]
 
 
 def _call(program: Program, op: int, is_way_in: bool) -> int:

@@ -13,6 +13,7 @@ from tfcompkit.systems.execution.hlo import callbacks, needs
 from tfcompkit.systems.execution.hlo.channels import Channels
 from tfcompkit.systems.execution.hlo.evaluator import MARKERS, Evaluator, fitted, size_in_bytes
 from tfcompkit.systems.execution.hlo.host import TRANSFERS, Host
+from tfcompkit.systems.execution.hlo.loops import is_counted
 from tfcompkit.systems.execution.hlo.topology import COLLECTIVES, Topology
 from tfcompkit.systems.execution.hlo.whole import Wholes
 from tfcompkit.systems.execution.machine import Trouble
@@ -88,15 +89,17 @@ class Setting:
         yield from self.channels.faults(self.options.host)
 
     def skipped_loops(self) -> list[int]:
+        """Those that are not run, nor sure to end."""
         needed = self.evaluator.needed
         if needed is None:
             return []
-        return [op for op in hlo.rows_of(self.program, "while").tolist() if not needed[op] and not self.talks[op]]
+        loops = hlo.rows_of(self.program, "while").tolist()
+        return [op for op in loops if not (needed[op] or self.talks[op] or is_counted(self.program, op))]
 
     def cautions(self) -> Iterator[tuple[int, str]]:
         """Where the verdict rests on something that the user may not expect."""
         for op in self.skipped_loops():
-            yield op, "this loop is taken to end. It has no transfer and no branch needs it, so it was not run"
+            yield op, "this loop is taken to end, but was not run. To run it, give the inputs and use compute='all'"
         yield from self.topology.misfits()
 
     def gaps(self, arguments: Sequence[Sequence[Any]]) -> Iterator[Skipped]:

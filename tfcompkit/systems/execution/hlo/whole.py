@@ -1,6 +1,7 @@
 """Whole arrays in and out, as JAX's user has them, where each device has only a tile."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,19 @@ from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import sharding
 from tfcompkit.ir.hlo.shapes import Path, Shape
 from tfcompkit.ir.hlo.sharding import Tiling
+from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.execution.hlo import manual
 from tfcompkit.systems.execution.hlo.evaluator import element
 from tfcompkit.systems.execution.hlo.needs import gathers_shards
 from tfcompkit.systems.execution.hlo.topology import COLLECTIVE_STARTS, COLLECTIVES, Topology, pairs_of
+from tfcompkit.systems.execution.hlo.unpartitioned import before_partitioning, stated_sharding
 from tfcompkit.systems.execution.values import first_skipped, given_array
+
+NO_SHARDING = (
+    "The module does not say how to cut a whole array. "
+    "Run the lowered module, or this one from a folder with a dump after every pass"
+)
 
 
 def is_partitioned(topology: Topology) -> bool:
@@ -35,11 +43,12 @@ class Wholes:
         self.topology = topology
         self.program = topology.program
         self.is_partitioned = is_partitioned(topology)
+        self._sharding_of = cache(self._sharding)
 
     def _tiling(self, written: str, shape: Shape) -> Tiling | None:
         """How a parameter or a result with this sharding is spread, if the sharding tells."""
         count = self.topology.count
-        if written == "{replicated}":
+        if written in ("{replicated}", "{mesh[],replicated}"):
             return sharding.replicated(shape.rank, count)
         if (device := hlo.device_in(written)) is not None and 0 <= device < count:
             return Tiling(np.roll(sharding.replicated(shape.rank, count).devices, -device))
@@ -48,12 +57,41 @@ class Wholes:
         tiling = sharding.tiling_in(written, shape.rank)
         return tiling if tiling and tiling.devices.size == count and "manual" not in written else None
 
+    def _sharding(self, op: int) -> str:
+        """Of a parameter or the root. Where the partitioner has dropped it, an earlier dump may have it."""
+        if not self.is_partitioned:
+            return ""
+        if own := hlo.sharding(self.program, op):
+            return own
+        earlier = before_partitioning(self.program)
+        return self._earlier_sharding(op, earlier) if earlier else ""
+
+    def _earlier_sharding(self, op: int, earlier: Program) -> str:
+        """It counts only if it cuts the earlier shape into this one."""
+        entry = hlo.entries(earlier)[0]
+        if hlo.opcode(self.program, op) != "parameter":
+            source = hlo.root(earlier, entry)
+        else:
+            source = hlo.parameters(earlier, entry)[hlo.site(self.program, op).number("number")]
+        wholes = _leaves(hlo.shape(earlier, source))
+        tiles = _leaves(hlo.shape(self.program, op))
+        stated = _for_each_leaf(stated_sharding(earlier, source), hlo.shape(earlier, source))
+        if not len(wholes) == len(tiles) == len(stated):
+            return ""
+        parts = []
+        for written, whole, tile in zip(stated, wholes, tiles):
+            tiling = self._tiling(written if whole.dimensions != tile.dimensions else "{replicated}", tile)
+            if not tiling or tiling.tile_sizes(whole.dimensions) != tile.dimensions:
+                return ""
+            parts.append(str(tiling))
+        return hlo.usual_sharding("{" + ", ".join(parts) + "}")
+
     # On the way in.
 
     def sizes(self, parameter: int) -> tuple[int, ...]:
         """Those of the whole array of which a parameter is a tile."""
         shape = hlo.shape(self.program, parameter)
-        written = hlo.sharding(self.program, parameter) if self.is_partitioned else ""
+        written = self._sharding_of(parameter)
         tiling = self._tiling(written, shape) if shape.is_array else None
         return (
             tuple(size * count for size, count in zip(shape.dimensions, tiling.counts)) if tiling else shape.dimensions
@@ -62,7 +100,7 @@ class Wholes:
     def share(self, data: Any, parameter: int, device: int) -> Any:
         """A device's tile of each array in an input that is whole. What is a tile already stays as it is."""
         shape = hlo.shape(self.program, parameter)
-        written = hlo.sharding(self.program, parameter) if self.is_partitioned else ""
+        written = self._sharding_of(parameter)
         name = f"the input {hlo.written_name(self.program, parameter)}"
         return self._share(data, shape, iter(_for_each_leaf(written, shape)), device, name)
 
@@ -72,9 +110,14 @@ class Wholes:
                 return data
             return [self._share(item, part, shardings, device, name) for item, part in zip(data, shape.parts)]
         tiling = self._tiling(next(shardings, ""), shape)
-        if not tiling or not shape.is_array:
+        if not shape.is_array or not (tiling or self.is_partitioned):
             return data
         array = given_array(data, None, None, name)
+        if not tiling:
+            if array.ndim == shape.rank and array.size > shape.count:
+                expected = f"expected {list(shape.dimensions)}, one device's tile"
+                raise InputError(f"{name} has the shape {list(array.shape)}: {expected}. {NO_SHARDING}")
+            return data
         whole = [size * count for size, count in zip(shape.dimensions, tiling.counts)]
         if array.ndim == 0 or (array.size == shape.count and array.shape in (shape.dimensions, (shape.count,))):
             return data
@@ -91,7 +134,7 @@ class Wholes:
         """From each device's result. `given` is its sharding, in place of the root's."""
         root = hlo.root(self.program, self.topology.entry(0))
         shape = hlo.shape(self.program, root)
-        written = given or (hlo.sharding(self.program, root) if self.is_partitioned else "")
+        written = given or self._sharding_of(root)
         shardings = _for_each_leaf(written, shape)
         if len(shardings) != len(_leaves(shape)):
             expected = f"expected one, or a tuple of {len(_leaves(shape))}"
