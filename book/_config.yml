@@ -13,6 +13,7 @@ sphinx:
   local_extensions:
     course: _ext
     live: _ext
+    lite: _ext
   config:
     myst_heading_anchors: 3
     html_theme_options:
