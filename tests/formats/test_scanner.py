@@ -6,6 +6,7 @@ import re
 import pytest
 
 import tfcompkit as tk
+from tfcompkit.formats.hlo.reader import Reader as HloReader
 from tfcompkit.formats.mlir.reader import Reader
 from tfcompkit.formats.scanner.repeats import Repeats
 from tfcompkit.formats.text import to_text
@@ -27,6 +28,26 @@ MLIR_LINES = [
     '%w, %d = tf_executor.island(%c) wraps "tf.Neg"(%v) {{_n = "{n}"}} : (T) -> T loc("w{n}")\n'
     "%t = tf_executor.ControlTrigger %c, %d\ntf_executor.fetch %w, %t : T, !tf_executor.control\n}}",
 ]
+HLO_LINES = [
+    '%a.{n} = f32[2] add(%a.{m}, %x), metadata={{op_name="sum{n}" source_line={m}}}',
+    "a.{n} = f32[2] negate(f32[2] a.{m})",
+    'a.{n} = negate(a.{m}), backend_config="{n}"',
+    "a.{n} = f32[2] fusion(a.{m}, x), kind=kLoop, calls=%f{odd}",
+    "t.{n} = (f32[2], s32[]) tuple(a.{m}, /*index=1*/k)\na.{n} = f32[2] get-tuple-element(t.{n}), index=0",
+    "a.{n} = f32[2] abs(a.{m}), control-predecessors={{x, a.{m}}}",
+    "a.{n} = f32[2] abs(a.{m})\n, metadata={{source_line={n}}}",
+    "a.{n} = f32[2] abs(negate(a.{m}))",
+    'a.{n} = f32[2] abs(a.{m}), metadata={{op_name="é{n}"}} /* not="{m}" */',
+    "r.{n} = (f32[2], u32[], token[]) recv(start), channel_id={n}\n"
+    "d.{n} = (f32[2], token[]) recv-done(r.{n}), channel_id={n}\na.{n} = f32[2] get-tuple-element(d.{n}), index=0",
+]
+FUSED = """%f{n} (p.{n}: f32[2], q.{n}: f32[2]) -> f32[2] {{
+%p.{n} = f32[2] parameter({first})
+%q.{n} = f32[2] parameter({second})
+ROOT %s.{n} = f32[2] {call}(%p.{n}, %{other}.{n}){callee}, metadata={{op_name="s{n}"}}
+%n.{n} = f32[2] negate(%s.{n})
+}}
+"""
 BITS = ['"', "\\", "é", "\n", "//", "%a1", "#1", ' loc("x")', " loc(#no)", ",", "{", "}", "(", ")", " ", "\0", "1"]
 
 
@@ -38,6 +59,17 @@ def body(lines, rng):
 def mlir_text(rng):
     functions = [f"func.func @f{n}(%x: T, %a0: T) {{\n{body(MLIR_LINES, rng)}\nreturn\n}}\n" for n in range(2)]
     return re.sub(r"\bT\b", F32, "".join(functions)) + '#loc0 = loc("even")\n#loc1 = loc("odd")\n'
+
+
+def hlo_text(rng):
+    text = "HloModule m\n"
+    for n in range(12):
+        first = int(rng.random() < 0.2)
+        call, callee = ("call", f", to_apply=%f{rng.randrange(n)}") if n > 5 else ("subtract", "")
+        text += FUSED.format(n=n, first=first, second=1 - first, other=rng.choice("qqqp"), call=call, callee=callee)
+    starts = "x = f32[2] parameter(0)\na.0 = f32[2] parameter(1)\nk = s32[] parameter(2)\nstart = token[] after-all()"
+    text += f"ENTRY main {{\n{starts}\n{body(HLO_LINES, rng)}\n}}\n"
+    return text * rng.choice([1, 1, 2])
 
 
 def damaged(text, rng):
@@ -61,10 +93,11 @@ def outcome(text):
     for number in program.attribute_sets.tolist():
         indexed = {key: texts[column[number]] for key, (texts, column) in index.items() if column[number] >= 0}
         assert indexed == lineage.attributes[number].texts
-    return to_text(program), program.structure.ops.offset.tolist(), list(program.structure.value_name)
+    calls = [column.tolist() for column in program.graph.calls]
+    return to_text(program), program.structure.ops.offset.tolist(), list(program.structure.value_name), calls
 
 
-@pytest.mark.parametrize("make", [mlir_text])
+@pytest.mark.parametrize("make", [mlir_text, hlo_text])
 def test_taken_lines_come_out_as_the_grammar_reads_them(make, either_mode, monkeypatch):
     rng = random.Random(0)
     texts = [make(rng) for _ in range(20)]
@@ -102,6 +135,16 @@ def test_the_grammar_reads_a_repeated_line_once(either_mode, monkeypatch):
 def test_a_fault_in_a_repeated_line_has_its_place(last, message):
     with pytest.raises(tk.InputError, match=message):
         tk.load(chain(3, last + ' {device = ""} : (tensor<f32>) -> tensor<f32> loc("last")\n'))
+
+
+def test_alike_computations_are_copied(monkeypatch):
+    read = []
+    read_body = HloReader.body
+    monkeypatch.setattr(HloReader, "body", lambda self, home: read.append(home.name) or read_body(self, home))
+    parts = [FUSED.format(n=n, first=0, second=1, other="q", call="add", callee="") for n in range(50)]
+    program = tk.load("HloModule m\n" + "".join(parts))
+    assert read == ["f0", "f1"]
+    assert program["s.49"].inputs == [program["p.49"], program["q.49"]]
 
 
 def test_an_inner_module_has_names_of_its_own():

@@ -15,7 +15,7 @@ COMMENTS = re.compile(r"(?:\s++|//.*+|#(?![\w$-]++\s*+=).*+)*+")
 FENCE = re.compile(r"\s*+(?:```|~~~)[^`]*+$")
 SEPARATOR = re.compile(r"\s*+(?:// -----\s*+$|(?:// -----// |(?:// )?\*\*\* )IR Dump (.*?) (?://----- //|\*\*\*))")
 # A separator, or a line that is not indented and is not one of the usual ones.
-UNUSUAL_LINE = re.compile(r"\n(?: *+// -----|// \*\*\* IR|(?!node \{|#loc|ENTRY |//|# |\}\r?\n|%)\S)")
+UNUSUAL_LINE = re.compile(r"\n(?: *+// -----|// \*\*\* IR|(?!node \{|#loc|ENTRY |//|# |\}\r?\n|%|[\w.-]++ \{\r?\n)\S)")
 # Strings and comments, whose brackets do not count, and then brackets that open and that close.
 BRACKET = re.compile(
     r"""(?:"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'|//.*+|/\*.*?\*/|(?<!\S)#(?:\s.*+|$))"""

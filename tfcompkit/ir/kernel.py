@@ -144,8 +144,9 @@ class kernel(Generic[P, R]):
 
     def bound(self, *args: P.args, **kwargs: P.kwargs) -> Callable[P, R]:
         """For many calls with arguments of just these types, which numba then need not look at each time."""
-        if _length(args) < COMPILE_FROM:
-            return self.python
+        return self.python if _length(args) < COMPILE_FROM else self.compiled_for(*args)
+
+    def compiled_for(self, *args: object) -> Callable[P, R]:
         import numba
 
         return self.compiled.compile(tuple(map(numba.typeof, args)))  # type: ignore[attr-defined]

@@ -8,11 +8,14 @@ from sys import intern
 from typing import NoReturn
 
 from tfcompkit.formats.hlo import overlay
+from tfcompkit.formats.hlo.copies import Copies
+from tfcompkit.formats.hlo.repeats import RESULTS, Body, HloRepeats, Written
 from tfcompkit.formats.overlay import OVERLAY, damaged
+from tfcompkit.formats.scanner.models import Span
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError, Source, did_you_mean
 from tfcompkit.ir.hlo import opcodes, text, wellformed
-from tfcompkit.ir.hlo.assembly import Assembler, Computation, Form
+from tfcompkit.ir.hlo.assembly import Assembler, Form
 from tfcompkit.ir.hlo.lineage import NAME, TABLE_NAMES, TABLES, HloLineage
 from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.hlo.shapes import LAYOUT, Shape, shape_at
@@ -35,6 +38,7 @@ OPERAND = _token(rf"(?:({A_SHAPE}){SPACE})?+{A_NAME}((?:#\d{{1,9}})*+){SPACE}([,
 ATTRIBUTE = _token(rf",{SPACE}({text.NAME}){SPACE}={SPACE}(?:({VALUE})((?<=[\]}}]) +(?:{wellformed.NUMBER})\b)?)?")
 HAVE_NO_OPERANDS = ("parameter", "constant")
 PARAMETER_NUMBER = re.compile(r"[0-9]{1,9}")
+ODD_SPACE = re.compile(r"\s\s|[^\S ]")
 BODY = re.compile(BRACKETED)
 TABLE = _token(rf"(?:{'|'.join(TABLE_NAMES)})\b(?!{SPACE}[({{])(?:{SPACE}\d++{SPACE}{VALUE})*+")
 SHARED_WITH_WRAPPED = ("metadata", "backend_config", "frontend_attributes", "statistics")
@@ -82,8 +86,15 @@ class Reader:
         self.anonymous = set[str]()  # the names given to computations that are written in place
         self.shapes: dict[str | None, int] = {None: 0}
         self.forms: dict[tuple[object, ...], Form] = {}  # by opcode, what is in the parentheses, and the attributes
-        self.channels: dict[int, tuple[str, str | None]] = {}  # the opcode and channel of each send and recv
         self.elements: dict[tuple[int, str], int] = {}
+
+    @cached_property
+    def repeats(self) -> HloRepeats:
+        return HloRepeats(self.source, self.assembler)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(self.repeats)
 
     def skip(self) -> int:
         found = NOTHING.match(self.text, self.at)
@@ -136,7 +147,8 @@ class Reader:
             self.at = resume
         return self.shapes[found[group]]
 
-    def attributes(self) -> dict[str, str]:
+    def attributes(self, spans: dict[str, Span] | None = None) -> dict[str, str]:
+        """Where a value stands is noted in `spans`, if nothing in it would be respelled."""
         texts: dict[str, str] = {}
         while found := ATTRIBUTE.match(self.text, self.at):
             key, value, number = found.groups("")
@@ -151,6 +163,8 @@ class Reader:
                 value = self.unused_name("_", self.anonymous)
                 self.anonymous.add(value)
                 self.computation(value)
+            elif spans is not None and not number and not ODD_SPACE.search(value):
+                spans[key] = found.start(2), found.start(2) + len(value)
             is_verbatim = key == "backend_config"  # XLA keeps this as a string, spaces and all
             texts[intern(key)] = value.replace("\r\n", "\n") if is_verbatim else text.one_line(value)
         return texts
@@ -171,7 +185,9 @@ class Reader:
         while self.skip() < len(self.text):
             self.assembler.begin_module()
             self.forms.clear()
+            self.copies.forget()
             self.module()
+        self.repeats.fill()
         return self.assembler.finish()
 
     def header(self) -> tuple[dict[str, str], str | None]:
@@ -214,35 +230,49 @@ class Reader:
 
     def computation(self, name: str, offset: int = -1) -> None:
         """One that is written in place, as an attribute's value, has no offset."""
-        home = self.assembler.begin(name, offset)
+        home = Body(name, self.assembler.draft.block(), offset, self.repeats.names)
         declared = None
-        if self.text.startswith("(", self.skip()):
-            if not (parameters := BODY.match(self.text, self.at)):
-                self.refuse(self.at, "expected this list of parameters to be closed")
-            self.at = parameters.end()
-            if not self.accept("->"):
-                self.fail("'->' and the result's shape")
-            declared_at = self.skip()
-            declared = self.shape()
-        if not self.accept("{"):
-            self.fail(f"'{{' to open the computation {name}")
-        root = -1
-        while found := HEAD.match(self.text, self.at):
-            self.at = found.end()
-            value = self.instruction(home, found[2], self.shape_number(found, 3), found[4], found.start(2))
-            if found[1]:
-                if root >= 0:
-                    self.refuse(found.start(1), f"{name} already has a ROOT: expected only one")
-                root = value
-        if not home.rows or not self.accept("}"):
-            self.explain_head(name)
-        if root < 0:
-            root = next(reversed(home.values.values()))
+        if end := self.copies.copy(home):
+            self.at = end + len("}")
+        else:
+            declared_at, declared = self.declared_result()
+            self.body(home)
         texts = self.attributes() if offset >= 0 else {}
         self.blamed = max(offset, 0)
-        actual = self.assembler.close(home, root, texts).result
+        actual = self.assembler.close(home, home.root, texts).result
         if declared and not declared.fits(actual):
             self.refuse(declared_at, f"the root of {name} has the shape {actual}: expected {declared}, as this says")
+
+    def declared_result(self) -> tuple[int, Shape | None]:
+        """`(parameters) -> shape`, if it is there: where the shape stands, and the shape."""
+        if not self.text.startswith("(", self.skip()):
+            return self.at, None
+        if not (parameters := BODY.match(self.text, self.at)):
+            self.refuse(self.at, "expected this list of parameters to be closed")
+        self.at = parameters.end()
+        if not self.accept("->"):
+            self.fail("'->' and the result's shape")
+        return self.skip(), self.shape()
+
+    def body(self, home: Body) -> None:
+        """The scanner takes the lines that it can, and the others are read here."""
+        if not self.accept("{"):
+            self.fail(f"'{{' to open the computation {home.name}")
+        home.names.enter(isolated=True)
+        while True:
+            start = self.at = self.repeats.take(self.skip(), home)
+            if not (found := HEAD.match(self.text, start)):
+                break
+            self.at = found.end()
+            value = self.instruction(home, found[2], self.shape_number(found, 3), found[4], found.start(2), start)
+            if found[1]:
+                home.take_root(value, self.source, start)
+        if not home.rows or not self.accept("}"):
+            self.explain_head(home.name)
+        home.names.leave()
+        if home.root < 0:
+            home.root = len(self.assembler.draft.value_type) - RESULTS
+        self.copies.keep(home)
 
     def explain_head(self, computation: str) -> NoReturn:
         """Read the start of an instruction piece by piece, to find what is wrong with it."""
@@ -257,23 +287,33 @@ class Reader:
 
     # Instructions.
 
-    def instruction(self, home: Computation, name: str | None, shape: int, opcode: str, offset: int) -> int:
-        """Read on from the parenthesis after the opcode. One that is nested in an operand has no name."""
+    def instruction(self, home: Body, name: str | None, shape: int, opcode: str, offset: int, start: int = -1) -> int:
+        """Read on from the parenthesis after the opcode. One that is nested in an operand has no name and no start."""
+        row = self.assembler.draft.size
+        written = Written([offset])
+        opened = self.at
         inside = self.inside(opcode) if opcode in HAVE_NO_OPERANDS else ""
-        operands = [] if opcode in HAVE_NO_OPERANDS else self.operands(home)
-        start = self.at
-        texts = self.attributes() if name else {}
-        written = texts.pop("control-predecessors", None)
-        predecessors = self.predecessors(home, written, start) if written else []
+        if opcode == "parameter":
+            written.spans["number"] = opened, self.at - len(")")
+        operands = [] if opcode in HAVE_NO_OPERANDS else self.operands(home, written)
+        attributes_at = self.at
+        texts = self.attributes(written.spans) if name else {}
+        waits = texts.pop("control-predecessors", None)
+        predecessors = self.predecessors(home, waits, attributes_at) if waits else []
         self.blamed = offset
         key = (opcode, inside, *texts.items())
         form = self.forms.get(key) or self.form(opcode, inside, texts, operands, shape)
         if form.opcode == opcode:  # else it depends on the operands too
             self.forms[key] = form
-        name = name or self.unused_name(f"{opcode}.anon", home.values)
+        name = name or self.unused_name(f"{opcode}.anon", home.names)
         value = self.assembler.add(home, name, form, operands, shape, predecessors, offset)
         if opcode in opcodes.TRANSFERS:
-            self.check_channel(form, value, operands, shape)
+            self.repeats.check_channel(opcode, form.texts.get("channel_id"), value, operands[0])
+        if opcode in opcodes.STARTS and len(self.lineage.shapes[shape].elements) == 2:
+            self.lineage.old_spelling |= self.assembler.when != "before"
+        is_alone = start >= 0 and self.assembler.draft.size == row + 1
+        if is_alone and written.is_plain and not waits and form.opcode == opcode and "number" not in texts:
+            self.repeats.learn(start, self.skip(), written, form, operands, shape)
         return value
 
     def inside(self, opcode: str) -> str:
@@ -321,30 +361,18 @@ class Reader:
         assembler.close(home, root, {"execution_thread": thread} if thread else {})
         return {"calls": home.name} | {key: item for key, item in texts.items() if key in OF_THE_START}
 
-    def check_channel(self, form: Form, value: int, operands: list[int], written: int) -> None:
-        """A send-done or a recv-done must name the channel of its start."""
-        channel = form.texts.get("channel_id")
-        if form.opcode in opcodes.STARTS:
-            self.channels[value] = form.opcode, channel
-            if len(self.lineage.shapes[written].elements) == 2 and self.assembler.when != "before":
-                self.lineage.old_spelling = True
-            return
-        opcode, started = self.channels.get(operands[0], ("", None))
-        if form.opcode == f"{opcode}-done" and channel != started:
-            said, wanted = (f"channel_id={number}" if number else "no channel_id" for number in (channel, started))
-            raise Misfit(f"this {form.opcode} has {said}: expected {wanted}, like its {opcode}")
-
-    def defined(self, home: Computation, name: str, offset: int) -> int:
-        if name not in home.values:
-            hint = did_you_mean(name, list(home.values)[-2000:])
+    def defined(self, home: Body, name: str, offset: int) -> int:
+        value = home.names.get(name)
+        if value < 0:
+            hint = did_you_mean(name, list(home.names)[-2000:])
             self.refuse(offset, f"{name} is not defined: expected an instruction above this one in {home.name}.{hint}")
-        return home.values[name]
+        return value
 
-    def predecessors(self, home: Computation, written: str, start: int) -> list[int]:
+    def predecessors(self, home: Body, written: str, start: int) -> list[int]:
         offset = self.text.find("control-predecessors", start)
         return [self.defined(home, name, offset) for name in dict.fromkeys(wellformed.NAMES.findall(written))]
 
-    def operands(self, home: Computation) -> list[int]:
+    def operands(self, home: Body, noted: Written) -> list[int]:
         values = list[int]()
         if self.accept(")"):
             return values
@@ -357,9 +385,12 @@ class Reader:
                 mark = next((mark for mark in ",)" if self.accept(mark)), "")
             else:
                 value = self.defined(home, name, found.start(2))
+                noted.names.append(found.start(2))
                 if indices:
+                    noted.is_plain = False
                     value = self.element(home, value, name, indices, found.start(2))
                 if shape:
+                    noted.has_operand_shapes = True
                     self.check_shape(value, name, self.lineage.shapes[written], found.start(1))
             values.append(value)
             if mark == ")":
@@ -373,7 +404,7 @@ class Reader:
         if shape is not written and not shape.fits(written):
             self.refuse(offset, f"{name} has the shape {shape}: expected that here, not {written}")
 
-    def nested(self, home: Computation, shape: int, opcode: str, offset: int) -> int:
+    def nested(self, home: Body, shape: int, opcode: str, offset: int) -> int:
         if self.depth >= NESTING.value:
             self.refuse(offset, f"expected instructions nested at most {NESTING.value} deep. {NESTING.remedy}")
         self.depth += 1
@@ -381,14 +412,14 @@ class Reader:
         self.depth -= 1
         return value
 
-    def element(self, home: Computation, value: int, name: str, indices: str, offset: int) -> int:
+    def element(self, home: Body, value: int, name: str, indices: str, offset: int) -> int:
         """`t#0#1` is short for two get-tuple-elements, t_0 and t_0_1, which later uses share."""
         self.blamed = offset
         for index in indices.split("#")[1:]:
             name = f"{name}_{index}"
             if (value, index) not in self.elements:
-                is_taken = name in home.values or re.search(rf"\s%?{re.escape(name)}\s*=", self.rest_of(name))
-                unused = self.unused_name(name, home.values) if is_taken else name
+                is_taken = name in home.names or re.search(rf"\s%?{re.escape(name)}\s*=", self.rest_of(name))
+                unused = self.unused_name(name, home.names) if is_taken else name
                 form = self.assembler.form("get-tuple-element", {"index": index})
                 self.elements[value, index] = self.assembler.add(home, unused, form, [value], 0, (), offset)
             value = self.elements[value, index]

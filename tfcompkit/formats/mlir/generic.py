@@ -171,9 +171,9 @@ class GenericReader(ValueReader, ABC):
         )
         self.latest = op, form
         if self.is_repeatable and not form.regions and self.repeats.recurs(start, self.skip()):
-            self.repeats.learn(start, self.model(groups, form, operands, location))
+            self.repeats.learn(start, self.model(start, groups, form, operands, location))
 
-    def model(self, groups: list[tuple[str, int]], form: Form, operands: list[str], location: int) -> Model:
+    def model(self, start: int, groups: list[tuple[str, int]], form: Form, operands: list[str], location: int) -> Model:
         """The op that was just read, for the lines that are like it."""
         names = [name for name, _ in groups]
         members = [(place, n, 0 if n else count) for place, (_, count) in enumerate(groups) for n in range(count)]
@@ -186,6 +186,10 @@ class GenericReader(ValueReader, ABC):
             value_type = form.operand_types[place] if place < len(form.operand_types) else CONTROL_NUMBER
             slots[place] = Slot(len(names), int(number or 0), value_type)
             names.append(stem)
+        offsets = []
+        for name in names:
+            offsets.append(self.text.find(name, start))
+            start = offsets[-1] + len(name)
         texts = self.lineage.attributes[form.attributes].texts
         spans = {
             key: (end - len(texts[key]), end)
@@ -193,7 +197,7 @@ class GenericReader(ValueReader, ABC):
             if key in texts and self.text.endswith(texts[key], 0, end)  # unless it was respelled
         }
         head = self.lineage.op_types.add(form.type), form.attributes, location, form.island_operands
-        return Model(*head, names, [slots[place] for place in sorted(slots)], results, spans, self.location_span)
+        return Model(*head, offsets, [slots[place] for place in sorted(slots)], results, spans, self.location_span)
 
     def result_names(self, groups: list[tuple[str, int]], form: Form, start: int) -> list[str]:
         """From `%a:2, %b` to `%a#0, %a#1, %b`."""

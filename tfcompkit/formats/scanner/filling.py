@@ -74,7 +74,7 @@ class Taken:
         sets = ints([model.attributes for model in self.models]).take(self.model)
         varied, bounds, lo, hi = self._spans([layout.attributes.values() for layout in self.layouts])
         numbers, texts = self.lines.texts(lo, hi)
-        filling, _ = self.lines.numbered_lists(numbers, bounds)
+        filling, _ = self.lines.numbered_lists(numbers, bounds[:-1], bounds[1:])
         _, firsts, variant = np.unique(self.model[varied].astype(np.int64) << 32 | filling, True, True)
         made = list[int]()
         models, starts = np.unique(self.model[varied[firsts]], return_index=True)

@@ -1,5 +1,6 @@
 """An op that the grammar has read, as the model for the other lines of its pattern."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class Model(NamedTuple):
     attributes: int
     location: int
     waits: int
-    names: Sequence[str]  # in the order of the text
+    names: Sequence[int]  # where each starts, in the order of the text
     operands: Sequence[Slot]
     results: Sequence[Slot]
     attribute_spans: Mapping[str, Span]  # of those that may be otherwise in another line
@@ -49,13 +50,15 @@ class Layout(NamedTuple):
     location: list[Field]  # one at most
 
 
-def layout_of(model: Model, holes: Sequence[Hole], text: str) -> Layout | None:
+def layout_of(model: Model, holes: Sequence[Hole]) -> Layout | None:
     """None if a hole belongs to no part, since what fills it may then matter to the grammar."""
     names = [hole for hole in holes if hole.kind == NAME]
+    starts = [hole.lo for hole in holes]
     unexplained = {hole.place for hole in holes if hole.kind != NAME}
 
     def fields(kind: int, lo: int, hi: int) -> list[Field]:
-        inside = [hole for hole in holes if hole.kind == kind and lo <= hole.lo and hole.hi <= hi]
+        near = holes[bisect_left(starts, lo) : bisect_left(starts, hi)]
+        inside = [hole for hole in near if hole.kind == kind and hole.hi <= hi]
         if not inside:
             return []
         unexplained.difference_update(hole.place for hole in inside)
@@ -64,6 +67,6 @@ def layout_of(model: Model, holes: Sequence[Hole], text: str) -> Layout | None:
     spans = model.attribute_spans
     attributes = {key: field for key in spans for field in fields(IN_ATTRIBUTE, *spans[key])}
     location = fields(IN_LOCATION, *model.location_span)
-    if unexplained or [text[hole.lo : hole.hi] for hole in names] != model.names:
+    if unexplained or [hole.lo for hole in names] != model.names:
         return None
     return Layout([hole.place for hole in names], attributes, location)

@@ -2,26 +2,23 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
 from itertools import count
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfcompkit.formats.scanner.holes import ENDING, LINE_END, NAME
 from tfcompkit.ir import kernel as kernels
-from tfcompkit.ir.kernel import Ints, filled, ints, kernel, where
+from tfcompkit.ir.kernel import Ints, filled, filling_kernel, ints, kernel, where
 
-P = ParamSpec("P")
-R = TypeVar("R")
 Longs = NDArray[np.int64]
 BYTES_PER_OP = 100  # roughly, so that a text counts as large where its program does
 ALONE = 0  # the pattern of every line that is like no other
 
 
 class Language(NamedTuple):
-    holes: kernel[[bytes, bytes], Ints]
+    holes: kernel[[bytes, bytes, Ints], int]
     classes: bytes
     fresh_starts: bytes  # a line that starts with one of these cannot be more of the op above it
 
@@ -41,8 +38,7 @@ class Lines:
         self.is_large = len(text) >= BYTES_PER_OP * kernels.COMPILE_FROM
         one_byte_each = text if text.isascii() else re.sub(r"[^\0-\x7f]", "\x80", text)
         self.data = one_byte_each.encode("latin-1") + ENDING
-        holes = self.chosen(language.holes)(self.data, language.classes)
-        self.kind, self.lo, self.hi = holes.reshape(-1, 3).T.copy()
+        self.kind, self.lo, self.hi = self._holes(language, room=len(self.data) // 4)
         ends = where(self.kind == LINE_END)
         self.first_hole = ends + 1
         self.start = self.hi[ends]  # the last is past the end of the text
@@ -55,13 +51,17 @@ class Lines:
         self.word_count = len(firsts)
         self._starts = self.start.data
 
-    def chosen(self, function: kernel[P, R]) -> Callable[P, R]:
-        return function.compiled if self.is_large else function.python
+    def _holes(self, language: Language, room: int) -> Ints:
+        holes = np.empty((3, room), np.int32)
+        find_holes = language.holes.compiled if self.is_large else language.holes.python
+        found = find_holes(self.data, language.classes, holes)
+        return holes[:, :found] if found <= room else self._holes(language, found)
 
     def _patterns(self, language: Language) -> Ints:
         """Number the stretches between the holes, and then the lines by their stretches."""
+        ends = self.first_hole - 1
         stretches, _ = self.numbered(self.data, self.hi[:-1], self.lo[1:])
-        pattern, _ = self.numbered_lists(stretches * 8 + self.kind[1:], self.first_hole - 1)
+        pattern, _ = self.numbered_lists(stretches * 8 + self.kind[1:], ends[:-1], ends[1:])
         is_whole = np.isin(np.frombuffer(self.data, np.uint8)[self.start[1:]], list(language.fresh_starts))
         recurs = np.bincount(pattern)[pattern] > 1
         return ints(np.append(np.where(is_whole & recurs, pattern + 1, ALONE), ALONE))
@@ -84,9 +84,9 @@ class Lines:
         text = self.text
         return [text[start:end] for start, end in zip(lo.data, hi.data)]
 
-    def numbered_lists(self, items: Ints, bounds: Ints) -> tuple[Ints, Ints]:
-        """As `numbered`, for the lists of items from each bound to the next."""
-        return self.numbered(ints(items).tobytes() + ENDING, bounds[:-1] * 4, bounds[1:] * 4)
+    def numbered_lists(self, items: Ints, lo: Ints, hi: Ints) -> tuple[Ints, Ints]:
+        """As `numbered`, for spans of a list of numbers."""
+        return self.numbered(ints(items).tobytes() + ENDING, lo * 4, hi * 4)
 
     def numbered(self, data: bytes, lo: Ints, hi: Ints) -> tuple[Ints, Ints]:
         """A number for each span, the same for those with the same bytes, and the first span that has each number."""
@@ -103,7 +103,7 @@ class Lines:
         return (np.cumsum(is_first, dtype=np.int32) - 1).take(first), where(is_first)
 
 
-@kernel
+@filling_kernel
 def _find_first_alike(eights: Longs, lo: Ints, hi: Ints, factor: int, table: Ints, first: Ints) -> None:
     """What `dict.setdefault` does, without an object for each span. `eights` has the eight bytes from each place."""
     for span in range(len(lo)):

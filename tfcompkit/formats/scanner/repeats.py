@@ -1,6 +1,7 @@
-"""What a reader calls: `take` before each op, `learn` after one that it had to read, and `fill` at the end."""
+"""What a reader calls: `take` before each op, `learn` after one that it had to read, and `taken` at the end."""
 
 from array import array
+from collections.abc import Sequence
 
 from tfcompkit.formats.scanner.filling import Run, Taken
 from tfcompkit.formats.scanner.models import UNNAMED, Layout, Model, layout_of
@@ -12,7 +13,7 @@ from tfcompkit.ir.kernel import filled
 
 
 class Repeats:
-    """Repeated lines get their operands and results at once. Their rows stay blank until `fill`."""
+    """Repeated lines get their operands and results at once. Their rows stay blank until `Taken.fill`."""
 
     def __init__(self, text: str, language: Language, draft: Draft) -> None:
         self.lines = lines = Lines(text, language)
@@ -20,69 +21,105 @@ class Repeats:
         self.draft = draft
         self.models: list[Model] = []
         self.layouts: list[Layout] = []
-        self._runs: list[Run] = []
-        self._new_uses = array("i", [0]) * ROOM
-        self._new_types = array("i", [0]) * ROOM
-        self._earlier = array("i")
-        self._bounds = array("i", [0])
-        self._slots = array("i")
-        self._kernel = lines.chosen(repeat_lines)
+        self.runs: list[Run] = []
+        self._learnt: list[int] = []  # the patterns that have a model
+        self._start = lines.start.data
+        self._lo = lines.lo.data
+        self._hi = lines.hi.data
         self._tables = Tables(
             pattern=lines.pattern.data,
             first_hole=lines.first_hole.data,
             word=lines.word.data,
             latest=filled(len(lines.start)).data,
-            earlier=self._earlier,
-            bounds=self._bounds,
-            slots=self._slots,
+            earlier=array("i"),
+            bounds=array("i", [0]),
+            slots=array("i"),
             value=names.value,
             size=names.count,
             scope=names.scope,
             is_open=names.is_open,
             value_type=draft.value_type,
             model=filled(len(lines.start)).data,
-            new_uses=self._new_uses,
-            new_types=self._new_types,
+            new_uses=array("i", [0]) * ROOM,
+            new_types=array("i", [0]) * ROOM,
         )
+        self._kernel = repeat_lines.compiled_for(self._tables, 0, 0, 0) if lines.is_large else repeat_lines.python
 
     def take(self, at: int, block: int) -> int:
         """Add the ops of the lines from here on that have a model, and return where they end."""
         tables = self._tables
-        draft = self.draft
         line = self.lines.line_at(at)
         while tables.latest[tables.pattern[line]] >= 0:
             end, uses, values = self._kernel(tables, line, self.names.current, self.names.floor)
             if end == line:
                 break
-            self._runs.append(Run(line, end - line, block, draft.size, len(draft.uses), len(draft.value_type)))
-            draft.reserve(end - line, self._new_uses[:uses], self._new_types[:values])
-            self.names.words.skip(tables.first_hole[line], tables.first_hole[end])
+            self._add(line, end, block, tables.new_uses[:uses], tables.new_types[:values])
             line = end
-            at = self.lines.start.item(line)
+            at = self._start[line]
         return at
+
+    def copy(self, run: Run, uses: Sequence[int], types: Sequence[int], line: int, block: int) -> Run:
+        """Take the lines from this one on as a run was taken that used only its own values, counted from its first."""
+        self._tables.model[line : line + run.length] = self._tables.model[run.line : run.line + run.length]
+        first_value = len(self.draft.value_type)
+        self._add(line, line + run.length, block, [first_value + use for use in uses], types)
+        return self.runs[-1]
+
+    def _add(self, line: int, end: int, block: int, uses: Sequence[int], types: Sequence[int]) -> None:
+        draft = self.draft
+        self.runs.append(Run(line, end - line, block, draft.size, len(draft.uses), len(draft.value_type)))
+        draft.reserve(end - line, uses, types)
+        self.names.words.skip(self._tables.first_hole[line], self._tables.first_hole[end])
+
+    # Models.
 
     def recurs(self, start: int, following: int) -> bool:
         """Whether an op is all of its line, up to the next token, and other lines have its pattern."""
         line = self.lines.line_at(start)
-        is_shared = self._tables.pattern[line] != ALONE and self.lines.start.item(line + 1) == following
+        is_shared = self._tables.pattern[line] != ALONE and self._start[line + 1] == following
         return is_shared and self.lines.text[start:following].isascii()
 
-    def learn(self, start: int, model: Model) -> None:
-        """Keep a model for the pattern of a line that `recurs`."""
+    def learn(self, start: int, model: Model) -> bool:
+        """Keep a model for the pattern of a line that `recurs`, and say whether that could be done."""
+        tables = self._tables
         line = self.lines.line_at(start)
-        layout = layout_of(model, self.lines.holes(line), self.lines.text)
+        layout = layout_of(model, self.lines.holes(line))
         if layout is None:
-            return
+            return False
         hole_of_name = [*layout.names, UNNAMED]
         for slots in (model.operands, model.results):
             for name, result, value_type, size in slots:
-                self._slots.extend((hole_of_name[name], result, value_type, size))
-            self._bounds.append(len(self._slots))
-        pattern = self._tables.pattern[line]
-        self._earlier.append(self._tables.latest[pattern])
-        self._tables.latest[pattern] = len(self.models)
+                tables.slots.extend((hole_of_name[name], result, value_type, size))
+            tables.bounds.append(len(tables.slots))
+        pattern = tables.pattern[line]
+        tables.earlier.append(tables.latest[pattern])
+        tables.latest[pattern] = len(self.models)
         self.models.append(model)
         self.layouts.append(layout)
+        self._learnt.append(pattern)
+        return True
+
+    def forget(self) -> None:
+        while self._learnt:
+            self._tables.latest[self._learnt.pop()] = -1
+
+    # The lines that have been taken.
+
+    def models_of(self, run: Run) -> Sequence[int]:
+        return self._tables.model[run.line : run.line + run.length]
+
+    def value_named(self, line: int, hole: int) -> int:
+        """The line's scope must still be open."""
+        return self.names.value[self._tables.word[self._tables.first_hole[line] + hole]]
+
+    def attribute(self, line: int, key: str) -> str | None:
+        model = self._tables.model[line]
+        field = self.layouts[model].attributes.get(key)
+        if field is None:
+            return self.draft.lineage.attributes[self.models[model].attributes].texts.get(key)
+        base = self._tables.first_hole[line]
+        lo = self._lo[base + field.first_hole] - field.before
+        return self.lines.text[lo : self._hi[base + field.last_hole] + field.after]
 
     def taken(self) -> Taken:
-        return Taken(self.lines, self._runs, self.models, self.layouts, self._tables)
+        return Taken(self.lines, self.runs, self.models, self.layouts, self._tables)

@@ -1,39 +1,40 @@
 """The kernel that takes repeated lines. It finds no faults: it stops at a line that it cannot vouch for."""
 
-from collections.abc import MutableSequence
-from typing import NamedTuple, TypeAlias
+from __future__ import annotations
+
+from array import array
+from typing import NamedTuple
 
 from tfcompkit.formats.scanner.names import NOWHERE
-from tfcompkit.ir.kernel import kernel
+from tfcompkit.ir.kernel import filling_kernel
 
-Cells: TypeAlias = MutableSequence[int] | memoryview
 ANY_TYPE = -1
 MODELS_TRIED = 8  # for one line, the latest first
 ROOM = 4096  # for the operands, and for the results, of one call
-SLOT = 4  # the cells of a Slot
+SLOT = 4  # the cells of a Slot: its name, result, type and size
 
 
 class Tables(NamedTuple):
     """What the kernel works on. Outside numba these kinds of array are quicker to index than numpy's."""
 
-    pattern: Cells  # per line
-    first_hole: Cells
-    word: Cells  # per hole
-    latest: Cells  # per pattern: its latest model, or -1
-    earlier: Cells  # per model: the one before it with its pattern
-    bounds: Cells  # per model, where in `slots` its operands start, and where its results do
-    slots: Cells  # with each name given as its hole
-    value: Cells  # these four are the Names'
-    size: Cells
-    scope: Cells
-    is_open: Cells
-    value_type: Cells  # the draft's
-    model: Cells  # per line: the one that it repeats, or -1
-    new_uses: Cells
-    new_types: Cells
+    pattern: memoryview  # per line
+    first_hole: memoryview
+    word: memoryview  # per hole
+    latest: memoryview  # per pattern: its latest model, or -1
+    earlier: array[int]  # per model: the one before it with its pattern
+    bounds: array[int]  # per model, where in `slots` its operands start, and where its results do
+    slots: array[int]  # with each name given as its hole
+    value: array[int]  # these four are the Names'
+    size: array[int]
+    scope: array[int]
+    is_open: array[int]
+    value_type: array[int]  # the draft's
+    model: memoryview  # per line: the one that it repeats, or -1
+    new_uses: array[int]
+    new_types: array[int]
 
 
-@kernel
+@filling_kernel
 def repeat_lines(t: Tables, line: int, current: int, floor: int) -> tuple[int, int, int]:
     """Take lines for as long as each fits a model. Return the next line, and the numbers of uses and values."""
     uses = 0

@@ -29,6 +29,14 @@ class Computation:
         self.values: dict[str, int] = {}  # by name; an instruction's control value is the next
         self.parameters: dict[int, int] = {}  # by number
 
+    def define(self, name: str, value: int) -> bool:
+        """Name a value, and say whether the name was free."""
+        return self.values.setdefault(name, value) == value
+
+    def take_parameter(self, number: int, value: int) -> None:
+        if self.parameters.setdefault(number, value) != value:
+            raise Misfit(f"there is already a parameter {number}")
+
 
 class Closed(NamedTuple):
     block: int
@@ -80,12 +88,16 @@ class Assembler:
         if opcode in opcodes.CALLS or not opcodes.CALLEE_KEYS.isdisjoint(texts):
             form.callees = []
             for name in wellformed.callee_names(opcode, texts):
-                if (callee := self.computations.get(name)) is None:
-                    hint = did_you_mean(name, self.computations)
-                    raise Misfit(f"the computation {name} is not defined: expected it above its caller.{hint}")
+                callee = self.callee(name)
                 form.callees.append(callee.signature)
                 self.lineage.calls.extend((number, callee.block))
         return form
+
+    def callee(self, name: str) -> Closed:
+        if name not in self.computations:
+            hint = did_you_mean(name, self.computations)
+            raise Misfit(f"the computation {name} is not defined: expected it above its caller.{hint}")
+        return self.computations[name]
 
     def shape_number(self, form: Form, operands: Sequence[int], written: int) -> int:
         """The shape that an instruction gets, given the one that was written for it, or 0."""
@@ -123,10 +135,10 @@ class Assembler:
         uses = draft.uses
         value = len(types)
         start = len(uses)
-        if home.values.setdefault(name, value) != value:
+        if not home.define(name, value):
             raise Misfit(f"{name} is defined twice: expected each name once in a computation")
-        if form.parameter >= 0 and home.parameters.setdefault(form.parameter, value) != value:
-            raise Misfit(f"there is already a parameter {form.parameter}")
+        if form.parameter >= 0:
+            home.take_parameter(form.parameter, value)
         uses.fromlist([*operands, *(other + 1 for other in after)] if after else operands)
         types.append(shape)
         types.append(CONTROL_NUMBER)
