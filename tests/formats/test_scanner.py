@@ -58,7 +58,8 @@ def body(lines, rng):
 
 def mlir_text(rng):
     functions = [f"func.func @f{n}(%x: T, %a0: T) {{\n{body(MLIR_LINES, rng)}\nreturn\n}}\n" for n in range(2)]
-    return re.sub(r"\bT\b", F32, "".join(functions)) + '#loc0 = loc("even")\n#loc1 = loc("odd")\n'
+    aliases = [f'#loc{n} = loc("op{n}"("model.py":{n}:0))\n' for n in range(8)]
+    return re.sub(r"\bT\b", F32, "".join(functions + aliases))
 
 
 def hlo_text(rng):
@@ -135,6 +136,12 @@ def test_the_grammar_reads_a_repeated_line_once(either_mode, monkeypatch):
 def test_a_fault_in_a_repeated_line_has_its_place(last, message):
     with pytest.raises(tk.InputError, match=message):
         tk.load(chain(3, last + ' {device = ""} : (tensor<f32>) -> tensor<f32> loc("last")\n'))
+
+
+def test_a_repeated_alias_is_refused():
+    aliases = "".join(f'#loc{n} = loc("op{n}")\n' for n in (1, 2, 3, 2, 4))
+    with pytest.raises(tk.InputError, match="4:1: #loc2 cannot be defined here"):
+        tk.load(aliases + chain(1))
 
 
 def test_alike_computations_are_copied(monkeypatch):

@@ -29,6 +29,10 @@ def read_mlir(source: Source) -> Program:
 
 
 class Reader(GenericReader):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.location_patterns = set[int]()  # of the lines `#name = loc(...)` that have been read
+
     def custom(self) -> tuple[Form, list[str]]:
         return custom.read(self)
 
@@ -37,6 +41,7 @@ class Reader(GenericReader):
         while mark := self.peek():
             if mark in "#!":
                 self.alias_definition()
+                self.repeated_aliases()
             elif self.text.startswith("{-#", self.at):
                 self.trailer()
             else:
@@ -81,7 +86,20 @@ class Reader(GenericReader):
             self.keyword("type")  # the spelling until 2022
             self.lineage.aliases[name] = self.type()
         else:
-            self.lineage.aliases[name] = self.attribute_text()
+            text = self.lineage.aliases[name] = self.attribute_text()
+            is_plain = text.startswith("loc(") and self.text[start : self.skip()].rstrip() == f"{name} = {text}"
+            if is_plain and self.repeats.recurs(start, self.at):
+                lines = self.repeats.lines
+                self.location_patterns.add(lines.pattern.item(lines.line_at(start)))
+
+    def repeated_aliases(self) -> None:
+        """A dump has a line for the location of every op. Those of a known pattern need not be read again."""
+        for line in self.repeats.lines.of_patterns(self.skip(), self.location_patterns):
+            name, _, text = line.partition(" = ")
+            if name in self.aliases:
+                return
+            self.lineage.aliases[name] = text.rstrip()
+            self.at += len(line)
 
     def trailer(self) -> None:
         end = self.text.find("#-}", self.at)

@@ -26,7 +26,7 @@ EACH_USE = re.compile(rf"{BETWEEN}(%[\w$.#-]++)", re.ASCII)
 EACH_RESULT = re.compile(rf"{BETWEEN}(%[\w$.-]++)(?:{SPACE}:{SPACE}(\d++))?+", re.ASCII)
 # Not `l`, for `loc(`. Nor what may end a block, so that the grammar reads each block's last op: `}`, `^`, and `m` for
 # `module_terminator`.
-MLIR = Language(mlir_holes, MLIR_CLASSES, fresh_starts=b'%"abcfrst')
+MLIR = Language(mlir_holes, MLIR_CLASSES, fresh_starts=b'%"#abcfrst')
 
 
 class ForwardUse(NamedTuple):

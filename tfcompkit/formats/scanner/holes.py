@@ -12,7 +12,7 @@ from tfcompkit.ir.kernel import Ints, filling_kernel
 NO_HOLE, LINE_END, NAME, IN_ATTRIBUTE, IN_LOCATION = range(5)
 ENDING = b"\n" + bytes(8)
 NEWLINE, BLANK, QUOTE, BACKSLASH, PERCENT, EQUALS, OPEN, CLOSE = b'\n "\\%=()'
-LESS, ZERO = b"<0"
+LESS, ZERO, HASH = b"<0#"
 LOC = tuple(b" loc")
 ROOT = tuple(b"ROOT ")
 PARAMETER = tuple(b"parameter(")
@@ -84,10 +84,10 @@ def note(holes: Ints, count: int, kind: int, start: int, end: int) -> int:
 
 @filling_kernel
 def mlir_holes(data: bytes, classes: bytes, holes: Ints) -> int:
-    """The names of values, the strings that follow `= `, and the strings and numbers in a location."""
+    """The names of values, the strings that follow `= `, and the strings and numbers in a location or an alias."""
     at = past(data, 0, classes, SPACE)
     count = note(holes, 0, LINE_END, 0, at)
-    in_location = False
+    in_location = data[at] == HASH
     while at <= len(data) - len(ENDING):
         start = at
         at += 1
@@ -95,7 +95,7 @@ def mlir_holes(data: bytes, classes: bytes, holes: Ints) -> int:
         if data[start] == NEWLINE:
             at = past(data, at, classes, SPACE)
             kind = LINE_END
-            in_location = False
+            in_location = data[at] == HASH
         elif data[start] == PERCENT and classes[data[at]] & IN_NAME:
             at = past(data, at, classes, DIGIT if classes[data[at]] & DIGIT else IN_NAME)
             kind = NAME

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections.abc import Container, Iterator
 from itertools import count
 from typing import NamedTuple
 
@@ -70,6 +71,13 @@ class Lines:
         """The line that starts just there, or else the empty one at the end."""
         line = bisect_left(self._starts, offset)
         return line if self._starts[line] == offset else len(self._starts) - 1
+
+    def of_patterns(self, offset: int, patterns: Container[int]) -> Iterator[str]:
+        """The lines from this place on, each with the space after it, while they have one of these patterns."""
+        line = self.line_at(offset)
+        while self.pattern.item(line) in patterns:
+            yield self.text[self._starts[line] : self._starts[line + 1]]
+            line += 1
 
     def holes(self, line: int) -> list[Hole]:
         own = slice(self.first_hole[line], self.first_hole[line + 1] - 1)
