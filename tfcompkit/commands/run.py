@@ -129,8 +129,8 @@ def _status(run: Any, search: Any) -> int:
     fetches_dead = any(repr(result) == "dead" for result in run.results)
     if ends_badly or fetches_dead or (search is not None and search.order_matters):
         return 1
-    is_open = (run.is_open or run.open_loops) if search is None else not search.complete
-    return 2 if is_open else 0
+    is_open = run.is_open if search is None else not search.complete
+    return 2 if is_open or run.open_loops else 0
 
 
 def _lines(run: Any, search: Any, trace: bool) -> list[str]:

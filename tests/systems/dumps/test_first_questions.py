@@ -128,7 +128,7 @@ def test_hangs_picks_a_module_by_its_name(tmp_path):
     (tmp_path / "module_0001.jit_branchy.cpu_after_optimizations.txt").write_text(BRANCHING)
     dumped(tmp_path, "{devices=[2,2]<=[4]}")
     assert tk.hangs(tmp_path, module="branchy").verdict == "can hang"
-    assert tk.hangs(tmp_path, module="jit_f").summary == "It has no collective, so no device waits for another."
+    assert tk.hangs(tmp_path, module="jit_f").summary.startswith("As it stands it has no collective")
     assert main(["hangs", str(tmp_path), "--module", "jit_f"]) == 0
 
 
@@ -147,6 +147,7 @@ def test_a_run_that_skips_a_loop_is_sure_only_if_the_loop_counts(tmp_path, capsy
     file.write_text(LOOP.replace("constant(1)", "constant(0)"))
     assert main(["run", str(file)]) == 2
     assert "if loop will end" in capsys.readouterr().out
+    assert main(["run", str(file), "--all"]) == 2
 
 
 def test_origins_begin_with_the_collectives(dump):

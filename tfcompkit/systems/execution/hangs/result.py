@@ -204,7 +204,7 @@ class Hangs(Result):
             return f"No hang was found in {counted(self._trials.runs, 'run')}, but {self._trials.stopped}."
         proof = "The devices of each collective agree on every condition around it."
         if not hlo.having(self.program, *COLLECTIVES, *COLLECTIVE_STARTS).any():
-            proof = "It has no collective, so no device waits for another."
+            proof = "As it stands it has no collective, so no device waits for another."
         if self._trials:
             proof = f"No way through its branches deadlocks: all were tried, in {counted(self._trials.runs, 'run')}."
         return f"{proof} It is not proved that {listed(self.open_loops)} will end." if self.open_loops else proof
