@@ -17,11 +17,16 @@ def lines_of(comparison: Comparison, analyses: Sequence[Analysis], *, with_cause
     causes = [change for change in comparison.changes if change.style in CAUSES and with_causes]
     lines = [_capitalized(described(comparison, change, 2, "\u2192")) for change in answers + causes]
     for name, old, new in comparison.recounts[:3]:
-        lines.append(f"{name if name in comparison.after else _capitalized(name)}: {old} \u2192 {new}")
+        lines.append(f"{name if _is_name(name, comparison.after) else _capitalized(name)}: {old} \u2192 {new}")
     if not answers and not comparison.recounts:
         unchanged = listed(title_of(analysis).lower() for analysis in analyses) or "the picture"
         lines.insert(0, f"Nothing changed in {unchanged}.")
     return lines
+
+
+def _is_name(word: str, program: Program) -> bool:
+    """`in` alone would search a large program for all else that a word might describe."""
+    return word in program.structure.lineage.names.numbers and word in program
 
 
 def _capitalized(line: str) -> str:
@@ -35,5 +40,5 @@ def names_in(lines: Sequence[str], program: Program) -> list[tuple[str, str]]:
         return []
     bodies = Op(program, program.graph.entry).regions[0][:1]
     things: list[Op | Value] = [value for body in bodies for value in body.arguments]
-    things += [program[word] for word in words if word in program]
+    things += [program[word] for word in words if _is_name(word, program)]
     return [(thing.name, key_of(thing)) for thing in things if thing.name in words]
