@@ -187,6 +187,7 @@ class Reader:
             self.forms.clear()
             self.copies.forget()
             self.module()
+        del self.copies
         self.repeats.fill()
         return self.assembler.finish()
 

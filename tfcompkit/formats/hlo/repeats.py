@@ -1,6 +1,5 @@
 """HLO's part in the scanner: which instructions can be models, and what else a line that repeats one must be told."""
 
-import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -148,7 +147,7 @@ class HloRepeats:
             raise Misfit(f"this {opcode} has {said}: expected {wanted}, like its {start}")
 
     def fill(self) -> None:
-        """Complete the rows of the lines that were taken."""
+        """As the last step, complete the rows of the lines that were taken."""
         lineage = self.assembler.lineage
         taken = self.repeats.taken()
         known_sets = len(lineage.attributes)
@@ -158,11 +157,13 @@ class HloRepeats:
             if number >= known_sets:  # else it is the model's own
                 for block in blocks:
                     lineage.calls.extend((number, block))
-        lo = taken.lines.lo.take(taken.first_hole)
-        names = taken.lines.sliced(lo, taken.lines.hi.take(taken.first_hole))
-        locations = ints(len(lineage.locations) + np.arange(len(names)))
-        lineage.locations.extend(map(operator.add, names, map(self.suffixes.__getitem__, taken.block.data)))
-        taken.fill(self.assembler.draft, sets, locations, lo)
+        lo = taken.lines.lo.take(taken.first_hole)  # of each instruction's name
+        hi = taken.lines.hi.take(taken.first_hole)
+        taken.fill(self.assembler.draft, sets, ints(len(lineage.locations) + np.arange(len(lo))), lo)
+        names = zip(lo.data, hi.data, taken.block.data)
+        del taken, self.repeats, self.names  # so that the scanner's tables and these strings are not held at once
+        text = self.source.text
+        lineage.locations += [text[start:end] + self.suffixes[block] for start, end, block in names]
 
 
 def _callee_keys(form: Form) -> Sequence[str]:

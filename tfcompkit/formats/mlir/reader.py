@@ -21,7 +21,9 @@ ALIAS_IN_LOCATION = re.compile(rf"{STRING}|(#[\w$-]++)(?![.<])")
 def read_mlir(source: Source) -> Program:
     reader = Reader(source)
     try:
-        program = verify(reader.file())
+        program = reader.file()
+        del reader.repeats, reader.names  # the scanner's tables are larger than the text
+        verify(program)
     except RecursionError:
         raise source.error(reader.at, f"types or attributes {TOO_DEEP}") from None
     program.structure.link()

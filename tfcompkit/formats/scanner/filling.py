@@ -75,7 +75,8 @@ class Taken:
         varied, bounds, lo, hi = self._spans([layout.attributes.values() for layout in self.layouts])
         numbers, texts = self.lines.texts(lo, hi)
         filling, _ = self.lines.numbered_lists(numbers, bounds[:-1], bounds[1:])
-        _, firsts, variant = np.unique(self.model[varied].astype(np.int64) << 32 | filling, True, True)
+        model_and_filling = self.model[varied].astype(np.int64) << 32 | filling
+        _, firsts, variant = np.unique(model_and_filling, return_index=True, return_inverse=True)
         made = list[int]()
         models, starts = np.unique(self.model[varied[firsts]], return_index=True)
         for model, group in zip(models.tolist(), np.split(bounds[firsts], starts[1:])):

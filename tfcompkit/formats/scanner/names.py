@@ -18,18 +18,23 @@ class Words(dict[str, int]):
         self._columns = lines.word.data, lines.lo.data, lines.hi.data
 
     def __missing__(self, name: str) -> int:
+        """It is nearly always just ahead, on the line that the grammar is reading."""
         while name not in self and self._next < len(self.lines.word):
-            self.skip(self._next + 8, self._next + 8)
+            self.read_to(self._next + 8)
         if name not in self:
             self.read_all()
         return self.get(name, -1)
 
-    def skip(self, start: int, end: int) -> None:
-        """Read the holes before `start`, and pass over those from there to `end`."""
+    def read_to(self, end: int) -> None:
         word, lo, hi = self._columns
-        for hole in range(self._next, min(start, len(word))):
+        for hole in range(self._next, min(end, len(word))):
             if word[hole] >= 0:
                 self[self.lines.text[lo[hole] : hi[hole]]] = word[hole]
+        self._next = max(self._next, end)
+
+    def skip(self, start: int, end: int) -> None:
+        """Pass over the holes of lines that the scanner has taken."""
+        self.read_to(start)
         self._next = max(self._next, end)
 
     def read_all(self) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfcompkit.formats.scanner.holes import ENDING, LINE_END, NAME
 from tfcompkit.ir import kernel as kernels
-from tfcompkit.ir.kernel import Ints, filled, filling_kernel, ints, kernel, where
+from tfcompkit.ir.kernel import Ints, filled, filling_kernel, ints, kernel, take, where
 
 Longs = NDArray[np.int64]
 BYTES_PER_OP = 100  # roughly, so that a text counts as large where its program does
@@ -32,7 +32,10 @@ class Hole(NamedTuple):
 
 
 class Lines:
-    """Per line: its `start`, `first_hole` and `pattern`. Per hole: its `kind`, `lo`, `hi` and, for a name, `word`."""
+    """Per line: its `start`, `first_hole` and `pattern`. Per hole: its `kind`, `lo` and `hi`.
+
+    A hole that is a name also has a `word`, the number that it shares with all that are spelled the same.
+    """
 
     def __init__(self, text: str, language: Language) -> None:
         self.text = text
@@ -46,9 +49,8 @@ class Lines:
         self.pattern = self._patterns(language)
         self.name_holes = where(self.kind == NAME)
         self.word = filled(len(self.kind))
-        self.word[self.name_holes], firsts = self.numbered(
-            self.data, self.lo[self.name_holes], self.hi[self.name_holes]
-        )
+        words, firsts = self.numbered(self.data, self.lo[self.name_holes], self.hi[self.name_holes])
+        self.word[self.name_holes] = words
         self.word_count = len(firsts)
         self._starts = self.start.data
 
@@ -107,8 +109,10 @@ class Lines:
             seen: dict[bytes, int] = {}
             spans = enumerate(zip(lo.tolist(), hi.tolist()))
             first = ints([seen.setdefault(data[start:end], span) for span, (start, end) in spans])
-        is_first = first == np.arange(len(first), dtype=np.int32)
-        return (np.cumsum(is_first, dtype=np.int32) - 1).take(first), where(is_first)
+        firsts = where(first == np.arange(len(first), dtype=np.int32))
+        numbers = filled(len(first), 0)
+        numbers[firsts] = np.arange(len(firsts))
+        return take(numbers, first), firsts
 
 
 @filling_kernel
@@ -118,8 +122,8 @@ def _find_first_alike(eights: Longs, lo: Ints, hi: Ints, factor: int, table: Int
         size = hi[span] - lo[span]
         code = size
         for done in range(0, size, 8):
-            code = (code ^ code >> 32 ^ _at_most(size - done, eights[lo[span] + done])) * factor
-        slot = ((code ^ code >> 32) * factor) >> 32
+            code = (code ^ (code >> 32) ^ _at_most(size - done, eights[lo[span] + done])) * factor
+        slot = ((code ^ (code >> 32)) * factor) >> 32
         while first[span] < 0:  # the table is never more than half full
             slot = (slot + 1) & (len(table) - 1)
             if table[slot] < 0:
