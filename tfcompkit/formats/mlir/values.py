@@ -53,10 +53,10 @@ class ValueReader(Cursor):
 
     def uses(self) -> list[str]:
         """`%a, %b#1`, or nothing."""
-        if self.peek() != "%":
-            self.is_repeatable = False  # it would have had operands if the next line started with a value
-            return []
-        return self.separated(self.use)
+        mark = self.peek()
+        if mark not in ("%", ":"):
+            self.is_repeatable = False  # it might have had operands if the next line started with a value
+        return self.separated(self.use) if mark == "%" else []
 
     def operand_list(self) -> list[str]:
         """`(%a, %b#1)`"""
