@@ -12,11 +12,12 @@ from tfcompkit.formats.graphdef.building import function_graphs
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Graph, Graphs, Node, Tensor
 from tfcompkit.formats.graphdef.islands import FedValues, Islands
 from tfcompkit.formats.graphdef.library import Library
+from tfcompkit.formats.graphdef.locations import Locations
 from tfcompkit.formats.graphdef.ops import Form, Forms, Instance
 from tfcompkit.ir import syntax
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import ints, spanned
+from tfcompkit.ir.kernel import ints, spanned, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, MODULE, RETURN
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import UNBUILT, Lineage
@@ -37,12 +38,10 @@ class Ends(NamedTuple):
 
 
 class Importer:
-    """`frames` has the MLIR location of a line of Python, for "node" or "node@function"."""
-
     def __init__(self, library: Library, frames: Mapping[str, str]) -> None:
         self.library = library
-        self.frames = frames
-        self.draft = Draft(Lineage(library.source))
+        self.locations = Locations(frames)
+        self.draft = Draft(Lineage(library.source, locations=self.locations))
         self.forms = Forms(library, self.draft.lineage)
         version = library.graph_def.versions.producer
         self.argument_for = cache(partial(argument_for, speller=self.forms.speller, version=version))
@@ -72,17 +71,19 @@ class Importer:
         functions, islands = self.begin(graphs, instances, ends)
         results = graphs.end_nodes(RESULTS)
         own_results = graphs.split(results, [*zip(results.tolist(), graphs.nodes(results))])
-        rooms = []
-        for number, names in enumerate(graphs.split(islands.node, islands.names())):
+        sizes = np.bincount(graphs.columns.graph[islands.node], minlength=len(instances))
+        first_rows = np.zeros_like(sizes)
+        blocks = np.zeros_like(sizes)
+        for number, size in enumerate(sizes.tolist()):
             if number in functions:
-                function = functions[number]
-                rooms.append((len(names), self.draft.size, function.block, function.add_locations(names).start))
-                self.draft.reserve(len(names), (), ())
-                function.finish(islands, own_results[number])
+                first_rows[number] = self.draft.size
+                blocks[number] = functions[number].block
+                self.draft.reserve(size, (), ())
+                functions[number].finish(islands, own_results[number])
             else:
                 self.add_declaration(instances[number], graphs.errors[number].message)
-        size, row, block, location = ints(rooms).reshape(-1, 4).T
-        islands.fill(spanned(row, size), np.repeat(block, size), spanned(location, size))
+        locations = self.locations.add_nodes(graphs, instances, islands.node, where(islands.is_sink).tolist())
+        islands.fill(spanned(first_rows, sizes), np.repeat(blocks, sizes), locations)
         self.unknown_ops.update(graphs.unknown_ops(graphs.sound_nodes()))
 
     def begin(
@@ -114,6 +115,8 @@ class Importer:
                 fed |= functions[number].begin(arguments[number], inputs[number])
                 for node in first_of_a_form[number]:
                     forms.append(self.forms.of(graphs.kind_of(node), graphs.device_of(node)))
+        locations = self.locations.add_nodes(graphs, instances, ints([node for node, _ in fed]))
+        self.draft.argument_location.update(zip(fed.values(), locations))
         is_begun = graph[nodes] <= max(functions, default=-1)
         return functions, Islands(self.draft, graphs, nodes[is_begun], form[is_begun], forms, fed)
 
@@ -160,8 +163,7 @@ class FunctionImporter:
         self.arguments = [*map(self.importer.argument_for, fed)]
         types = [argument.type for argument in self.arguments]
         values = draft.typed_values(types, [argument.value_name for argument in self.arguments])
-        for value, argument, location in zip(values, self.arguments, self.add_locations(self.fed_nodes)):
-            draft.argument_location[value] = location
+        for value, argument in zip(values, self.arguments):
             if argument.shape is not None:
                 draft.lineage.noted_shapes[value] = argument.shape
         self.body = draft.block(values)
@@ -207,25 +209,6 @@ class FunctionImporter:
             lists: dict[str, Iterable[str]] = {"control_outputs": targets, "inputs": self.fed_nodes, "outputs": fetches}
             texts["tf.entry_function"] = syntax.encode({key: ",".join(names) for key, names in lists.items()})
         draft.op(FUNCTION, self.importer.module, attributes=draft.attributes(texts), regions=[[self.body]])
-
-    def add_locations(self, names: list[str]) -> range:
-        """For each node its name, and inside that the line of Python that made the node, if that is known."""
-        suffix = f"@{self.symbol}" if self.graph.name else ""
-        texts = _quoted(names, suffix)
-        for place, name in enumerate(names if self.importer.frames else ()):
-            if frame := self.importer.frames.get(f"{name}@{self.graph.name}" if self.graph.name else name):
-                texts[place] += f"({frame})"
-        locations = self.draft.lineage.locations
-        locations.extend(texts)
-        return range(len(locations) - len(texts), len(locations))
-
-
-def _quoted(names: list[str], suffix: str) -> list[str]:
-    """Each with the suffix, in quotes. Nearly always none needs an escape, which is quicker to see for all at once."""
-    whole = "".join(names) + suffix
-    if whole.isascii() and whole.isprintable() and '"' not in whole and "\\" not in whole:
-        return [f'"{name}{suffix}"' for name in names]
-    return [syntax.quote(name + suffix) for name in names]
 
 
 def _head(symbol: str, inputs: list[str], outputs: list[str], is_private: bool) -> dict[str, str]:

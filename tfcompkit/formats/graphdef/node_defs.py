@@ -116,7 +116,7 @@ def _words(data: bytes, strings: wire.Spans) -> tuple[Ints, Words]:
     """The number of each string, and the distinct strings, of which "" is the first."""
     lo, hi = (np.append(np.int32(0), bounds) for bounds in strings)
     numbers, firsts = numbering.of_spans(data, lo, hi)
-    spans = zip(lo[firsts].tolist(), hi[firsts].tolist())
+    spans = zip(lo[firsts].data, hi[firsts].data)
     return numbers[1:], Words([data[start:stop].decode("utf-8", "surrogateescape") for start, stop in spans])
 
 

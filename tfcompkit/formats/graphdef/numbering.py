@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import kernel as kernels
-from tfcompkit.ir.kernel import Ints, Ragged, filled, ints, kernel
+from tfcompkit.ir.kernel import Ints, Ragged, filled, filling_kernel, ints
 
 FNV_PRIME = 0x100000001B3
 SPANS_PER_NODE = 6  # about
@@ -35,7 +35,8 @@ def of_spans(data: bytes, lo: Ints, hi: Ints) -> Numbering:
     """Number each `data[lo:hi]`."""
     if is_large(len(lo) // SPANS_PER_NODE):
         slots = filled(2 ** (len(lo).bit_length() + 1))
-        earliest = _earliest_equal.compiled(data, ints(lo), ints(hi), slots)
+        earliest = filled(len(lo), 0)
+        _find_earliest.compiled(data, ints(lo), ints(hi), slots, earliest)
     else:  # a dictionary hashes bytes far faster than an uncompiled loop does
         seen: dict[bytes, int] = {}
         spans = enumerate(zip(lo.tolist(), hi.tolist()))
@@ -49,10 +50,9 @@ def _by_earliest(earliest: Ints) -> Numbering:
     return Numbering(is_first.cumsum(dtype=np.int32).take(earliest) - 1, ints(is_first.nonzero()[0]))
 
 
-@kernel
-def _earliest_equal(data: bytes, lo: Ints, hi: Ints, slots: Ints) -> Ints:
+@filling_kernel
+def _find_earliest(data: bytes, lo: Ints, hi: Ints, slots: Ints, earliest: Ints) -> None:
     """For each span, the first with the same bytes. `slots` is an empty hash table, whose size is a power of two."""
-    earliest = np.empty(len(lo), np.int32)
     last_slot = len(slots) - 1
     for span in range(len(lo)):
         digest = 0
@@ -64,7 +64,6 @@ def _earliest_equal(data: bytes, lo: Ints, hi: Ints, slots: Ints) -> Ints:
         if slots[slot] < 0:
             slots[slot] = span
         earliest[span] = slots[slot]
-    return earliest
 
 
 def _are_equal(data: bytes, at: int, end: int, other: int, other_end: int) -> bool:
