@@ -7,7 +7,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import GRAPHS
-from tfcompkit.formats.graphdef import numbering, wire
+from tfcompkit.formats.graphdef import importer, numbering, wire
 from tfcompkit.formats.graphdef.text import varint
 from tfcompkit.formats.text import to_text
 from tfcompkit.ir.kernel import ints, row
@@ -113,3 +113,17 @@ def test_equal_things_get_equal_numbers_in_the_order_of_their_first():
         assert found.firsts.tolist() == [*map(things.index, distinct)]
     found = numbering.looked_up((left, right), (left[:50], right[:50]))
     assert found.tolist() == [pairs.index(pair) if pair in pairs[:50] else -1 for pair in pairs]
+
+
+def test_a_function_that_wraps_its_attribute_anew_in_each_call_comes_to_an_end(monkeypatch):
+    def call(value):
+        lists = 'attr { key: "Tin" value { list {} } } attr { key: "Tout" value { list {} } }'
+        callee = f'func {{ name: "f" attr {{ key: "g" value {{ {value} }} }} }}'
+        return f'name: "call" op: "PartitionedCall" {lists} attr {{ key: "f" value {{ {callee} }} }}'
+
+    monkeypatch.setattr(importer, "MOST_ROUNDS", 5)
+    again = call('func { name: "wrapper" attr { key: "g" value { placeholder: "g" } } }')
+    signature = 'signature { name: "f" attr { name: "g" type: "func" } }'
+    program = tk.load(f"node {{ {call('i: 1')} }} library {{ function {{ {signature} node_def {{ {again} }} }} }}")
+    assert len(program.functions) == 10
+    assert "the function f is given ever new attributes by its own calls" in to_text(program)

@@ -24,7 +24,9 @@ from tfcompkit.ir.structure import UNBUILT, Lineage
 
 GRADIENT = "tf.gradient"  # on a function
 TRACING_NOTES = ("_input_shapes", "_construction_context")  # long, on every function, and of no use here
-MOST_INSTANCES = 10_000  # beyond one for each function; a function that calls itself can ask for ever more
+# A function that calls itself can ask for ever more instances. These are allowed beyond one for each function.
+MOST_INSTANCES = 10_000
+MOST_ROUNDS = 200  # in each, the instances are made that the last round asked for
 
 
 class Ends(NamedTuple):
@@ -46,6 +48,7 @@ class Importer:
         version = library.graph_def.versions.producer
         self.argument_for = cache(partial(argument_for, speller=self.forms.speller, version=version))
         self.module = self.draft.block()
+        self.rounds = 0
         self.unknown_ops = set[str]()
 
     def program(self, main: Graph, ends: Ends, only: Container[str] | None = None) -> Program:
@@ -58,6 +61,7 @@ class Importer:
         while instances := symbols.instances[done:]:  # their nodes may call for more
             self.add(function_graphs(self.library, [(name, given) for _, name, given in instances]), instances)
             done += len(instances)
+            self.rounds += 1
         versions = self.library.graph_def.versions
         numbers = {"min_consumer": f"{versions.min_consumer} : i32", "producer": f"{versions.producer} : i32"}
         texts = {"tf.versions": syntax.dictionary({"bad_consumers": "[]", **numbers})}
@@ -106,7 +110,7 @@ class Importer:
         forms: list[Form] = []
         fed: FedValues = {}
         for number, instance in enumerate(instances):
-            if not ends and len(self.forms.symbols.instances) > len(self.library.functions) + MOST_INSTANCES:
+            if not ends and self.has_too_many_instances():
                 problem = f"the function {instance.name} is given ever new attributes by its own calls"
                 graphs.errors[number] = InputError(problem)
             if number not in graphs.errors:
@@ -119,6 +123,10 @@ class Importer:
         self.draft.argument_location.update(zip(fed.values(), locations))
         is_begun = graph[nodes] <= max(functions, default=-1)
         return functions, Islands(self.draft, graphs, nodes[is_begun], form[is_begun], forms, fed)
+
+    def has_too_many_instances(self) -> bool:
+        count = len(self.library.functions)
+        return len(self.forms.symbols.instances) > count + MOST_INSTANCES or self.rounds > count + MOST_ROUNDS
 
     def ends_of(self, graph: Graph) -> Ends:
         """Those of a function, beyond its arguments and results."""

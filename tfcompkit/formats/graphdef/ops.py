@@ -1,6 +1,8 @@
 """What a node becomes in a program: its op's type, attributes and result types, and the functions that it calls."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import count
 from typing import Any, NamedTuple
 
 from tfcompkit.formats.graphdef import schema
@@ -8,7 +10,6 @@ from tfcompkit.formats.graphdef.attributes import Speller, dimensions, element, 
 from tfcompkit.formats.graphdef.graphs import Kind
 from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.formats.graphdef.signatures import OUTPUT_TYPES
-from tfcompkit.formats.graphdef.writer import unused
 from tfcompkit.ir import registry, syntax
 from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes, Lineage
 
@@ -42,6 +43,7 @@ class Symbols:
         self.instances = [Instance(name, name, {}) for name in library.functions]
         self.known: dict[tuple[object, ...], str] = {(name,): name for name in library.functions}
         self.taken = set(library.functions)
+        self.serials = defaultdict[str, Iterator[int]](count)  # those that a name has not yet tried
         self.lent = set[str]()  # plain names that a caller with attributes has been given
 
     def of(self, reference: Any) -> str:
@@ -63,7 +65,8 @@ class Symbols:
         return is_alike and name not in self.lent and name not in self.library.plainly_named
 
     def fresh(self, name: str) -> str:
-        symbol = unused(name, self.taken)
+        symbols = (f"{name}_{n}" if n else name for n in self.serials[name])
+        symbol = next(symbol for symbol in symbols if symbol not in self.taken)
         self.taken.add(symbol)
         return symbol
 
