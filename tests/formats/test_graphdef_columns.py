@@ -7,7 +7,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import GRAPHS
-from tfcompkit.formats.graphdef import importer, numbering, wire
+from tfcompkit.formats.graphdef import importer, numbering, schema, wire
 from tfcompkit.formats.graphdef.text import varint
 from tfcompkit.formats.text import to_text
 from tfcompkit.ir.kernel import ints, row
@@ -63,6 +63,7 @@ def test_fields_in_any_order_given_twice_or_unknown(container):
     }[container]
     graph = tk.read_graphdef(data, tags=None if container == "GraphDef" else "serve")
     assert_as_decoded(graph)
+    assert graph.to_bytes() == schema.decoded("GraphDef", first + second).SerializeToString()
     assert [(node.name, node.control_inputs) for node in graph.main.nodes] == [("a", []), ("b" * 200, ["a"])]
     assert [node.name for node in graph.function("g").nodes] == ["z", "y"]
 

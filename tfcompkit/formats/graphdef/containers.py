@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.node_defs import Encoded
+from tfcompkit.formats.graphdef.numbering import is_large
 from tfcompkit.formats.graphdef.text import to_wire
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import Source
@@ -27,13 +29,19 @@ class MetaGraph(NamedTuple):
     op_definitions: Iterable[Any] = ()
     signature_defs: Iterable[Any] = ()
     offsets: Sequence[int] = ()
+    left_out: int = 0  # how many nodes of the main graph `graph_def` lacks: all or none
+
+    def whole(self) -> Any:
+        """The GraphDef with all its nodes."""
+        data, container, place = self.encoded
+        return _decoded(data, container)[place].graph_def if self.left_out else self.graph_def
 
 
 def meta_graphs(content: bytes | str, name: str) -> list[MetaGraph]:
     """None at all if this is other binary data."""
     if isinstance(content, bytes):
         candidates = (_decoded(content, container) for container in FIRST_FIELDS)
-        return next(filter(_looks_right, candidates), [])
+        return [*map(_lightened, next(filter(_looks_right, candidates), []))]
     container = _container_of(content)
     data, offsets = to_wire(Source(name, content), container)
     found = []
@@ -41,7 +49,7 @@ def meta_graphs(content: bytes | str, name: str) -> list[MetaGraph]:
     for meta_graph in _decoded(data, container):
         graph_def = meta_graph.graph_def
         stop = start + len(graph_def.node) + sum(len(function.node_def) for function in graph_def.library.function)
-        found.append(meta_graph._replace(offsets=offsets[start:stop]))
+        found.append(_lightened(meta_graph._replace(offsets=offsets[start:stop])))
         start = stop
     return found
 
@@ -74,6 +82,23 @@ def _decoded(data: bytes, container: str) -> list[MetaGraph]:
         encoded = Encoded(data, container, place)
         found.append(MetaGraph(meta_graph.graph_def, encoded, tags, info.stripped_op_list.op, meta_graph.signature_def))
     return found
+
+
+def _lightened(meta_graph: MetaGraph) -> MetaGraph:
+    """Decoded nodes take five times the room of their bytes, and are seldom asked for, so a large graph lets them go.
+
+    protobuf frees a message only as a whole, so what is kept has to be copied out.
+    """
+    count = len(meta_graph.graph_def.node)
+    if not is_large(count):
+        return meta_graph
+    meta_graph.graph_def.ClearField("node")
+    return meta_graph._replace(
+        graph_def=deepcopy(meta_graph.graph_def),
+        op_definitions=[*map(deepcopy, meta_graph.op_definitions)],
+        signature_defs=[*map(deepcopy, meta_graph.signature_defs)],
+        left_out=count,
+    )
 
 
 def _looks_right(found: list[MetaGraph]) -> bool:

@@ -45,7 +45,7 @@ class Importer:
         self.locations = Locations(frames)
         self.draft = Draft(Lineage(library.source, locations=self.locations))
         self.forms = Forms(library, self.draft.lineage)
-        version = library.graph_def.versions.producer
+        version = library.versions.producer
         self.argument_for = cache(partial(argument_for, speller=self.forms.speller, version=version))
         self.module = self.draft.block()
         self.rounds = 0
@@ -62,7 +62,7 @@ class Importer:
             self.add(function_graphs(self.library, [(name, given) for _, name, given in instances]), instances)
             done += len(instances)
             self.rounds += 1
-        versions = self.library.graph_def.versions
+        versions = self.library.versions
         numbers = {"min_consumer": f"{versions.min_consumer} : i32", "producer": f"{versions.producer} : i32"}
         texts = {"tf.versions": syntax.dictionary({"bad_consumers": "[]", **numbers})}
         self.draft.op(MODULE, -1, attributes=self.draft.attributes(texts), regions=[[self.module]])

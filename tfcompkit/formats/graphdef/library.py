@@ -17,7 +17,9 @@ from tfcompkit.ir.kernel import Ints, filled, flattened, ints, row, spanned
 
 class Library:
     def __init__(self, meta_graph: MetaGraph, source: Source) -> None:
-        self.graph_def = graph_def = meta_graph.graph_def
+        graph_def = meta_graph.graph_def
+        self.meta_graph = meta_graph
+        self.versions = graph_def.versions
         self.source = source
         listed = graph_def.library.function[:]
         self.places = {f.signature.name: place for place, f in enumerate(listed) if not is_holder(f)}
@@ -28,10 +30,15 @@ class Library:
         for name in (*self.functions, *self.gradients, *self.gradients.values()):
             if not isinstance(name, str):  # protobuf gives bytes for a string that is not UTF-8
                 raise InputError(f"the function {name!r}: expected its name as UTF-8 text", source.name)
-        self.definitions = NodeDefs(graph_def, meta_graph.encoded)
+        sizes = [len(graph_def.node) + meta_graph.left_out, *(len(function.node_def) for function in listed)]
+        self.definitions = NodeDefs(meta_graph.encoded, sizes)
         self.offsets = _offsets_by_row(self.definitions, source.text, meta_graph.offsets)
         self._kinds: dict[tuple[object, ...], Kind] = {}
         self._attributes: dict[int, tuple[str, Any]] = {}
+
+    @cached_property
+    def graph_def(self) -> Any:
+        return self.meta_graph.whole()
 
     def rows(self, functions: Iterable[str | None]) -> tuple[Ints, Ints]:
         """The NodeDefs of these functions, one after another, and how many each has. None is the main graph."""

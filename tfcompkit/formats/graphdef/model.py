@@ -84,7 +84,7 @@ class GraphDef:
     def frames(self) -> dict[str, str]:
         """The line of Python that made each node, where that was saved."""
         beside = schema.decoded("GraphDebugInfo", self._debug_info)
-        return (python_frames(beside) if beside else {}) | python_frames(self.message.debug_info)
+        return (python_frames(beside) if beside else {}) | python_frames(self.library.meta_graph.graph_def.debug_info)
 
     @cached_property
     def default_ends(self) -> Ends:

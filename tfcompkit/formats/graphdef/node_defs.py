@@ -2,7 +2,7 @@
 
 import re
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,8 +53,8 @@ class NodeDefs:
     Strings are numbers in `words`. Attributes are numbers too, and stay bytes until they are asked for.
     """
 
-    def __init__(self, graph_def: Any, encoded: Encoded) -> None:
-        sizes = [len(graph_def.node), *(len(function.node_def) for function in graph_def.library.function)]
+    def __init__(self, encoded: Encoded, sizes: list[int]) -> None:
+        """`sizes` has the number of nodes in each graph."""
         self.starts = ints(np.cumsum([0, *sizes]))  # the first row of each graph, and then the end
         count = sum(sizes)
         self._data = data = encoded.data
