@@ -13,8 +13,8 @@ from tfcompkit.formats.graphdef import numbering, schema
 from tfcompkit.formats.graphdef.edges import connect
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, CONTROL, MOST_HINTS, RESULTS, Check, Edges, Graph, Graphs, Kind
 from tfcompkit.formats.graphdef.library import Library
-from tfcompkit.formats.graphdef.node_defs import NO_WORD
 from tfcompkit.formats.graphdef.signatures import Fault, dtypes_of
+from tfcompkit.formats.graphdef.words import NO_WORD
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.kernel import Flags, Ints, filled, ints, spanned, where
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfcompkit.formats.graphdef import numbering
 from tfcompkit.formats.graphdef.attributes import Speller
-from tfcompkit.formats.graphdef.node_defs import is_text
+from tfcompkit.formats.graphdef.words import is_text
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError, Source, did_you_mean, printable
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, ints, ragged, row, where

@@ -8,9 +8,10 @@ from typing import Any
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.containers import MetaGraph
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, Kind
-from tfcompkit.formats.graphdef.node_defs import NodeDefs, is_text
+from tfcompkit.formats.graphdef.node_defs import NodeDefs
 from tfcompkit.formats.graphdef.overlay import held, is_holder
 from tfcompkit.formats.graphdef.signatures import Fault, kind_of
+from tfcompkit.formats.graphdef.words import is_text
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.kernel import Ints, filled, flattened, ints, row, spanned
 

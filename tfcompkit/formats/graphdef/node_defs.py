@@ -1,21 +1,15 @@
 """All the NodeDefs of a GraphDef as columns, read from its binary form without a Python object for each."""
 
-import re
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from tfcompkit.formats.graphdef import numbering, wire
 from tfcompkit.formats.graphdef.schema import field_number
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, ints, where
-from tfcompkit.ir.structure import Pool
+from tfcompkit.formats.graphdef.words import NO_WORD, is_text, numbered_words
+from tfcompkit.ir.kernel import Ints, Ragged, filled, ints, where
 
 NAME, OP, INPUT, DEVICE, ATTR = (field_number("NodeDef", key) for key in ("name", "op", "input", "device", "attr"))
-NO_WORD = 0  # the number of ""
-NODE_NAME = re.compile(r"[A-Za-z0-9._][\w./>-]*", re.ASCII)
-STARTS_A_NAME = np.array([bool(NODE_NAME.fullmatch(chr(code))) for code in range(128)])
-IS_IN_A_NAME = np.array([bool(NODE_NAME.fullmatch(f"a{chr(code)}")) for code in range(128)])
 
 
 class Encoded(NamedTuple):
@@ -34,17 +28,6 @@ class Encoded(NamedTuple):
         if self.container != "GraphDef":
             spans = wire.fields_of(self.data, spans).numbered(field_number("MetaGraphDef", "graph_def"))
         return spans
-
-
-class Words(Pool[str]):
-    """Distinct strings, whose index is made only if one is looked for."""
-
-    def __init__(self, words: list[str]) -> None:
-        self.extend(words)
-
-    @cached_property
-    def numbers(self) -> dict[str, int]:  # type: ignore[override]
-        return dict(zip(self, range(len(self))))
 
 
 class NodeDefs:
@@ -68,7 +51,7 @@ class NodeDefs:
 
         value = filled(len(node))
         strings = where(number <= DEVICE)
-        value[strings], self.words = _words(data, spans.take(strings))
+        value[strings], self.words = numbered_words(data, spans.take(strings))
         attributes = where(number == ATTR)
         value[attributes], firsts = numbering.of_spans(data, *spans.take(attributes))
         self._attribute_spans = spans.take(attributes[firsts])
@@ -89,7 +72,7 @@ class NodeDefs:
         self.inputs = repeated(INPUT)
         self.attributes = repeated(ATTR)
         self.attribute_set = numbering.of_lists(self.attributes).numbers
-        self.is_name = _are_names(self.words)  # per word: whether a node of a main graph may be called so
+        self.is_name = self.words.are_names()  # per word: whether a node of a main graph may be called so
         self.is_text = self.is_name.copy()  # per word: whether it was UTF-8
         others = where(~self.is_name)
         self.is_text[others] = [is_text(self.words[word]) for word in others.tolist()]
@@ -110,26 +93,3 @@ def _node_spans(encoded: Encoded, is_large: bool) -> wire.Spans:
     functions = fields_of(library).numbered(field_number("FunctionDefLibrary", "function"))
     in_functions = fields_of(functions).numbered(field_number("FunctionDef", "node_def"))
     return wire.Spans(*map(np.concatenate, zip(in_main, in_functions)))
-
-
-def _words(data: bytes, strings: wire.Spans) -> tuple[Ints, Words]:
-    """The number of each string, and the distinct strings, of which "" is the first."""
-    lo, hi = (np.append(np.int32(0), bounds) for bounds in strings)
-    numbers, firsts = numbering.of_spans(data, lo, hi)
-    spans = zip(lo[firsts].data, hi[firsts].data)
-    return numbers[1:], Words([data[start:stop].decode("utf-8", "surrogateescape") for start, stop in spans])
-
-
-def is_text(word: str) -> bool:
-    return word.isascii() or word.encode(errors="ignore").decode() == word
-
-
-def _are_names(words: list[str]) -> Flags:
-    """Whether each matches NODE_NAME."""
-    characters = np.frombuffer("".join(words).encode("ascii", "replace"), np.uint8)
-    sizes = ints([*map(len, words)])
-    ends = np.cumsum(sizes)
-    flags = sizes > 0
-    flags[flags] = STARTS_A_NAME[characters[(ends - sizes)[flags]]]
-    flags[ends.searchsorted(where(~IS_IN_A_NAME.take(characters)), "right")] = False
-    return flags

@@ -11,8 +11,8 @@ from tfcompkit.formats.graphdef.arguments import IS_ARG
 from tfcompkit.formats.graphdef.graphs import Kind, Node, Tensor
 from tfcompkit.formats.graphdef.importer import GRADIENT, Ends
 from tfcompkit.formats.graphdef.model import GraphDef
-from tfcompkit.formats.graphdef.node_defs import NODE_NAME
 from tfcompkit.formats.graphdef.signatures import Fault
+from tfcompkit.formats.graphdef.words import NODE_NAME
 from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.kernel import Ragged, row
