@@ -41,7 +41,8 @@ def meta_graphs(content: bytes | str, name: str) -> list[MetaGraph]:
     """None at all if this is other binary data."""
     if isinstance(content, bytes):
         candidates = (_decoded(content, container) for container in FIRST_FIELDS)
-        return [*map(_lightened, next(filter(_looks_right, candidates), []))]
+        accepted: list[MetaGraph] = next(filter(_looks_right, candidates), [])
+        return [*map(_lightened, accepted)]
     container = _container_of(content)
     data, offsets = to_wire(Source(name, content), container)
     found = []

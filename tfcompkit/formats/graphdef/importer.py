@@ -75,7 +75,7 @@ class Importer:
         functions, islands = self.begin(graphs, instances, ends)
         results = graphs.end_nodes(RESULTS)
         own_results = graphs.split(results, [*zip(results.tolist(), graphs.nodes(results))])
-        sizes = np.bincount(graphs.columns.graph[islands.node], minlength=len(instances))
+        sizes = ints(np.bincount(graphs.columns.graph[islands.node], minlength=len(instances)))
         first_rows = np.zeros_like(sizes)
         blocks = np.zeros_like(sizes)
         for number, size in enumerate(sizes.tolist()):
