@@ -68,6 +68,8 @@ def marks(tmp_path_factory):
     write(folder / "=wrong.ipynb", quiet, forged, lenient, wrong)
     write(folder / "broken.ipynb", quiet, "def (", RIGHT, "import os; os._exit(1)")
     write(folder / "endless.ipynb", quiet, RIGHT, "while True: pass", STUBBORN, OWN, LAST_WORD)
+    late = 'name = input("Your name?")\nanswer = lost.program.with_facts("count", must_execute=True)'
+    write(folder / "shuffled.ipynb", quiet, "lost.check(answer)", late, "typo")
     write(folder / ".ipynb_checkpoints" / "mouse.ipynb", "")
     (folder / "cut.ipynb").write_text('{"cells": [')
     (folder / "essay.pdf").write_bytes(b"%PDF\xff\x00")
@@ -82,6 +84,7 @@ def marks(tmp_path_factory):
         ("'=wrong.ipynb", ["0", "0", "0"], "lost update: no answer was checked | last_word: 2 is left"),
         ("broken.ipynb", ["1", "0", "1"], "cell 2: raised SyntaxError | cell 4: ended the kernel | last_word: no"),
         ("endless.ipynb", ["1", "2.5", "3.5"], "cells 3 and 4: passed the time limit"),
+        ("shuffled.ipynb", ["1", "0", "1"], "cell 4: raised NameError: name 'typo' is not defined | last_word: no"),
         ("cut.ipynb", ["", "", ""], "this is not a notebook"),
         ("essay.pdf", ["", "", ""], "this is not a notebook"),
     ],
@@ -90,7 +93,7 @@ def test_a_folder_is_marked(marks, file, points, notes):
     row = marks[file]
     assert [row["lost update"], row["last_word"], row["total"]] == points
     assert row["notes"].startswith(notes) if notes else row["notes"] == ""
-    assert (len(marks), row["out of"]) == (7, "3.5")
+    assert (len(marks), row["out of"]) == (8, "3.5")
 
 
 def test_a_lesson_of_the_release_is_marked_by_todays(tmp_path, monkeypatch):

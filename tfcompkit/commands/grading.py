@@ -75,7 +75,7 @@ class Grade(AssignmentCommand):
         lines = []
         for row in table.rows:
             total = table.total(row)
-            lines.append(f"{row.file}: {'no total' if total is None else f'{total:g}'}")
+            lines.append(f"{row.file}: {'not judged, see its notes' if total is None else f'{total:g}'}")
         heading = f"Wrote {options.output}: {counted(len(lines), 'file')}, marked out of {sum(table.worth.values()):g}"
         return Answer(listing(heading, lines), table.to_dict() | {"output": options.output})
 

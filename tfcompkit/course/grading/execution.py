@@ -32,6 +32,8 @@ class ExecuteAnswers(Execute):  # type: ignore[misc]
                 self._stopped[self._running] = type(error).__name__
 
     def preprocess_cell(self, cell: Any, resources: Any, index: int) -> Any:
+        if index and is_students(self.nb.cells[index - 1]) and not is_students(cell):
+            self._catch_up(resources)
         if index in self._stopped:
             cell.outputs = [_error(self._stopped[index])]
         elif is_students(cell) and sum(stopped < index for stopped in self._stopped) >= MOST_STOPS:
@@ -43,6 +45,12 @@ class ExecuteAnswers(Execute):  # type: ignore[misc]
             if any(output.get("ename") == "CellTimeoutError" for output in cell.outputs):
                 self._stopped[index] = "CellTimeoutError"
         return cell, resources
+
+    def _catch_up(self, resources: Any) -> None:
+        """Students run cells in any order, so one that lacked a name gets another try once all the others have run."""
+        for index, cell in enumerate(self.nb.cells):
+            if is_students(cell) and any(output.get("ename") == "NameError" for output in cell.outputs):
+                self.preprocess_cell(cell, resources, index)
 
 
 def _error(name: str) -> Any:

@@ -99,11 +99,17 @@ def _error_in(cell: Any) -> Any:
     return next((output for output in reversed(cell.outputs) if output.output_type == "error"), None)
 
 
+def _raised(error: Any) -> str:
+    """The message of a syntax error is left out, since it names a temporary file."""
+    is_telling = error.evalue and error.ename not in ("SyntaxError", "IndentationError")
+    return f"raised {error.ename}: {error.evalue}" if is_telling else f"raised {error.ename}"
+
+
 def _troubles(notebook: Notebook) -> list[str]:
     numbers: dict[str, list[str]] = {}
     for number, cell in enumerate(notebook.cells):
         if is_students(cell) and cell.source and (error := _error_in(cell)):
-            numbers.setdefault(TROUBLES.get(error.ename, f"raised {error.ename}"), []).append(str(number))
+            numbers.setdefault(TROUBLES.get(error.ename) or _raised(error), []).append(str(number))
     return [f"{'cells' if len(cells) > 1 else 'cell'} {listed(cells)}: {trouble}" for trouble, cells in numbers.items()]
 
 

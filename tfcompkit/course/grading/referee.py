@@ -67,7 +67,9 @@ def begin(assignment: str | None, names: Sequence[str]) -> None:
     _referee = Referee({name: puzzles[name] for name in names})
     LISTENERS.append(_referee.hear)
     dot.lay_out("digraph {}")  # starting Graphviz is not to count against the student's time
-    vars(InteractiveShell.instance())["ask_exit"] = lambda: None  # or `exit()` would end the kernel during a later cell
+    shell = InteractiveShell.instance()
+    vars(shell)["ask_exit"] = lambda: None  # or `exit()` would end the kernel during a later cell
+    shell.user_ns["input"] = lambda prompt="": ""  # nobody is there to type
 
 
 def require_solved(name: str) -> None:
