@@ -97,3 +97,15 @@ def test_a_menu_works_by_keyboard(laptop):
     expect(bench.control("show:prune")).to_be_visible()
     laptop.page.keyboard.press("Escape")
     expect(bench.control("show:prune")).to_be_hidden()
+
+
+def test_lanes_keep_their_names_when_they_are_scrolled(laptop):
+    bench = laptop.explore("tk.explore(tk.example('mlp_adam.flat'), view='lanes')")
+    expect(bench(".tfk-pinned").first).to_be_hidden()
+    box = bench(".tfk-window").first.bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + 4
+    laptop.page.mouse.move(x + 200, y)
+    laptop.page.mouse.down()
+    laptop.page.mouse.move(x - 200, y, steps=3)
+    laptop.page.mouse.up()
+    assert flaws(bench.root, ".tfk-pinned") == [[]]

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import tfcompkit as tk
 from tfcompkit.view.lanes import Lanes
+from tfcompkit.view.opening import first_leads
 from tfcompkit.view.workbench import exploration_of
 
 
@@ -25,6 +26,15 @@ def test_a_saved_model_opens_on_its_signature():
     assert "open" in drawn["op:@__inference___call___120"][0]
     assert "folded" in drawn["op:@__inference__traced_save_201"][0]
     assert [key for key, (classes, _) in drawn.items() if "pruned" in classes] == []
+
+
+def test_the_overview_lists_the_edges_of_pruned_code_last():
+    program = tk.example("mlp.saved_model")
+    assert all(lead.text.startswith("In pruned code: ") for lead in first_leads(tk.effects(program), 5))
+    restoring = program.with_fetch("StatefulPartitionedCall_2")
+    is_pruned = [lead.text.startswith("In pruned code: ") for lead in first_leads(tk.effects(restoring), 99)]
+    assert is_pruned == sorted(is_pruned)
+    assert set(is_pruned) == {False, True}
 
 
 def test_no_fold_hides_a_fault_unless_the_user_makes_it():

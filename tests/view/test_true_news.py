@@ -62,7 +62,7 @@ def test_an_op_of_another_type_keeps_its_edges_and_is_said_to_be_pruned():
     state = tk.explore(g.build())._exploration
     assert retyped(state, "AssignVariableOp", "AssignAddVariableOp") == ["Nothing changed in ordering and pruning."]
     assert repr(state.comparison()).endswith("edited: write")
-    assert "Pruned: v, read and 1 more" in retyped(state, "CheckNumerics", "Identity")
+    assert "Pruned: v, read and check" in retyped(state, "CheckNumerics", "Identity")
 
 
 def test_an_op_that_is_pruned_as_soon_as_it_is_added_is_news():

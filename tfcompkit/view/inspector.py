@@ -25,6 +25,7 @@ from tfcompkit.view.controls import fact_controls
 from tfcompkit.view.edit import Control, Edit
 from tfcompkit.view.hlo import editing as hlo_editing
 from tfcompkit.view.hlo import labels
+from tfcompkit.view.opening import first_leads
 from tfcompkit.view.scene import key_of, plain
 
 WHOLE_TEXT_UP_TO = 4_000  # rows; a larger program shows the text around the selection
@@ -144,7 +145,7 @@ def headline(result: object) -> str:
 
 
 def _overview(result: Result) -> dict[str, Any]:
-    found = result.leads()[: MOST_LEADS + 1]
+    found = first_leads(result, MOST_LEADS + 1)
     leads = [link(lead.text, *lead.things) for lead in found[:MOST_LEADS]]
     leads += [link("and more", *lead.things) | {"place": ""} for lead in found[MOST_LEADS:]]
     return section(title_of(result), headline(result), leads)

@@ -15,7 +15,10 @@ CAUSES = ("op", "edited", "data", "token", "control", "must-execute")  # the cha
 def lines_of(comparison: Comparison, analyses: Sequence[Analysis], *, with_causes: bool) -> list[str]:
     answers = [change for change in comparison.changes if change.style not in CAUSES]
     causes = [change for change in comparison.changes if change.style in CAUSES and with_causes]
-    lines = [_capitalized(described(comparison, change, 2, "\u2192")) for change in answers + causes]
+    lines = []
+    for change in answers + causes:
+        most = 3 if len(change.ops) == 3 else 2  # a third name takes no more room than "1 more"
+        lines.append(_capitalized(described(comparison, change, most, "\u2192")))
     for name, old, new in comparison.recounts[:3]:
         lines.append(f"{name if _is_name(name, comparison.after) else _capitalized(name)}: {old} \u2192 {new}")
     if not answers and not comparison.recounts:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfcompkit.explain.result import Result, Thing
+from tfcompkit.explain.result import Finding, Result, Thing
 from tfcompkit.ir.kernel import Flags
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
@@ -18,6 +18,7 @@ from tfcompkit.view.folding import CROWDED
 from tfcompkit.view.scene import key_of
 
 FEW = 3
+MOST_SORTED = 400  # of the leads, since each has to be put into words
 
 
 def first_lead(results: Sequence[Result]) -> Sequence[Thing]:
@@ -89,8 +90,27 @@ def sidelined(program: Program) -> set[str]:
     return {key_of(Op(program, function)) for function in functions}
 
 
+def _live(program: Program) -> Flags:
+    """Per op: whether it is kept, and in a function that runs."""
+    return _kept(program) & ~np.isin(program.structure.function, idle_functions(program))
+
+
+def first_leads(result: Result, count: int) -> Sequence[Finding]:
+    """The effect edges of what never runs, such as a SavedModel's save and restore, come last and are marked."""
+    if not isinstance(result, Effects) or not idle_functions(result.original):
+        return result.leads()[:count]
+    is_live = _live(result.original)
+    live, pruned = [], []
+    for lead in result.leads()[:MOST_SORTED]:
+        if all(is_live[op.index] for op in lead.things):
+            live.append(lead)
+        else:
+            pruned.append(lead._replace(text=f"In pruned code: {lead.text}"))
+    return (live + pruned)[:count]
+
+
 def has_live_effect_edges(program: Program) -> bool:
     """Whether lanes would show an order between two ops that run."""
-    is_live = _kept(program) & program.graph.is_node & ~np.isin(program.structure.function, idle_functions(program))
+    is_live = _live(program) & program.graph.is_node
     before, after = marks_of(result_of(Effects, program)).edges["effect"]
     return bool((is_live[before] & is_live[after]).any())

@@ -27,6 +27,16 @@ const sees = (box, { x, y }, [width, height]) =>
 const overlaps = (box, { x, y }, [width, height]) =>
   box.right > x - width / 2 && box.left < x + width / 2 && box.bottom > y - height / 2 && box.top < y + height / 2;
 
+/** A copy of a lane's name on its top edge, where no chip is. It shows once the name itself has scrolled away. */
+function pin(name) {
+  const lane = name.parentNode;
+  const copy = name.cloneNode(true);
+  copy.classList.add("tfk-pinned");
+  copy.setAttribute("aria-hidden", true);
+  copy.setAttribute("y", Number(lane.querySelector(".shape").getAttribute("y")) + 4);
+  lane.parentNode.append(copy);
+}
+
 function makeCamera() {
   const svg = picture("", { width: "100%", height: "100%" });
   const map = picture("", { class: "tfk-map", "aria-hidden": true });
@@ -58,6 +68,7 @@ function makeCamera() {
     const view = { x: camera.x - width / 2, y: camera.y - height / 2, width, height };
     svg.setAttribute("viewBox", Object.values(view).join(" "));
     svg.style.setProperty("--left", `${Math.max(view.x - 18, 0)}px`); // lanes keep their names in view
+    svg.classList.toggle("tfk-scrolled", view.x > 28);
     const whole = { left: 16, top: 16, right: camera.width - 16, bottom: camera.height - 16 };
     map.style.display = sees(whole, camera, room()) ? "none" : "";
     for (const [name, value] of Object.entries(view)) map.lastChild?.setAttribute(name, value);
@@ -91,6 +102,7 @@ function makeCamera() {
 
   camera.load = (figure) => {
     svg.innerHTML = figure.svg;
+    for (const name of svg.querySelectorAll(".lane > .label")) pin(name);
     caption.textContent = figure.caption ?? "";
     Object.assign(camera, { width: figure.width, height: figure.height });
   };
