@@ -19,6 +19,7 @@ sphinx:
     html_theme_options:
       use_download_button: true
       navigation_with_keys: false
+      navbar_persistent: [] # or a second search box gets a bar of its own
     # The pages load nothing from the network, so a workbench is not shown as a widget. See _ext/live.py.
     nb_ipywidgets_js: {}
     nb_merge_streams: true

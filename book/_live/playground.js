@@ -70,7 +70,7 @@ function playground(el) {
     openFiles([...new Set(files.map(({ name }) => name.split("/")[0]))], files);
   }
 
-  const openText = (text) => choose("the pasted text", ["open_text", text]);
+  const openText = (text) => choose("The pasted text", ["open_text", text]);
 
   function take(event, transfer) {
     const entries = [...transfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
@@ -84,7 +84,7 @@ function playground(el) {
 
   function followLink() {
     const [, fragment] = location.hash.match(/^#shared=(.*)/) ?? [];
-    if (fragment !== undefined) open("the shared program", ["open_link", fragment]);
+    if (fragment !== undefined) open("The shared program", ["open_link", fragment]);
   }
 
   function picker(id, label, properties) {

@@ -100,7 +100,7 @@ def test_a_reader_edits_solves_a_puzzle_and_shares(page, site, playground):
     page.locator("[data-id=link]").nth(2).click()
     expect(link := page.locator(".tfk-share input").nth(2)).to_be_visible()
     playground.goto(link.input_value())
-    expect(playground.locator(".tfk-status")).to_have_text("the shared program")
+    expect(playground.locator(".tfk-status")).to_have_text("The shared program")
     shared = opened(playground)
     shows_report(playground, installed.program)
     expect(shared.control("show:consts")).to_be_checked()
