@@ -37,6 +37,7 @@ SETTINGS = {
     "unheard check": {"inputs": {"x": 7.0}},
     "letter": {"inputs": [ROW, ROW[::-1], 4.0], "host": {4: 11.0}},
     "relay": {"host": {1: ROW}},
+    "saved too soon": {"inputs": [[3.0, 5.0]]},
     "manners": {},
     "two in flight": {},
     "lost count": {"variables": 7},
@@ -98,7 +99,8 @@ def behaviour(name, program):
             results = [np.flatnonzero(mask) for mask in results]
         if name == "counter":  # any amount may be added
             results, state = [any(digest(value) == digest(state.get("v")) for value in results)], {}
-        found.add((run.verdict, digest(results), digest(state), digest(sent)))
+        calls = [event.op.name for event in run.events if event.kind == "callback"]
+        found.add((run.verdict, digest(results), digest(state), digest(sent), *calls))
     return found
 
 
@@ -151,6 +153,9 @@ WINS = {
     "first hang": lambda run: {wait.device for wait in run.waits} == {0, 1},
     "ring of three": lambda run: {wait.device for wait in run.waits} == {0, 1, 2},
     "jam": lambda run: {wait.device for wait in run.waits} == {0, 1, 2},
+    "backwards": lambda run: (
+        [event.op.name[-1] for event in run.events if event.kind == "callback"] == ["2", "1", "1", "0"]
+    ),
     "free money": lambda run: run.results == [210],
     "six makes two": lambda run: run.state == {"total": 2},
 }

@@ -12,14 +12,19 @@ import sys
 import traceback
 from pathlib import Path
 
-GUIDING = ("formats", "ir.hlo", "ir.syntax", "ir.verify", "ir.draft")  # numba cannot compile instrumented code
+GUIDING = ("formats", "ir.hlo", "ir.syntax", "ir.verify", "ir.draft")
 PATIENCE = 20  # seconds of processor time
 
 
-def instrument(atheris):
+def instrument(atheris, kernel):
+    """A kernel's helpers are left as they are, since numba cannot compile instrumented code."""
     for name, module in list(sys.modules.items()):
         if name.removeprefix("tfcompkit.").startswith(GUIDING) and name.startswith("tfcompkit."):
             own = [thing for thing in vars(module).values() if getattr(thing, "__module__", "") == name]
+            for thing in own:
+                if isinstance(thing, kernel.kernel):
+                    kernel._register_helpers(thing.python)
+            own = [thing for thing in own if not (inspect.isfunction(thing) and thing in kernel._known_to_numba)]
             methods = [method for thing in own if inspect.isclass(thing) for method in vars(thing).values()]
             for function in {*map(inspect.unwrap, filter(inspect.isfunction, own + methods))}:
                 if function.__code__.co_filename == module.__file__:
@@ -44,7 +49,7 @@ def main(reader, folder, seconds="600"):
     for number, data in enumerate(clean):
         (corpus / f"sample{number}").write_bytes(data)
         survives(data)  # which also compiles the kernels
-    instrument(atheris)
+    instrument(atheris, kernel)
     signal.signal(signal.SIGVTALRM, hang)
 
     def mutate(data, most, seed):

@@ -91,6 +91,10 @@ def linear_algebra():
 
 
 def special_functions():
+    for name in ("float32", "float64"):
+        x = np.array([-np.inf, -3.5, -0.0, 0.25, 1, 7.3, np.inf, np.nan], name)
+        for op in ("exp2", "log2"):
+            yield traced(op, getattr(jax.numpy, op), x, tolerance=8 * float(np.finfo(name).eps))
     x = np.array([-np.inf, -30.5, -3, -1, -0.7, 0, 1e-9, 0.3, 0.999, 1, 2.5, 19, 21, 400, np.inf, np.nan])
     positive = x[(x > 0.1) & (x < 500)]
     for name in ("lgamma", "digamma"):

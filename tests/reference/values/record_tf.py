@@ -288,6 +288,8 @@ def shapes():
             yield case("ConcatV2", array, array, axis)
             for count in (1, 2, 3):
                 yield case("Split", axis, array, num_split=count, results=count)
+            for sizes in ([1, 1], [1, 2], [-1, 1], [0, -1], [-1, -1], [4, -1], [-2, 4]):
+                yield case("SplitV", array, sizes, axis, num_split=2, results=2)
         for axis in (0, 1, 2, -1, -3):
             yield case("Pack", array, axis=axis)
             yield case("Pack", array, array + 1, axis=axis)

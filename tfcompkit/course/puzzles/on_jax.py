@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tfcompkit.course.examples import example
 from tfcompkit.course.puzzles.judging import always_runs, refusals_are_faults, valid
 from tfcompkit.course.puzzles.puzzle import Fault, Puzzle
-from tfcompkit.course.puzzles.same_work import same_op
+from tfcompkit.course.puzzles.same_work import same_work
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.execution.run import Run
@@ -25,8 +25,7 @@ def _checkpoint() -> Program:
 @refusals_are_faults
 def _checkpoint_faults(program: Program) -> Iterator[Fault]:
     yield from valid(program)
-    for name in CHECKPOINT:
-        yield from same_op(_checkpoint()[name], program[name])
+    yield from same_work(_checkpoint(), program)
     if any(hlo.predecessors(program, op.index) for op in program.ops):
         yield "do it with tokens alone, without a control edge."
     found = search(program, {"weights": [1, 2]})

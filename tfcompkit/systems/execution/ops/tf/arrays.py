@@ -57,7 +57,8 @@ def _reshape(array: Array, sizes: Array) -> Array:
 
 def _split_by_sizes(array: Array, sizes: Array, axis: Array, *, results: int = 1) -> tuple[Array, ...]:
     wanted = _vector(sizes, results)
-    along = scalar(axis).item()
+    require(axis.size == 1, "one axis")
+    along = axis.item()
     require(-array.ndim <= along < array.ndim, "an axis of the input")
     if wanted.count(-1) == 1:
         wanted[wanted.index(-1)] = array.shape[along] - sum(size for size in wanted if size != -1)
