@@ -20,6 +20,7 @@ SOURCE = "tf_executor.NextIteration.Source"
 SINK = "tf_executor.NextIteration.Sink"
 
 # TensorFlow 2's control flow, which runs functions or regions.
+CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall", "func.call")
 WHILE = "tf.While"
 WHILE_REGION = "tf.WhileRegion"
 LOOPS = (WHILE, WHILE_REGION)

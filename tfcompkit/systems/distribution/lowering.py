@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tfcompkit.ir import edits, queries, syntax
 from tfcompkit.ir.kernel import row
-from tfcompkit.ir.op_types import ENTER, EXIT, LOOP_COND, MERGE, SWITCH, WHILE, tf_types
+from tfcompkit.ir.op_types import CALLS, ENTER, EXIT, LOOP_COND, MERGE, SWITCH, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import Attributes
@@ -22,7 +22,6 @@ from tfcompkit.systems.distribution.nodes import CONTROL, NEXT_ITERATION, Edge, 
 from tfcompkit.systems.distribution.placement.groups import colocated_with, is_resource
 from tfcompkit.systems.distribution.writing import Writer
 
-CALLS = tf_types("PartitionedCall StatefulPartitionedCall LegacyCall") | {"func.call"}
 INDEX = "tensor<i32>"  # a Merge's second output
 
 

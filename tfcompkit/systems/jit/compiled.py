@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from tfcompkit.ir.op_types import CALLS
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.jit.fault import Fault
 from tfcompkit.systems.jit.state import Trail, nodes_on
-from tfcompkit.systems.jit.used_ops import INLINED
 from tfcompkit.systems.jit.walk import Forward
 
 
@@ -26,7 +26,7 @@ class Site(NamedTuple):
     @property
     def node(self) -> str:
         """Its name once the calls around it are inlined, which is the one in TensorFlow's errors."""
-        calls = list(takewhile(lambda outer: outer.type in INLINED, reversed(self.chain)))
+        calls = list(takewhile(lambda outer: outer.type in CALLS, reversed(self.chain)))
         return "/".join(op.node for op in [*reversed(calls), self.op])
 
     @property

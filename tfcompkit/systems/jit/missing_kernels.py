@@ -7,14 +7,14 @@ from pathlib import Path
 
 from tfcompkit.explain.why import listed
 from tfcompkit.ir import queries, registry, syntax
-from tfcompkit.ir.op_types import tf_types
+from tfcompkit.ir.op_types import CALLS, tf_types
 from tfcompkit.ir.structure import MUST_COMPILE, SIGNATURE
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.inputs import input_names
 from tfcompkit.systems.jit.compiled import Compiled, Site
 from tfcompkit.systems.jit.fault import Fault
 from tfcompkit.systems.jit.kernel_fixes import STRINGS, fix_for
-from tfcompkit.systems.jit.used_ops import INLINED, is_kept
+from tfcompkit.systems.jit.used_ops import is_kept
 
 RULE = "XLA needs a kernel for each op that is left after pruning and constant folding, even in a branch not taken."
 STRING = syntax.element_type("string")
@@ -46,7 +46,7 @@ def _faults_at(site: Site, device: str) -> Iterator[Fault]:
     op = site.op
     signature = registry.signature(op.type)
     is_tensorflows = op.type.startswith("tf.") and signature and signature.inputs is not None
-    if not is_tensorflows or op.type in ARGUMENTS or op.type in INLINED:
+    if not is_tensorflows or op.type in ARGUMENTS or op.type in CALLS:
         return
     if op.type not in kernels(device):
         yield site.fault("kernel", f"{site.title} has no XLA kernel.", fix_for(op), rule=RULE)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from tfcompkit.ir.kernel import row
-from tfcompkit.ir.op_types import BRANCHES, WHILE, tf_types
+from tfcompkit.ir.op_types import BRANCHES, CALLS, WHILE, tf_types
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.inputs import data_inputs
 from tfcompkit.systems.constants.rule import functions_of
 from tfcompkit.systems.jit.elements import source_of
-from tfcompkit.systems.jit.used_ops import INLINED, arguments_of
+from tfcompkit.systems.jit.used_ops import arguments_of
 
 UPDATES = tf_types("TensorListPopBack TensorListPushBack TensorListSetItem")  # each hands on the list that it takes
 
@@ -32,7 +32,7 @@ def way_back(value: Value, chain: tuple[Op, ...]) -> Iterator[Value]:
         op = value.op
         if op is None:
             earlier = _passed_for(value, outer.pop()) if outer else []
-        elif op.type in (WHILE, *BRANCHES, *INLINED) and op not in outer:
+        elif op.type in (WHILE, *BRANCHES, *CALLS) and op not in outer:
             outer.append(op)
             earlier = _returned_for(value, op)
         else:

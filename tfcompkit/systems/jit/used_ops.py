@@ -5,14 +5,13 @@ from typing import NamedTuple
 from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import Flags, row
 from tfcompkit.ir.nesting import Nested, finish
+from tfcompkit.ir.op_types import CALLS
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.systems.constants.inputs import data_inputs, origins
 from tfcompkit.systems.constants.order import tensorflows_order
-from tfcompkit.systems.constants.rule import CALLS
 from tfcompkit.systems.pruning.rule import needed_by_fetches
 
-INLINED = (*CALLS, "tf.LegacyCall")
 Places = frozenset[int] | None  # some of a function's results; None is all
 
 
@@ -71,7 +70,7 @@ class UsedOps:
             used.ops.add(op)
             awaited.update(row(program.graph.control_inputs, op).tolist())
             inputs = direct[row(all_inputs, op)].tolist()
-            callee = int(row(program.graph.callees, op)[0]) if structure.type_of(op) in INLINED else -1
+            callee = int(row(program.graph.callees, op)[0]) if structure.type_of(op) in CALLS else -1
             if callee >= 0 and structure.body(callee) >= 0:
                 inner = yield self._walk(callee, self.results_of(op, used))
                 arguments = arguments_of(program, callee)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tfcompkit.ir.kernel import Ints, row
 from tfcompkit.ir.nesting import Nested, finish
-from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, SOURCE, WHILE, WHILE_REGION
+from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, CALLS, SOURCE, WHILE, WHILE_REGION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.inputs import data_inputs, is_invariant, origins
@@ -30,11 +30,11 @@ from tfcompkit.systems.jit.state import (
     arising,
     worst,
 )
-from tfcompkit.systems.jit.used_ops import INLINED, Places, UsedOps, arguments_of, is_kept, is_stateful
+from tfcompkit.systems.jit.used_ops import Places, UsedOps, arguments_of, is_kept, is_stateful
 from tfcompkit.systems.shapes.known import UNKNOWN, Known, join
 from tfcompkit.systems.shapes.rule import Frame, frames_of
 
-RUN_FUNCTIONS = (*INLINED, *BRANCHES, WHILE)
+RUN_FUNCTIONS = (*CALLS, *BRANCHES, WHILE)
 MOST_FOLDED_BYTES = 10 * 2**20  # in one result
 UNFOLDED = "TensorFlow may fold it, though a branch or a loop that takes only constants often stops all folding"
 RETRACED = "TensorFlow does not keep this value in a list when it traces a loop's gradient for XLA"
@@ -179,7 +179,7 @@ class Forward:
 
     def _through(self, op: Op, inputs: list[State], context: Context, wanted: Places) -> Nested[list[State]]:
         """The states of the results of a loop, a call or a branch."""
-        if op.type not in INLINED and not is_stateful(self.program)[op.index] and not worst(inputs).from_argument:
+        if op.type not in CALLS and not is_stateful(self.program)[op.index] and not worst(inputs).from_argument:
             self._unfolded.add(_inlined_into(op, context))  # folding tries to run this op, cannot, and gives up
         functions = functions_of(self.program, op.index)
         passed = [state.at(op.index) for state in inputs]
@@ -189,7 +189,7 @@ class Forward:
             for function in functions:
                 yield self._function(function, turns, context._replace(in_loop=True))
             return turns
-        if op.type in INLINED:
+        if op.type in CALLS:
             results = yield self._function(functions[0], passed, context, wanted)
             return [state.at(op.index) for state in results]
         selector = worst(passed[:1])._replace(size=None)
@@ -216,7 +216,7 @@ def _inlined_into(op: Op, context: Context) -> int:
     """The function that has the op once calls are inlined: the compiled one, a branch or a loop's body."""
     outermost = op.index
     chain = context.chain
-    while chain and op.structure.type_of(chain.node) in INLINED:
+    while chain and op.structure.type_of(chain.node) in CALLS:
         outermost = chain.node
         chain = chain.earlier
     return int(op.structure.function[outermost])

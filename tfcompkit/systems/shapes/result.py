@@ -19,7 +19,7 @@ from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.result import chosen_function
 from tfcompkit.systems.shapes import declared, why
 from tfcompkit.systems.shapes.known import UNKNOWN, Known, Shape, differ, join, shape_text
-from tfcompkit.systems.shapes.rule import CALLS, Frame, infer
+from tfcompkit.systems.shapes.rule import RUN_ONCE, Frame, infer
 
 Given = Mapping[Any, Sequence[int | None]]
 
@@ -93,7 +93,7 @@ class Shapes(Result):
         for frame in self._frames:
             is_certain = frame in certain and not any(Op(self.program, op).type == MERGE for op in frame.branches)
             if is_certain:
-                certain.update(frames[0] for op, frames in frame.inner.items() if Op(self.program, op).type in CALLS)
+                certain.update(frames[0] for op, frames in frame.inner.items() if Op(self.program, op).type in RUN_ONCE)
             for index in frame.misfits:
                 op = Op(self.program, index)
                 if index not in found or is_certain:

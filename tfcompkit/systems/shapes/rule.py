@@ -29,6 +29,7 @@ from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.op_types import (
     BRANCH_REGIONS,
     BRANCHES,
+    CALLS,
     GRAPH,
     ISLAND,
     LOOPS,
@@ -38,7 +39,6 @@ from tfcompkit.ir.op_types import (
     SINK,
     SOURCE,
     SWITCH,
-    tf_types,
 )
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
@@ -48,7 +48,7 @@ from tfcompkit.systems.shapes import declared, variables
 from tfcompkit.systems.shapes.known import UNKNOWN, Known, Misfit, Shape, join
 from tfcompkit.systems.shapes.ops import RULES
 
-CALLS = {*tf_types("PartitionedCall StatefulPartitionedCall LegacyCall"), "func.call", *DEVICE_WRAPPERS}
+RUN_ONCE = {*CALLS, *DEVICE_WRAPPERS}  # what they hold or call
 MOST_TRIPS = 12  # in search of a loop's fixed point; after that its variables are unknown
 MOST_FRAMES = 64  # of one function or region; after that its arguments are unknown, which keeps the work linear
 MOST_OPS_BACKWARDS = 10_000  # in a function whose variables are worked out from their uses
@@ -257,7 +257,7 @@ class Walker:
             frame.inner[op] = yield self._frames_for(blocks, inputs[1:], outer)
             frame.branches[op] = [branch.results for branch in frame.inner[op]]
             found = [join(options) for options in zip(*frame.branches[op])]
-        elif op_type in CALLS and blocks:
+        elif op_type in RUN_ONCE and blocks:
             frame.inner[op] = yield self._frames_for(blocks, inputs, outer)
             found = frame.inner[op][0].results
         elif blocks:
