@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from tfcompkit.formats.stablehlo.lowering import CONSTANTS, Rule, Scope, captured
-from tfcompkit.formats.stablehlo.ops import Op
+from tfcompkit.formats.stablehlo.lowering import Rule, Scope, captured
+from tfcompkit.formats.stablehlo.ops import CONSTANTS, Op
 from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.inference import require
 from tfcompkit.ir.hlo.shapes import Shape

@@ -1,18 +1,22 @@
-"""From the tree of ops to an HLO module. A function or a region becomes a computation, to which each op's rule adds."""
+"""From the tree of ops to an HLO module. A function or a region becomes a computation, to which each op's rule adds.
+
+A model repeats its layers, so most ops are like an earlier one. Those get the same instructions without their rule.
+"""
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
+from tfcompkit.formats.stablehlo.names import Names, hlo_name, name_for
 from tfcompkit.formats.stablehlo.ops import TERMINATORS, Op, Region, Value
 from tfcompkit.formats.stablehlo.shapes import OPAQUE, one_or_tuple
 from tfcompkit.ir import locations, syntax
-from tfcompkit.ir.errors import Source, did_you_mean
+from tfcompkit.ir.errors import InputError, Source, did_you_mean
 from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.assembly import Assembler, Form
 from tfcompkit.ir.hlo.inference import require
@@ -25,39 +29,33 @@ from tfcompkit.ir.op_types import FUNCTION
 
 # A rule adds an op's instructions, given the HLO values of its operands, and gives those of its results.
 Rule = Callable[["Scope", Op, list[int]], Sequence[int]]
-CONSTANTS = ("stablehlo.constant", "chlo.constant", "sdy.constant", "arith.constant")
 CALLEE_KEYS = ("callee", "decomposition", "called_computations")
 RESULT_SHARDING = {"custom_call_target": '"xla.sdy.FuncResultSharding"', "custom_call_has_side_effect": "true"}
 DEVICE_COUNTS = {"mhlo.num_replicas": "replica_count", "mhlo.num_partitions": "num_partitions"}
 
 
-def hlo_name(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", name.lstrip("%"), flags=re.ASCII).strip(".-").rstrip("_") or "_"
+class Step(NamedTuple):
+    """An instruction, less its name, its operands and its location."""
+
+    opcode: str
+    texts: tuple[tuple[str, str], ...]
+    shape: int  # its number, or 0 if it is inferred
 
 
-def name_for(opcode: str, values: Sequence[Value]) -> str:
-    """After the first value: `add.3` for `%3 = stablehlo.add`. What does no work keeps a name such as `%cst`."""
-    written = values[0].name[1:] if values else ""
-    written = written.replace("#", ".") if opcode == "get-tuple-element" else written.partition("#")[0]
-    if opcode in ("constant", "get-tuple-element", "parameter") and written[:1].isalpha():
-        return hlo_name(written)
-    return f"{opcode}.{hlo_name(written)}" if written else opcode
+class Emitted(NamedTuple):
+    step: Step
+    name: str  # "" if it is named after the op's result
+    operands: list[int]
+    value: int
 
 
-class Names:
-    """Gives each name once: `add`, then `add.1`."""
-
-    def __init__(self) -> None:
-        self.taken = set[str]()
-        self.serials = Counter[str]()
-
-    def new(self, stem: str) -> str:
-        name = stem
-        while name in self.taken:
-            self.serials[stem] += 1
-            name = f"{stem}.{self.serials[stem]}"
-        self.taken.add(name)
-        return name
+def is_chain(emitted: Sequence[Emitted], operands: list[int], results: Sequence[int]) -> bool:
+    """Whether they lead from an op's operands to its result, each taking just the one before, and none is named."""
+    for each in emitted:
+        if each.name or each.operands != operands:
+            return False
+        operands = [each.value]
+    return operands == results
 
 
 def captured(*regions: Region) -> list[Value]:
@@ -67,11 +65,7 @@ def captured(*regions: Region) -> list[Value]:
     for op in (op for region in regions for op in region.walk()):
         inside.update(op.results, *(region.arguments for region in op.regions))
         used += op.operands
-    return [value for value in dict.fromkeys(used) if value not in inside and not _is_constant(value)]
-
-
-def _is_constant(value: Value) -> bool:
-    return value.op is not None and value.op.type in CONSTANTS and not value.op.operands
+    return [value for value in dict.fromkeys(used) if value not in inside and not value.constant]
 
 
 def hints(op: Op, attributes: Mapping[str, str], meshes: Mapping[str, Mesh]) -> dict[str, str]:
@@ -105,6 +99,7 @@ class Lowering:
         self.callback_numbers = itertools.count()
         self.value_names: dict[int, str] = {}
         self.forms: dict[tuple[object, ...], Form] = {}
+        self.chains: dict[tuple[int, ...], list[Step]] = {}  # by an op's kind and the shapes of its operands
         self.metadata: dict[str, str] = {}  # by location
 
     @contextmanager
@@ -112,7 +107,10 @@ class Lowering:
         try:
             yield
         except Misfit as misfit:
-            raise self.source.error(max(op.offset, 0), misfit.message) from None
+            raise self.refusal(op, misfit) from None
+
+    def refusal(self, op: Op, misfit: Misfit) -> InputError:
+        return self.source.error(max(op.offset, 0), misfit.message)
 
     def program(self) -> HloProgram:
         module = self.module
@@ -195,6 +193,15 @@ class Lowering:
             raise Misfit(f"@{name} is not defined: expected a function of this module.{hint}")
         return self.computations.get(name)
 
+    def form(self, step: Step, op: Op) -> Form:
+        metadata = self.metadata_of(op)
+        key = step.opcode, step.texts, metadata
+        form = self.forms.get(key)
+        if form is None:
+            texts = dict(step.texts) | ({"metadata": metadata} if metadata else {})
+            form = self.forms[key] = self.assembler.form(step.opcode, texts)
+        return form
+
     def metadata_of(self, op: Op) -> str:
         """Its location, as XLA keeps one."""
         if op.location not in self.metadata:
@@ -217,6 +224,7 @@ class Scope:
         self.home = lowering.assembler.begin(lowering.names.new(hlo_name(name)), op.offset)
         self.names = Names()
         self.values: dict[Value, int] = {}
+        self.emitted: list[Emitted] = []  # for the op at hand
 
     # Instructions.
 
@@ -231,16 +239,20 @@ class Scope:
     ) -> int:
         """Add an instruction. Its shape is inferred unless it is given, and an attribute that is None is left out."""
         lowering = self.lowering
-        texts["metadata"] = lowering.metadata_of(self.op)
-        given = {key: written for key, written in texts.items() if written}
-        key = opcode, *given.items()
-        if key not in lowering.forms:
-            lowering.forms[key] = lowering.assembler.form(opcode, given)
-        number = lowering.lineage.shape_number(shape) if shape else 0
-        if opcodes.CALLBACK.search(given.get("custom_call_target", "")):
+        given = tuple((key, written) for key, written in texts.items() if written)
+        step = Step(opcode, given, lowering.lineage.shape_number(shape) if shape else 0)
+        if opcodes.CALLBACK.search(texts.get("custom_call_target") or ""):
             name = f"callback.{next(lowering.callback_numbers)}"
-        name = self.names.new(name or name_for(opcode, self.op.results))
-        return lowering.assembler.add(self.home, name, lowering.forms[key], [*operands], number, (), self.op.offset)
+        operands = list(operands)
+        value = self.add(step, operands, name)
+        self.emitted.append(Emitted(step, name, operands, value))
+        return value
+
+    def add(self, step: Step, operands: list[int], name: str = "") -> int:
+        lowering = self.lowering
+        op = self.op
+        name = self.names.new(name or name_for(step.opcode, op.results))
+        return lowering.assembler.add(self.home, name, lowering.form(step, op), operands, step.shape, (), op.offset)
 
     def instruction(self, opcode: str, operands: Sequence[int], /, **texts: str | None) -> list[int]:
         """Add the one instruction that the op is, and give its results."""
@@ -285,29 +297,61 @@ class Scope:
         for value, number in zip(values, lowered):
             if not self.shape(number).fits(value.shape):
                 raise Misfit(f"{value.name or 'the result'} has the shape {value.shape}: expected {self.shape(number)}")
-            self.values[value] = number
-            self.lowering.value_names.setdefault(number, value.name)
+            self.define(value, number)
+
+    def define(self, value: Value, number: int) -> None:
+        self.values[value] = number
+        self.lowering.value_names.setdefault(number, value.name)
 
     def value(self, value: Value) -> int:
         if value not in self.values:
-            if value.op is None or not _is_constant(value):
+            if not value.constant:
                 raise Misfit(f"{value.name} is not defined: expected a value from above this op")
-            self.lower(value.op)
+            self.lower(value.constant)
         return self.values[value]
 
     def lower(self, op: Op) -> None:
         outer = self.op
-        with self.lowering.blaming(op):
-            require(op.type not in TERMINATORS, f"{op.name} ends its region: expected no op after it")
+        try:  # as `blaming`, which would take as long as all the rest
+            if op.type in TERMINATORS:
+                raise Misfit(f"{op.name} ends its region: expected no op after it")
             operands = [*map(self.value, op.operands)]
             self.op = op
-            rule = self.lowering.rules.get(op.type)
-            has_hlo_shapes = all(value.shape is not OPAQUE for value in (*op.operands, *op.results))
-            if rule and (has_hlo_shapes or op.type == "func.call"):
-                self.bind(op.results, rule(self, op, operands))
+            if op.regions:
+                self.apply_rule(operands)
             else:
-                self.bind(op.results, self.opaque(operands))
+                self.apply_rule_once(operands)
+        except Misfit as misfit:
+            raise self.lowering.refusal(op, misfit) from None
         self.op = outer
+
+    def apply_rule(self, operands: list[int]) -> Sequence[int]:
+        op = self.op
+        rule = self.lowering.rules.get(op.type)
+        has_hlo_shapes = all(value.shape is not OPAQUE for value in (*op.operands, *op.results))
+        if rule and (has_hlo_shapes or op.type == "func.call"):
+            results = rule(self, op, operands)
+        else:
+            results = self.opaque(operands)
+        self.bind(op.results, results)
+        return results
+
+    def apply_rule_once(self, operands: list[int]) -> None:
+        """If an op becomes a chain of instructions, the next op of its kind gets the same chain."""
+        chains = self.lowering.chains
+        shapes = self.lowering.assembler.draft.value_type
+        key = self.op.kind, *map(shapes.__getitem__, operands)
+        if key in chains:
+            values = operands
+            for step in chains[key]:
+                values = [self.add(step, values)]
+            for result, value in zip(self.op.results, values):
+                self.define(result, value)
+        else:
+            self.emitted = []
+            results = self.apply_rule(operands)
+            if is_chain(self.emitted, operands, results):
+                chains[key] = [each.step for each in self.emitted]
 
     def body(self, region: Region) -> list[int]:
         """Add the ops of a region whose arguments are bound, and give what it returns."""

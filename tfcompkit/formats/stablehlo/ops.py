@@ -12,9 +12,11 @@ from tfcompkit.ir import syntax, tensors
 from tfcompkit.ir.errors import Source
 from tfcompkit.ir.hlo.shapes import UNBOUNDED, Shape
 from tfcompkit.ir.hlo.text import Misfit
+from tfcompkit.ir.kernel import Ints, ints
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import Lineage
+from tfcompkit.ir.structure import Lineage, Pool
 
+CONSTANTS = ("stablehlo.constant", "chlo.constant", "sdy.constant", "arith.constant")
 TERMINATORS = ("func.return", "stablehlo.return", "sdy.return")
 # Attributes whose fields count as the op's own, as `offset_dims` in `#stablehlo.gather<offset_dims = [1]>`.
 STRUCT = re.compile(r"#(?:stablehlo|mhlo|chlo)\.(?:dot|ragged_dot|gather|scatter|channel_handle)<")
@@ -28,7 +30,7 @@ class Value:
     name: str  # as written, such as "%3#1"
     shape: Shape
     location: str = ""  # of an argument
-    op: Op | None = None  # whose result it is
+    constant: Op | None = None  # the op that gives it, if that is a constant
 
 
 class Region(NamedTuple):
@@ -54,6 +56,8 @@ class Op:
     """`attributes` are texts. The methods take whichever spelling a release or a syntax has for them."""
 
     name: str  # as written
+    type: str
+    kind: int  # the same for ops that have the same name, attributes and types
     operands: Sequence[Value]
     results: Sequence[Value]
     attributes: Mapping[str, str]
@@ -61,10 +65,6 @@ class Op:
     location: str
     offset: int
     lineage: Lineage
-
-    @property
-    def type(self) -> str:
-        return op_type(self.name)
 
     @property
     def shape(self) -> Shape:
@@ -151,6 +151,22 @@ def _flat(texts: Mapping[str, str], aliases: Mapping[str, str]) -> dict[str, str
     return found
 
 
+def _kinds(program: Program) -> list[int]:
+    """Per op."""
+    structure = program.structure
+    ops = structure.ops
+
+    def spans(items: Ints, lo: Ints, hi: Ints) -> list[tuple[int, ...]]:
+        whole = tuple(items.tolist())
+        return [whole[start:stop] for start, stop in zip(lo.tolist(), hi.tolist())]
+
+    operand_types = spans(structure.value_type[structure.uses], ops.operand_lo, ops.operand_hi)
+    result_types = spans(structure.value_type, ops.result_lo, ops.result_hi)
+    distinct_sets = Pool[object]().add_all([tuple(found.texts.items()) for found in structure.lineage.attributes])
+    attributes = ints(distinct_sets)[program.attribute_sets]
+    return Pool[object]().add_all([*zip(ops.type.tolist(), attributes.tolist(), operand_types, result_types)])
+
+
 def tree_of(program: Program) -> Op:
     """The module of a program that the MLIR reader gave."""
     structure = program.structure
@@ -166,10 +182,14 @@ def tree_of(program: Program) -> Op:
         arguments = values[structure.arguments.lo[block] : structure.arguments.hi[block]]
         regions.setdefault(owner, []).append(Region(arguments, members[block]))
     uses = [values[value] for value in structure.uses.tolist()]
+    types = [*map(op_type, lineage.op_types)]
+    kinds = _kinds(program)
     rows = zip(*(column.tolist() for column in (*structure.ops, program.attribute_sets)))
     for row, (name, block, use_lo, use_hi, result_lo, result_hi, _, location, offset, _, texts) in enumerate(rows):
         op = Op(
             name=lineage.op_types[name],
+            type=types[name],
+            kind=kinds[row],
             operands=uses[use_lo:use_hi],
             results=values[result_lo:result_hi],
             attributes=attributes[texts],
@@ -178,8 +198,9 @@ def tree_of(program: Program) -> Op:
             offset=offset,
             lineage=lineage,
         )
-        for result in op.results:
-            result.op = op
+        if op.type in CONSTANTS and not op.operands:
+            for result in op.results:
+                result.constant = op
         if block >= 0:
             members[block].append(op)
     return op
