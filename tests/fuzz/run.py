@@ -18,13 +18,15 @@ PATIENCE = 20  # seconds of processor time
 
 def instrument(atheris, kernel):
     """A kernel's helpers are left as they are, since numba cannot compile instrumented code."""
+    from tfcompkit.ir.compiling import helpers_of
+
     for name, module in list(sys.modules.items()):
         if name.removeprefix("tfcompkit.").startswith(GUIDING) and name.startswith("tfcompkit."):
             own = [thing for thing in vars(module).values() if getattr(thing, "__module__", "") == name]
-            for thing in own:
-                if isinstance(thing, kernel.kernel):
-                    kernel._register_helpers(thing.python)
-            own = [thing for thing in own if not (inspect.isfunction(thing) and thing in kernel._known_to_numba)]
+            helpers = [thing.python for thing in own if isinstance(thing, kernel.kernel)]
+            for function in helpers:  # the list grows as we go
+                helpers += [helper for helper in helpers_of(function).values() if helper not in helpers]
+            own = [thing for thing in own if not (inspect.isfunction(thing) and thing in helpers)]
             methods = [method for thing in own if inspect.isclass(thing) for method in vars(thing).values()]
             for function in {*map(inspect.unwrap, filter(inspect.isfunction, own + methods))}:
                 if function.__code__.co_filename == module.__file__:

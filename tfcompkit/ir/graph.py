@@ -22,6 +22,7 @@ from tfcompkit.ir.kernel import (
     follow,
     grouped,
     ints,
+    is_among,
     paired,
     row,
     spanned,
@@ -267,5 +268,5 @@ class Graph:
         if not len(functions):
             return -1
         is_private = np.array(queries.attribute_column(program, functions, "sym_visibility"), object) == "private"
-        is_called = np.isin(functions, self.callees.items)
+        is_called = is_among(functions, self.callees.items)
         return int(functions[np.argmin(2 * is_called + is_private)])

@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial, update_wrapper
-from types import FunctionType
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from functools import cached_property, update_wrapper
+from typing import Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +16,6 @@ T = TypeVar("T", bound=np.generic)
 
 # Below this many elements plain Python is done before numba has been imported. A browser has no numba.
 COMPILE_FROM = sys.maxsize if sys.platform == "emscripten" else 10_000
-_known_to_numba: set[object] = set()
 
 
 class Ragged(NamedTuple):
@@ -30,6 +28,11 @@ class Ragged(NamedTuple):
 
 def row(lists: Ragged, i: int) -> Ints:
     return lists.items[lists.lo[i] : lists.hi[i]]
+
+
+def places(lists: Ragged, i: int) -> range:
+    """Where the items of a row are."""
+    return range(lists.lo[i], lists.hi[i])
 
 
 def lengths(lists: Ragged, which: Ints) -> Ints:
@@ -75,34 +78,44 @@ def take(column: NDArray[T], places: Ints) -> NDArray[T]:
 
 def spanned(starts: Ints, sizes: Ints) -> Ints:
     """The ranges that start there and have those sizes, one after another."""
-    places = np.repeat(ints(starts - np.cumsum(sizes, dtype=np.int32) + sizes), sizes)
-    places += np.arange(len(places), dtype=np.int32)
-    return places
+    if _is_large(len(starts)):
+        numbers = np.empty(sizes.sum(), np.int32)
+        _spanned.compiled(ints(starts), ints(sizes), numbers)
+        return numbers
+    numbers = np.repeat(ints(starts - np.cumsum(sizes, dtype=np.int32) + sizes), sizes)
+    return numbers + np.arange(len(numbers), dtype=np.int32)
 
 
 def flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
     """The items of the chosen lists, one after another, and beside each the number of its list."""
     if _is_large(len(which)) and lists.items.dtype == np.int32:
-        return _flattened.compiled(Ragged(*map(ints, lists)), ints(which))
+
+        def attempt(room: int) -> tuple[Ints, Ints]:
+            found = np.empty(room, np.int32)
+            owners = np.empty(room, np.int32)
+            size = _flattened.compiled(*map(ints, lists), ints(which), found, owners)
+            return found[:size], owners[:size]
+
+        return with_room(attempt, len(lists.items))
     sizes = lengths(lists, which)
     return lists.items[spanned(lists.lo[which], sizes)], ints(np.repeat(which, sizes))
 
 
 def paired(first: Ragged, these: Ints, second: Ragged, those: Ints) -> tuple[Ints, Ints]:
     """The items of two sets of lists, side by side as far as both go."""
-    left = take(first.lo, these)
-    right = take(second.lo, those)
-    places = np.arange(len(these), dtype=np.int32)
-    sizes = np.minimum(take(first.hi, these) - left, take(second.hi, those) - right)
-    lefts = Ragged(left, left + sizes, first.items)
-    rights = Ragged(right, right + sizes, second.items)
-    return flattened(lefts, places)[0], flattened(rights, places)[0]
+    sizes = np.minimum(lengths(first, these), lengths(second, those))
+    return _leading(first, these, sizes), _leading(second, those, sizes)
+
+
+def _leading(lists: Ragged, which: Ints, sizes: Ints) -> Ints:
+    """The first so many items of each of these lists."""
+    return take(lists.items, spanned(take(lists.lo, which), sizes))
 
 
 def follow(pointers: np.ndarray) -> Ints:
-    """Follow each pointer to the end of its chain."""
+    """Follow each pointer to the end of its chain. The array that is given may be written over."""
     if _is_large(len(pointers)):
-        ends = pointers.astype(np.int32)
+        ends = ints(pointers)
         _follow.compiled(ends)
         return ends
     while not np.array_equal(further := pointers[pointers], pointers):
@@ -153,15 +166,9 @@ class kernel(Generic[P, R]):
 
     @cached_property
     def compiled(self) -> Callable[P, R]:
-        import numba
+        from tfcompkit.ir import compiling
 
-        _register_helpers(self.python)
-        _known_to_numba.add(self.python)
-        jit = partial(numba.njit, self.python, no_cfunc_wrapper=True, _nrt=self.allocates)
-        try:
-            return jit(cache=self._is_cached)
-        except RuntimeError:  # neither the package nor the user's cache folder can be written
-            return jit()
+        return compiling.compiled(self.python, self.allocates, self._is_cached)
 
 
 class filling_kernel(kernel[P, R]):
@@ -171,6 +178,19 @@ class filling_kernel(kernel[P, R]):
     """
 
     allocates = False
+
+
+class NoRoom(Exception):
+    """A filling kernel has come to the end of an array, and cannot make it longer."""
+
+
+def with_room(attempt: Callable[[int], R], room: int) -> R:
+    """Start again with twice the room, until it is enough. Room in an `np.empty` costs nothing until it is used."""
+    while True:
+        try:
+            return attempt(room)
+        except NoRoom:
+            room = 2 * room + 1
 
 
 def _is_large(length: int) -> bool:
@@ -197,21 +217,26 @@ def _grouped(keys: Ints, items: Ints, ends: Ints, placed: Ints) -> None:
         ends[keys[k] + 1] += 1
 
 
-@kernel
-def _flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
-    lo, hi, items = lists
+@filling_kernel
+def _spanned(starts: Ints, sizes: Ints, numbers: Ints) -> None:
     size = 0
-    for i in which:
-        size += max(hi[i] - lo[i], 0)
-    found = np.empty(size, np.int32)
-    owners = np.empty(size, np.int32)
+    for k in range(len(starts)):
+        for step in range(sizes[k]):
+            numbers[size] = starts[k] + step
+            size += 1
+
+
+@filling_kernel
+def _flattened(lo: Ints, hi: Ints, items: Ints, which: Ints, found: Ints, owners: Ints) -> int:
     size = 0
     for i in which:
         for place in range(lo[i], hi[i]):
+            if size == len(found):
+                raise NoRoom
             found[size] = items[place]
             owners[size] = i
             size += 1
-    return found, owners
+    return size
 
 
 @filling_kernel
@@ -230,14 +255,3 @@ def _length(argument: object) -> int:
     if isinstance(argument, tuple):
         return max(map(_length, argument))
     return len(argument) if isinstance(argument, np.ndarray) else 0
-
-
-def _register_helpers(function: Any) -> None:
-    from numba.extending import register_jitable
-
-    for name in function.__code__.co_names:
-        helper = function.__globals__.get(name)
-        if isinstance(helper, FunctionType) and helper not in _known_to_numba:
-            _known_to_numba.add(helper)
-            register_jitable(forceinline=helper is row)(helper)
-            _register_helpers(helper)

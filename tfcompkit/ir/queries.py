@@ -117,7 +117,7 @@ def facts_column(program: Program) -> tuple[list[OpFacts], Ints]:
     structure = program.structure
     facts = program.facts
     distinct = [facts.of(op_type) for op_type in structure.lineage.op_types]
-    numbers = structure.ops.type.copy()
+    numbers = structure.ops.type.copy() if facts.by_op else structure.ops.type
     for op_id in facts.by_op:
         if (op := int(structure.row_of_id[op_id])) >= 0:
             numbers[op] = len(distinct)

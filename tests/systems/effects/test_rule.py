@@ -8,7 +8,7 @@ import numpy as np
 from tfcompkit.ir.kernel import ints, ragged
 from tfcompkit.systems.effects.accesses import Spans
 from tfcompkit.systems.effects.declared import READ, WRITE
-from tfcompkit.systems.effects.rule import Ops, order_accesses
+from tfcompkit.systems.effects.rule import Ops, walk_regions
 
 
 @dataclass
@@ -62,5 +62,5 @@ def test_order_accesses(either_mode):
         regions = ragged(np.split(numbers, np.flatnonzero(starts_region)[1:]))
         kinds = ints(np.where(writes, WRITE, READ))
         ops = Ops(Spans(numbers, numbers + 1), np.array(is_fetch), ints(resource), kinds, np.array(self_dependent))
-        edges = order_accesses(regions, ops).edges
+        edges = walk_regions(regions, ops).edges
         assert set(zip(*edges.tolist())) == naive_edges(accesses, self_dependent), accesses

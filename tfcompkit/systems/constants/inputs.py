@@ -38,12 +38,13 @@ def data_inputs(program: Program) -> Ragged:
     """
     graph = program.graph
     structure = program.structure
-    lo, hi, values = graph.inputs
-    inputs = Ragged(lo.copy(), np.where(graph.is_node, hi, lo), values)
+    inputs = graph.inputs
     sinks, sources = graph.back_edges
-    inputs.lo[sources] = lo[sinks]
-    inputs.hi[sources] = hi[sinks]
-    inputs.hi[sinks] = lo[sinks]
+    if len(sinks):
+        inputs = Ragged(inputs.lo.copy(), inputs.hi.copy(), inputs.items)
+        inputs.lo[sources] = inputs.lo[sinks]
+        inputs.hi[sources] = inputs.hi[sinks]
+        inputs.hi[sinks] = inputs.lo[sinks]
     yields = where(structure.is_a(*REGION_YIELDS))
     if not len(yields):
         return inputs

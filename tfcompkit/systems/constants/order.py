@@ -21,7 +21,7 @@ is_compiled = per_program(needed_by_fetches)
 @per_program
 def backwards(program: Program) -> Ragged:
     """Per function: its ops from last to first."""
-    return _by_function(program, where(_is_visited(program))[::-1])
+    return _by_function(program, ints(where(_is_visited(program))[::-1]))
 
 
 @per_program

@@ -96,7 +96,7 @@ class Walk:
         self.order = for_signature(program, tensorflows_order(program) if order_matters else backwards(program))
         self.nodes = nodes_of(program)
         count = program.graph.size + len(program.structure.value_type)
-        self.marked = Marked(filled(count, UNMARKED), filled(count))
+        self.marked = Marked(filled(count, UNMARKED), filled(count, 0))
         self.cache: dict[int, Needs] = {}
         self.assumed: dict[int, Needs] = {}  # what a recursive call is taken to need
         self.opened: dict[int, list[int]] = {}  # per function, those that its walk asked about

@@ -10,7 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, filling_kernel, flattened, grouped, ints, row, take, where
+from tfcompkit.ir.kernel import (
+    Flags,
+    Ints,
+    NoRoom,
+    Ragged,
+    filled,
+    filling_kernel,
+    flattened,
+    grouped,
+    ints,
+    places,
+    row,
+    take,
+    where,
+    with_room,
+)
 from tfcompkit.ir.op_types import FETCH, FUNCTION, WHILE, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
@@ -105,10 +120,6 @@ class Notes(NamedTuple):
     declared_by: Ints  # per handle: the latest op with a declared effect on it
 
 
-class TableFull(Exception):
-    """A kernel cannot make the table longer, so it is started again with a longer one."""
-
-
 # In both kernels, `order` has callees before their callers, and the contents of an op before the op. The table is in
 # use up to `end`, and they return where it ends afterwards.
 
@@ -197,16 +208,12 @@ def total_effects(
     return end
 
 
-def places(lists: Ragged, i: int) -> range:
-    return range(lists.lo[i], lists.hi[i])
-
-
 # The table. An op's side effects are put at its end, and then united. Each of these returns the new end.
 
 
 def add(table: Ints, end: int, resource: int, kinds: int, cause: int, reason: int, handle: int) -> int:
     if end == table.shape[1]:
-        raise TableFull
+        raise NoRoom
     table[RESOURCE, end] = resource
     table[KINDS, end] = kinds
     table[CAUSE, end] = cause
@@ -217,7 +224,7 @@ def add(table: Ints, end: int, resource: int, kinds: int, cause: int, reason: in
 
 def inherit(table: Ints, end: int, lo: int, hi: int) -> int:
     if end + hi - lo > table.shape[1]:
-        raise TableFull
+        raise NoRoom
     for place in range(lo, hi):
         for line in range(5):
             table[line, end] = table[line, place]
@@ -326,18 +333,17 @@ def accesses(program: Program) -> Accesses:
     resources = resources_of(program)
     told = (order, traits_of(program), declarations_of(program), resources)
     size = len(program.structure)
-    room = 2 * size
-    while True:
+
+    def attempt(room: int) -> Accesses:
         total = Spans(filled(size, 0), filled(size, 0))
         op_based = Spans(filled(size, 0), filled(size, 0))
         found = Accesses(np.empty((5, room), np.int32), total, op_based)
         notes = Notes(filled(len(resources.itself), NONE), filled(len(resources.itself), NONE))
-        try:
-            end = op_based_effects(*told, found, notes, 0)
-            end = total_effects(*told, found, notes, end)
-            return found._replace(table=found.table[:, :end])
-        except TableFull:
-            room *= 2
+        end = op_based_effects(*told, found, notes, 0)
+        end = total_effects(*told, found, notes, end)
+        return found._replace(table=found.table[:, :end])
+
+    return with_room(attempt, 2 * size)
 
 
 def side_effect_at(program: Program, place: int) -> SideEffect:

@@ -73,6 +73,8 @@ def seen_callees(program: Program) -> Ragged:
 def unseen_callees(program: Program) -> Flags:
     """Per item of `callees`: the function is missing, or is still being analysed because the call is recursive."""
     called, callers = program.graph.calls
+    if not len(called):
+        return np.zeros(0, bool)
     order = program.graph.function_order
     position = filled(program.graph.size + 1, len(order))
     position[order] = np.arange(len(order))

@@ -9,14 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, grouped, ints, kernel, row, take, where
+from tfcompkit.ir.kernel import (
+    Flags,
+    Ints,
+    NoRoom,
+    Ragged,
+    filled,
+    filling_kernel,
+    grouped,
+    places,
+    take,
+    where,
+    with_room,
+)
 from tfcompkit.ir.op_types import FETCH
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.systems.effects.accesses import UNKNOWN, Spans, accesses
 from tfcompkit.systems.effects.declared import ALLOC, NONE, READ, declared
 
-Pairs = list[tuple[np.int32, np.int32]]
+Stack = Ints  # its first cell says how many of the others are in use
 
 
 class Ops(NamedTuple):
@@ -35,6 +47,8 @@ class Table(NamedTuple):
     last_write: Ints  # per resource
     last_read: Ints  # per resource: the latest read since that write
     read_before: Ints  # per read: the one before it, so that these form a list
+    ordinary: Stack  # the known resources that have an entry,
+    self_dependent: Stack  # of two sorts
 
 
 class Walk(NamedTuple):
@@ -43,22 +57,16 @@ class Walk(NamedTuple):
     table: Table  # as it stands at the end
 
 
-@kernel
-def order_accesses(regions: Ragged, ops: Ops) -> Walk:
+@filling_kernel
+def order_accesses(regions: Ragged, ops: Ops, table: Table, op_of: Ints, edges: Stack) -> None:
     """Give each access its predecessors, and then enter it in the table. (AnalyzeRegion and AnalyzeOp)"""
-    last_write = np.full(len(ops.is_self_dependent), NONE, np.int32)
-    last_read = np.full(len(ops.is_self_dependent), NONE, np.int32)
-    table = Table(last_write, last_read, np.full(len(ops.resource), NONE, np.int32))
-    op_of = np.full(len(ops.resource), NONE, np.int32)
-    edges = [(np.int32(0), np.int32(0))][:0]  # empty, and numba knows of what
-    ordinary = [0][:0]  # the known resources that are in the table,
-    self_dependent = [0][:0]  # in two lists
+    last_write, last_read, read_before, ordinary, self_dependent = table
     for region in range(len(regions.lo)):
-        if ordinary or self_dependent:
-            forget(table, ordinary)
-            forget(table, self_dependent)
+        forget(table, ordinary)
+        forget(table, self_dependent)
         last_write[UNKNOWN] = last_read[UNKNOWN] = NONE
-        for op in row(regions, region):
+        for place in places(regions, region):
+            op = regions.items[place]
             for access in range(ops.accesses.lo[op], ops.accesses.hi[op]):
                 if needs_no_order(ops.resource, ops.kinds, ops.accesses.lo[op], access):
                     continue
@@ -69,21 +77,17 @@ def order_accesses(regions: Ragged, ops: Ops) -> Walk:
                 # Wait for the known resources that conflict with it.
                 is_tracked = False
                 if resource == UNKNOWN:
-                    conflicting = ordinary + self_dependent if ops.is_fetch[op] else ordinary
-                    for other in conflicting:
-                        add_predecessors(table, other, access, writes, edges)
-                        is_tracked |= tracks_unknown(table, other, writes)
+                    is_tracked = wait_for_all(table, ordinary, access, writes, edges)
+                    if ops.is_fetch[op]:
+                        is_tracked |= wait_for_all(table, self_dependent, access, writes, edges)
                 elif last_write[resource] != NONE or last_read[resource] != NONE:
                     add_predecessors(table, resource, access, writes, edges)
                     is_tracked = tracks_unknown(table, resource, writes)
-                elif ops.is_self_dependent[resource]:
-                    self_dependent.append(resource)
                 else:
-                    ordinary.append(resource)
+                    push(self_dependent if ops.is_self_dependent[resource] else ordinary, resource)
 
                 # Wait for the unknown resource, unless one of those already did.
-                has_unknown = last_write[UNKNOWN] != NONE or last_read[UNKNOWN] != NONE
-                if has_unknown and not is_tracked and not ops.is_self_dependent[resource]:
+                if not is_tracked and not ops.is_self_dependent[resource]:
                     add_predecessors(table, UNKNOWN, access, writes, edges)
 
                 # Update the table.
@@ -91,23 +95,31 @@ def order_accesses(regions: Ragged, ops: Ops) -> Walk:
                     last_write[resource] = access
                     last_read[resource] = NONE
                 else:
-                    table.read_before[access] = last_read[resource]
+                    read_before[access] = last_read[resource]
                     last_read[resource] = access
                 if writes and resource == UNKNOWN:  # a barrier, which stands for all before it and for the op's rest
                     forget(table, ordinary)
                     break
-    return Walk(as_lines(edges), op_of, table)
 
 
-def add_predecessors(table: Table, resource: int, access: int, writes: bool, edges: Pairs) -> None:
+def add_predecessors(table: Table, resource: int, access: int, writes: bool, edges: Stack) -> None:
     """A write waits for the reads since the last write. If there are none it waits, as a read does, for that write."""
     read = table.last_read[resource]
     if writes and read != NONE:
         while read != NONE:
-            edges.append((read, np.int32(access)))
+            add_edge(edges, read, access)
             read = table.read_before[read]
     elif table.last_write[resource] != NONE:
-        edges.append((table.last_write[resource], np.int32(access)))
+        add_edge(edges, table.last_write[resource], access)
+
+
+def wait_for_all(table: Table, resources: Stack, access: int, writes: bool, edges: Stack) -> bool:
+    """Add the predecessors on each of these resources, and say whether any of them tracks the unknown one."""
+    is_tracked = False
+    for cell in range(1, 1 + resources[0]):
+        add_predecessors(table, resources[cell], access, writes, edges)
+        is_tracked |= tracks_unknown(table, resources[cell], writes)
+    return is_tracked
 
 
 def tracks_unknown(table: Table, resource: int, writes: bool) -> bool:
@@ -116,9 +128,10 @@ def tracks_unknown(table: Table, resource: int, writes: bool) -> bool:
     (IsUnknownAccessIndirectlyTrackedByResource)
     """
     write = table.last_write[resource]
+    barrier = table.last_write[UNKNOWN]
     if not writes:
-        return bool(write > table.last_write[UNKNOWN])
-    is_after_unknown_write = max(write, table.last_read[resource]) > table.last_write[UNKNOWN]
+        return bool(write > barrier)
+    is_after_unknown_write = write > barrier or table.last_read[resource] > barrier
     is_after_unknown_reads = table.last_read[UNKNOWN] == NONE or write > table.last_read[UNKNOWN]
     return bool(is_after_unknown_write and is_after_unknown_reads)
 
@@ -129,18 +142,23 @@ def needs_no_order(resource: Ints, kinds: Ints, first: int, access: int) -> bool
     return bool(kinds[access] == ALLOC or (kinds[access] == READ and has_read_all))
 
 
-def forget(table: Table, resources: list[int]) -> None:
-    while resources:
-        resource = resources.pop()
+def forget(table: Table, resources: Stack) -> None:
+    while resources[0]:
+        resource = resources[resources[0]]
+        resources[0] -= 1
         table.last_write[resource] = table.last_read[resource] = NONE
 
 
-def as_lines(edges: Pairs) -> Ints:
-    lines = np.empty((2, len(edges)), np.int32)
-    for place, (earlier, later) in enumerate(edges):
-        lines[0, place] = earlier
-        lines[1, place] = later
-    return lines
+def add_edge(edges: Stack, earlier: int, later: int) -> None:
+    push(edges, earlier)
+    push(edges, later)
+
+
+def push(stack: Stack, item: int) -> None:
+    stack[0] += 1
+    if stack[0] == len(stack):
+        raise NoRoom
+    stack[stack[0]] = item
 
 
 # What the kernel is told of a program, and what is made of its answer.
@@ -170,13 +188,27 @@ def ops_of(program: Program) -> Ops:
     is_self_dependent = np.zeros(1 + len(instances) + len(program.structure.value_type), bool)
     self_dependent = {name for name in program.facts.kind_names() if program.facts.kind(name).lone}
     is_self_dependent[1 : 1 + len(instances)] = [instance.kind in self_dependent for instance in instances]
-    resource = resource.astype(np.int64)  # as UNKNOWN is, so that numba compiles each helper once
     return Ops(found.total, program.structure.is_a(FETCH), resource, kinds, is_self_dependent)
+
+
+def walk_regions(regions: Ragged, ops: Ops) -> Walk:
+    resources = len(ops.is_self_dependent)
+    count = len(ops.resource)
+
+    def attempt(room: int) -> Walk:
+        stacks = filled(1 + resources, 0), filled(1 + resources, 0)
+        table = Table(filled(resources, NONE), filled(resources, NONE), filled(count, NONE), *stacks)
+        op_of = filled(count, NONE)
+        edges = filled(1 + room, 0)
+        order_accesses(regions, ops, table, op_of, edges)
+        return Walk(edges[1 : 1 + edges[0]].reshape(-1, 2).T, op_of, table)
+
+    return with_room(attempt, 8 * count)
 
 
 @per_program
 def walk(program: Program) -> Walk:
-    return order_accesses(region_ops(program), ops_of(program))
+    return walk_regions(region_ops(program), ops_of(program))
 
 
 class EffectEdges(NamedTuple):
@@ -212,7 +244,7 @@ def access_log(program: Program) -> Log:
     ordered = where(op_of != NONE)
     ordered = ordered[np.argsort(region_of(program)[op_of[ordered]], kind="stable")]
     kinds = ops_of(program).kinds[ordered]
-    return Log(op_of[ordered], ints(ops_of(program).resource[ordered]), kinds, kinds != READ)
+    return Log(op_of[ordered], ops_of(program).resource[ordered], kinds, kinds != READ)
 
 
 def has_peers(program: Program) -> Flags:

@@ -23,7 +23,7 @@ def effect_stages(program: Program) -> Stages:
 def stage(program: Program, node: int) -> Stage:
     """The kernel is run on the op's region, as far as that op."""
     region = row(rule.region_ops(program), rule.region_of(program)[node])
-    walk = rule.order_accesses(ragged([region[region <= node].tolist()]), rule.ops_of(program))
+    walk = rule.walk_regions(ragged([region[region <= node].tolist()]), rule.ops_of(program))
     op = op_at(program, node)
     does = listed(described(program, side_effect_at(program, access)) for access in where(walk.op == node)[:50])
     earlier, later = walk.edges

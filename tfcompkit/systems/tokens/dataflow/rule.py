@@ -5,7 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, kernel, row, where
+from tfcompkit.ir.kernel import (
+    Flags,
+    Ints,
+    NoRoom,
+    Ragged,
+    filled,
+    filling_kernel,
+    flattened,
+    grouped,
+    ints,
+    kernel,
+    places,
+    row,
+    where,
+    with_room,
+)
 from tfcompkit.systems.tokens.dataflow.flows import Flows
 
 NONE = -1
@@ -45,50 +60,48 @@ class Holdings(NamedTuple):
         return positions[::-1]
 
 
-@kernel
-def spread(defines: Flags, flows_into: Ragged) -> Holdings:
-    """Flood each value from the position that defines it. The work is in proportion to the answer."""
-    table = np.empty((2 * len(defines), 4), np.int32)
-    latest = np.full(len(defines), NONE, np.int32)
-    size, stopped_at = spread_from(0, defines, flows_into, table, 0, latest)
-    while stopped_at != NONE:
-        table = np.concatenate((table, np.empty_like(table)))
-        size, stopped_at = spread_from(stopped_at, defines, flows_into, table, size, latest)
-    return Holdings(table[:size], latest)
-
-
-def spread_from(
-    first: int, defines: Flags, flows_into: Ragged, table: Ints, size: int, latest: Ints
-) -> tuple[int, int]:
-    """Return how many rows are now filled, and the value for which there may be no room."""
-    for value in range(first, len(defines)):
+@filling_kernel
+def spread(defines: Flags, flows_into: Ragged, table: Ints, latest: Ints) -> int:
+    """Flood each value from the position that defines it, and return how many rows that fills."""
+    size = 0
+    for value in range(len(defines)):
         if not defines[value]:
             continue
-        if size + len(defines) > len(table):  # one value may reach every position
-            return size, value
-        table[size, POSITION] = table[size, VALUE] = value
-        table[size, CAME_FROM] = table[size, EARLIER] = NONE
-        latest[value] = size
         done = size  # the rows from here on are the worklist
-        size += 1
+        size = hold(table, size, latest, value, value, NONE)
         while done < size:
-            position = table[done, POSITION]
-            for flow in range(flows_into.lo[position], flows_into.hi[position]):
+            for flow in places(flows_into, table[done, POSITION]):
                 target = flows_into.items[flow]
-                if defines[target] or (latest[target] != NONE and table[latest[target], VALUE] == value):
-                    continue
-                table[size, POSITION] = target
-                table[size, VALUE] = value
-                table[size, CAME_FROM] = done
-                table[size, EARLIER] = latest[target]
-                latest[target] = size
-                size += 1
+                has_it = latest[target] != NONE and table[latest[target], VALUE] == value
+                if not has_it and not defines[target]:
+                    size = hold(table, size, latest, target, value, done)
             done += 1
-    return size, NONE
+    return size
+
+
+def hold(table: Ints, size: int, latest: Ints, position: int, value: int, came_from: int) -> int:
+    """Add a row: this position can hold this value."""
+    if size == len(table):
+        raise NoRoom
+    table[size, POSITION] = position
+    table[size, VALUE] = value
+    table[size, CAME_FROM] = came_from
+    table[size, EARLIER] = latest[position]
+    latest[position] = size
+    return size + 1
 
 
 def flood(flows: Flows, defines: Flags) -> Holdings:
-    return spread(defines, grouped(flows.source, len(defines), flows.target))
+    """The work is in proportion to the answer."""
+    flows_into = grouped(flows.source, len(defines), flows.target)
+
+    def attempt(room: int) -> Holdings:
+        table = np.empty((room, 4), np.int32)
+        latest = filled(len(defines), NONE)
+        size = spread(defines, flows_into, table, latest)
+        return Holdings(table[:size], latest)
+
+    return with_room(attempt, 2 * len(defines))
 
 
 def needed_phis(flows: Flows, plain: Holdings) -> Flags:
