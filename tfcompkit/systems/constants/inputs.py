@@ -7,13 +7,12 @@ import numpy as np
 
 from tfcompkit.ir import inference, queries, registry
 from tfcompkit.ir.kernel import (
+    Flags,
     Ints,
     Ragged,
-    filled,
     flattened,
     follow,
     grouped,
-    ints,
     lengths,
     paired,
     ragged,
@@ -55,8 +54,10 @@ def data_inputs(program: Program) -> Ragged:
 
 def node_of(program: Program, values: Ints) -> Ints:
     """The op that computes each value, by its row. An argument is numbered after all the rows."""
-    definers = take(program.structure.definer, values)
-    return ints(np.where(definers >= 0, definers, program.graph.size + values))
+    nodes = take(program.structure.definer, values)
+    arguments = where(nodes < 0)
+    nodes[arguments] = program.graph.size + values[arguments]
+    return nodes
 
 
 class Origins(NamedTuple):
@@ -167,8 +168,8 @@ def const_input_names(program: Program, op: int) -> list[str]:
 
 
 @per_program
-def const_inputs(program: Program) -> Ragged:
-    """Per op: the places of the inputs that must be constant.
+def is_const_input(program: Program) -> Flags:
+    """Per item of `data_inputs`: whether it must be constant.
 
     Ops with the same facts and as many inputs share one answer, unless their attributes have a say in it.
     """
@@ -184,11 +185,17 @@ def const_inputs(program: Program) -> Ragged:
     for op in ops[firsts].tolist():
         needed = const_input_names(program, op)
         answers.append([place for place, name in enumerate(input_names(program, op)) if name in needed])
-    lo, hi, places = ragged(answers)
-    found = Ragged(filled(len(structure), 0), filled(len(structure), 0), places)
-    found.lo[ops] = lo[group]
-    found.hi[ops] = hi[group]
-    return found
+    lists = ragged(answers)
+    places, _ = flattened(lists, group)
+    flags = np.zeros(len(inputs.items), bool)
+    flags[np.repeat(inputs.lo[ops], lengths(lists, group)) + places] = True
+    return flags
+
+
+def const_inputs(program: Program, op: int) -> list[int]:
+    """The places of an op's inputs that must be constant."""
+    inputs = data_inputs(program)
+    return where(is_const_input(program)[inputs.lo[op] : inputs.hi[op]]).tolist()
 
 
 def _has_several_lists(op_type: str) -> bool:

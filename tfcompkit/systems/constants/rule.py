@@ -9,7 +9,7 @@ import numpy as np
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, kernel, row, take, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, filling_kernel, flattened, places, row, take, where
 from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.op_types import BRANCHES, FUNCTION, WHILE
 from tfcompkit.ir.program import Program
@@ -17,7 +17,7 @@ from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import UNBUILT
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants import leaves
-from tfcompkit.systems.constants.inputs import const_inputs, data_inputs, is_invariant, node_of, origins
+from tfcompkit.systems.constants.inputs import data_inputs, is_const_input, is_invariant, node_of, origins
 from tfcompkit.systems.constants.order import backwards, for_signature, tensorflows_order
 
 CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", "func.call")
@@ -30,7 +30,7 @@ class Nodes(NamedTuple):
     """What the walk knows of each op."""
 
     inputs: Ragged  # for each data input, the node that a demand for it marks
-    const_inputs: Ragged  # the places of the inputs that must be constant
+    is_const_input: Flags  # for each of those: the op's XLA kernel needs it at compile time
     is_metadata: Flags
     opens: Flags  # it passes on the needs of the functions that it runs
 
@@ -42,7 +42,7 @@ class Marked(NamedTuple):
     place: Ints
 
 
-@kernel
+@filling_kernel
 def mark_needs(order: Ints, start: int, stop: int, nodes: Nodes, marked: Marked) -> int:
     """Visit ops, consumers before producers, until one needs its functions looked into. Return where that is."""
     for position in range(start, stop):
@@ -50,21 +50,22 @@ def mark_needs(order: Ints, start: int, stop: int, nodes: Nodes, marked: Marked)
         if nodes.is_metadata[op]:  # its result depends on a shape alone, and shapes are known
             pass
         elif marked.by[op] != UNMARKED:  # to compute it at compile time, all its inputs are needed
-            for place in range(len(row(nodes.inputs, op))):
-                demand(nodes, marked, op, place)
+            for use in places(nodes.inputs, op):
+                demand(nodes.inputs, marked, op, use)
         elif nodes.opens[op]:
             return position
         else:
-            for place in row(nodes.const_inputs, op):
-                demand(nodes, marked, op, place)
+            for use in places(nodes.inputs, op):
+                if nodes.is_const_input[use]:
+                    demand(nodes.inputs, marked, op, use)
     return stop
 
 
-def demand(nodes: Nodes, marked: Marked, op: int, place: int) -> None:
-    source = nodes.inputs.items[nodes.inputs.lo[op] + place]
+def demand(inputs: Ragged, marked: Marked, op: int, use: int) -> None:
+    source = inputs.items[use]
     if marked.by[source] == UNMARKED:
         marked.by[source] = op
-        marked.place[source] = place
+        marked.place[source] = use - inputs.lo[op]
 
 
 @per_program
@@ -74,7 +75,7 @@ def nodes_of(program: Program) -> Nodes:
     calls = () if program.landmark("consts") == "before" else CALLS
     return Nodes(
         inputs=Ragged(lo, hi, sources),
-        const_inputs=const_inputs(program),
+        is_const_input=is_const_input(program),
         is_metadata=queries.facts_mask(program, lambda facts: facts.metadata),
         opens=program.structure.is_a(*calls, *BRANCHES, WHILE),
     )
@@ -120,10 +121,11 @@ class Walk:
         walked = where(np.bincount(functions) > 0)
         order, _ = flattened(self.order, walked)
         mark_needs(order, 0, len(order), self.nodes, self.marked)
-        needs = leaves.needs_of(program, walked, self.marked.by != UNMARKED)
+        is_needed = self.marked.by[program.graph.size :] != UNMARKED
         opens = self.nodes.opens.copy()
         opens[calls] = False
-        self._nodes = self.nodes._replace(const_inputs=leaves.with_needs(program, calls, functions, needs), opens=opens)
+        with_needs = leaves.with_needs(program, calls, functions, is_needed)
+        self._nodes = self.nodes._replace(is_const_input=with_needs, opens=opens)
         self._leaf = filled(program.graph.size)
         self._leaf[calls] = functions
 
@@ -208,11 +210,11 @@ class Walk:
     def pass_on(self, op: int, needs: Needs) -> None:
         """Demand the inputs that become these arguments. The need for what a loop changes is dropped."""
         op_type = self.program.structure.type_of(op)
-        count = len(row(self.nodes.inputs, op))
+        uses = places(self.nodes.inputs, op)
         for argument in sorted(needs):
             place = argument + 1 if op_type in BRANCHES else argument  # the selector comes first
-            if place < count and (op_type != WHILE or is_invariant(self.program, op, place)):
-                demand(self.nodes, self.marked, op, place)
+            if place < len(uses) and (op_type != WHILE or is_invariant(self.program, op, place)):
+                demand(self.nodes.inputs, self.marked, op, uses[place])
 
 
 def functions_of(program: Program, op: int) -> list[int]:

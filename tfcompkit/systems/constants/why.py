@@ -12,7 +12,15 @@ from tfcompkit.ir.kernel import Flags, flattened, ints, row, where
 from tfcompkit.ir.op_types import BRANCHES, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at
-from tfcompkit.systems.constants.inputs import EXPLICIT, data_inputs, input_names, is_invariant, node_of, origins
+from tfcompkit.systems.constants.inputs import (
+    EXPLICIT,
+    const_inputs,
+    data_inputs,
+    input_names,
+    is_invariant,
+    node_of,
+    origins,
+)
 from tfcompkit.systems.constants.rule import CALLS, UNMARKED, Walk, functions_of
 
 RULE = (
@@ -64,7 +72,7 @@ def _chain(record: Record, node: int) -> tuple[list[Op | Value], list[Step], str
         source = path[-1]
         path.append(user)
         slot = input_words(program, user.index, place)
-        if place in row(nodes.const_inputs, user.index) and not nodes.opens[user.index]:
+        if place in const_inputs(program, user.index) and not nodes.opens[user.index]:
             is_explicit = queries.attribute(program, user.index, EXPLICIT)
             reason = f"its attribute {EXPLICIT} names" if is_explicit else f"{user.type} needs"
             steps.append(Step(f"{user} takes {source} as {slot}, which {reason} at compile time", user))
@@ -124,7 +132,7 @@ def _not_needed(record: Record, node: int) -> Why:
             if marked := listed(thing_at(program, source) for source in sources if record.is_marked[source]):
                 reason += f" and marks {marked}"
             return Why(f"{start} is not marked: {reason}.", [], RULE, [start])
-        if slots := listed(input_words(program, node, place) for place in row(nodes.const_inputs, node).tolist()):
+        if slots := listed(input_words(program, node, place) for place in const_inputs(program, node)):
             subject = f"{start} needs {slots} at compile time. Its result"
     inputs, users = flattened(nodes.inputs, program.graph.nodes)
     steps = []
@@ -163,7 +171,8 @@ def stages(walk: Walk) -> Stages:
     marked_by = walk.marked.by
     every_visit = [op for start, stop in walk.stretches for op in walk.order.items[start:stop].tolist()]
     visits = ints(list(dict.fromkeys(every_visit[::-1]))[::-1])
-    demands = nodes.opens | (nodes.const_inputs.hi > nodes.const_inputs.lo)
+    before = np.append(0, np.cumsum(nodes.is_const_input))
+    demands = nodes.opens | (before[nodes.inputs.hi] > before[nodes.inputs.lo])
     visits = visits[(marked_by[visits] != UNMARKED) | demands[visits]]
     turn = np.full(len(marked_by) + 1, len(visits))  # the extra entry, for UNMARKED, never has its turn
     turn[visits] = np.arange(len(visits))
@@ -185,7 +194,7 @@ def stages(walk: Walk) -> Stages:
         elif nodes.opens[op.index]:
             text = f"{op} demands what {listed(Op(program, f) for f in functions_of(program, op.index))} needs"
         else:
-            slots = listed(input_words(program, op.index, place) for place in row(nodes.const_inputs, op.index))
+            slots = listed(input_words(program, op.index, place) for place in const_inputs(program, op.index))
             text = f"{op} demands {slots or 'nothing yet'}"
         new = listed(thing_at(program, node) for node in where(marked_by == op.index).tolist())
         unvisited = where(marked_at(number) & (turn[:-1] > number))[:TABLE_ROWS].tolist()
