@@ -22,6 +22,7 @@ def two_chains(form):
 def seconds(form):
     program, times = two_chains(form), []
     for _ in range(3):
+        program.structure.cache.clear()
         start = time.process_time()
         merged = cse(replace(program))
         times.append(time.process_time() - start)

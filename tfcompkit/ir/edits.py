@@ -91,6 +91,7 @@ def end_near(program: Program, near: object) -> Op:
     return Op(program, int(structure.terminator[block]))
 
 
+@queries.per_structure
 def returned_ops(program: Program) -> set[int]:
     """The ops that a function's return, or a graph's fetch, names directly."""
     structure = program.structure

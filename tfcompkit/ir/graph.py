@@ -6,9 +6,9 @@ is worked out when it is first asked for.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,8 @@ from tfcompkit.ir.structure import CONTROL_NUMBER
 
 if TYPE_CHECKING:
     from tfcompkit.ir.program import Program
+
+T = TypeVar("T")
 
 
 class Edges(NamedTuple):
@@ -65,6 +67,11 @@ class Edges(NamedTuple):
         return grouped(self.before, size, self.after)
 
 
+def structural(compute: Callable[[Graph], T]) -> cached_property[T]:
+    """A part that is worked out once for all the programs that share a structure."""
+    return cached_property(queries.per_structure(compute))
+
+
 class Graph:
     """`program.graph`: its nodes and edges as arrays, whatever its form. `tk.Op(program, row)` is the op in a row.
 
@@ -82,16 +89,16 @@ class Graph:
         self.structure = program.structure
         self.size = len(program.structure)
 
-    @cached_property
+    @structural
     def is_node(self) -> Flags:
         return ~self.structure.is_a(*SCAFFOLDING)
 
-    @cached_property
+    @structural
     def nodes(self) -> Ints:
         """The rows of `Program.ops`, in program order."""
         return where(self.is_node)
 
-    @cached_property
+    @structural
     def origin(self) -> Ints:
         """Per value: itself, or for a result of an island or a graph, the value inside that it stands for."""
         structure = self.structure
@@ -101,7 +108,7 @@ class Graph:
         origin.put(results, yielded)
         return follow(origin)
 
-    @cached_property
+    @structural
     def inputs(self) -> Ragged:
         """The values that an op takes as data, each as its origin. A function's return has inputs too."""
         lo, hi, values = self.structure.operands
@@ -110,19 +117,19 @@ class Graph:
         np.cumsum(is_data, out=data_before[1:])
         return Ragged(take(data_before, lo), take(data_before, hi), take(self.origin, values.compress(is_data)))
 
-    @cached_property
+    @structural
     def uses(self) -> Edges:
         """Each use of an op's result just as it is written, so with islands, control values and tokens."""
         return self._from_definers(self.structure.operands)
 
-    @cached_property
+    @structural
     def back_edges(self) -> Edges:
         """From each NextIteration's Sink to its Source, whose token is the Sink's first operand."""
         structure = self.structure
         sinks = where(structure.is_a(SINK))
         return Edges(sinks, structure.definer[structure.uses[structure.operands.lo[sinks]]])
 
-    @cached_property
+    @structural
     def partner(self) -> Ints:
         """The other half of a NextIteration; -1 for any other op."""
         sinks, sources = self.back_edges
@@ -136,24 +143,24 @@ class Graph:
         definers = take(self.structure.definer, values)
         return Edges(definers, users).where(definers >= 0)
 
-    @cached_property
+    @structural
     def _data_uses(self) -> Edges:
         return self._from_definers(self.inputs)
 
-    @cached_property
+    @structural
     def _control_uses(self) -> Edges:
         values, users = flattened(self.structure.operands, self.structure.rows)
         definers = take(self.structure.definer, values)
         return Edges(definers, users).where((definers >= 0) & (self.structure.value_type[values] == CONTROL_NUMBER))
 
-    @cached_property
+    @structural
     def data_edges(self) -> Edges:
         """Between nodes, with the back edges. What a region yields feeds the op that holds it."""
         before, after = self._data_uses
         after = ints(np.where(self.structure.is_a(*REGION_YIELDS)[after], self.structure.parent[after], after))
         return Edges.joined(Edges(before, after).where(self.is_node[after]), self.back_edges)
 
-    @cached_property
+    @structural
     def control_edges(self) -> Edges:
         return self.between_nodes(self._control_uses)
 
@@ -186,21 +193,21 @@ class Graph:
         peers = peers[structure.blocks.region[peers] == structure.blocks.region[structure.ops.block[op]]]
         return [block for block in peers.tolist() if structure.block_label.get(block) in labels]
 
-    @cached_property
+    @structural
     def users(self) -> Ragged:
         return self.data_edges.successors(self.size)
 
-    @cached_property
+    @structural
     def value_users(self) -> Ragged:
         """Per value: the nodes and returns that have it among their `inputs`."""
         values, users = flattened(self.inputs, where(~self.structure.is_a(YIELD, FETCH)))
         return grouped(values, len(self.origin), users)
 
-    @cached_property
+    @structural
     def control_inputs(self) -> Ragged:
         return self.control_edges.predecessors(self.size)
 
-    @cached_property
+    @structural
     def is_fetched(self) -> Flags:
         """Whether an op's function returns one of its results, or waits for it."""
         structure = self.structure

@@ -16,8 +16,10 @@ from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, grouped,
 from tfcompkit.ir.op_types import FUNCTION, MODULE
 
 if TYPE_CHECKING:
+    from tfcompkit.ir.graph import Graph
     from tfcompkit.ir.program import Program
 
+S = TypeVar("S", bound="Program | Graph")
 T = TypeVar("T")
 
 # Ops that name functions without being calls, and the attributes that do so.
@@ -42,6 +44,22 @@ def per_program(compute: Callable[[Program], T]) -> Callable[[Program], T]:
         if compute not in program.cache:
             program.cache[compute] = compute(program)
         return program.cache[compute]
+
+    return cached
+
+
+def per_structure(compute: Callable[[S], T]) -> Callable[[S], T]:
+    """The same for a function that reads no attribute and no fact. A toggle keeps the structure, and so this result.
+
+    The result must hold no `Op` or `Value`, since those belong to one program.
+    """
+
+    @wraps(compute)
+    def cached(holder: S) -> T:
+        cache = holder.structure.cache
+        if compute not in cache:
+            cache[compute] = compute(holder)
+        return cache[compute]
 
     return cached
 

@@ -258,6 +258,7 @@ class Structure:
     value_name: Texts  # as written, such as "%x" or "%3#1"; "" if it had none
     block_label: Mapping[int, str]
     argument_location: Mapping[int, int]
+    cache: dict[object, Any] = field(default_factory=dict, init=False)  # see `per_structure`
 
     def __len__(self) -> int:
         return len(self.ops.id)

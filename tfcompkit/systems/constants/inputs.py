@@ -22,14 +22,14 @@ from tfcompkit.ir.kernel import (
 )
 from tfcompkit.ir.op_types import BRANCH_REGIONS, IDENTITIES, LOOPS, REGION_YIELDS
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.queries import per_program
+from tfcompkit.ir.queries import per_program, per_structure
 from tfcompkit.ir.views import Op
 
 EXPLICIT = "_XlaCompileTimeConstantInputs"  # on an op: the names of its const inputs, in place of its kernel's
 DEVICE_WRAPPERS = ("tf_device.launch", "tf_device.cluster")
 
 
-@per_program
+@per_structure
 def data_inputs(program: Program) -> Ragged:
     """Per node: the values that its results are computed from.
 

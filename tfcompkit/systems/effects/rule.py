@@ -24,7 +24,7 @@ from tfcompkit.ir.kernel import (
 )
 from tfcompkit.ir.op_types import FETCH
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.queries import per_program
+from tfcompkit.ir.queries import per_program, per_structure
 from tfcompkit.systems.effects.accesses import UNKNOWN, Spans, accesses
 from tfcompkit.systems.effects.declared import ALLOC, NONE, READ, declared
 
@@ -164,7 +164,7 @@ def push(stack: Stack, item: int) -> None:
 # What the kernel is told of a program, and what is made of its answer.
 
 
-@per_program
+@per_structure
 def region_of(program: Program) -> Ints:
     """Per op: a number that it shares with the other ops of its region."""
     structure = program.structure
@@ -174,7 +174,7 @@ def region_of(program: Program) -> Ints:
     return take(regions, structure.ops.block)
 
 
-@per_program
+@per_structure
 def region_ops(program: Program) -> Ragged:
     """Per region: its ops in order."""
     return grouped(region_of(program)[:-1], len(program.structure.owner))

@@ -11,7 +11,7 @@ from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, grouped, where
 from tfcompkit.ir.op_types import FETCH, GRAPH, YIELD
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.queries import per_program
+from tfcompkit.ir.queries import per_program, per_structure
 from tfcompkit.ir.structure import CONTROL_NUMBER
 from tfcompkit.ir.traversal import chain, reach, uses_among_peers
 from tfcompkit.ir.views import Op, Value, op_at
@@ -33,12 +33,12 @@ SELF_DEPENDENT = "A self-dependent resource is ordered against itself only, and 
 # Chains of edges.
 
 
-@per_program
+@per_structure
 def _uses(program: Program) -> tuple[Ints, Ints, Ints]:
     return uses_among_peers(program.structure)
 
 
-@per_program
+@per_structure
 def _inputs(program: Program) -> Ragged:
     """Per op: those that it waits for by data and control edges."""
     definers, _, users = _uses(program)

@@ -1,0 +1,41 @@
+"""A toggle keeps a program's structure, and with it what has been worked out from that alone."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pytest
+
+import tfcompkit as tk
+from tfcompkit.ir.graph import Graph
+from tfcompkit.ir.syntax import Raw
+
+PARTS = [name for name, part in vars(Graph).items() if isinstance(part, cached_property)]
+
+
+def from_scratch(program):
+    return replace(program, structure=replace(program.structure))
+
+
+def test_a_toggle_shares_the_edges_and_a_new_op_does_not():
+    program = tk.example("tpu_embedding.graph")
+    enqueue = program.find("EnqueueTPUEmbeddingIntegerBatch")[0]
+    edges = program.graph.data_edges
+    assert program.with_facts(enqueue, must_execute=False).graph.data_edges is edges
+    assert program.with_attr(enqueue, device_ordinal=7).graph.data_edges is edges
+    assert program.with_op("NoOp", name="new").graph.data_edges is not edges
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_no_part_of_the_graph_is_stale_once_a_call_names_another_function(part):
+    program = tk.load("""
+    func.func @first() { return }
+    func.func @second() { return }
+    func.func @main() {
+      "tf.PartitionedCall"() {f = @first, config = "", config_proto = "", executor_type = ""} : () -> () loc("call")
+      return
+    }""")
+    getattr(program.graph, part)
+    edited = program.with_attr("call", f=Raw("@second"))
+    assert edited.structure is program.structure
+    np.testing.assert_equal(getattr(edited.graph, part), getattr(from_scratch(edited).graph, part))
