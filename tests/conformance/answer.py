@@ -176,7 +176,7 @@ def consts(loaded, main, intended):
     graph_def, program = loaded
 
     def describe(graph):
-        result = tk.consts(program, f"@{graph.name}", intended=intended) if graph.name else main
+        result = tk.consts(program, f"@{graph.name}", intended=intended, as_tensorflow=True) if graph.name else main
         for opened in result.functions[1:]:
             if opened.attrs["sym_name"] in graph_def.functions:
                 as_built_by_tensorflow(graph_def.function(opened.attrs["sym_name"]))
@@ -188,7 +188,8 @@ def consts(loaded, main, intended):
 
 
 def consts_command(intended):
-    return lambda loaded: tk.consts(loaded[1], intended=intended), partial(consts, intended=intended), imported
+    analyse = partial(tk.consts, intended=intended, as_tensorflow=True)
+    return lambda loaded: analyse(loaded[1]), partial(consts, intended=intended), imported
 
 
 def diagnose(program, result):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import tensorflow as tf
 from jit_uses import BOX, after, draw, gradient, looped, positive, ragged, raw, recorded, sparse, step, table, weights
+from tensorflow.python.framework.function import Defun
 
 OUT = Path(__file__).parents[1] / "corpus/graphdef/jit/fixes.jsonl.gz"
 writer = tf.summary.create_file_writer(tempfile.mkdtemp())
@@ -175,6 +176,10 @@ CASES = {
     "unroll the loop": (
         lambda n: looped(lambda i, a: a + total(i), n),
         lambda n: jit(lambda a: a + sum(total(i) for i in range(3)))(n),
+    ),
+    "in place of a Defun": (
+        lambda n: Defun(tf.int32, func_name="total")(lambda count: total(count))(n),
+        lambda n: jit(tf.function(total, autograph=False))(n),
     ),
     "pass a fixed maximum": (
         lambda v: tf.one_hot(0, tf.size(positive(v))),

@@ -13,6 +13,7 @@ from tfcompkit.explain.why import counted
 from tfcompkit.formats.text import language, to_text
 from tfcompkit.systems.jit.result import DEVICES
 
+AS_CONCLUDED = "give what TensorFlow concludes, even where that is wrong"
 PAIRS = "explain an op, or if given twice a pair"
 
 
@@ -80,11 +81,13 @@ class Consts(AnalysisCommand):
 
     def add_options(self, parser: ArgumentParser) -> None:
         parser.add_argument("--function", metavar="NAME", help="analyse this function, not the main one")
-        about = "give the true need; with --no-intended, what TensorFlow's defective cache concludes"
-        parser.add_argument("--intended", action=BooleanOptionalAction, default=True, help=about)
+        parser.add_argument("--as-tensorflow", action="store_true", help=AS_CONCLUDED)
+        about = "take TensorFlow's cache to be sound; --no-intended is the same as --as-tensorflow"
+        parser.add_argument("--intended", action=BooleanOptionalAction, help=about)
 
     def answer(self, program: tk.Program, options: Namespace) -> Answer:
-        text, data, _ = self.answer_from(tk.consts(program, options.function, intended=options.intended), options)
+        result = tk.consts(program, options.function, intended=options.intended, as_tensorflow=options.as_tensorflow)
+        text, data, _ = self.answer_from(result, options)
         diagnosis = tk.diagnose(program, options.function)
         if data:
             data["verdict"] = diagnosis.verdict

@@ -112,7 +112,7 @@ func.func @main(%n: tensor<i32>) -> tensor<i32> {
 }"""
 
 
-@pytest.mark.parametrize(("fetched", "verdict"), [("%sum", "may fail"), ("%other", "no fault found")])
+@pytest.mark.parametrize(("fetched", "verdict"), [("%sum", "will fail"), ("%other", "no fault found")])
 def test_an_axis_that_a_v1_loop_changes_counts_only_if_the_fetch_needs_it(fetched, verdict):
     found = tk.diagnose(tk.load(LOOP_BESIDE_A_RESULT.replace("FETCHED", fetched)))
     assert found.verdict == verdict

@@ -30,8 +30,7 @@ def test_nothing_that_compiles_is_said_to_fail():
 
 
 def test_no_failure_is_called_fine():
-    """A few chains take the first element of an empty range, which fails without XLA too."""
-    failing = [name for name, case in TRIALS.items() if case["error"] and "out of bounds" not in case["error"]]
+    failing = [name for name, case in TRIALS.items() if case["error"]]
     assert [name for name in failing if verdict(name) == "no fault found"] == []
 
 

@@ -22,11 +22,15 @@ from tfcompkit.ir.structure import SIGNATURE
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.constants import why
 from tfcompkit.systems.constants.inputs import const_input_names
-from tfcompkit.systems.constants.rule import UNMARKED, Walk, shares_a_branch
+from tfcompkit.systems.constants.rule import UNMARKED, Walk, has_blind_spots, shares_a_branch
 from tfcompkit.systems.effects.exemptions import unseen_callees
 
 BUDGET = 20_000
-CACHE_ERRORS = {
+TENSORFLOWS_ERRORS = {
+    "overlooked": (
+        "{} must be constant, but TensorFlow 2.22 will miss that, as it opens no direct call of a function and goes "
+        "round a loop only once."
+    ),
     "cache_forgets": "{} must be constant, but TensorFlow 2.22 will miss that, as a branch function is shared.",
     "cache_invents": "{} need not be constant, but TensorFlow 2.22 will demand it, as a branch function is shared.",
 }
@@ -72,14 +76,23 @@ class Consts(Result):
     landmark = "consts"
     rows_key = "marked"
 
-    def __init__(self, program: Program, function: object = None, intended: bool = True, budget: int = BUDGET) -> None:
+    def __init__(
+        self,
+        program: Program,
+        function: object = None,
+        intended: bool = True,
+        budget: int = BUDGET,
+        as_tensorflow: bool = False,
+    ) -> None:
         super().__init__(program)
         self.function = chosen_function(program, function)
         self._budget = budget
         if program.landmark("consts") != "today":
-            self._walk = Walk(program, "none", budget)
+            self._walk = Walk(program, "none", budget, as_tensorflow)
         elif not intended and shares_a_branch(program):
-            self._walk = Walk(program, "tensorflow")
+            self._walk = Walk(program, "tensorflow", as_tensorflow=as_tensorflow)
+        elif as_tensorflow and has_blind_spots(program):
+            self._walk = Walk(program, "intended", as_tensorflow=True)
         else:
             self._walk = _shared_walk(program) or Walk(program, "intended")
         self._walk.run(self.function.index)
@@ -151,39 +164,48 @@ class Consts(Result):
         """The chain from an argument or op to the input that needs it, through every call; or why there is none."""
         node = self._node(only(things))
         found = why.explain(why.Record(self._walk, self.functions, self._marked), node)
-        for kind, differs in self._cache_errors.items():
+        for kind, differs in self._errors.items():
             if differs[node]:
-                found = replace(found, summary=f"{found.summary} {CACHE_ERRORS[kind].format(found.path[0])}")
+                found = replace(found, summary=f"{found.summary} {TENSORFLOWS_ERRORS[kind].format(found.path[0])}")
         return found
 
     def stages(self) -> Stages:
         """The walk node by node, in TensorFlow's order, with the marks that wait for their turn."""
-        walk = Walk(self.program, self._walk.caching, self._walk.budget, in_order=True)
+        walk = Walk(self.program, self._walk.caching, self._walk.budget, self._walk.as_tensorflow, in_order=True)
         walk.run(self.function.index)
         return why.stages(walk)
 
     @cached_property
     def as_tensorflow(self) -> "Consts":
-        """What TensorFlow 2.22 concludes. It differs only if its cache goes wrong over a shared branch function."""
-        return Consts(self.program, self.function, False, self._budget)
+        """What TensorFlow 2.22 concludes. Where that differs, `warnings` says so."""
+        return self._again(intended=False, as_tensorflow=True)
+
+    def _again(self, *, intended: bool, as_tensorflow: bool) -> "Consts":
+        return Consts(self.program, self.function, intended, self._budget, as_tensorflow)
 
     @cached_property
-    def _cache_errors(self) -> dict[str, Flags]:
-        """The nodes on which TensorFlow's cache errs, by the kind of error."""
-        if self._walk.caching == "none" or not shares_a_branch(self.program):
+    def _errors(self) -> dict[str, Flags]:
+        """The nodes on which TensorFlow errs, by the kind of error."""
+        if not has_blind_spots(self.program) and not shares_a_branch(self.program):
             return {}
-        true = Consts(self.program, self.function, True, self._budget)._marked
+        true = self._again(intended=True, as_tensorflow=False)
+        meant = self._again(intended=True, as_tensorflow=True)
         concluded = self.as_tensorflow._marked
-        return {"cache_forgets": true & ~concluded, "cache_invents": concluded & ~true}
+        is_seen = meant._is_opened[true._walk.marked.by]
+        return {
+            "overlooked": true._marked & is_seen & ~meant._marked & ~concluded,
+            "cache_forgets": true._marked & meant._marked & ~concluded,
+            "cache_invents": concluded & ~true._marked,
+        }
 
     @cached_property
     def warnings(self) -> list[Hazard]:
         """Where TensorFlow's answer is not the true one, and where either rests on an assumption."""
         found = unknown_op_warnings(self.program, "it is taken to need no constant", self._is_opened)
-        for kind, differs in self._cache_errors.items():
+        for kind, differs in self._errors.items():
             if things := [thing_at(self.program, node) for node in where(differs)[::-1].tolist()]:
                 function = things[0].function or self.function
-                found.append(Hazard(kind, function, CACHE_ERRORS[kind].format(listed(things))))
+                found.append(Hazard(kind, function, TENSORFLOWS_ERRORS[kind].format(listed(things))))
         for function in self.functions:
             if function.index in self._walk.assumed:
                 message = f"{function} is recursive, which crashes TensorFlow. Here it gets all it could need."
@@ -235,11 +257,20 @@ class Consts(Result):
         return f"needs {', '.join(needed)}" if needed else ""
 
 
-def consts(program: Program, function: object = None, *, intended: bool = True, budget: int = BUDGET) -> Consts:
+def consts(
+    program: Program,
+    function: object = None,
+    *,
+    intended: bool | None = None,
+    budget: int = BUDGET,
+    as_tensorflow: bool = False,
+) -> Consts:
     """Find what XLA must know at compile time, by TensorFlow's analysis of one function (by default the main one).
 
-    TensorFlow's cache can go wrong when a branch function is shared. The answer here is the true need, and `warnings`
-    says where TensorFlow 2.22 will conclude otherwise. For its answer, take `as_tensorflow` or pass `intended=False`.
+    The answer is the true need, and `warnings` says where TensorFlow 2.22 will conclude otherwise: it opens no direct
+    call, goes round a loop of TensorFlow 1 only once, and its cache can go wrong when a branch function is shared.
+    For its answer, pass `as_tensorflow=True` or `intended=False`. Both `as_tensorflow` and `intended` give what it
+    would conclude if its cache were sound.
     Under the landmarks that have no cache, `budget` limits the bodies walked.
 
     >>> import tfcompkit as tk
@@ -249,4 +280,6 @@ def consts(program: Program, function: object = None, *, intended: bool = True, 
     Constants: 1 argument of @step, and 1 op
       size must be constant: by way of Abs, it reaches input 1 ('shape') of resize.
     """
-    return Consts(program, function, intended, budget)
+    if intended is None:
+        intended = not as_tensorflow
+    return Consts(program, function, intended, budget, as_tensorflow or not intended)

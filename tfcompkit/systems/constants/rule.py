@@ -9,18 +9,31 @@ import numpy as np
 
 from tfcompkit.ir import queries
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, filling_kernel, flattened, places, row, take, where
+from tfcompkit.ir.kernel import (
+    Flags,
+    Ints,
+    Ragged,
+    filled,
+    filling_kernel,
+    flattened,
+    grouped,
+    ints,
+    places,
+    row,
+    take,
+    where,
+)
 from tfcompkit.ir.nesting import Nested, finish
-from tfcompkit.ir.op_types import BRANCHES, FUNCTION, WHILE
+from tfcompkit.ir.op_types import BRANCHES, CALLS, FUNCTION, SOURCE, SWITCH, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import UNBUILT
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants import leaves
-from tfcompkit.systems.constants.inputs import data_inputs, is_const_input, is_invariant, node_of, origins
+from tfcompkit.systems.constants.inputs import EXPLICIT, data_inputs, is_const_input, is_invariant, node_of, origins
 from tfcompkit.systems.constants.order import backwards, for_signature, tensorflows_order
 
-CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", "func.call")
+DIRECT_CALL = "tf.LegacyCall"  # a node whose op is a function's name
 DEVICE_ARGUMENT = "tf._device_arg"
 UNMARKED = -1
 Needs = frozenset[int]  # the places of a function's arguments that must be constant
@@ -73,36 +86,50 @@ def nodes_of(program: Program) -> Nodes:
     lo, hi, values = data_inputs(program)
     sources = node_of(program, take(origins(program).assumed, values))
     calls = () if program.landmark("consts") == "before" else CALLS
+    names_its_needs = program.structure.is_a(DIRECT_CALL) & queries.has_attribute(program, EXPLICIT)
     return Nodes(
         inputs=Ragged(lo, hi, sources),
         is_const_input=is_const_input(program),
         is_metadata=queries.facts_mask(program, lambda facts: facts.metadata),
-        opens=program.structure.is_a(*calls, *BRANCHES, WHILE),
+        opens=program.structure.is_a(*calls, *BRANCHES, WHILE) & ~names_its_needs,
     )
 
 
 class Walk:
     """Runs the kernel on a function, and on each that it opens.
 
-    `caching` is "none", "intended", or "tensorflow" for a cache with TensorFlow's defect.
+    `caching` is "none", "intended", or "tensorflow" for a cache with TensorFlow's defect. With `as_tensorflow` it
+    opens no direct call, and goes round a TensorFlow 1 loop only once.
     """
 
     def __init__(
-        self, program: Program, caching: str, budget: float = np.inf, in_order: bool = False, leaves_first: bool = False
+        self,
+        program: Program,
+        caching: str,
+        budget: float = np.inf,
+        as_tensorflow: bool = False,
+        in_order: bool = False,
+        leaves_first: bool = False,
     ) -> None:
         self.program = program
         self.caching = caching
         self.budget = budget
-        order_matters = in_order or caching == "tensorflow" or len(program.graph.back_edges.before)
+        self.as_tensorflow = as_tensorflow
+        has_loops = len(program.graph.back_edges.before) > 0
+        order_matters = in_order or caching == "tensorflow" or has_loops
         self.order = for_signature(program, tensorflows_order(program) if order_matters else backwards(program))
         self.nodes = nodes_of(program)
+        if as_tensorflow:
+            self.nodes = self.nodes._replace(opens=self.nodes.opens & ~program.structure.is_a(DIRECT_CALL))
         count = program.graph.size + len(program.structure.value_type)
         self.marked = Marked(filled(count, UNMARKED), filled(count, 0))
         self.cache: dict[int, Needs] = {}
         self.assumed: dict[int, Needs] = {}  # what a recursive call is taken to need
         self.opened: dict[int, list[int]] = {}  # per function, those that its walk asked about
         self.stretches: list[tuple[int, int]] = []  # of `order`, as they were walked
+        self.late_visits: list[int] = []  # the ops that were visited again, on the way round a loop
         self.bodies = 0
+        self._goes_round = has_loops and not as_tensorflow
         self._active: set[int] = set()
         self._device_arguments = _device_arguments(program)
         self._nodes = self.nodes  # as the kernel is told of them
@@ -171,6 +198,8 @@ class Walk:
                 self.opened[function] += callees
                 self.pass_on(op, (yield self.fold(op, callees)))
                 self.stretches.append((position, start))
+        if self._goes_round:
+            self.go_round_loops(function)
         self._active.remove(function)
         needs = frozenset([place for place, op in enumerate(demanders.tolist()) if op != UNMARKED])
         if function in self._device_arguments:
@@ -178,6 +207,19 @@ class Walk:
         if function in self.assumed:
             self.assumed[function] |= needs
         return needs
+
+    def go_round_loops(self, function: int) -> None:
+        """A NextIteration is often marked only after its visit. If its value changes, pass that mark on."""
+        sources = row(changing_sources(self.program), function)
+        visits = sources[self.marked.by[sources] != UNMARKED].tolist()
+        for op in visits:
+            for use in places(self.nodes.inputs, op):
+                node = self.nodes.inputs.items.item(use)
+                if self.marked.by[node] == UNMARKED:
+                    demand(self.nodes.inputs, self.marked, op, use)
+                    if node < self.program.graph.size and not self.nodes.is_metadata[node]:
+                        visits.append(node)
+        self.late_visits += visits
 
     def _leaves_asked(self, start: int, stop: int) -> list[int]:
         """In a stretch of the order. A call that is itself marked asks nothing of its function."""
@@ -231,6 +273,25 @@ def shares_a_branch(program: Program) -> bool:
     is_shared = np.bincount(called + 1)[called + 1] > 1
     is_among_several = callees.hi[callers] - callees.lo[callers] > 1
     return bool((is_shared & is_among_several).any())
+
+
+@per_program
+def changing_sources(program: Program) -> Ragged:
+    """Per function: its NextIterations, but for those that only bring round what their own Merge gave."""
+    inputs = nodes_of(program).inputs
+    is_switch = np.append(program.structure.is_a(SWITCH), np.zeros(len(program.structure.value_type), bool))
+
+    def is_handed_back(source: int) -> bool:
+        merges = [row(inputs, node)[0] for node in row(inputs, source) if is_switch[node]]
+        return any(merge < program.graph.size and source in row(inputs, merge) for merge in merges)
+
+    sources = ints([source for source in program.graph.back_edges.after.tolist() if not is_handed_back(source)])
+    return grouped(program.structure.function[sources], program.graph.size, sources)
+
+
+def has_blind_spots(program: Program) -> bool:
+    """Whether TensorFlow's walk can miss a need, even with a sound cache."""
+    return bool(program.structure.is_a(DIRECT_CALL, SOURCE).any())
 
 
 def _device_arguments(program: Program) -> dict[int, Needs]:

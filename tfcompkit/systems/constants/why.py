@@ -9,7 +9,7 @@ from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import Step, Why, counted, listed
 from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import Flags, flattened, ints, row, where
-from tfcompkit.ir.op_types import BRANCHES, WHILE
+from tfcompkit.ir.op_types import BRANCHES, CALLS, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.constants.inputs import (
@@ -21,7 +21,7 @@ from tfcompkit.systems.constants.inputs import (
     node_of,
     origins,
 )
-from tfcompkit.systems.constants.rule import CALLS, UNMARKED, Walk, functions_of
+from tfcompkit.systems.constants.rule import DIRECT_CALL, UNMARKED, Walk, functions_of
 
 RULE = (
     "XLA needs some inputs, such as shapes and axes, at compile time, and so all that they are computed from. "
@@ -135,13 +135,22 @@ def _not_needed(record: Record, node: int) -> Why:
         if slots := listed(input_words(program, node, place) for place in const_inputs(program, node)):
             subject = f"{start} needs {slots} at compile time. Its result"
     inputs, users = flattened(nodes.inputs, program.graph.nodes)
-    steps = []
-    for use in where(inputs == node)[:8].tolist():
-        user = Op(program, int(users[use]))
-        place = use - int(np.searchsorted(users, user.index))
-        steps.append(Step(_harmless_use(record, user, place), user))
+    uses = []
+    for use in where(inputs == node).tolist():
+        uses.append((Op(program, int(users[use])), use - int(np.searchsorted(users, users[use]))))
+    steps = [Step(_harmless_use(record, user, place), user) for user, place in uses[:8]]
+    if loops := [user for user, place in uses if _is_dropped(record, user, place)]:
+        reason = f"{loops[0]} needs it at compile time and changes it in each turn, so no constant would help"
+        return Why(f"{start} is not marked: {reason}.", steps, RULE, [start])
     reason = "no input that XLA needs at compile time is traced back to it" if steps else "nothing is computed from it"
     return Why(f"{subject} need not be constant: {reason}.", steps, RULE, [start])
+
+
+def _is_dropped(record: Record, user: Op, place: int) -> bool:
+    """Whether a loop's functions need an input which is not invariant."""
+    if user.type != WHILE or is_invariant(user.program, user.index, place):
+        return False
+    return bool(_marked_arguments(record, user.index, place))
 
 
 def _harmless_use(record: Record, user: Op, place: int) -> str:
@@ -151,13 +160,13 @@ def _harmless_use(record: Record, user: Op, place: int) -> str:
         return f"{user} reads only its shape"
     if record.is_marked[user.index]:
         return f"{user} is marked, but only after its visit, and the walk does not go round a loop twice"
-    if not opens and user.type in CALLS:
+    if not opens and user.type in CALLS and user.type != DIRECT_CALL:
         return f"{user} passes it to a function, which was not looked into before March 2020"
     if not opens and user.facts.callee:
         return f"{user} passes it to a function, which is not looked into"
     if opens and (arguments := _marked_arguments(record, user.index, place)):
         argument = thing_at(program, arguments[0])
-        if user.type == WHILE and not is_invariant(program, user.index, place):
+        if _is_dropped(record, user, place):
             change = f"it changes from one turn of {user} to the next"
             return f"{argument.function} needs it, but {change}, so the need is dropped"
         return f"{argument.function} needs it as {argument}, but that does not reach {user}"
@@ -170,6 +179,7 @@ def stages(walk: Walk) -> Stages:
     nodes = walk.nodes
     marked_by = walk.marked.by
     every_visit = [op for start, stop in walk.stretches for op in walk.order.items[start:stop].tolist()]
+    every_visit += walk.late_visits
     visits = ints(list(dict.fromkeys(every_visit[::-1]))[::-1])
     before = np.append(0, np.cumsum(nodes.is_const_input))
     demands = nodes.opens | (before[nodes.inputs.hi] > before[nodes.inputs.lo])

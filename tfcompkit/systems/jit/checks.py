@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from tfcompkit.systems.jit import boundary, changing_shapes, ignored, lists
 from tfcompkit.systems.jit.compiled import Compiled
 from tfcompkit.systems.jit.fault import Fault
+from tfcompkit.systems.jit.indices import unproved_indices
 from tfcompkit.systems.jit.late_constants import late_constants
 from tfcompkit.systems.jit.misfits import misfits
 from tfcompkit.systems.jit.missing_kernels import missing_kernels
@@ -18,6 +19,7 @@ CHECKS: dict[str, Callable[[Compiled], Iterable[Fault]]] = {
     "compile-time constants": late_constants,
     "varying sizes": varying_sizes,
     "shapes that cannot fit": misfits,
+    "indices": unproved_indices,
     "shapes that change": changing_shapes.changing_shapes,
     "lists": lists.unfit_lists,
     "the boundary": boundary.crossings,

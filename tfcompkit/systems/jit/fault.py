@@ -19,7 +19,7 @@ class Fault:
     function compiles and then behaves differently.
 
     `path` goes from the `culprit`, where the trouble arises, to the `op`. For a constant, `input` is the one that comes
-    too late, and `cause` is "random", "stateful", "variable", "loop", "size" or "unevaluated".
+    too late, and `cause` is "random", "stateful", "variable", "loop", "size", "unevaluated" or "overlooked".
     """
 
     kind: str

@@ -31,6 +31,10 @@ CAUSES = {
         "is an op that XLA does not evaluate at compile time",
         "Compute the value outside the compiled function and pass it in.",
     ),
+    "overlooked": (
+        "is an argument whose need TensorFlow's analysis misses, behind a direct call or a shared branch function",
+        "Call a tf.function in place of a Defun, or give each branch a function of its own.",
+    ),
     "size": (
         "is computed only at run time, since its size depends on the data",
         "Keep the full size and mask with a three-argument tf.where, or pass a fixed maximum.",

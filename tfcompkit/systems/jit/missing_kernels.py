@@ -14,9 +14,11 @@ from tfcompkit.systems.constants.inputs import input_names
 from tfcompkit.systems.jit.compiled import Compiled, Site
 from tfcompkit.systems.jit.fault import Fault
 from tfcompkit.systems.jit.kernel_fixes import STRINGS, fix_for
+from tfcompkit.systems.jit.rule import OLD_CONTROL_FLOW
 from tfcompkit.systems.jit.used_ops import is_kept
 
 RULE = "XLA needs a kernel for each op that is left after pruning and constant folding, even in a branch not taken."
+FUNCTIONALIZE = "Trace it with TensorFlow 2's control flow, or rewrite the graph with tfcompkit.functionalize."
 STRING = syntax.element_type("string")
 # In a graph, these stand for what a function would be given.
 ARGUMENTS = tf_types("Placeholder PlaceholderV2 VarHandleOp")
@@ -44,6 +46,10 @@ def missing_kernels(compiled: Compiled) -> Iterator[Fault]:
 
 def _faults_at(site: Site, device: str) -> Iterator[Fault]:
     op = site.op
+    if op.type in OLD_CONTROL_FLOW:
+        problem = f"{site.node} is TensorFlow 1's control flow, which has no XLA kernel."
+        yield site.fault("kernel", problem, FUNCTIONALIZE, rule=RULE)
+        return
     signature = registry.signature(op.type)
     is_tensorflows = op.type.startswith("tf.") and signature and signature.inputs is not None
     if not is_tensorflows or op.type in ARGUMENTS or op.type in CALLS:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from tfcompkit.ir.kernel import row
-from tfcompkit.ir.op_types import SOURCE, WHILE_REGION, tf_types
+from tfcompkit.ir.op_types import ENTER, MERGE, SOURCE, SWITCH, WHILE_REGION, tf_types
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants.inputs import const_inputs, data_inputs
 from tfcompkit.systems.jit.elements import handed_on
@@ -35,6 +35,7 @@ DRAWS_NUMBERS = re.compile(
     r"tf\.(Stateless)?(Random(Uniform|(Standard)?Normal)|(Parameterized)?TruncatedNormal|Multinomial)"
 )
 SIZED_BY_DATA = tf_types("Where Unique UniqueV2 DynamicPartition")
+OLD_CONTROL_FLOW = (SWITCH, "tf_executor._SwitchN", MERGE, ENTER)  # each branch or loop of TensorFlow 1 has one
 WHOLE_ACCESSES = tf_types("ReadVariableOp AssignVariableOp AssignAddVariableOp AssignSubVariableOp")
 FOLDED = "TensorFlow may compute it beforehand, as it depends on no argument"
 NEEDED_ANYWAY = "XLA knows what is written if another op needs that at compile time"

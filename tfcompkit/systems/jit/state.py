@@ -41,6 +41,7 @@ class State(NamedTuple):
     known_rows: int = 0  # if it is mixed only in its first rows: how many
     from_argument: bool = False  # so constant folding cannot compute it
     variable: int = -1  # for a handle, the node that introduced it
+    sizer: int = -1  # if its size is a value that XLA knows and shape inference does not: the op that took the value
 
     def at(self, node: int) -> State:
         if not self.trail and not self.size:
@@ -76,6 +77,7 @@ def worst(states: Sequence[State]) -> State:
         known_rows=0,
         from_argument=any(state.from_argument for state in states),
         variable=-1,
+        sizer=max((state.sizer for state in states), default=-1),
     )
 
 

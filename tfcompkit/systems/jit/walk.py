@@ -10,11 +10,12 @@ from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, CALLS, SOURCE, WHILE, WHILE_REGION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
-from tfcompkit.systems.constants.inputs import data_inputs, is_invariant, origins
+from tfcompkit.systems.constants.inputs import const_inputs, data_inputs, is_invariant, origins
 from tfcompkit.systems.constants.order import tensorflows_order
 from tfcompkit.systems.constants.rule import functions_of
+from tfcompkit.systems.jit.arguments import at_entry
 from tfcompkit.systems.jit.elements import constant, constant_input, source_of, source_op
-from tfcompkit.systems.jit.rule import FOLDED, classify, faults_at, is_handle, makes_a_list
+from tfcompkit.systems.jit.rule import FOLDED, OLD_CONTROL_FLOW, classify, faults_at, is_handle, makes_a_list
 from tfcompkit.systems.jit.state import (
     BOUNDED,
     DROPPED_BRANCH,
@@ -57,6 +58,7 @@ class Forward:
         self.late_inputs: dict[tuple[int, int], LateInput] = {}  # by op and place
         self.reached: dict[int, Context] = {}  # the ops that XLA compiles
         self.sized_late: dict[int, list[State]] = {}  # the inputs of those that may take or give a varying size
+        self.sizers: dict[int, int] = {}  # by op: the `sizer` of its first input, if that has one
         self.visited: set[int] = set()
         self._has_regions = program.structure.is_a(WHILE_REGION, *BRANCH_REGIONS).any()
         self._used = UsedOps(program)
@@ -64,8 +66,7 @@ class Forward:
         self._results: dict[object, list[State]] = {}
         self._active: set[int] = set()
         self._unfolded: set[int] = set()  # the functions in which constant folding may give up
-        nodes = [program.graph.size + value for value in arguments_of(program, function)]
-        arguments = [State(from_argument=True, variable=node) for node in nodes]
+        arguments = at_entry(program, function)
         finish(self._function(function, arguments, Context()))
         if self._unfolded:  # then see what else would fail if it did
             self._written.clear()
@@ -83,6 +84,10 @@ class Forward:
             for frame in outermost.reached():
                 by_function.setdefault(frame.function, []).append(frame)
         return by_function
+
+    @cached_property
+    def _misfits(self) -> set[int]:
+        return {op for frames in self._frames.values() for frame in frames for op in frame.misfits}
 
     def _function(
         self, function: int, arguments: list[State], context: Context, wanted: Places = None
@@ -125,7 +130,8 @@ class Forward:
                 results = yield self._through(op, inputs, here, self._used.results_of(index, used))
                 states.update(zip(values, results))
             else:
-                states.update(dict.fromkeys(values, classify(op, inputs, here, self._written)))
+                state = classify(op, inputs, here, self._written)
+                states.update(dict.fromkeys(values, state._replace(sizer=self._sizer(op, inputs))))
             if op_type in ("tf.Unique", "tf.UniqueV2") and len(values) > 1:  # it gives an index for each element
                 states[values[1]] = states[values[1]]._replace(size=worst(inputs).size)
             for value in values:
@@ -149,6 +155,31 @@ class Forward:
             return True
         return any(_bytes_in(value, self.known(value.index)) > MOST_FOLDED_BYTES for value in op.results)
 
+    def _sizer(self, op: Op, inputs: list[State]) -> int:
+        """The op at which the size of this one's result became unknown, for want of a value. Otherwise -1.
+
+        Where an argument has an open size, a size that is computed from no argument's value is taken to be that one.
+        """
+        earlier = max((state.sizer for state in inputs), default=-1)
+        if earlier < 0 and not op.facts.const_inputs:
+            return -1
+        if self._are_sized(row(op.structure.results, op.index).tolist()):
+            return -1
+        if earlier >= 0:
+            return earlier
+        if op.index in self.sized_late or not self._are_sized(row(data_inputs(self.program), op.index).tolist()):
+            return -1
+        takes_an_argument = any(inputs[place].from_argument for place in const_inputs(self.program, op.index))
+        return op.index if takes_an_argument or self._has_sized_arguments else -1
+
+    def _are_sized(self, values: Sequence[int]) -> bool:
+        return all(self.known(value).size is not None for value in values if self.program.structure.is_data[value])
+
+    @cached_property
+    def _has_sized_arguments(self) -> bool:
+        is_handle = self.program.structure.is_resource
+        return self._are_sized([value for value in arguments_of(self.program, self._entry) if not is_handle[value]])
+
     def _with_shape(self, value: int, state: State) -> State:
         """A size that shape inference can tell does not vary, and an empty tensor has nothing that could be late."""
         if state.cause == "random" and self.known(value).size == 0:
@@ -161,10 +192,14 @@ class Forward:
 
     def _reach(self, op: Op, inputs: list[State], context: Context) -> None:
         """An op's first context is kept, unless a later one is certain."""
-        if _is_folded(op, inputs):
-            return
+        if _is_folded(op, inputs) and op.index not in self._misfits:  # folding leaves an op that fails
+            if op.type != "tf.StridedSlice" or worst(inputs[:1]).sizer < 0:
+                return
+            context = context._replace(doubt=context.doubt or FOLDED)
         if op.index not in self.reached or (self.reached[op.index].doubt and not context.doubt):
             self.reached[op.index] = context
+        if inputs and inputs[0].sizer >= 0:
+            self.sizers[op.index] = inputs[0].sizer
         if context.doubt == UNFOLDED and op.index in self.sized_late:
             return
         if any(state.size for state in inputs) or (op.type == "tf.StridedSlice" and worst(inputs).level > KNOWN):
@@ -207,7 +242,7 @@ class Forward:
 
 def _is_folded(op: Op, inputs: list[State]) -> bool:
     """Constant folding computes what depends on no argument and no state, unless that is a list."""
-    if is_stateful(op.program)[op.index] or op.type in RUN_FUNCTIONS or op.type == "tf.Const":
+    if is_stateful(op.program)[op.index] or op.type in (*RUN_FUNCTIONS, *OLD_CONTROL_FLOW, "tf.Const"):
         return False
     return not any(state.from_argument for state in inputs) and not makes_a_list(op)
 
