@@ -1,6 +1,6 @@
 """Record what jit_compile does with direct calls, TensorFlow 1's control flow, and indices into computed sizes.
 
-python tests/reference/jit_blind_spots.py, with tensorflow-cpu==2.22.0, remakes tests/corpus/graphdef/jit/blind_spots.jsonl.gz.
+It needs tensorflow-cpu==2.22.0, and writes tests/corpus/graphdef/jit/blind_spots.jsonl.gz.
 """
 
 import gzip

@@ -1,4 +1,4 @@
-"""Diagnosis of direct calls, TensorFlow 1's control flow and indices. tests/reference/jit_blind_spots.py records them."""
+"""Diagnosis of direct calls, TensorFlow 1's control flow and indices. See tests/reference/jit_blind_spots.py."""
 
 import gzip
 import json

@@ -1,4 +1,4 @@
-"""The states with which a compiled function starts. XLA knows only the arguments that TensorFlow's analysis asks for."""
+"""How a compiled function starts. XLA knows only the arguments that TensorFlow's analysis asks for."""
 
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
