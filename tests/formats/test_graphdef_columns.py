@@ -38,8 +38,9 @@ def assert_as_decoded(graph):
     for place, node in enumerate(nodes):
         words = [columns.words[column[place]] for column in (columns.name, columns.op, columns.device)]
         assert words == [node.name, node.op, node.device]
-        marks = columns.is_control[columns.inputs.lo[place] : columns.inputs.hi[place]]
-        inputs = ["^" * int(mark) + columns.words[word] for mark, word in zip(marks, row(columns.inputs, place))]
+        own = slice(columns.inputs.lo[place], columns.inputs.hi[place])
+        parts = zip(columns.is_control[own], columns.inputs.items[own], columns.suffix[own])
+        inputs = ["^" * int(mark) + columns.words[name] + columns.words[suffix] for mark, name, suffix in parts]
         assert inputs == list(node.input)
         assert [*map(columns.attribute, row(columns.attributes, place))] == list(node.attr)
 
@@ -108,7 +109,8 @@ def test_equal_things_get_equal_numbers_in_the_order_of_their_first():
     left, right = ints(rng.integers(-1, 9, (2, 400)))
     pairs = [*zip(left, right)]
     spans = [data[start:stop] for start, stop in zip(lo, hi)]
-    for things, found in (spans, numbering.of_spans(data, lo, hi)), (pairs, numbering.of_rows(left, right)):
+    of_spans = numbering.of_spans(data, lo, hi, numbering.is_large(1))
+    for things, found in (spans, of_spans), (pairs, numbering.of_rows(left, right)):
         distinct = [*dict.fromkeys(things)]
         assert found.numbers.tolist() == [*map(distinct.index, things)]
         assert found.firsts.tolist() == [*map(things.index, distinct)]

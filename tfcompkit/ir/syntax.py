@@ -45,7 +45,7 @@ TF_ELEMENTS = re.compile(
 OLD_DIALECT = re.compile(rf"{STRING}|(?<=[!#])(tf)(?=\.)")
 RESOURCE_TYPE = re.compile(r"(?:tensor<[\d?*x]*)?!tf_type\.resource\b")
 TENSOR_TYPE = re.compile(r"tensor<((?:[\d?*]+x)*)(.*)>")
-TO_ESCAPE = re.compile(r"[^ !#-\[\]-~]")
+TO_ESCAPE = re.compile(r"[^ !#-\[\]-~]+")
 NOT_IN_A_NAME = re.compile(r"^(?=\d)|[^\w.]", re.ASCII)
 JUST_A_WORD = re.compile(WORD, re.ASCII)
 DTYPE_NAMES = {"float": "f32", "half": "f16", "double": "f64", "bfloat16": "bf16", "bool": "i1"}
@@ -76,7 +76,7 @@ def unquote(text: str) -> str:
 
 
 def _escape(found: re.Match[str]) -> str:
-    return "".join(f"\\{byte:02X}" for byte in found[0].encode(errors="surrogateescape"))
+    return "\\" + found[0].encode(errors="surrogateescape").hex("\\").upper()
 
 
 def quote(text: str) -> str:

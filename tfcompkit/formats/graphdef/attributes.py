@@ -27,12 +27,15 @@ def element(dtype: str) -> str:
 
 def dimensions(shape: Any) -> str:
     """Such as "2x?x", "" for a scalar, or "*x"."""
-    return "*x" if shape.unknown_rank else "".join(f"{size.size if size.size >= 0 else '?'}x" for size in shape.dim)
+    return "*x" if shape.unknown_rank else _sizes([axis.size for axis in shape.dim[:]])
+
+
+def _sizes(sizes: list[int]) -> str:
+    return "".join([f"{size}x" if size >= 0 else "?x" for size in sizes])
 
 
 def tensor_type(tensor: Any) -> str:
-    sizes = "".join(f"{size if size >= 0 else '?'}x" for size in constants.sizes_of(tensor))
-    return f"tensor<{sizes}{element(DTYPES[tensor.dtype])}>"
+    return f"tensor<{_sizes(constants.sizes_of(tensor))}{element(DTYPES[tensor.dtype])}>"
 
 
 def _float(value: float) -> str:
@@ -78,7 +81,7 @@ class Speller:
         """What a reference to a function gives it beyond the attributes that it declares, as `key.name`."""
         texts: dict[str, str] = {}
         for path, function in _functions(key, value):
-            for entry in function.attr:
+            for entry in function.attr[:]:
                 if entry.key not in declared(function.name):
                     texts[f"{path}.{entry.key}"] = self.text(entry.value)
                     texts |= self.given_attributes(f"{path}.{entry.key}", entry.value, declared)
@@ -115,7 +118,7 @@ def _functions(key: str, value: Any) -> list[tuple[str, Any]]:
         case "func":
             return [(key, value.func)]
         case "list":
-            return [(f"{key}.{place}", function) for place, function in enumerate(value.list.func)]
+            return [(f"{key}.{place}", function) for place, function in enumerate(value.list.func[:])]
     return []
 
 

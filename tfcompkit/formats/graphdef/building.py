@@ -4,21 +4,22 @@ Each rule is checked for all nodes together. Python runs once for each function,
 way to name an output.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tfcompkit.formats.graphdef import numbering, schema
 from tfcompkit.formats.graphdef.edges import connect
+from tfcompkit.formats.graphdef.end_nodes import Given, Groups, add_end_nodes
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, CONTROL, MOST_HINTS, RESULTS, Check, Edges, Graph, Graphs, Kind
 from tfcompkit.formats.graphdef.library import Library
-from tfcompkit.formats.graphdef.signatures import Fault, dtypes_of
+from tfcompkit.formats.graphdef.signatures import Fault
 from tfcompkit.formats.graphdef.words import NO_WORD
-from tfcompkit.ir.errors import InputError, did_you_mean
+from tfcompkit.ir.errors import did_you_mean
 from tfcompkit.ir.kernel import Flags, Ints, filled, ints, spanned, where
+from tfcompkit.ir.structure import Texts
 
-Given = Mapping[str, Any]  # values for a function's attributes
 UNDEFINED = -1  # in place of a number of tensors
 
 
@@ -26,34 +27,36 @@ class Inputs(NamedTuple):
     """As NodeDefs spell them."""
 
     user: Ints
-    text: Ints  # a word, less the ^ of a control input
+    name: Ints  # a word, less the ^ of a control input
+    suffix: Ints  # a word: what a data input has from its first colon on
     is_control: Flags
 
+    def take(self, which: Flags) -> "Inputs":
+        return Inputs(self.user[which], self.name[which], self.suffix[which], self.is_control[which])
 
-class Groups(NamedTuple):
-    """The arguments of functions, or their results. One that is a list has a node for each tensor, so maybe none."""
-
-    graph: Ints
-    name: Ints
-    first: Ints  # the row of its first node
-    size: Ints
+    def text(self, place: int, words: Texts) -> str:
+        return words[self.name[place]] + words[self.suffix[place]]
 
 
 def main_graph(library: Library) -> Graph:
     """An input is `node`, `node:number` or `^node`."""
     is_name = library.definitions.is_name
-    graphs = Graphs(library.source, library.definitions.words, [""])
+    words = library.definitions.words
+    graphs = Graphs(library.source, words, [""])
     nodes, inputs, checks = _add_nodes(graphs, library, *library.rows([None]), [None])
     problem = "expected a name made of letters, digits and _ . / > -"
     graphs.refuse(*checks, Check(nodes, ~is_name[graphs.columns.name], lambda _: problem))
 
-    def tensor(text: int) -> tuple[int, int]:
-        name, _, number = graphs.words[text].partition(":")
-        return (graphs.words.add(name), int(number)) if _is_index(number) else (text, 0)
+    def output(suffix: int) -> tuple[int, bool]:
+        number = words[suffix][1:]
+        return (int(number), True) if _is_index(number) else (0, False)
 
-    edges = Edges(inputs.user, inputs.text, ints(np.where(inputs.is_control, CONTROL, 0)))
-    numbered = where(~inputs.is_control & ~is_name[inputs.text])
-    edges.source[numbered], edges.number[numbered] = numbering.mapped(tensor, inputs.text[numbered])
+    edges = Edges(inputs.user, inputs.name, ints(np.where(inputs.is_control, CONTROL, 0)))
+    suffixed = where(inputs.suffix != NO_WORD)
+    edges.number[suffixed], is_number = numbering.mapped(output, inputs.suffix[suffixed])
+    for place in suffixed[is_number == 0].tolist():  # the whole is then taken for a name, which no node has
+        graphs.words = words.pool
+        edges.source[place] = words.pool.add(inputs.text(place, words))
     connect(graphs, edges)
     if graphs.errors:
         raise graphs.errors[0]
@@ -71,24 +74,25 @@ def _add_nodes(
     device = definitions.device[rows]
     nodes = graphs.add([graph, name, kind, device, library.offsets[rows]])
 
-    lo, hi, texts = definitions.inputs
+    lo, hi, names = definitions.inputs
     counts = hi[rows] - lo[rows]
     places = spanned(lo[rows], counts)
-    text = texts[places]
     user = np.repeat(nodes, counts)
-    inputs = Inputs(user, text, definitions.is_control[places])
+    inputs = Inputs(user, names[places], definitions.suffix[places], definitions.is_control[places])
     is_text = definitions.is_text
     not_text = "expected its name, device and inputs as UTF-8 text"
-    is_late = np.zeros(len(text), bool)
+    is_late = np.zeros(len(user), bool)
     is_late[1:] = (user[1:] == user[:-1]) & inputs.is_control[:-1] & ~inputs.is_control[1:]
 
     def late(place: int) -> str:
-        return f"the data input '{graphs.words[text[place]]}' follows a control input: expected control inputs last"
+        return (
+            f"the data input '{inputs.text(place, graphs.words)}' follows a control input: expected control inputs last"
+        )
 
     checks = [
         Check(nodes, graphs.kinds.mask(faults.__contains__)[kind], lambda place: faults[graphs.kinds[kind[place]]]),
         Check(nodes, ~is_text[name] | ~is_text[device], lambda _: not_text),
-        Check(user, ~is_text[text], lambda _: not_text),
+        Check(user, ~is_text[inputs.name] | ~is_text[inputs.suffix], lambda _: not_text),
         Check(user, is_late, late),
     ]
     return nodes, inputs, checks
@@ -128,81 +132,44 @@ def function_graphs(library: Library, calls: Sequence[tuple[str, Given]]) -> Gra
 class _Functions:
     def __init__(self, library: Library, calls: Sequence[tuple[str, Given]]) -> None:
         self.library = library
-        self.words = library.definitions.words
+        self.words = library.definitions.words.pool
         self.graphs = graphs = Graphs(library.source, self.words, [name for name, _ in calls])
         self.values = [self.with_defaults(graph, *call) for graph, call in enumerate(calls)]
-        self.arguments = self.add_ends(ARGUMENTS)
-        usable = [graph for graph in range(len(calls)) if graph not in graphs.errors]
+        self.arguments = add_end_nodes(graphs, library, self.values, ARGUMENTS)
+        usable = graphs.sound()
         sizes = filled(len(calls), 0)
         rows, sizes[usable] = library.rows(graphs.names[graph] for graph in usable)
         self.body, inputs, checks = _add_nodes(graphs, library, rows, sizes, self.values)
         graphs.refuse(*checks)
-        results = self.add_ends(RESULTS)
-        parts = self.data_edges(inputs), self.control_edges(inputs), self.result_edges(results)
+        results = add_end_nodes(graphs, library, self.values, RESULTS)
+        data = self.data_edges(inputs.take(~inputs.is_control))
+        controls = self.control_edges(inputs.take(inputs.is_control))
+        parts = data, controls, self.result_edges(results)
         edges = Edges(*map(np.concatenate, zip(*parts)))
         by_user = np.argsort(edges.user, kind="stable")
         connect(graphs, Edges(*(column[by_user] for column in edges)))
 
-    def refuse(self, graph: int, problem: str) -> None:
-        self.graphs.errors[graph] = InputError(problem, self.library.source.name)
-
     def with_defaults(self, graph: int, name: str, given: Given) -> Given:
         functions = self.library.functions
         if name not in functions:
-            self.refuse(graph, f"there is no function '{name}' in the library.{did_you_mean(name, functions)}")
+            hint = did_you_mean(name, functions)
+            self.graphs.refuse_whole(graph, f"there is no function '{name}' in the library.{hint}")
             return {}
         values = dict(given)
-        for attribute in functions[name].signature.attr:
+        for attribute in functions[name].signature.attr[:]:
             if attribute.HasField("default_value"):
                 values.setdefault(attribute.name, attribute.default_value)
             elif attribute.name not in values:
-                self.refuse(graph, f"the function {name} needs a value for its attribute '{attribute.name}'")
+                problem = f"the function {name} needs a value for its attribute '{attribute.name}'"
+                self.graphs.refuse_whole(graph, problem)
                 break
         return values
-
-    def add_ends(self, ops: Sequence[str]) -> Groups:
-        """Add the nodes for every function's arguments, or for its results."""
-        graphs = self.graphs
-        start = len(graphs.columns.graph)
-        groups = []
-        nodes: list[tuple[int, ...]] = []
-        for graph, name in enumerate(graphs.names):
-            if graph not in graphs.errors:
-                try:
-                    ends = self.ends(self.library.functions[name], ops, self.values[graph])
-                except Fault as fault:
-                    self.refuse(graph, f"the function {name}: {fault}")
-                    continue
-                for argument, group in ends.items():
-                    groups.append((graph, self.words.add(argument), start + len(nodes), len(group)))
-                    nodes += [(graph, word, kind, NO_WORD, -1) for word, kind in group]
-        graphs.add(ints(nodes).reshape(-1, 5).T)
-        return Groups(*ints(groups).reshape(-1, 4).T)
-
-    def ends(self, function: Any, ops: Sequence[str], given: Given) -> dict[str, list[tuple[int, int]]]:
-        """For each argument of a function, or each result, the name and kind of a node for each of its tensors."""
-        signature = function.signature
-        host_op, device_op = ops
-        groups: dict[str, list[tuple[int, int]]] = {}
-        index = 0
-        for argument in signature.output_arg if ops is RESULTS else signature.input_arg:
-            dtypes = dtypes_of(argument, signature, given)
-            given_name = str(argument.name)
-            stem = f"{given_name}_RetVal" if ops is RESULTS else given_name
-            group = groups.setdefault(given_name, [])
-            for place, dtype in enumerate(dtypes):
-                op = device_op if dtype == "int32" and _has_ints_on_device(function) else host_op
-                name = self.words.add(f"{stem}_{place}" if len(dtypes) > 1 else stem)
-                group.append((name, self.graphs.kinds.add(self.library.end_kind(op, index, dtype))))
-                index += 1
-        return groups
 
     def data_edges(self, inputs: Inputs) -> Edges:
         graphs = self.graphs
         graph, _, kind, *_ = graphs.columns
-        user = inputs.user[~inputs.is_control]
-        text = inputs.text[~inputs.is_control]
-        sizes, names, numbers = self.tensors(graph[user], text)
+        user = inputs.user
+        sizes, names, numbers = self.tensors(graph[user], inputs.name, inputs.suffix)
         edges = Edges(np.repeat(user, sizes.clip(0)), names, numbers)
         counts = np.bincount(edges.user, minlength=len(kind))[self.body]
         least = ints([len(each.inputs) for each in graphs.kinds])[kind[self.body]]
@@ -211,9 +178,9 @@ class _Functions:
             own = graph[user[place]]
             arguments = [self.words[name] for name in self.arguments.name[self.arguments.graph == own]]
             known = [*arguments, *dict.fromkeys(graphs.names_of(self.body[graph[self.body] == own]))]
-            hint = did_you_mean(self.words[text[place]], known[:MOST_HINTS])
-            expected = "an argument, or node:output:number"
-            return f"its input '{self.words[text[place]]}' is not defined: expected {expected}.{hint}"
+            text = inputs.text(place, self.words)
+            hint = did_you_mean(text, known[:MOST_HINTS])
+            return f"its input '{text}' is not defined: expected an argument, or node:output:number.{hint}"
 
         def too_few(place: int) -> str:
             return f"it has {counts[place]} inputs: expected {least[place]}"
@@ -224,8 +191,7 @@ class _Functions:
     def control_edges(self, inputs: Inputs) -> Edges:
         """A control edge from an argument comes from its first tensor, if it has any."""
         columns = self.graphs.columns
-        user = inputs.user[inputs.is_control]
-        name = inputs.text[inputs.is_control]
+        user, name, *_ = inputs
         argument = numbering.looked_up((columns.graph[user], name), (self.arguments.graph, self.arguments.name))
         size = np.append(self.arguments.size, UNDEFINED)[argument]
         name[size > 0] = columns.name[self.arguments.first[argument[size > 0]]]
@@ -234,11 +200,13 @@ class _Functions:
 
     def result_edges(self, results: Groups) -> Edges:
         graphs = self.graphs
-        returned = {graph: self.library.functions[graphs.names[graph]].ret for graph in set(results.graph.tolist())}
-        texts = {graph: schema.as_dict(entries) for graph, entries in returned.items()}
-        outputs = zip(results.graph.tolist(), results.name.tolist())
-        text = ints([self.words.add(str(texts[graph].get(self.words[name], ""))) for graph, name in outputs])
-        sizes, names, numbers = self.tensors(results.graph, text)
+        functions = self.library.functions
+        returned = {graph: schema.as_dict(functions[graphs.names[graph]].ret) for graph in set(results.graph.tolist())}
+        words = []
+        for graph, output in zip(results.graph.tolist(), results.name.tolist()):
+            name, colon, rest = str(returned[graph].get(self.words[output], "")).partition(":")
+            words += [name, colon + rest]
+        sizes, names, numbers = self.tensors(results.graph, *ints(self.words.add_all(words)).reshape(-1, 2).T)
 
         def wrong_count(place: int) -> str:
             output = self.words[results.name[place]]
@@ -249,32 +217,26 @@ class _Functions:
         kept = np.repeat(is_right, sizes.clip(0))
         return Edges(spanned(results.first[is_right], results.size[is_right]), names[kept], numbers[kept])
 
-    def tensors(self, graph: Ints, text: Ints) -> tuple[Ints, Ints, Ints]:
-        """How many tensors each text names in its graph; and of all those, the node's name and the output's number.
+    def tensors(self, graph: Ints, name: Ints, suffix: Ints) -> tuple[Ints, Ints, Ints]:
+        """How many tensors each input names in its graph; and of all those, the node's name and the output's number.
 
-        A text is `argument`, `node:output` for all of that output's tensors, or either with `:number`.
+        An input is `argument`, `node:output` for all of that output's tensors, or either with `:number`.
         """
-        words = self.words
         columns = self.graphs.columns
         arguments = self.arguments
 
-        def split(word: int) -> tuple[int, int]:
-            name, colon, rest = words[word].partition(":")
-            return words.add(name), words.add(colon + rest)
-
-        def span(kind: int, size: int, rest: int) -> tuple[int, int]:
-            parts = words[rest].split(":")[1:]
+        def span(kind: int, size: int, suffix: int) -> tuple[int, int]:
+            parts = self.words[suffix].split(":")[1:]
             return _of_node(self.graphs.kinds[kind], parts) if kind >= 0 else _picked(0, size, parts)
 
         # A name stands for an argument, or else for the last node that has it, or else for nothing.
         body = self.body[::-1]
         scope = np.append(arguments.graph, columns.graph[body]), np.append(arguments.name, columns.name[body])
-        name, rest = numbering.mapped(split, text)
         found = numbering.looked_up((graph, name), scope)
         node = np.concatenate([arguments.first, body, filled(1)])[found]
         kind = np.concatenate([filled(len(arguments.name)), columns.kind[body], filled(1)])[found]
         size = np.append(arguments.size, filled(len(body) + 1, UNDEFINED))[found]
-        starts, sizes = numbering.mapped(span, kind, size, rest)
+        starts, sizes = numbering.mapped(span, kind, size, suffix)
 
         # The tensors of an argument are nodes in a row, and those of a node are its outputs.
         counts = sizes.clip(0)
@@ -304,7 +266,3 @@ def _picked(first: int, size: int, parts: list[str]) -> tuple[int, int]:
 
 def _is_index(text: str) -> bool:
     return text.isdecimal() and len(text) < 7
-
-
-def _has_ints_on_device(function: Any) -> bool:
-    return any(entry.key == "experimental_ints_on_device" and entry.value.b for entry in function.attr)

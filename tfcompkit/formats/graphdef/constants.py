@@ -30,7 +30,7 @@ STORAGE = {
 
 
 def sizes_of(tensor: Any) -> list[int]:
-    return [size.size for size in tensor.tensor_shape.dim]
+    return [size.size for size in tensor.tensor_shape.dim[:]]
 
 
 def _unpacked(content: bytes, count: int) -> list[bytes] | None:

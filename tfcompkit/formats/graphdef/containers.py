@@ -135,19 +135,16 @@ def tensors_by_name(entries: Any) -> dict[str, str]:
 
 def python_frames(debug_info: Any) -> dict[str, str]:
     """For each node, as an MLIR location: the innermost frame of its stack trace that is not in TensorFlow or Keras."""
-    frames_by_id = schema.as_dict(debug_info.frames_by_id)
-    traces_by_id = schema.as_dict(debug_info.traces_by_id)
-    traces = schema.as_dict(debug_info.traces)
-    for entry in debug_info.name_to_trace_id:
-        if entry.value in traces_by_id:
-            traces[entry.key] = traces_by_id[entry.value]
     files = enumerate(map(str, debug_info.files))
     own_files = {index: syntax.quote(file) for index, file in files if not LIBRARY_FRAME.search(file)}
-    found: dict[str, str] = {}
-    for node, trace in traces.items():
+    frames_by_id = schema.as_dict(debug_info.frames_by_id)
+
+    def location(trace: Any) -> str:
         frames = [*trace.file_line_cols, *(frames_by_id[n] for n in trace.frame_id if n in frames_by_id)]
-        for frame in reversed(frames):
-            if frame.file_index in own_files:
-                found.setdefault(str(node).removesuffix("@"), f"{own_files[frame.file_index]}:{abs(frame.line)}:0")
-                break
-    return found
+        own = [frame for frame in frames if frame.file_index in own_files]
+        return f"{own_files[own[-1].file_index]}:{abs(own[-1].line)}:0" if own else ""
+
+    by_id = {entry.key: location(entry.value) for entry in debug_info.traces_by_id}  # many nodes share a trace
+    by_node = {entry.key: location(entry.value) for entry in debug_info.traces}
+    by_node |= {entry.key: by_id[entry.value] for entry in debug_info.name_to_trace_id if entry.value in by_id}
+    return {str(node).removesuffix("@"): text for node, text in reversed(by_node.items()) if text}

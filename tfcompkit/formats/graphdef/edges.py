@@ -35,8 +35,9 @@ def connect(graphs: Graphs, named: Edges) -> None:
 
 def checked(nodes: Sequence[Node], name: str, source: Source) -> list[Node]:
     """The same for one graph whose nodes are objects. It returns them in order."""
-    graphs = Graphs(source, Pool[str](), [name])
-    word = graphs.words.add
+    words = Pool[str]()
+    graphs = Graphs(source, words, [name])
+    word = words.add
     rows = [(0, word(node.name), graphs.kinds.add(node.kind), word(node.device), node.offset) for node in nodes]
     graphs.add(ints(rows).reshape(-1, 5).T)
     edges = []

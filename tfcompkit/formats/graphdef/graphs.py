@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from tfcompkit.formats.graphdef.words import is_text
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError, Source, did_you_mean, printable
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, ints, ragged, row, where
-from tfcompkit.ir.structure import Pool
+from tfcompkit.ir.structure import Pool, Texts
 
+T = TypeVar("T")
 NEXT_ITERATIONS = ("NextIteration", "RefNextIteration")
 MERGES = ("Merge", "RefMerge", "_XlaMerge")
 ARGUMENTS = ("_Arg", "_DeviceArg")
@@ -112,7 +113,7 @@ class Graphs:
     A graph that breaks a rule gets an entry in `errors`, and the others are built all the same.
     """
 
-    def __init__(self, source: Source, words: Pool[str], names: Sequence[str]) -> None:
+    def __init__(self, source: Source, words: Texts, names: Sequence[str]) -> None:
         self.source = source
         self.words = words
         self.names = names  # "" for a main graph
@@ -129,17 +130,17 @@ class Graphs:
         self.columns = NodeColumns(*map(np.concatenate, zip(self.columns, columns)))
         return np.arange(start, len(self.columns.graph), dtype=np.int32)
 
-    def name_of(self, node: int) -> str:
-        return self.words[self.columns.name[node]]
-
     def names_of(self, nodes: Ints) -> list[str]:
         return [*map(self.words.__getitem__, self.columns.name[nodes].tolist())]
 
     def kind_of(self, node: int) -> Kind:
         return self.kinds[self.columns.kind[node]]
 
-    def device_of(self, node: int) -> str:
-        return self.words[self.columns.device[node]]
+    def kinds_of(self, nodes: Ints) -> list[Kind]:
+        return [*map(self.kinds.__getitem__, self.columns.kind[nodes].tolist())]
+
+    def devices_of(self, nodes: Ints) -> list[str]:
+        return [*map(self.words.__getitem__, self.columns.device[nodes].tolist())]
 
     def has_kind(self, test: Callable[[Kind], object]) -> Flags:
         return self.kinds.mask(test).take(self.columns.kind)
@@ -147,8 +148,12 @@ class Graphs:
     def is_a(self, *ops: str) -> Flags:
         return self.has_kind(lambda kind: kind.op in ops)
 
+    def sound(self) -> list[int]:
+        """The graphs that have no error."""
+        return [graph for graph in range(len(self.names)) if graph not in self.errors]
+
     def sound_nodes(self) -> Ints:
-        """Those of the graphs that have no error, graph after graph and in order."""
+        """Their nodes, graph after graph and in order."""
         is_sound = np.ones(len(self.names), bool)
         is_sound[list(self.errors)] = False
         nodes = self.order.items
@@ -161,15 +166,18 @@ class Graphs:
         index = np.array([kind.index if kind.op in ops else 0 for kind in self.kinds])
         return nodes[np.lexsort((index[self.columns.kind[nodes]], self.columns.graph[nodes]))]
 
-    def split(self, nodes: Ints, items: list[Any] | None = None) -> list[list[Any]]:
-        """Of nodes that come graph after graph, those of each graph; or the items that stand beside them."""
-        items = nodes.tolist() if items is None else items
+    def split(self, nodes: Ints, items: Iterable[T]) -> list[list[T]]:
+        """Each graph's items, given one for each of some nodes that come graph after graph."""
+        listed = list(items)
         bounds = self.columns.graph.take(nodes).searchsorted(np.arange(len(self.names) + 1, dtype=np.int32))
-        return [items[start:stop] for start, stop in pairwise(bounds.tolist())]
+        return [listed[start:stop] for start, stop in pairwise(bounds.tolist())]
 
     def unknown_ops(self, nodes: Ints) -> list[str]:
         kinds = (self.kinds[kind] for kind in np.bincount(self.columns.kind.take(nodes)).nonzero()[0].tolist())
         return sorted({kind.op for kind in kinds if not kind.is_known})
+
+    def refuse_whole(self, graph: int, problem: str) -> None:
+        self.errors[graph] = InputError(problem, self.source.name)
 
     def refuse(self, *checks: Check) -> None:
         """Each graph is refused for its first node that breaks one of these rules, unless it has been already."""
@@ -182,7 +190,7 @@ class Graphs:
         for faulty, rank, place in sorted(faults):
             graph = int(self.columns.graph[faulty])
             if graph not in self.errors:
-                node = Node(self.name_of(faulty), self.kind_of(faulty), offset=int(self.columns.offset[faulty]))
+                node = self.unconnected(ints([faulty]))[0]
                 self.errors[graph] = refusal(self.source, node, self.names[graph], checks[rank].problem(place))
 
     @cached_property
@@ -191,12 +199,14 @@ class Graphs:
         user = self.edges.user
         return numbering.runs(user, len(self.columns.graph), np.arange(len(user), dtype=np.int32))
 
+    def unconnected(self, rows: Ints) -> list[Node]:
+        """These rows as objects, less their inputs."""
+        offsets = self.columns.offset[rows].tolist()
+        return [*map(Node, self.names_of(rows), self.kinds_of(rows), self.devices_of(rows), offsets)]
+
     def nodes(self, rows: Ints) -> list[Node]:
         """These rows as objects."""
-        words = self.words
-        nodes = {}
-        for node, _, name, kind, device, offset in zip(rows.tolist(), *(part[rows].tolist() for part in self.columns)):
-            nodes[node] = Node(words[name], self.kinds[kind], words[device], offset)
+        nodes = dict(zip(rows.tolist(), self.unconnected(rows)))
         edges, users = flattened(self.inputs, rows)
         sources = self.names_of(self.edges.source[edges])
         for user, source, number in zip(users.tolist(), sources, self.edges.number[edges].tolist()):

@@ -1,23 +1,22 @@
 """From built graphs to a program in the executor dialect: a function for each graph, around its nodes' islands."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from functools import cache, partial
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from tfcompkit.formats.graphdef import numbering, schema
-from tfcompkit.formats.graphdef.arguments import Fed, argument_for
+from tfcompkit.formats.graphdef.arguments import ArgumentSpeller, Fed
 from tfcompkit.formats.graphdef.building import function_graphs
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Graph, Graphs, Node, Tensor
-from tfcompkit.formats.graphdef.islands import FedValues, Islands
+from tfcompkit.formats.graphdef.islands import Islands
 from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.formats.graphdef.locations import Locations
 from tfcompkit.formats.graphdef.ops import Form, Forms, Instance
 from tfcompkit.ir import syntax
 from tfcompkit.ir.draft import Draft
-from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import ints, spanned, where
+from tfcompkit.ir.kernel import Ints, ints, spanned, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, MODULE, RETURN
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import UNBUILT, Lineage
@@ -45,8 +44,7 @@ class Importer:
         self.locations = Locations(frames)
         self.draft = Draft(Lineage(library.source, locations=self.locations))
         self.forms = Forms(library, self.draft.lineage)
-        version = library.versions.producer
-        self.argument_for = cache(partial(argument_for, speller=self.forms.speller, version=version))
+        self.arguments = ArgumentSpeller(self.forms.speller, library.versions.producer)
         self.module = self.draft.block()
         self.rounds = 0
         self.unknown_ops = set[str]()
@@ -74,7 +72,7 @@ class Importer:
         """Add a function for each graph, with room for the ops of its nodes, and then the ops of them all."""
         functions, islands = self.begin(graphs, instances, ends)
         results = graphs.end_nodes(RESULTS)
-        own_results = graphs.split(results, [*zip(results.tolist(), graphs.nodes(results))])
+        own_results = graphs.split(results, zip(results.tolist(), graphs.nodes(results)))
         sizes = ints(np.bincount(graphs.columns.graph[islands.node], minlength=len(instances)))
         first_rows = np.zeros_like(sizes)
         blocks = np.zeros_like(sizes)
@@ -99,30 +97,31 @@ class Importer:
         """
         graph, _, kind, device, _ = graphs.columns
         ordered = graphs.sound_nodes()
-        is_input = graphs.is_a("Placeholder") & np.array([not name for name in graphs.names])[graph]
-        inputs = graphs.split(ordered[is_input[ordered]])
-        arguments = graphs.split(graphs.end_nodes(ARGUMENTS))
+        is_input = graphs.is_a("Placeholder") & (ends is not None)
+        outputs, fed = _fed_outputs(graphs, ends.feeds if ends else {}, ordered[is_input[ordered]])
         nodes = ordered[~(is_input | graphs.is_a(*ARGUMENTS, *RESULTS))[ordered]]
         form, firsts = numbering.of_rows(kind[nodes], device[nodes])
-        first_of_a_form = graphs.split(nodes[firsts])
+        models = nodes[firsts]
+        new_forms = graphs.split(models, zip(graphs.kinds_of(models), graphs.devices_of(models)))
 
         functions = {}
         forms: list[Form] = []
-        fed: FedValues = {}
+        values: list[int] = []
         for number, instance in enumerate(instances):
             if not ends and self.has_too_many_instances():
                 problem = f"the function {instance.name} is given ever new attributes by its own calls"
-                graphs.errors[number] = InputError(problem)
+                graphs.refuse_whole(number, problem)
             if number not in graphs.errors:
                 body = Graph(graphs, number, None if ends else self.library.functions[instance.name])
-                functions[number] = FunctionImporter(self, body, instance.symbol, ends or self.ends_of(body))
-                fed |= functions[number].begin(arguments[number], inputs[number])
-                for node in first_of_a_form[number]:
-                    forms.append(self.forms.of(graphs.kind_of(node), graphs.device_of(node)))
-        locations = self.locations.add_nodes(graphs, instances, ints([node for node, _ in fed]))
-        self.draft.argument_location.update(zip(fed.values(), locations))
+                function = FunctionImporter(self, body, instance.symbol, ends or self.ends_of(body), fed[number])
+                functions[number] = function
+                values += function.values
+                forms += starmap(self.forms.of, new_forms[number])
+        fed_values = dict(zip(outputs, values))
+        locations = self.locations.add_nodes(graphs, instances, ints([node for node, _ in fed_values]))
+        self.draft.argument_location.update(zip(values, locations))
         is_begun = graph[nodes] <= max(functions, default=-1)
-        return functions, Islands(self.draft, graphs, nodes[is_begun], form[is_begun], forms, fed)
+        return functions, Islands(self.draft, graphs, nodes[is_begun], form[is_begun], forms, fed_values)
 
     def has_too_many_instances(self) -> bool:
         count = len(self.library.functions)
@@ -135,7 +134,7 @@ class Importer:
         gradient = self.library.gradients.get(graph.name)
         if gradient in self.library.functions:
             texts[GRADIENT] = "@" + syntax.bare(str(gradient))
-        return Ends(targets=[entry.value for entry in graph.definition.control_ret], attributes=texts)
+        return Ends(targets=[entry.value for entry in graph.definition.control_ret[:]], attributes=texts)
 
     def add_declaration(self, instance: Instance, reason: str) -> None:
         """A function that cannot be built has no body, and says why."""
@@ -146,49 +145,42 @@ class Importer:
         self.draft.op(FUNCTION, self.module, attributes=self.draft.attributes(texts), regions=[[]])
 
 
+def _fed_outputs(
+    graphs: Graphs, feeds: Mapping[str, Tensor], placeholders: Ints
+) -> tuple[list[tuple[int, int]], list[list[Fed]]]:
+    """What becomes an argument: first the _Arg nodes, then what is fed, then the other Placeholders of a main graph.
+
+    Return each as a node and an output's number, and each graph's in full.
+    """
+    arguments = graphs.end_nodes(ARGUMENTS)
+    names = {(node, 0): name for node, name in zip(arguments.tolist(), graphs.names_of(arguments))}
+    main = Graph(graphs, 0)
+    for name, (source, number) in feeds.items():
+        names[main.row_of[source], number] = name
+    for node, name in zip(placeholders.tolist(), graphs.names_of(placeholders)):
+        names.setdefault((node, 0), name)
+    nodes = ints([node for node, _ in names])
+    numbers = [number for _, number in names]
+    fed = map(Fed, names.values(), graphs.names_of(nodes), graphs.kinds_of(nodes), graphs.devices_of(nodes), numbers)
+    return list(names), graphs.split(nodes, fed)
+
+
 class FunctionImporter:
     """One graph, on its way to being one function: all but the ops of its nodes."""
 
-    def __init__(self, importer: Importer, graph: Graph, symbol: str, ends: Ends) -> None:
-        self.importer = importer
-        self.draft = importer.draft
+    def __init__(self, importer: Importer, graph: Graph, symbol: str, ends: Ends, fed: list[Fed]) -> None:
+        self.module = importer.module
+        self.draft = draft = importer.draft
         self.graph = graph
         self.symbol = symbol
         self.ends = ends
-
-    def begin(self, arguments: list[int], placeholders: list[int]) -> FedValues:
-        """Make its arguments: first the _Arg nodes, then what is fed, then the other Placeholders of a main graph."""
-        draft = self.draft
-        graphs = self.graph.graphs
-        names = {(node, 0): graphs.name_of(node) for node in arguments}
-        for name, (source, number) in self.ends.feeds.items():
-            names[self.graph.row_of[source], number] = name
-        for node in placeholders:
-            names.setdefault((node, 0), graphs.name_of(node))
-
-        fed = self.described(names)
-        self.fed_nodes = [each.node for each in fed]
-        self.arguments = [*map(self.importer.argument_for, fed)]
-        types = [argument.type for argument in self.arguments]
-        values = draft.typed_values(types, [argument.value_name for argument in self.arguments])
-        for value, argument in zip(values, self.arguments):
-            if argument.shape is not None:
-                draft.lineage.noted_shapes[value] = argument.shape
-        self.body = draft.block(values)
+        self.fed = fed
+        self.arguments = importer.arguments.of(fed, graph.definition)
+        self.values = draft.typed_values(self.arguments.types, self.arguments.value_names)
+        for place, shape in self.arguments.shapes.items():
+            draft.lineage.noted_shapes[self.values[place]] = shape
+        self.body = draft.block(self.values)
         self.block = draft.block()
-        return dict(zip(names, values))
-
-    def described(self, names: Mapping[tuple[int, int], str]) -> list[Fed]:
-        graphs = self.graph.graphs
-        function = self.graph.definition
-        notes = {entry.key: entry.value.SerializeToString() for entry in function.arg_attr} if function else {}
-        resource_ids = schema.as_dict(function.resource_arg_unique_id) if function else {}
-        is_main = not self.graph.name
-        fed = []
-        for place, ((node, number), name) in enumerate(names.items()):
-            own = graphs.name_of(node), graphs.kind_of(node), graphs.device_of(node)
-            fed.append(Fed(name, *own, number, is_main, notes.get(place), resource_ids.get(place)))
-        return fed
 
     def finish(self, islands: Islands, results: list[tuple[int, Node]]) -> None:
         """Add what comes after the ops of its nodes, given its _Retval nodes and their rows."""
@@ -206,17 +198,17 @@ class FunctionImporter:
         draft.op(GRAPH, self.body, (), values, regions=[[self.block]])
         draft.op(RETURN, self.body, values)
 
-        inputs = [argument.type for argument in self.arguments]
-        texts = _head(self.symbol, inputs, [*map(draft.type_of, values)], is_private=bool(graph.name))
-        if self.arguments:
-            texts["arg_attrs"] = f"[{', '.join([argument.attributes for argument in self.arguments])}]"
+        texts = _head(self.symbol, self.arguments.types, [*map(draft.type_of, values)], is_private=bool(graph.name))
+        if self.fed:
+            texts["arg_attrs"] = f"[{', '.join(self.arguments.attributes)}]"
         if devices := {node.name: {"tf.device": node.device} for node in retvals if node.device}:
             texts["res_attrs"] = syntax.encode([devices.get(name, {}) for name in fetches])
         texts |= ends.attributes
         if not graph.name and (fetches or targets) and not ends.is_open:
-            lists: dict[str, Iterable[str]] = {"control_outputs": targets, "inputs": self.fed_nodes, "outputs": fetches}
+            inputs = [each.node for each in self.fed]
+            lists: dict[str, Iterable[str]] = {"control_outputs": targets, "inputs": inputs, "outputs": fetches}
             texts["tf.entry_function"] = syntax.encode({key: ",".join(names) for key, names in lists.items()})
-        draft.op(FUNCTION, self.importer.module, attributes=draft.attributes(texts), regions=[[self.body]])
+        draft.op(FUNCTION, self.module, attributes=draft.attributes(texts), regions=[[self.body]])
 
 
 def _head(symbol: str, inputs: list[str], outputs: list[str], is_private: bool) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """The ops that nodes become, made for many graphs at once. Most are a TensorFlow op in an island of its own."""
 
 from array import array
-from itertools import chain
 
 import numpy as np
 
@@ -76,9 +75,11 @@ class Islands:
         self.draft.values(array("i", types.take(spanned(lo.take(self.form), sizes)).tobytes()))
         self.result_lo = self.result_hi - sizes
 
-        counts = ints([len(form.shapes) for form in self.forms]).take(self.form)
-        shapes = chain.from_iterable(self.forms[form].shapes for form in self.form[counts > 0].tolist())
-        self.draft.lineage.noted_shapes.update(zip(spanned(self.result_lo, counts).tolist(), shapes))
+        counts = ints([len(form.shapes) for form in self.forms])
+        shapes = np.array([shape for form in self.forms for shape in form.shapes], object)
+        noted = shapes.take(spanned((counts.cumsum() - counts).take(self.form), counts.take(self.form)))
+        values = spanned(self.result_lo, counts.take(self.form))
+        self.draft.lineage.noted_shapes.update(zip(values.tolist(), noted.tolist()))
 
     def value(self, node: int, number: int) -> int:
         if (node, number) in self.fed:

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.containers import MetaGraph
-from tfcompkit.formats.graphdef.graphs import ARGUMENTS, Kind
+from tfcompkit.formats.graphdef.graphs import Kind
 from tfcompkit.formats.graphdef.node_defs import NodeDefs
 from tfcompkit.formats.graphdef.overlay import held, is_holder
 from tfcompkit.formats.graphdef.signatures import Fault, kind_of
@@ -74,21 +76,14 @@ class Library:
             self._attributes[entry] = _attribute(self.definitions.attribute(entry))
         return self._attributes[entry]
 
-    def end_kind(self, op: str, index: int, dtype: str) -> Kind:
-        """That of the node that stands for a function's argument or result."""
-        if (op, index, dtype) not in self._kinds:
-            kind = self._kinds[op, index, dtype] = Kind(op, {"index": schema.message_class("AttrValue")(i=index)})
-            (kind.outputs if op in ARGUMENTS else kind.inputs).append(dtype)
-        return self._kinds[op, index, dtype]
-
     @cached_property
     def plainly_named(self) -> set[str]:
         """What is named, as an op or by an attribute, without being given attributes."""
         definitions = self.definitions
         rows, _ = self.rows([None, *self.functions])
         entries, _ = flattened(definitions.attributes, rows)
-        references = _references(definitions.attribute(entry) for entry in set(entries.tolist()))
-        ops = {definitions.words[op] for op in set(definitions.op[rows].tolist())}
+        references = _references(map(definitions.attribute, np.unique(entries).tolist()))
+        ops = {definitions.words[op] for op in np.unique(definitions.op[rows]).tolist()}
         return ops | {function.name for function in references if not function.attr}
 
     def reachable_functions(self) -> dict[str, Any]:
@@ -141,8 +136,8 @@ def _filled_in(value: Any, given: Mapping[str, Any]) -> Any:
         if value.placeholder not in given:
             raise Fault(f"no value is given for its placeholder ${value.placeholder}")
         return given[value.placeholder]
-    for function in [value.func] if value.HasField("func") else value.list.func:
-        for entry in function.attr:
+    for function in [value.func] if value.HasField("func") else value.list.func[:]:
+        for entry in function.attr[:]:
             filled = _filled_in(entry.value, given)
             if filled is not entry.value:
                 entry.value.CopyFrom(filled)
@@ -154,7 +149,7 @@ def _references(attributes: Iterable[bytes]) -> Iterator[Any]:
     for data in attributes:
         if entry := schema.decoded("NodeDef_AttrEntry", data):
             yield entry.value.func
-            yield from entry.value.list.func
+            yield from entry.value.list.func[:]
 
 
 def _interface(function: Any) -> bytes:

@@ -7,14 +7,14 @@ from tfcompkit.formats.graphdef.graphs import Graphs
 from tfcompkit.formats.graphdef.ops import Instance
 from tfcompkit.ir import syntax
 from tfcompkit.ir.kernel import Ints
-from tfcompkit.ir.structure import Pool
+from tfcompkit.ir.structure import Pool, Texts
 
 
 class Unspelt(NamedTuple):
     """The locations from number `first` on."""
 
     first: int
-    words: Sequence[str]
+    words: Texts
     name: Ints  # per location: a word
     graph: Ints  # per location: one of the instances
     instances: Sequence[Instance]

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfcompkit.formats.graphdef import numbering, wire
 from tfcompkit.formats.graphdef.schema import field_number
-from tfcompkit.formats.graphdef.words import NO_WORD, is_text, numbered_words
+from tfcompkit.formats.graphdef.words import NO_WORD, NOT_A_COLON, is_text, numbered_words
 from tfcompkit.ir.kernel import Ints, Ragged, filled, ints, where
 
 NAME, OP, INPUT, DEVICE, ATTR = (field_number("NodeDef", key) for key in ("name", "op", "input", "device", "attr"))
@@ -34,6 +34,7 @@ class NodeDefs:
     """A row for each: first those of the main graph, then those of each function.
 
     Strings are numbers in `words`. Attributes are numbers too, and stay bytes until they are asked for.
+    An input such as `add:z:0` is two strings: the name is in `inputs`, and `:z:0` stands beside it in `suffix`.
     """
 
     def __init__(self, encoded: Encoded, sizes: list[int]) -> None:
@@ -48,12 +49,19 @@ class NodeDefs:
         lo, hi = spans.take(inputs)
         self.is_control = (lo < hi) & (np.frombuffer(data, np.uint8).take(lo, mode="clip") == ord("^"))  # per input
         spans.lo[inputs] += self.is_control  # the word is what follows the ^
+        name_ends = np.where(self.is_control, hi, NOT_A_COLON.past(data, wire.Spans(lo, hi), is_large))
+        spans.hi[inputs] = name_ends
+        suffixed = where(name_ends < hi)
+        suffixes = wire.Spans(name_ends, hi).take(suffixed)
 
-        value = filled(len(node))
         strings = where(number <= DEVICE)
-        value[strings], self.words = numbered_words(data, spans.take(strings))
+        words, self.words = numbered_words(data, wire.joined(spans.take(strings), suffixes), is_large)
+        value = filled(len(node))
+        value[strings] = words[: len(strings)]
+        self.suffix = filled(len(inputs), NO_WORD)
+        self.suffix[suffixed] = words[len(strings) :]
         attributes = where(number == ATTR)
-        value[attributes], firsts = numbering.of_spans(data, *spans.take(attributes))
+        value[attributes], firsts = numbering.of_spans(data, *spans.take(attributes), is_large)
         self._attribute_spans = spans.take(attributes[firsts])
 
         def single(wanted: int) -> Ints:
@@ -71,8 +79,8 @@ class NodeDefs:
         self.device = single(DEVICE)
         self.inputs = repeated(INPUT)
         self.attributes = repeated(ATTR)
-        self.attribute_set = numbering.of_lists(self.attributes).numbers
-        self.is_name = self.words.are_names()  # per word: whether a node of a main graph may be called so
+        self.attribute_set = numbering.of_lists(self.attributes, is_large).numbers
+        self.is_name = self.words.are_names(is_large)  # per word: whether a node of a main graph may be called so
         self.is_text = self.is_name.copy()  # per word: whether it was UTF-8
         others = where(~self.is_name)
         self.is_text[others] = [is_text(self.words[word]) for word in others.tolist()]
@@ -92,4 +100,4 @@ def _node_spans(encoded: Encoded, is_large: bool) -> wire.Spans:
     library = graph_def.numbered(field_number("GraphDef", "library"))
     functions = fields_of(library).numbered(field_number("FunctionDefLibrary", "function"))
     in_functions = fields_of(functions).numbered(field_number("FunctionDef", "node_def"))
-    return wire.Spans(*map(np.concatenate, zip(in_main, in_functions)))
+    return wire.joined(in_main, in_functions)

@@ -9,7 +9,6 @@ from tfcompkit.ir import kernel as kernels
 from tfcompkit.ir.kernel import Ints, Ragged, filled, filling_kernel, ints
 
 FNV_PRIME = 0x100000001B3
-SPANS_PER_NODE = 6  # about
 
 
 class Numbering(NamedTuple):
@@ -31,9 +30,9 @@ def runs(keys: Ints, count: int, items: Ints) -> Ragged:
     return Ragged(ends - sizes, ends, items)
 
 
-def of_spans(data: bytes, lo: Ints, hi: Ints) -> Numbering:
+def of_spans(data: bytes, lo: Ints, hi: Ints, compiled: bool) -> Numbering:
     """Number each `data[lo:hi]`."""
-    if is_large(len(lo) // SPANS_PER_NODE):
+    if compiled:
         slots = filled(2 ** (len(lo).bit_length() + 1))
         earliest = filled(len(lo), 0)
         _find_earliest.compiled(data, ints(lo), ints(hi), slots, earliest)
@@ -75,9 +74,9 @@ def _are_equal(data: bytes, at: int, end: int, other: int, other_end: int) -> bo
     return at == end
 
 
-def of_lists(lists: Ragged) -> Numbering:
+def of_lists(lists: Ragged, compiled: bool) -> Numbering:
     lo, hi, items = lists
-    return of_spans(items.tobytes(), lo * items.itemsize, hi * items.itemsize)
+    return of_spans(items.tobytes(), lo * items.itemsize, hi * items.itemsize, compiled)
 
 
 def of_rows(*columns: Ints) -> Numbering:

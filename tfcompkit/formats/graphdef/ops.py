@@ -155,7 +155,7 @@ class Forms:
 
 def noted_shapes(attributes: Mapping[str, Any]) -> list[str]:
     noted = attributes.get("_output_shapes")
-    return [] if noted is None else [dimensions(shape) for shape in noted.list.shape]
+    return [] if noted is None else [dimensions(shape) for shape in noted.list.shape[:]]
 
 
 def _array(sizes: list[int]) -> str:

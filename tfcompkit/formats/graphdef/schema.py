@@ -74,4 +74,5 @@ def decoded(name: str, data: bytes, whole: bool = False) -> Any:
 
 
 def as_dict(entries: Any) -> dict[Any, Any]:
-    return {entry.key: entry.value for entry in entries}
+    """Here and wherever speed counts, `[:]` makes a list of a repeated field, which is quicker than to loop over it."""
+    return {entry.key: entry.value for entry in entries[:]}

@@ -58,7 +58,7 @@ def _plain(value: Any) -> Any:
         case "type":
             return DTYPES[value.type]
         case "list":
-            return [DTYPES[t] for t in value.list.type]
+            return [DTYPES[t] for t in value.list.type[:]]
         case "i":
             return value.i
     return None

@@ -37,6 +37,10 @@ class Fields(NamedTuple):
         return self.spans.take(where(self.number == number))
 
 
+def joined(*parts: Spans) -> Spans:
+    return Spans(*map(np.concatenate, zip(*parts)))
+
+
 def whole(data: bytes) -> Spans:
     return Spans(ints([0]), ints([len(data)]))
 

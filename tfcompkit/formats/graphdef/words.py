@@ -4,70 +4,80 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
 from tfcompkit.formats.graphdef import numbering
-from tfcompkit.formats.graphdef.wire import Spans
-from tfcompkit.ir.kernel import Flags, Ints, filling_kernel
+from tfcompkit.formats.graphdef.wire import Spans, joined
+from tfcompkit.ir.kernel import Flags, Ints, filled, filling_kernel, ints
 from tfcompkit.ir.structure import Pool
 
 NO_WORD = 0  # the number of ""
 NODE_NAME = re.compile(r"[A-Za-z0-9._][\w./>-]*", re.ASCII)
 STARTS_A_NAME = np.array([bool(NODE_NAME.fullmatch(chr(code))) for code in range(256)])
-IS_IN_A_NAME = np.array([bool(NODE_NAME.fullmatch(f"a{chr(code)}")) for code in range(256)])
 
 
-class Words(Pool[str]):
-    """Bytes that are not UTF-8 are kept as surrogates."""
+class Bytes:
+    """A class of bytes, written as in a regular expression."""
 
-    def __init__(self, data: bytes, spans: Spans) -> None:
-        undecoded: list[Any] = [None] * len(spans.lo)
-        self.extend(undecoded)
-        self._data = data
-        self._spans = spans
+    def __init__(self, pattern: bytes) -> None:
+        self.run = re.compile(pattern + b"*")
+        self.has = np.array([bool(self.run.fullmatch(bytes([code]))) for code in range(256)])
 
-    def __getitem__(self, number: Any) -> Any:
-        word: str | None = list.__getitem__(self, number)
-        if word is None:
-            lo, hi = self._spans
-            word = self[number] = self._data[lo[number] : hi[number]].decode("utf-8", "surrogateescape")
-        return word
-
-    def __iter__(self) -> Iterator[str]:
-        return map(self.__getitem__, range(len(self)))
-
-    @cached_property
-    def numbers(self) -> dict[str, int]:  # type: ignore[override]
-        """To look for one word, all have to be decoded."""
-        spans = zip(self._spans.lo.tolist(), self._spans.hi.tolist())
-        self[:] = words = [self._data[start:stop].decode("utf-8", "surrogateescape") for start, stop in spans]
-        return dict(zip(words, range(len(words))))
-
-    def are_names(self) -> Flags:
-        """Whether each word of the file matches NODE_NAME."""
-        lo, hi = self._spans
-        if not numbering.is_large(len(lo) // numbering.SPANS_PER_NODE):
-            matches = map(re.compile(NODE_NAME.pattern.encode()).fullmatch, repeat(self._data), lo.data, hi.data)
-            return np.array([*map(bool, matches)])
-        flags = lo < hi
-        _keep_names.compiled(self._data, lo, hi, flags)
-        return flags
+    def past(self, data: bytes, spans: Spans, compiled: bool) -> Ints:
+        """Where the run of these ends that each span starts with."""
+        if not compiled:
+            return ints([run.end() for run in map(self.run.match, repeat(data), spans.lo.data, spans.hi.data) if run])
+        ends = spans.lo.copy()
+        _move_past.compiled(data, self.has, ends, spans.hi)
+        return ends
 
 
 @filling_kernel
-def _keep_names(data: bytes, lo: Ints, hi: Ints, flags: Flags) -> None:
-    for word in range(len(lo)):
-        for at in range(lo[word], hi[word]):
-            if not (STARTS_A_NAME[data[at]] if at == lo[word] else IS_IN_A_NAME[data[at]]):
-                flags[word] = False
+def _move_past(data: bytes, is_passed: Flags, at: Ints, hi: Ints) -> None:
+    for span in range(len(at)):
+        place = at[span]
+        while place < hi[span] and is_passed[data[place]]:
+            place += 1
+        at[span] = place
 
 
-def numbered_words(data: bytes, strings: Spans) -> tuple[Ints, Words]:
+IN_A_NAME = Bytes(rb"[\w./>-]")
+NOT_A_COLON = Bytes(rb"[^:]")
+
+
+class Words:
+    """Bytes that are not UTF-8 are kept as surrogates."""
+
+    def __init__(self, data: bytes, spans: Spans) -> None:
+        self._data = data
+        self._spans = spans
+
+    def __getitem__(self, number: int) -> str:
+        lo, hi = self._spans
+        return self._data[lo[number] : hi[number]].decode("utf-8", "surrogateescape")
+
+    def __iter__(self) -> Iterator[str]:
+        for start, stop in zip(self._spans.lo.tolist(), self._spans.hi.tolist()):
+            yield self._data[start:stop].decode("utf-8", "surrogateescape")
+
+    @cached_property
+    def pool(self) -> Pool[str]:
+        """To look for a word or to add one, all have to be decoded."""
+        return Pool(self)
+
+    def are_names(self, compiled: bool) -> Flags:
+        """Whether each word of the file matches NODE_NAME."""
+        lo, hi = self._spans
+        flags = (lo < hi) & (IN_A_NAME.past(self._data, self._spans, compiled) == hi)
+        flags[flags] = STARTS_A_NAME[np.frombuffer(self._data, np.uint8)[lo[flags]]]
+        return flags
+
+
+def numbered_words(data: bytes, strings: Spans, compiled: bool) -> tuple[Ints, Words]:
     """The number of each string, and the distinct strings, of which "" is the first."""
-    spans = Spans(*(np.append(np.int32(0), bounds) for bounds in strings))
-    numbers, firsts = numbering.of_spans(data, *spans)
+    spans = joined(Spans(filled(1, 0), filled(1, 0)), strings)
+    numbers, firsts = numbering.of_spans(data, *spans, compiled)
     return numbers[1:], Words(data, spans.take(firsts))
 
 
