@@ -11,7 +11,7 @@ from tfcompkit.explain.why import Shown, counted, listed, report
 from tfcompkit.ir import queries
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, is_among, paired, row, where
+from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, is_among, paired, row, take, where
 from tfcompkit.ir.matching import matching
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import thing_at
@@ -62,20 +62,23 @@ class Comparison(Shown):
         self._refused = [analysis for analysis in analyses if refusal(analysis, before) or refusal(analysis, after)]
         self.analyses = [analysis for analysis in analyses if analysis not in self._refused]
         # For each op and then each value of one program: its counterpart in the other, or -1.
-        self.forward = _with_arguments(before, after, matching(before, after))
-        self.backward = filled(len(after.structure) + len(after.structure.value_type))
-        self.backward[self.forward[self.forward >= 0]] = where(self.forward >= 0)
+        is_toggle = before.structure is after.structure
+        self.forward, self.backward = _own_counterparts(after) if is_toggle else _counterparts(before, after)
         self.changes = [change for change in self._find() if len(change.ops)]
-        old = self._figures(before)
-        new = self._figures(after)
-        self.recounts = [(key[1], old[key], text) for key, text in new.items() if old.get(key, text) != text]
+        self.recounts = [
+            (name, old[name], text)
+            for old, new in zip(self._figures(before), self._figures(after))
+            for name, text in new.items()
+            if old.get(name, text) != text
+        ]
 
     def _find(self) -> Iterator[Change]:
         old_nodes = self.before.graph.nodes
         new_nodes = self.after.graph.nodes
-        yield Change("op", True, new_nodes[self.backward[new_nodes] < 0])
-        yield Change("op", False, old_nodes[self.forward[old_nodes] < 0])
-        yield Change("edited", True, self._edited(new_nodes[self.backward[new_nodes] >= 0]))
+        is_new = take(self.backward, new_nodes) < 0
+        yield Change("op", True, new_nodes[is_new])
+        yield Change("op", False, old_nodes[take(self.forward, old_nodes) < 0])
+        yield Change("edited", True, self._edited(new_nodes[~is_new]))
         if self.before.structure is not self.after.structure:
             yield from self._edge_changes(_structure_edges(self.before), _structure_edges(self.after))
         old_marks = [marks_of(result_of(analysis, self.before)) for analysis in self.analyses]
@@ -96,8 +99,8 @@ class Comparison(Shown):
         for style in {**new, **old}:
             these = _marked(self.before, old.get(style))
             those = _marked(self.after, new.get(style))
-            gained = those[~np.isin(self.backward[those], these)]
-            lost = these[~np.isin(self.forward[these], those)]
+            gained = _unmarked_there(those, self.backward, these)
+            lost = _unmarked_there(these, self.forward, those)
             yield Change(style, True, gained if style in NEWS_OF_ADDED else gained[self.backward[gained] >= 0])
             yield Change(style, False, lost if style in NEWS_OF_REMOVED else lost[self.forward[lost] >= 0])
 
@@ -106,13 +109,13 @@ class Comparison(Shown):
         old = self.before.structure
         new = self.after.structure
         if old.lineage is new.lineage:
-            olds = self.backward[ops]
-            suspect = self.before.attribute_sets[olds] != self.after.attribute_sets[ops]
-            suspect |= old.ops.type[olds] != new.ops.type[ops]
-            suspect |= old.ops.operand_lo[olds] != new.ops.operand_lo[ops]
-            suspect |= np.isin(new.ops.id[ops], [*self.before.facts.by_op, *self.after.facts.by_op])
-            suspect |= new.is_a(*self.before.facts.by_type, *self.after.facts.by_type)[ops]
-            ops = ops[suspect]
+            olds = self.backward[: len(new)]
+            suspect = take(self.before.attribute_sets, olds) != self.after.attribute_sets
+            suspect |= take(old.ops.type, olds) != new.ops.type
+            suspect |= take(old.ops.operand_lo, olds) != new.ops.operand_lo
+            suspect |= np.isin(new.ops.id, [*self.before.facts.by_op, *self.after.facts.by_op])
+            suspect |= new.is_a(*self.before.facts.by_type, *self.after.facts.by_type)
+            ops = ops[take(suspect, ops)]
 
         def is_edited(op: int) -> bool:
             then = self._content(self.before, int(self.backward[op]), self.forward)
@@ -134,16 +137,14 @@ class Comparison(Shown):
         declared = replace(same_day.of(op_type, int(structure.ops.id[op])), must_execute=False)
         return op_type, queries.attribute_texts(program, op), declared, sources
 
-    def _figures(self, program: Program) -> dict[tuple[object, str], str]:
-        """By whose figure it is, and its name."""
-        figures: dict[Analysis | None, Mapping[str, str]] = {}
+    def _figures(self, program: Program) -> Iterator[Mapping[str, str]]:
+        """Those of each analysis in turn, by name."""
         for analysis in self.analyses:
-            figures[analysis] = result_of(analysis, program).figures()
+            yield result_of(analysis, program).figures()
         for analysis in self._refused:
-            figures[analysis] = {analysis.name: "no answer" if refusal(analysis, program) else "answered"}
+            yield {analysis.name: "no answer" if refusal(analysis, program) else "answered"}
         if program.dialect == "hlo":
-            figures[None] = _how_it_runs(program)
-        return {(owner, name): text for owner, own in figures.items() for name, text in own.items()}
+            yield _how_it_runs(program)
 
     @property
     def same(self) -> bool:
@@ -209,6 +210,18 @@ def _how_it_runs(module: Program) -> dict[str, str]:
     return found
 
 
+def _counterparts(before: Program, after: Program) -> tuple[Ints, Ints]:
+    forward = _with_arguments(before, after, matching(before, after))
+    backward = filled(len(after.structure) + len(after.structure.value_type))
+    backward[forward[forward >= 0]] = where(forward >= 0)
+    return forward, backward
+
+
+@queries.per_structure
+def _own_counterparts(program: Program) -> tuple[Ints, Ints]:
+    return _counterparts(program, program)
+
+
 def _with_arguments(before: Program, after: Program, rows: Ints) -> Ints:
     """Extend a matching of ops to the arguments of their first blocks, which are numbered after the ops."""
     old = before.structure
@@ -222,11 +235,20 @@ def _with_arguments(before: Program, after: Program, rows: Ints) -> Ints:
     return np.concatenate([rows, values])
 
 
-def _marked(program: Program, flags: Flags | None) -> Ints:
-    """The ops and arguments that have a mark."""
-    if flags is None:
-        return ints([])
-    return where(flags & np.append(program.graph.is_node, np.ones(len(flags) - program.graph.size, bool)))
+def _marked(program: Program, flags: Flags | None) -> Flags:
+    """Per op and then per value: whether it has a mark. A last False is there for -1, which is no counterpart."""
+    graph = program.graph
+    marked = np.zeros(graph.size + len(program.structure.value_type) + 1, bool)
+    if flags is not None:
+        marked[: len(flags)] = flags
+        marked[: graph.size] &= graph.is_node
+    return marked
+
+
+def _unmarked_there(marked: Flags, counterpart: Ints, marked_there: Flags) -> Ints:
+    """Those that have a mark which their counterpart in the other program lacks."""
+    things = where(marked)
+    return things[~take(marked_there, take(counterpart, things))]
 
 
 def _missing(edges: Edges, counterpart: Ints, others: Edges, count: int) -> Edges:

@@ -11,7 +11,7 @@ from tfcompkit.explain.result import Result, Thing
 from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.why import Why, counted
 from tfcompkit.ir.hlo.program import Position
-from tfcompkit.ir.kernel import Flags, Ints, ints
+from tfcompkit.ir.kernel import Flags, Ints, ints, take, where
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.view.analyses import marks_of, title_of
 from tfcompkit.view.comparison import Change, Comparison
@@ -37,15 +37,15 @@ class Figure:
         self.noted_by: list[Result] = []  # the analyses that have a line in some box
         self.picks: dict[str, int] = {}  # by item: the step of a run that a click on it takes
         self._rows = scene.program.graph.size
+        self._shown = where(scene.program.graph.is_node & (scene.place[:-1] >= 0))  # in a box, or folded into one
         self._sizes = self._counts(np.ones(self._rows, bool))
         folded = [(item, size) for item, size in zip(scene.items, self._sizes) if item.kind == "folded"]
         self.notes = {item.key: counted(size, "op") for item, size in folded}
 
     def _counts(self, flags: Flags) -> list[int]:
         """Per item: how many of its ops are flagged."""
-        place = self.scene.place[:-1]
-        counts = self.scene.program.graph.is_node & (place >= 0) & flags[: self._rows]
-        return np.bincount(place[counts], minlength=len(self.scene.items)).tolist()
+        flagged = self._shown[take(flags, self._shown)]
+        return np.bincount(take(self.scene.place, flagged), minlength=len(self.scene.items)).tolist()
 
     def _node(self, item: Item) -> int:
         """Its place in a mark."""
@@ -207,13 +207,13 @@ class Figure:
                 self._style(thing, "selected")
         selection = [thing for thing in selection if not isinstance(thing, Position)]
         selected = [key_of(thing) for thing in selection]
-        lit_edges = set(product(EDGES, pairwise(selected)))
-        lit_ops = set[str]()
+        lit_edges = set[object](product(EDGES, pairwise(selected)))
+        lit_ops = set[str | None]()
         for why in whys:
-            path = [key_of(plain(op)) for op in why.path]
-            pairs = list(pairwise(path))
+            path = [key_of(plain(op)) if self.scene.item_of(op) else None for op in why.path]  # it may be very long
+            pairs = set(pairwise(path))
             if len(selection) == 1:
-                pairs += [(key, path[-1]) for key in path[:-1]]
+                pairs.update((key, path[-1]) for key in path[:-1])
             name = getattr(why.analysis, "name", why.analysis)
             lit_edges.update(product([*STRUCTURE, "effect" if name == "effects" else "related"], pairs))
             if name not in ("dataflow", "buffers"):  # those have marks of their own
@@ -230,9 +230,11 @@ class Figure:
     def _link_arguments(self, why: Why) -> None:
         """The graph has no edge from a call to its callee's argument."""
         for call, argument in pairwise(why.path):
+            if not isinstance(argument, Value):
+                continue
             source = self.scene.item_of(call)
             target = self.scene.item_of(argument)
-            if isinstance(argument, Value) and source and target and source != target:
+            if source and target and source != target:
                 self.links.append(Link("call", source.key, target.key, (key_of(call), key_of(argument)), "passing"))
 
 

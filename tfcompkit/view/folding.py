@@ -13,9 +13,10 @@ import numpy as np
 from tfcompkit.explain.why import counted
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.opcodes import CONTROL_FLOW
-from tfcompkit.ir.kernel import Ints, ints, row
+from tfcompkit.ir.kernel import Ints, ints, row, spanned, take
 from tfcompkit.ir.op_types import MODULE, RETURN
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.queries import per_structure
 from tfcompkit.ir.views import Op, op_at
 from tfcompkit.view.hlo import labels
 from tfcompkit.view.scene import CONSTANTS, Item, Scene, key_of
@@ -27,6 +28,7 @@ GROUP_LIMIT = 160  # a group with more members than this is cut into stretches
 MOST_ARGUMENTS = 80  # more are drawn as one box
 SCENE_LIMIT = 450  # Graphviz is never given more
 REGION_TITLES = {"tf.IfRegion": ("then", "else"), "tf.WhileRegion": ("condition", "body")}
+Scopes = dict[str | int, Ints]
 
 
 class Urgency(IntEnum):
@@ -60,6 +62,12 @@ def _op_group(op: Op) -> Group:
         group = _op_group(Op(op.program, inside[0])) if len(inside) == 1 else Group(key_of(op), "", inside, op.index)
         return group._replace(title=f"device {row(structure.children, -1).tolist().index(op.index)}")
     return Group(key_of(op), op.name, inside, op.index, blocks=row(structure.op_blocks, op.index).tolist())
+
+
+@per_structure
+def _known_scopes(_program: Program) -> dict[tuple[str, bytes], Scopes | None]:
+    """By a group's scope and nodes. To find them is to read each node's name, so it is done only once."""
+    return {}
 
 
 class Whole(Scene):
@@ -113,8 +121,11 @@ class Whole(Scene):
             return self._regions(group)
         may_have_scopes = len(self.structure.lineage.locations) > 1 and self.program.dialect == "tf"
         if len(group.nodes) <= GROUP_LIMIT or may_have_scopes:
-            scopes = self._scopes(group)
-            if len(scopes) <= GROUP_LIMIT:
+            known = _known_scopes(self.program)
+            key = group.scope, group.nodes.tobytes()
+            if key not in known:
+                known[key] = self._scopes(group)
+            if (scopes := known[key]) is not None:
                 return [self._member(group, str(head), nodes) for head, nodes in scopes.items()]
         size = max(CROWDED, math.ceil(len(group.nodes) / 12))
         return [self._stretch(group, start, size) for start in range(0, len(group.nodes), size)]
@@ -129,20 +140,22 @@ class Whole(Scene):
             regions.append(Group(f"region:{n}:{group.key}", title, nodes, blocks=[*blocks]))
         return regions
 
-    def _scopes(self, group: Group) -> dict[str | int, list[int]]:
-        """By the next part of their names. A node in no further scope is by itself."""
+    def _scopes(self, group: Group) -> Scopes | None:
+        """By the next part of their names. A node in no further scope is by itself. None if there are too many."""
         names = self.structure.lineage.names
         ids = self.structure.ops.id[self.structure.wrapped[group.nodes]]
         scopes: dict[str | int, list[int]] = {}
         for node, op_id in zip(group.nodes.tolist(), ids.tolist()):
             head, slash, _ = names[op_id].partition("@")[0].removeprefix(group.scope).partition("/")
             scopes.setdefault(head if slash and head else node, []).append(node)
-        return scopes
+            if len(scopes) > GROUP_LIMIT:
+                return None
+        return {head: ints(nodes) for head, nodes in scopes.items()}
 
-    def _member(self, group: Group, head: str, nodes: list[int]) -> Group | Op:
+    def _member(self, group: Group, head: str, nodes: Ints) -> Group | Op:
         if len(nodes) > 1:
             key = f"scope:{quote(head, errors='surrogateescape')}:{group.key}"
-            return Group(key, f"{head}/", ints(nodes), scope=f"{group.scope}{head}/")
+            return Group(key, f"{head}/", nodes, scope=f"{group.scope}{head}/")
         op = op_at(self.program, nodes[0])
         return _op_group(op) if self.structure.first[op.index] < op.index else op
 
@@ -242,7 +255,9 @@ class Whole(Scene):
             item = Item(group.key, kind, group.title, self._detail(group), frame, group.op, group.key)
             self.add(item, [self.structure.node(group.op)])
         else:
-            self.add(Item(group.key, kind, group.title, "", frame), group.nodes.tolist())
+            firsts = take(self.structure.first, group.nodes)
+            self.place[spanned(firsts, group.nodes + 1 - firsts)] = len(self.items)
+            self.add(Item(group.key, kind, group.title, "", frame))
         if kind == "open":
             self._draw(group, group.key)
 

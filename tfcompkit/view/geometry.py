@@ -1,5 +1,6 @@
 """Boxes, and how large they must be for their text."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from tfcompkit.view.scene import Item
@@ -37,6 +38,7 @@ class Box(NamedTuple):
         return self.y - self.height / 2
 
 
+@lru_cache(4096)
 def text_width(text: str, size: float) -> float:
     """A generous guess, since the reader's fonts are not known here."""
     narrow = sum(c in "iljtfr./:,' ()[]" for c in text)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfcompkit.explain.why import counted
-from tfcompkit.ir.kernel import Ints, where
+from tfcompkit.ir.kernel import Ints, filled, take, where
 from tfcompkit.ir.op_types import FETCH, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
@@ -19,6 +19,7 @@ from tfcompkit.view.scene import Item, Link, Scene, key_of
 
 MOST_LANES = 40
 MOST_OPS = 150
+MOST_CHIPS = 400
 MOST_SECTIONS = 8
 MOST_STACKED = 8
 PITCH = 28  # of the chips in a stack
@@ -71,9 +72,8 @@ class Lanes(Scene):
         wanted = dict.fromkeys([*resources[focused].tolist(), *sorted(resources[accesses].tolist(), key=bool)])
         lanes = sorted(list(wanted)[:MOST_LANES])
         shown = accesses[np.isin(resources[accesses], lanes)]
-        if len(focused) and len(shown) > MOST_OPS:
-            shown = shown[max(0, int(np.searchsorted(shown, focused[0])) - MOST_OPS // 2) :]
-        shown = shown[:MOST_OPS]
+        shown = _around(focused, shown, filled(len(shown), 1), MOST_OPS)
+        shown = _around(focused, shown, np.where(resources[shown] == UNKNOWN, len(lanes), 1), MOST_CHIPS)
         self._heading(str(accesses[0]), self._title(accesses[0], len(accesses) - len(shown)))
         names = {lane: resource_name(self.program, lane) for lane in lanes}
         touches = self._touches(shown, lanes)
@@ -118,9 +118,10 @@ class Lanes(Scene):
         lefts = np.cumsum([left, *(width + GAP for width in widths)])
         for op, column in columns.items():
             width = widths[column]
+            selects = key_of(op)
             for lane, writes in touches[op].items():
-                key = f"{lane}:{key_of(op)}"
-                chip = Item(key, "chip", op.name, "write" if writes else "read", "", op.index, key_of(op))
+                key = f"{lane}:{selects}"
+                chip = Item(key, "chip", op.name, "write" if writes else "read", "", op.index, selects)
                 self.add(chip, [op.index])
                 self.chips.setdefault(op.index, {})[lane] = chip
                 top = bands[lane].top + INSET + PITCH * stacked[lane, column]
@@ -133,7 +134,9 @@ class Lanes(Scene):
         return []
 
     def links(self, kind: str, before: Ints, after: Ints, state: str = "") -> list[Link]:
-        both = np.isin(before, [*self.chips]) & np.isin(after, [*self.chips])
+        has_chip = np.zeros(len(self.structure), bool)
+        has_chip[[*self.chips]] = True
+        both = take(has_chip, before) & take(has_chip, after)
         ends = zip(before[both].tolist(), after[both].tolist())
         return [self._between(kind, self.chips[first], self.chips[second], state) for first, second in ends]
 
@@ -156,6 +159,15 @@ class Lanes(Scene):
         if is_blocked or source.x >= target.x:
             return []
         return [*[(source.right, y)] * 2, *[(target.left - ARROW, y)] * 2, (target.left, y)]
+
+
+def _around(focused: Ints, accesses: Ints, sizes: Ints, room: int) -> Ints:
+    """As many accesses of these sizes as there is room for: those around the first focused one, or else the first."""
+    ends = np.cumsum(sizes)
+    start = 0
+    if len(focused) and ends[-1] > room:
+        start = max(0, sizes[accesses < focused[0]].sum() - room // 2)
+    return accesses[(ends - sizes >= start) & (ends <= start + room)]
 
 
 def _columns(touches: Touches) -> dict[Op, int]:

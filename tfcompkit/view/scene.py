@@ -13,7 +13,7 @@ from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import HloProgram, Position
-from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, row, where
+from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, row, take, where
 from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import CONTROL_NUMBER
@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 NEIGHBOURS = 24
 CONSTANTS = ("tf.Const", "hlo.constant")
+HUBS = (*CONSTANTS, *SCAFFOLDING)  # what lies beyond one of these is no neighbour
 
 
 class Item(NamedTuple):
@@ -97,7 +98,7 @@ def plain(thing: T) -> T | Op:
 def edge_kinds(program: Program, values: Ints, users: Ints) -> dict[str, Flags]:
     """Which of these uses are drawn in which style. In HLO a token's edge begins at the port that it is taken from."""
     structure = program.structure
-    is_control = structure.value_type[values] == CONTROL_NUMBER
+    is_control = take(structure.value_type, values) == CONTROL_NUMBER
     if program.dialect != "hlo":
         return {"data": ~is_control, "control": is_control}
     tokens = structure.value_type == structure.lineage.value_types.numbers.get("token[]", -1)
@@ -160,10 +161,10 @@ class Scene:
 
     def links(self, kind: str, before: Ints, after: Ints, state: str = "") -> list[Link]:
         """The edges between ops, as edges between the items that show them."""
-        return self._links(kind, self.place[before], after, before, state)
+        return self._links(kind, take(self.place, before), after, before, state)
 
     def _links(self, kind: str, sources: Ints, after: Ints, before: Ints, state: str = "") -> list[Link]:
-        targets = self.place[after]
+        targets = take(self.place, after)
         drawn = where((sources >= 0) & (targets >= 0) & ((sources != targets) | (before == after)))
         _, firsts = np.unique(sources[drawn] * len(self.items) + targets[drawn], return_index=True)
         edges = np.stack([sources, targets, before, after])[:, drawn[np.sort(firsts)]].T.tolist()
@@ -182,8 +183,8 @@ class Scene:
 
     def structure_links(self) -> list[Link]:
         values, users = flattened(self.structure.operands, where(self.place[:-1] >= 0))
-        definers = self.structure.definer[values]
-        sources = np.where(definers >= 0, self.place[definers], self.argument_place[values])
+        definers = take(self.structure.definer, values)
+        sources = np.where(definers >= 0, take(self.place, definers), take(self.argument_place, values))
         links = []
         for kind, is_kind in edge_kinds(self.program, values, users).items():
             links += self._links(kind, sources[is_kind], users[is_kind], definers[is_kind])
@@ -197,8 +198,9 @@ class Scene:
         return bool(key)
 
 
-def neighbours(program: Program, things: Sequence[Op | Value], edges: Sequence[Edges]) -> list[Op | Value]:
-    """These, and what is one or two edges away from them, nearest first."""
+@queries.per_structure
+def _drawn_uses(program: Program) -> Edges:
+    """Each use of a value, as an edge from the op or argument that gives it. Arguments are numbered after the ops."""
     structure = program.structure
     size = len(structure)
     values, users = flattened(structure.operands, structure.rows)
@@ -207,17 +209,25 @@ def neighbours(program: Program, things: Sequence[Op | Value], edges: Sequence[E
     is_in_island = structure.wrapped[structure.parent] != structure.parent % size
     stand_in[is_in_island] = structure.wrapped[structure.parent[is_in_island]]
     sources = np.where(definers >= 0, stand_in[definers], size + values)
-    before, after = Edges.joined(*edges, Edges(sources, stand_in[users]))
-    is_hub = np.append(structure.is_a(*CONSTANTS, *SCAFFOLDING), np.zeros(len(structure.value_type), bool))
+    return Edges(sources, stand_in[users])
+
+
+def neighbours(program: Program, things: Sequence[Op | Value], edges: Sequence[Edges]) -> list[Op | Value]:
+    """These, and what is one or two edges away from them, nearest first."""
+    structure = program.structure
+    size = len(structure)
+    before, after = Edges.joined(*edges, _drawn_uses(program))
     found = dict.fromkeys(thing.index if isinstance(thing, Op) else size + thing.index for thing in things)
     ring = list(found)
     for room in (NEIGHBOURS, NEIGHBOURS // 2):
-        near = np.concatenate([before[np.isin(after, ring)][: 4 * room], after[np.isin(before, ring)][: 4 * room]])
+        in_ring = np.zeros(size + len(structure.value_type), bool)
+        in_ring[ring] = True
+        near = np.append(before[take(in_ring, after)][: 4 * room], after[take(in_ring, before)][: 4 * room])
         new = [n for n in dict.fromkeys(near.tolist()) if n not in found]
         if room < NEIGHBOURS and len(found) + len(new) > room:
             break
         found.update(dict.fromkeys(new[:room]))
-        ring = [n for n in new if not is_hub[n]]
+        ring = [n for n in new if n >= size or structure.type_of(n) not in HUBS]
     return [thing_at(program, n) for n in found]
 
 

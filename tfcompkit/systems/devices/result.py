@@ -178,8 +178,11 @@ class Devices(Result):
         return short_name(self._run.name(self._run.device[op.index]))
 
     def figures(self) -> dict[str, str]:
-        ops = [Op(self.original, index) for index in self._run.placed.tolist()]
-        return {"sweeps": str(self.sweeps)} | {op.name: self.note(op) for op in ops}
+        structure = self.original.structure
+        names = structure.lineage.names
+        devices = [*map(short_name, self._run.names)]
+        placed = zip(structure.ops.id[self._run.placed].tolist(), self._run.device[self._run.placed].tolist())
+        return {"sweeps": str(self.sweeps)} | {names[op_id]: devices[device] for op_id, device in placed}
 
 
 def devices(program: Program) -> Devices:

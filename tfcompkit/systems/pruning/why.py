@@ -7,7 +7,7 @@ import numpy as np
 
 from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import Step, Why, listed
-from tfcompkit.ir.kernel import Flags, flattened, where
+from tfcompkit.ir.kernel import Flags, Ints, flattened, ints, spanned, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, RETURN, SINK
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import CONTROL_NUMBER
@@ -56,21 +56,18 @@ def _unit(record: Record, row: int) -> int:
 
 
 def _kept(record: Record, op: Op) -> tuple[str, list[Step], list[Op]]:
-    program, structure = record.program, record.program.structure
+    program = record.program
     units = list(dict.fromkeys(_unit(record, row) for row in chain(record.walk.needed_by, _unit(record, op.index))))
     units = units[: next(place for place, unit in enumerate(units) if not record.is_optional[unit]) + 1]
     path = [op_at(program, unit) for unit in units]
     steps = [Step(f"{op} is inside {path[0]}, which is kept or dropped as a whole", op)] * (path[0] != op)
-    for (unit, _), (needed, user) in zip(pairwise(units), pairwise(path)):
-        needer = int(record.walk.needed_by[unit])
-        operands, _ = flattened(structure.operands, structure.rows[structure.first[needer] : needer + 1])
-        used = operands[structure.definer[operands] == unit]
+    for (needed, user), gives_data in zip(pairwise(path), _gives_data(record, ints(units[:-1]))):
         if needed.type == SINK:
             steps.append(Step(f"{needed} feeds {user} in the loop's next turn", user))
-        elif (structure.value_type[used] == CONTROL_NUMBER).all():
-            steps.append(Step(f"{user} has a control edge from {needed}", user))
-        else:
+        elif gives_data:
             steps.append(Step(f"{user} uses the result of {needed}", user))
+        else:
+            steps.append(Step(f"{user} has a control edge from {needed}", user))
     anchor, cause = _anchor(record, units[-1])
     steps.append(Step(f"{path[-1]} {anchor}", cause))
     if len(path) > 1:
@@ -80,6 +77,18 @@ def _kept(record: Record, op: Op) -> tuple[str, list[Step], list[Op]]:
             f"it {anchor}" if op in (path[0], cause) and path[0] == op else f"it is inside {path[0]}, which {anchor}"
         )
     return reason, steps, [op] * (path[0] != op) + path
+
+
+def _gives_data(record: Record, units: Ints) -> Flags:
+    """For each: whether the op that first needed it, or one inside that, takes more from it than a control edge."""
+    structure = record.program.structure
+    needed_by = record.walk.needed_by
+    needers = np.unique(needed_by[units])
+    firsts = structure.first[needers]
+    values, users = flattened(structure.operands, spanned(firsts, needers + 1 - firsts))
+    givers = structure.definer[values]
+    is_in_needer = (structure.first[needed_by[givers]] <= users) & (users <= needed_by[givers])
+    return np.isin(units, givers[is_in_needer & (structure.value_type[values] != CONTROL_NUMBER)])
 
 
 def _anchor(record: Record, unit: int) -> tuple[str, Op]:
