@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from copy import copy
+from functools import lru_cache
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -201,8 +203,8 @@ def is_done(program: Program, op: int) -> bool:
 
 
 def channel(program: Program, op: int) -> int | None:
-    found = text.decode(texts(program, op).get("channel_id", ""))
-    return found if type(found) is int else None
+    written = texts(program, op).get("channel_id", "")
+    return int(written) if text.WHOLE_NUMBER.fullmatch(written) else None
 
 
 def is_host_transfer(program: Program, op: int) -> bool:
@@ -222,7 +224,12 @@ def is_opaque(program: Program) -> Flags:
 
 
 def route_text(program: Program, op: int) -> str | None:
-    written = frontend_attributes(program, op).get(opcodes.ROUTE)
+    return _route_text_in(texts(program, op).get("frontend_attributes", ""))
+
+
+@lru_cache(256)  # a module has many transfers, and few routes
+def _route_text_in(attributes: str) -> str | None:
+    written = (text.entries(attributes) or {}).get(opcodes.ROUTE)
     return text.unquote(written) if written and written[0] == '"' else written
 
 
@@ -234,8 +241,11 @@ def pairs_in(written: str | None) -> Route | None:
     return [(source, target) for source, target in found]
 
 
+_known_pairs = lru_cache(256)(pairs_in)
+
+
 def route(program: Program, op: int) -> Route | None:
-    return pairs_in(route_text(program, op))
+    return copy(_known_pairs(route_text(program, op)))
 
 
 def payload(program: Program, start: int) -> Shape:
@@ -313,9 +323,13 @@ def sharding_words(sharding: str) -> str:
 @per_program
 def finished_by(program: Program) -> dict[int, int]:
     """For each send or recv whose user is its done: that done."""
-    dones = rows_of(program, "send-done", "recv-done").tolist()
-    pairs = ((operands(program, done)[0], done) for done in dones)
-    return {start: done for start, done in pairs if f"{opcode(program, start)}-done" == opcode(program, done)}
+    found: dict[int, int] = {}
+    for name in opcodes.STARTS:
+        dones = rows_of(program, f"{name}-done")
+        sources = inputs(program).items[inputs(program).lo[dones]]
+        is_start = having(program, name)[sources]
+        found.update(zip(sources[is_start].tolist(), dones[is_start].tolist()))
+    return found
 
 
 def halves(program: Program, op: int) -> list[int]:

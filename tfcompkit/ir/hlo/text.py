@@ -25,6 +25,7 @@ BRACKETED = _bracketed(min(HLO_NESTING.value + 3, 500))
 VALUE = rf'(?:[^\s,{{}}()\[\]"/]++|{STRING}|\s++(?=\{{)|{BRACKETED})++'
 ENTRY = rf"(?a){SPACE},?{SPACE}({NAME}){SPACE}={SPACE}({VALUE})"
 NUMBERS = re.compile(r"\{[\d\s,{}-]*\}", re.ASCII)
+WHOLE_NUMBER = re.compile(r"-?\d{1,20}", re.ASCII)
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 WORD_VALUED = ("direction", "kind", "type", "distribution", "algorithm", "fft_type", "dim_labels", "padding")
@@ -101,7 +102,7 @@ def decode(text: str) -> Any:
     """A number, truth value, string, list of numbers or dictionary; anything else stays `Raw`."""
     if text in ("true", "false"):
         return text == "true"
-    if re.fullmatch(r"-?\d{1,20}", text, re.ASCII):
+    if WHOLE_NUMBER.fullmatch(text):
         return int(text)
     if re.fullmatch(STRING, text):
         return unquote(text)
