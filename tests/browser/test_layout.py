@@ -29,11 +29,14 @@ FLAWS = """(roots, wanted) => roots.map(root => {
     const unseen = wanted.filter(selector => ![...root.querySelectorAll(selector)].some(isSeen));
     return least >= 10 ? unseen : [...unseen, `labels of ${least} px`];
 })"""
+# A pane fits itself to its room when the browser next draws a frame, which on a busy machine may be much later.
+PAINTED = "new Promise(resolve => requestAnimationFrame(() => requestAnimationFrame(() => resolve())))"
 FRAME = [".tfk-toolbar", ".tfk-foot", ".tfk-canvas .item:not(.lane, .heading, .open)"]
 ANSWER = [".tfk-canvas .item.selected", ".tfk-why h4", ".tfk-section:first-of-type .tfk-summary"]
 
 
 def flaws(roots, *wanted):
+    roots.page.evaluate(PAINTED)
     return roots.evaluate_all(FLAWS, [*FRAME, *wanted])
 
 
