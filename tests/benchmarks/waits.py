@@ -13,17 +13,31 @@ from tests.benchmarks.common import print_header, print_row
 from tests.browser.lab import ROOT, running
 from tests.programs import pipeline, swap, threaded_ring
 
-# Click, wait until the picture has been replaced, and then until the browser has painted it.
-TOGGLE = """async (root, id) => {
+# Click, or for "id=value" choose. Wait until the picture has been replaced, and then until the browser has painted it.
+TOGGLE = """async (root, toggle) => {
+    const [id, value] = toggle.split("=");
     const changed = new Promise(resolve => new MutationObserver((_, watcher) => { watcher.disconnect(); resolve(); })
         .observe(root.querySelector(".tfk-canvas svg"), {childList: true}));
     const start = performance.now();
-    root.querySelector(`[data-id="${id}"]`).click();
+    const control = root.querySelector(`[data-id="${id}"]`);
+    if (value) Object.assign(control, {value}).dispatchEvent(new Event("change"));
+    else control.click();
     await changed;
     await new Promise(resolve => requestAnimationFrame(() => setTimeout(resolve)));
     return performance.now() - start;
 }"""
-
+# By input: the type of the op to select, and for each case the options of `explore` and the controls to use in turn.
+OTHER_TOGGLES = {
+    ("mlir", "graph", "AssignSubVariableOp"): {
+        "An effect": ("", ["effects=none", "effects=unknown"]),
+        "An edit and its undo": ("", ["must_execute", "undo"]),
+        "A device": ("show='devices'", ["device=TPU:0", "device=TPU:1"]),
+        "MustExecute in the Graph view": ("view='graph'", ["must_execute", "must_execute"]),
+        "The landmark in the Lanes view": ("view='lanes'", ["effects:before", "effects:today"]),
+    },
+    ("graphdef", "model", "Reshape"): {"A const input": ("show='consts'", ["const:shape", "const:shape"])},
+    ("hlo", "model", "add"): {"A sharding": ("show='dataflow'", ["sharding=device 0", "sharding=device 1"])},
+}
 
 IMPORT = "import time; start = time.perf_counter(); import tfcompkit; print(time.perf_counter() - start)"
 
@@ -102,6 +116,14 @@ def browser(bench):
             lab.python(f"bench.select(program.find('AssignSubVariableOp')[{bench.size // 200}])")
             words, figure = toggled(lab, opened.root, ["must_execute"] * 12)
             bench.report(f"Toggle to repaint on `{kind}`, {words}", figure, " ms", at_most=150)
+        for (area, kind, op_type), cases in OTHER_TOGGLES.items():
+            lab.scratch()
+            lab.python(f"import tfcompkit as tk; program = tk.load({str(bench.file(area, kind))!r})")
+            lab.python(f"ops = program.find({op_type!r})")
+            for label, (options, toggles) in cases.items():
+                opened = lab.explore(f"tk.explore(program, select=ops[len(ops) // 2], {options})")
+                words, figure = toggled(lab, opened.root, toggles * 6)
+                bench.report(f"{label}, to repaint on {area} `{kind}`, {words}", figure, " ms", at_most=150)
 
 
 def executors(_):
