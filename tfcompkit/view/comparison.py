@@ -257,7 +257,10 @@ def _missing(edges: Edges, counterpart: Ints, others: Edges, count: int) -> Edge
     def numbered(before: Ints, after: Ints) -> np.ndarray:
         return (before + 1) * np.int64(count + 1) + after + 1
 
-    is_there = is_among(numbered(counterpart[edges.before], counterpart[edges.after]), numbered(*others))
+    mapped = Edges(take(counterpart, edges.before), take(counterpart, edges.after))
+    if all(map(np.array_equal, mapped, others)):  # as after most edits
+        return Edges.joined()
+    is_there = is_among(numbered(*mapped), numbered(*others))
     return Edges(*np.unique(np.stack(edges.where(~is_there)), axis=1))
 
 

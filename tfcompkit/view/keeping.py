@@ -6,7 +6,7 @@ and outlast its outputs. JupyterLab sends that metadata along whenever the cell 
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from IPython.core.getipython import get_ipython
@@ -62,6 +62,7 @@ class Slot:
 
     name: str
     place: str
+    start: str  # the program's fingerprint, made at once so that the first edit need not wait for it
     untouched: Work
 
 
@@ -85,11 +86,10 @@ class Keeper:
 
     def keep(self, exploration: Exploration) -> dict[str, Any]:
         """Record the work. Return what the page is to write into the cell, and to say about that."""
-        start = exploration.history[0].program
-        slot = self._slots[start]
+        slot = self._slots[exploration.history[0].program]
         work = records.work_of(exploration)
         if work != slot.untouched:
-            self._write(slot.name, Record(slot.place, fingerprint(start), work).to_json())
+            self._write(slot.name, Record(slot.place, slot.start, work).to_json())
         elif slot.name in self.cell.stored:
             self._write(slot.name, None)
         offered = self._offered(exploration)
@@ -100,15 +100,15 @@ class Keeper:
     def _opened(self, exploration: Exploration) -> Slot:
         passes = exploration.passes
         place = f"{self.place}: {passes.module_name}" if isinstance(passes, DumpSteps) else self.place
-        slot = Slot(str(time.time_ns()), place, records.work_of(exploration))
+        slot = Slot(str(time.time_ns()), place, fingerprint(exploration.program), records.work_of(exploration))
         for name, record in self.cell.records().items():
-            if record.place == place and record.start == fingerprint(exploration.program):
+            if record.place == place and record.start == slot.start:
                 trial = exploration.copy()
                 with suppress(*UNREADABLE):  # then it is offered, and can be taken as far as it goes
                     records.restore(trial, record.work)
                     vars(exploration).update(vars(trial))
                     self._notes[exploration.program] = _came_back(record.work)
-                    return Slot(name, place, slot.untouched)
+                    return replace(slot, name=name)
         return slot
 
     def _write(self, name: str, text: str | None) -> None:
@@ -128,10 +128,10 @@ class Keeper:
 
     def _offered(self, exploration: Exploration) -> tuple[str, list[Any]] | None:
         """The edits that were made here to a program that has since changed, or to this one elsewhere in the cell."""
-        start = exploration.history[0].program
-        own = {slot.name for slot in self._slots.values()}
+        slot = self._slots[exploration.history[0].program]
+        own = {other.name for other in self._slots.values()}
         for name, record in self.cell.records().items():
-            if name not in own and (record.place == self._slots[start].place or record.start == fingerprint(start)):
+            if name not in own and (record.place == slot.place or record.start == slot.start):
                 with suppress(*UNREADABLE):
                     if steps := record.work.edits:
                         return name, steps

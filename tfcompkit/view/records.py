@@ -75,7 +75,7 @@ def fingerprint(program: Program) -> str:
     structure = program.structure
     lineage = structure.lineage
     digest = hashlib.sha256(structure.uses.tobytes() + structure.ops.type.tobytes() + program.attribute_sets.tobytes())
-    names = [lineage.names[op_id] for op_id in structure.ops.id.tolist()]
+    names = [*map(lineage.names.__getitem__, structure.ops.id.tolist())]
     types = [lineage.op_types[number] for number in np.unique(structure.ops.type).tolist()]
     attributes = [lineage.attributes[number].texts for number in np.unique(program.attribute_sets).tolist()]
     digest.update(ascii([names, types, attributes, overlay.of_ops(program), overlay.of_module(program)]).encode())
