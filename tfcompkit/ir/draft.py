@@ -89,9 +89,12 @@ class Draft:
         self.cells += ROW.pack(number, block, *ranges, len(regions), location, offset, attributes, waits)
         for region in regions:
             for inner in region:
-                self.block_cells[4 * (inner - self.first_block)] = self.size
+                self.give(inner, self.size)
         self.size += 1
         return self.size - 1
+
+    def give(self, block: int, op: int) -> None:
+        self.block_cells[4 * (block - self.first_block)] = op
 
     def reserve(self, ops: int, uses: Sequence[int], types: Sequence[int]) -> None:
         """Add blank rows for `fill`, with the operands of them all, and their results."""
@@ -100,7 +103,7 @@ class Draft:
         self.uses.extend(uses)
         self.values(types)
 
-    def fill(self, rows: Ints, **columns: Ints) -> None:
+    def fill(self, rows: Ints, **columns: Ints | int) -> None:
         table = np.frombuffer(self.cells, np.int32).reshape(-1, len(FIELDS))
         places = rows.astype(np.intp) - len(self.base or ())
         for name, column in columns.items():

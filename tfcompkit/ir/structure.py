@@ -58,6 +58,33 @@ class Pool(list[T], Generic[T]):
         return np.array([bool(test(item)) for item in self], dtype=bool)
 
 
+class Unspelt(NamedTuple):
+    """Stands in for the locations from number `first` on."""
+
+    first: int
+    spell: Callable[[], list[str]]
+
+
+class Locations(Pool[str]):
+    """Those that were added together are spelt together, when one of them is first asked for."""
+
+    def add_unspelt(self, count: int, spell: Callable[[], list[str]]) -> Ints:
+        unspelt: Any = Unspelt(len(self), spell)
+        self.extend([unspelt] * count)
+        return np.arange(unspelt.first, len(self), dtype=np.int32)
+
+    def __getitem__(self, number: Any) -> Any:
+        found = super().__getitem__(number)
+        if not isinstance(found, Unspelt):
+            return found
+        texts = found.spell()
+        self[found.first : found.first + len(texts)] = texts
+        return self[number]
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.__getitem__, range(len(self)))
+
+
 class Texts(Protocol):
     """Strings by number, which need not be made until they are asked for."""
 
@@ -161,7 +188,7 @@ class Lineage:
     noted_shapes: dict[int, str] = field(default_factory=dict)  # by value: a GraphDef's `_output_shapes`, as "8x?x"
     op_types: Pool[str] = field(default_factory=lambda: Pool([YIELD, ISLAND]))
     value_types: Pool[str] = field(default_factory=lambda: Pool([syntax.CONTROL]))
-    locations: Pool[str] = field(default_factory=lambda: Pool([""]))
+    locations: Locations = field(default_factory=lambda: Locations([""]))
     attributes: AttributeSets = field(default_factory=AttributeSets)
     built_ops: dict[object, int] = field(default_factory=dict)  # a builder's nodes, and the ids they were given
     built_values: dict[object, int] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """Computations that are alike. A dump has thousands of small ones, of few kinds, so they are copied whole."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from tfcompkit.formats.hlo.repeats import COMMENT, RESULTS, Body, Duties, HloRep
 from tfcompkit.formats.scanner.filling import Run
 from tfcompkit.formats.scanner.holes import IN_ATTRIBUTE, OPEN
 from tfcompkit.formats.scanner.patterns import ALONE, Lines
+from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.kernel import Ints, filled, grouped, ints, where
 
 
@@ -18,7 +19,7 @@ class Original(NamedTuple):
     run: Run
     uses: Sequence[int]
     types: Sequence[int]
-    parameters: Mapping[int, int]
+    parameters: dict[int, Shape]
     root: int
     callers: Sequence[tuple[int, Duties]]  # the lines that name computations
 
@@ -53,7 +54,7 @@ class Copies:
             run,
             uses=[value - run.value for value in draft.uses[run.use :]],
             types=draft.value_type[run.value :],
-            parameters={number: value - run.value for number, value in home.parameters.items()},
+            parameters=home.parameters,
             root=home.root - run.value,
             callers=[(step, own) for step, own in enumerate(duties) if own and own.callee_keys],
         )
@@ -68,7 +69,7 @@ class Copies:
         self.instructions.house(run, home)
         for step, duties in original.callers:
             self.instructions.discharge(duties, home, run.line + step, run.value + RESULTS * step)
-        home.parameters = {number: run.value + value for number, value in original.parameters.items()}
+        home.parameters = original.parameters
         home.root = run.value + original.root
         return self.lines.start.item(closing)
 

@@ -187,8 +187,8 @@ class Reader:
             self.forms.clear()
             self.copies.forget()
             self.module()
-        del self.copies
         self.repeats.fill()
+        del self.repeats, self.copies  # the scanner's tables are larger than the text
         return self.assembler.finish()
 
     def header(self) -> tuple[dict[str, str], str | None]:

@@ -1,8 +1,9 @@
 """HLO's part in the scanner: which instructions can be models, and what else a line that repeats one must be told."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from string import ascii_letters
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.hlo.assembly import Assembler, Computation, Form
 from tfcompkit.ir.hlo.inference import IGNORED
 from tfcompkit.ir.hlo.text import Misfit
-from tfcompkit.ir.kernel import ints
+from tfcompkit.ir.kernel import Ints, ints
 from tfcompkit.ir.structure import CONTROL_NUMBER
 
 HLO = Language(hlo_holes, HLO_CLASSES, fresh_starts=(ascii_letters + "%_}").encode())
@@ -126,7 +127,7 @@ class HloRepeats:
                     name = repeats.attribute(line, key) or ""
                     blocks.append(self.assembler.callee(name.removeprefix("%")).block)
             elif duties.is_parameter:
-                home.take_parameter(int(repeats.attribute(line, "number") or 0), value)
+                home.take_parameter(int(repeats.attribute(line, "number") or 0), self.assembler.shape(value))
             elif duties.transfer:
                 channel = repeats.attribute(line, "channel_id")
                 self.check_channel(duties.transfer, channel, value, repeats.value_named(line, 1))
@@ -159,11 +160,12 @@ class HloRepeats:
                     lineage.calls.extend((number, block))
         lo = taken.lines.lo.take(taken.first_hole)  # of each instruction's name
         hi = taken.lines.hi.take(taken.first_hole)
-        taken.fill(self.assembler.draft, sets, ints(len(lineage.locations) + np.arange(len(lo))), lo)
-        names = zip(lo.data, hi.data, taken.block.data)
-        del taken, self.repeats, self.names  # so that the scanner's tables and these strings are not held at once
-        text = self.source.text
-        lineage.locations += [text[start:end] + self.suffixes[block] for start, end, block in names]
+        spell = partial(_locations, self.source.text, lo, hi, taken.block, self.suffixes)
+        taken.fill(self.assembler.draft, sets, lineage.locations.add_unspelt(len(lo), spell), lo)
+
+
+def _locations(text: str, lo: Ints, hi: Ints, blocks: Ints, suffixes: Mapping[int, str]) -> list[str]:
+    return [text[start:end] + suffixes[block] for start, end, block in zip(lo.data, hi.data, blocks.data)]
 
 
 def _callee_keys(form: Form) -> Sequence[str]:

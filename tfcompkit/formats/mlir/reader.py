@@ -14,6 +14,7 @@ from tfcompkit.ir.syntax import STRING, SUFFIX, token
 from tfcompkit.ir.verify import verify
 
 AN_ALIAS = token("[#!]" + SUFFIX)
+ALIAS_LINE = re.compile(r"(#\S++) = (.*\))")
 ALIAS_IN_LOCATION = re.compile(rf"{STRING}|(#[\w$-]++)(?![.<])")
 
 
@@ -96,12 +97,14 @@ class Reader(GenericReader):
 
     def repeated_aliases(self) -> None:
         """A dump has a line for the location of every op. Those of a known pattern need not be read again."""
-        for line in self.repeats.lines.of_patterns(self.skip(), self.location_patterns):
-            name, _, text = line.partition(" = ")
+        start = self.skip()
+        self.at = self.repeats.lines.end_of_patterns(start, self.location_patterns)
+        for line in ALIAS_LINE.finditer(self.text, start, self.at):
+            name, text = line.groups()
             if name in self.aliases:
+                self.at = line.start()
                 return
-            self.lineage.aliases[name] = text.rstrip()
-            self.at += len(line)
+            self.lineage.aliases[name] = text
 
     def trailer(self) -> None:
         end = self.text.find("#-}", self.at)

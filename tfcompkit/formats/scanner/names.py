@@ -32,9 +32,8 @@ class Words(dict[str, int]):
                 self[self.lines.text[lo[hole] : hi[hole]]] = word[hole]
         self._next = max(self._next, end)
 
-    def skip(self, start: int, end: int) -> None:
+    def skip_to(self, end: int) -> None:
         """Pass over the holes of lines that the scanner has taken."""
-        self.read_to(start)
         self._next = max(self._next, end)
 
     def read_all(self) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from itertools import count
 from typing import NamedTuple
 
@@ -74,12 +74,13 @@ class Lines:
         line = bisect_left(self._starts, offset)
         return line if self._starts[line] == offset else len(self._starts) - 1
 
-    def of_patterns(self, offset: int, patterns: Container[int]) -> Iterator[str]:
-        """The lines from this place on, each with the space after it, while they have one of these patterns."""
-        line = self.line_at(offset)
-        while self.pattern.item(line) in patterns:
-            yield self.text[self._starts[line] : self._starts[line + 1]]
+    def end_of_patterns(self, offset: int, patterns: Container[int]) -> int:
+        """From this place on, where the lines that have one of these patterns end."""
+        line = first = self.line_at(offset)
+        pattern = self.pattern.data
+        while pattern[line] in patterns:
             line += 1
+        return offset if line == first else self._starts[line]
 
     def holes(self, line: int) -> list[Hole]:
         own = slice(self.first_hole[line], self.first_hole[line + 1] - 1)
@@ -102,7 +103,7 @@ class Lines:
         """A number for each span, the same for those with the same bytes, and the first span that has each number."""
         if self.is_large:
             first = filled(len(lo))
-            table = filled(2 << len(lo).bit_length())
+            table = filled(2 << len(lo).bit_length(), 0)
             eights = np.ndarray(len(data) - 7, "<i8", data, strides=1)
             _find_first_alike.compiled(eights, ints(lo), ints(hi), hash(ENDING) | 1, table, first)
         else:
@@ -126,9 +127,9 @@ def _find_first_alike(eights: Longs, lo: Ints, hi: Ints, factor: int, table: Int
         slot = ((code ^ (code >> 32)) * factor) >> 32
         while first[span] < 0:  # the table is never more than half full
             slot = (slot + 1) & (len(table) - 1)
-            if table[slot] < 0:
-                table[slot] = span
-            other = table[slot]
+            if not table[slot]:
+                table[slot] = 1 + span
+            other = table[slot] - 1
             differences = size - (hi[other] - lo[other])
             for done in range(0, 0 if differences else size, 8):
                 differences |= _at_most(size - done, eights[lo[span] + done] ^ eights[lo[other] + done])

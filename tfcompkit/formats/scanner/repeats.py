@@ -53,6 +53,7 @@ class Repeats:
             end, uses, values = self._kernel(tables, line, self.names.current, self.names.floor)
             if end == line:
                 break
+            self.names.words.read_to(tables.first_hole[line])
             self._add(line, end, block, tables.new_uses[:uses], tables.new_types[:values])
             line = end
             at = self._start[line]
@@ -69,7 +70,7 @@ class Repeats:
         draft = self.draft
         self.runs.append(Run(line, end - line, block, draft.size, len(draft.uses), len(draft.value_type)))
         draft.reserve(end - line, uses, types)
-        self.names.words.skip(self._tables.first_hole[line], self._tables.first_hole[end])
+        self.names.words.skip_to(self._tables.first_hole[end])
 
     # Models.
 

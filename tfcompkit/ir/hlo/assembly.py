@@ -2,7 +2,10 @@
 
 from array import array
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from tfcompkit.ir.draft import BARE, ROW, Draft
 from tfcompkit.ir.errors import did_you_mean
@@ -13,6 +16,7 @@ from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, HloLineage
 from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.hlo.text import Misfit
+from tfcompkit.ir.kernel import ints
 from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
 from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes
 
@@ -27,22 +31,28 @@ class Computation:
         self.suffix = f"@{name}"
         self.rows: list[int] = []
         self.values: dict[str, int] = {}  # by name; an instruction's control value is the next
-        self.parameters: dict[int, int] = {}  # by number
+        self.parameters: dict[int, Shape] = {}  # by number
 
     def define(self, name: str, value: int) -> bool:
         """Name a value, and say whether the name was free."""
         return self.values.setdefault(name, value) == value
 
-    def take_parameter(self, number: int, value: int) -> None:
-        if self.parameters.setdefault(number, value) != value:
+    def take_parameter(self, number: int, shape: Shape) -> None:
+        if number in self.parameters:
             raise Misfit(f"there is already a parameter {number}")
+        self.parameters[number] = shape
 
 
 class Closed(NamedTuple):
-    block: int
-    row: int
+    """A computation. Its return is in the row above its function's, and both are blank until the last step."""
+
     signature: Signature
-    texts: Mapping[str, str]
+    texts: Mapping[str, str]  # but for its name
+    block: int
+    module_block: int
+    row: int
+    root_use: int
+    offset: int
 
 
 class Form:
@@ -69,6 +79,7 @@ class Assembler:
         self.when = when
         self.order = array("i")  # a computation may be closed while another is open, so rows come out of order
         self.modules: list[int] = []
+        self.closed: list[Closed] = []  # of all modules
         self.shapes: dict[object, dict[tuple[int, ...], int]] = {}
         self.begin_module()
 
@@ -138,7 +149,7 @@ class Assembler:
         if not home.define(name, value):
             raise Misfit(f"{name} is defined twice: expected each name once in a computation")
         if form.parameter >= 0:
-            home.take_parameter(form.parameter, value)
+            home.take_parameter(form.parameter, self.lineage.shapes[shape])
         uses.fromlist([*operands, *(other + 1 for other in after)] if after else operands)
         types.append(shape)
         types.append(CONTROL_NUMBER)
@@ -155,25 +166,49 @@ class Assembler:
         if home.name in self.computations:
             raise Misfit(f"the computation {home.name} is defined twice: expected it once")
         try:
-            taken = [self.shape(home.parameters[number]) for number in range(len(home.parameters))]
+            taken = [home.parameters[number] for number in range(len(home.parameters))]
         except KeyError as gap:
             raise Misfit(f"{home.name} has no parameter {gap}: expected them numbered from 0, with no gap") from None
         signature = Signature(home.name, taken, self.shape(root))
-        texts = {NAME: text.quote(home.name), **texts}
-        end = draft.op(RETURN, home.block, [root], location=self.lineage.locations.add("ROOT" + home.suffix))
-        row = draft.op(FUNCTION, self.block, (), range(0), draft.attributes(texts), 0, home.offset, [[home.block]])
-        self.order.fromlist([*home.rows, end, row])
-        self.computations[home.name] = Closed(home.block, row, signature, texts)
+        draft.reserve(2, [root], ())
+        row = draft.size - 1
+        draft.give(home.block, row)
+        self.order.fromlist([*home.rows, row - 1, row])
+        closed = Closed(signature, texts, home.block, self.block, row, len(draft.uses) - 1, home.offset)
+        self.computations[home.name] = closed
+        self.closed.append(closed)
+        if texts:
+            self._describe(closed, texts)
         return signature
+
+    def _describe(self, closed: Closed, texts: Mapping[str, str]) -> None:
+        self.draft.set_attributes(closed.row, self.draft.attributes({NAME: text.quote(closed.signature.name), **texts}))
 
     def end_module(self, entry: str, texts: Mapping[str, str], offset: int = -1) -> None:
         draft = self.draft
         closed = self.computations[entry]
-        draft.set_attributes(closed.row, draft.attributes({**closed.texts, IS_ENTRY: "true"}))
+        self._describe(closed, {**closed.texts, IS_ENTRY: "true"})
         self.modules.append(draft.op(MODULE, -1, (), range(0), draft.attributes(texts), 0, offset, [[self.block]]))
         self.order.append(self.modules[-1])
 
+    def _fill_computations(self) -> None:
+        """A dump has one for every few instructions, so their returns and functions are made a column at a time."""
+        draft = self.draft
+        lineage = self.lineage
+        signatures, _, *numbers = zip(*self.closed)
+        block, module_block, row, use, offset = map(ints, numbers)
+        names = [signature.name for signature in signatures]
+        quoted = [*map(text.quote, names)]
+        named = lineage.attributes.add_variants(draft.attributes({NAME: quoted[0]}), {NAME: quoted}, len(names))
+        roots = lineage.locations.add_unspelt(len(names), partial(_roots, names))
+        returns = lineage.op_types.add(RETURN)
+        functions = lineage.op_types.add(FUNCTION)
+        draft.fill(row - 1, type=returns, block=block, operand_lo=use, operand_hi=use + 1, location=roots, offset=-1)
+        draft.fill(row, type=functions, block=module_block, regions=1, attributes=ints(named), offset=offset)
+        draft.fill(np.append(row - 1, row), waits=BARE)
+
     def finish(self) -> HloProgram:
+        self._fill_computations()
         if len(self.modules) > 1:
             group = self.draft.block()
             for module in self.modules:
@@ -181,3 +216,7 @@ class Assembler:
             self.order.append(self.draft.op(MODULE, -1, regions=[[group]]))
         self.draft.value_name = [""] * len(self.draft.value_type)
         return HloProgram(*self.draft.finish(self.order), Facts().with_landmark("tokens", self.when))
+
+
+def _roots(names: Sequence[str]) -> list[str]:
+    return [f"ROOT@{name}" for name in names]
