@@ -32,15 +32,19 @@ class Bench:
             setattr(self.options, peer, python)
         return getattr(self.options, peer)
 
+    def folder(self, generator):
+        """Where the inputs that a script makes are kept, until it changes."""
+        folder = self.options.inputs / f"{zlib.crc32(generator.read_bytes()):08x}"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
     def file(self, area, kind, size=None, suffix=None):
-        """A generated input. It is kept until its generator changes."""
+        """A generated input."""
         size = size or self.size
         is_ours = kind in programs.KINDS
         generator = Path(programs.__file__) if is_ours else ROOT / "tests/reference" / area / "generate.py"
-        folder = self.options.inputs / f"{zlib.crc32(generator.read_bytes()):08x}"
-        path = folder / f"{kind}_{size}.{suffix or ('pb' if area == 'graphdef' else area)}"
+        path = self.folder(generator) / f"{kind}_{size}.{suffix or ('pb' if area == 'graphdef' else area)}"
         if not path.exists():
-            folder.mkdir(parents=True, exist_ok=True)
             unfinished = path.with_stem("unfinished")
             if is_ours:
                 programs.KINDS[kind](size, unfinished)

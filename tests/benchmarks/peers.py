@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+from pathlib import Path
 from statistics import geometric_mean
 
+from tests.benchmarks import real_models
 from tests.benchmarks.common import check, print_header, print_row, seconds
 
 CASES = [
@@ -16,6 +18,14 @@ CASES = [
     ("hlo", "dataflow", "model"),
     ("hlo", "dataflow", "pipeline"),
     ("hlo", "points-to", "nested"),
+]
+REAL_CASES = [
+    ("mlir", "effects", "densenet/imported.mlir"),
+    ("mlir", "effects", "densenet/with_locations.mlir"),
+    ("mlir", "effects", "densenet/optimized.mlir"),
+    ("graphdef", "consts", "densenet/step.pb"),
+    ("hlo", "dataflow", "transformer/lowered.hlo"),
+    ("hlo", "dataflow", "transformer/compiled.hlo"),
 ]
 TITLES = {"prune": "Pruning", "consts": "Constants"}
 FORMATS = {"mlir": "MLIR", "graphdef": "GraphDef", "hlo": "HLO"}
@@ -47,14 +57,14 @@ READERS = {
 }
 
 
-def tensorflow(bench):
-    """Analysis, and file to answer, beside TensorFlow's C++."""
+def compare(bench, cases, analysis_goals=(0, 0), whole_goals=(0, 0)):
+    """A table for cases of (area, command, kind, file). Goals are for each ratio, and for their geometric mean."""
     analysis = []
     whole = []
     print_header("", "Analysis: TensorFlow, tfcompkit", "Ratio", "File to answer", "Ratio")
-    for area, command, kind in CASES:
+    for area, command, kind, file in cases:
         label = f"{TITLES.get(command, command.capitalize())}, {FORMATS[area]} `{kind}`"
-        case = (area, command, bench.file(area, kind))
+        case = (area, command, file)
         theirs = [bench.theirs(*case)]
         ours = [bench.ours(*case)]
         check(label, theirs[0]["answer"], ours[0]["answer"])
@@ -68,13 +78,31 @@ def tensorflow(bench):
         print_row(
             label,
             f"{analysing[0]:.3f} s, {analysing[1]:.3f} s",
-            bench.judge(f"{label}, analysis", analysis[-1], at_least=5),
+            bench.judge(f"{label}, analysis", analysis[-1], at_least=analysis_goals[0]),
             f"{in_all[0]:.2f} s, {in_all[1]:.2f} s",
-            bench.judge(f"{label}, file to answer", whole[-1], at_least=1.2),
+            bench.judge(f"{label}, file to answer", whole[-1], at_least=whole_goals[0]),
         )
-    of_analysis = bench.judge("Analysis, geometric mean", geometric_mean(analysis), at_least=15)
-    of_whole = bench.judge("File to answer, geometric mean", geometric_mean(whole), at_least=2.5)
+    of_analysis = bench.judge("Analysis, geometric mean", geometric_mean(analysis), at_least=analysis_goals[1])
+    of_whole = bench.judge("File to answer, geometric mean", geometric_mean(whole), at_least=whole_goals[1])
     print_row("Geometric mean", "", f"**{of_analysis}**", "", f"**{of_whole}**")
+
+
+def tensorflow(bench):
+    """Analysis, and file to answer, beside TensorFlow's C++."""
+    cases = [(area, command, kind, bench.file(area, kind)) for area, command, kind in CASES]
+    compare(bench, cases, analysis_goals=(5, 15), whole_goals=(1.2, 2.5))
+
+
+def real(bench):
+    """The same on what TensorFlow and JAX write for two training steps, whose lines repeat much less."""
+    folder = bench.folder(Path(real_models.__file__))
+    for peer, model in (("tensorflow", "densenet"), ("jax", "transformer")):
+        if not (folder / model).exists():
+            unfinished = folder / "unfinished"
+            unfinished.mkdir(exist_ok=True)
+            subprocess.run([bench.python(peer), real_models.__file__, model, unfinished], check=True)
+            unfinished.replace(folder / model)
+    compare(bench, [(area, command, Path(file).stem, folder / file) for area, command, file in REAL_CASES])
 
 
 def readers(bench):

@@ -15,7 +15,7 @@ from tests.benchmarks.common import KEPT, PEERS, Bench
 PARTS = {
     part.__name__: part
     for part in (
-        *(peers.tensorflow, systems.systems, peers.readers),
+        *(peers.tensorflow, peers.real, systems.systems, peers.readers),
         *(growth.million, growth.worst_cases, growth.commands),
         *(waits.starting, waits.compiling, waits.lessons, waits.browser, waits.executors),
         rewriting.replacements,

@@ -93,7 +93,7 @@ def flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
         def attempt(room: int) -> tuple[Ints, Ints]:
             found = np.empty(room, np.int32)
             owners = np.empty(room, np.int32)
-            size = _flattened.compiled(*map(ints, lists), ints(which), found, owners)
+            size = _flattened.compiled(ints(lists.lo), ints(lists.hi), ints(lists.items), ints(which), found, owners)
             return found[:size], owners[:size]
 
         return with_room(attempt, len(lists.items))

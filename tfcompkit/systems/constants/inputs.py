@@ -13,6 +13,7 @@ from tfcompkit.ir.kernel import (
     flattened,
     follow,
     grouped,
+    ints,
     lengths,
     paired,
     ragged,
@@ -186,9 +187,9 @@ def is_const_input(program: Program) -> Flags:
         needed = const_input_names(program, op)
         answers.append([place for place, name in enumerate(input_names(program, op)) if name in needed])
     lists = ragged(answers)
-    places, _ = flattened(lists, group)
+    places, _ = flattened(lists, ints(group))
     flags = np.zeros(len(inputs.items), bool)
-    flags[np.repeat(inputs.lo[ops], lengths(lists, group)) + places] = True
+    flags[np.repeat(inputs.lo[ops], lengths(lists, ints(group))) + places] = True
     return flags
 
 
