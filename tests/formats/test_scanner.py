@@ -18,6 +18,8 @@ MLIR_LINES = [
     '%a{n} = "tf.Abs"(%a{m}) : (T) -> T loc(fused["Abs:", "abs{n}@f"("model.py":{n}:{m})])',
     '%a{n} = "tf.Abs"(%a{m}) {{_s = "é{n}", _t = "a\\22 = \\22{m}"}} : (T) -> T loc(#loc{odd})',
     '%a{n}:2 = "tf.IdentityN"(%a{m}, %a{m}#0) : (T, T) -> (T, T)\n"tf.Use"(%a{n}#1) : (T) -> ()',
+    '%g{n}:3 = "tf.Foo"(%a{m}) : (T) -> (T, T, tensor<i1>)\n%a{n} = "tf.Neg"(%g{n}#{odd}) : (T) -> T',
+    '%a{n} = "tf.Abs"(%a{m}) {{_s = "\\\\{n}\\\\"}} : (T) -> T loc("\\\\{m}")',
     '%a{n}, %b{n} = "tf.IdentityN"(%x, %a{m}) : (T, T) -> (T, T)',
     '%a{n} = "tf.Neg"(%a{m}) : (T) -> T\n  loc("below{n}")',
     '%a{n} = "tf.Neg"(%a{m}) : (T) -> T',
@@ -36,6 +38,7 @@ HLO_LINES = [
     "t.{n} = (f32[2], s32[]) tuple(a.{m}, /*index=1*/k)\na.{n} = f32[2] get-tuple-element(t.{n}), index=0",
     "a.{n} = f32[2] abs(a.{m}), control-predecessors={{x, a.{m}}}",
     "a.{n} = f32[2] abs(a.{m})\n, metadata={{source_line={n}}}",
+    "a.{n} = f32[2] abs(a.{m}), metadata={{op_name=\"w[\\'{n}\\']\"}}",
     "a.{n} = f32[2] abs(negate(a.{m}))",
     'a.{n} = f32[2] abs(a.{m}), metadata={{op_name="é{n}"}} /* not="{m}" */',
     "r.{n} = (f32[2], u32[], token[]) recv(start), channel_id={n}\n"
@@ -48,7 +51,7 @@ ROOT %s.{n} = f32[2] {call}(%p.{n}, %{other}.{n}){callee}, metadata={{op_name="s
 %n.{n} = f32[2] negate(%s.{n})
 }}
 """
-BITS = ['"', "\\", "é", "\n", "//", "%a1", "#1", ' loc("x")', " loc(#no)", ",", "{", "}", "(", ")", " ", "\0", "1"]
+BITS = [*'"\\é\n,{}() \x001', "\\'", "//", "%a1", "#1", ' loc("x")', " loc(#no)"]
 
 
 def body(lines, rng):
@@ -142,6 +145,29 @@ def test_a_repeated_alias_is_refused():
     aliases = "".join(f'#loc{n} = loc("op{n}")\n' for n in (1, 2, 3, 2, 4))
     with pytest.raises(tk.InputError, match="4:1: #loc2 cannot be defined here"):
         tk.load(aliases + chain(1))
+
+
+def uses_of_a_group(*numbers):
+    uses = "".join(f'"tf.Use"(%g#{number}) : (tensor<f32>) -> ()\n' for number in numbers)
+    return f'func.func @f() {{\n%g:12 = "tf.Foo"() : () -> ({f"{F32}, " * 11}tensor<i1>)\n{uses}return\n}}'
+
+
+def test_lines_that_use_other_results_of_a_group_are_alike(either_mode, monkeypatch):
+    read = []
+    statement = Reader.statement
+    monkeypatch.setattr(Reader, "statement", lambda self, block: read.append(block) or statement(self, block))
+    program = tk.load(uses_of_a_group(3, 10, 0))
+    assert len(read) == 4  # the function, the group, its first use and the return
+    assert [op.operands for op in program.find("Use")] == [[program["Foo"].results[n]] for n in (3, 10, 0)]
+
+
+@pytest.mark.parametrize(
+    ("number", "message"),
+    [("11", "has the type tensor<i1>"), ("12", "has no such result"), ("01", "has no such result"), ("", "found '#'")],
+)
+def test_a_wrong_result_number_in_a_repeated_line_is_refused(either_mode, number, message):
+    with pytest.raises(tk.InputError, match=rf"5:\d+: .*{message}"):
+        tk.load(uses_of_a_group(1, 2, number, 3))
 
 
 def test_alike_computations_are_copied(monkeypatch):

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -35,6 +35,7 @@ A_TYPE_NAME = token("!" + SUFFIX)
 AN_ATTRIBUTE_NAME = token("#" + SUFFIX)
 A_DIMENSION = token(rf"(?:\d+|[?*]|\[\d+\]){SPACE}x")
 A_TENSOR_TYPE = token(r"tensor<[\w?*!.<>]{1,200}+")
+SHORT_DICTIONARY = re.compile(r"\{[^{}]{0,200}+\}")
 SCALAR_TYPE = re.compile(r"[su]?i\d+|b?f16|t?f32|f64|f80|f128|f\dE\dM\d\w*|index|none")
 BRACKET = re.compile(rf'(?:[^<>()\[\]{{}}"/-]++|{STRING}|->|-|//[^\n]*+|/|>=(?= ))*+(.?)', re.DOTALL)
 CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
@@ -163,6 +164,11 @@ def item_texts(text: str, aliases: Mapping[str, str]) -> list[str]:
     return cursor.listed("[", cursor.attribute_text) if text.startswith("[") else []
 
 
+class Entry(NamedTuple):
+    text: str
+    end: int  # counted from its dictionary's start
+
+
 class Cursor:
     """A place in MLIR text, which reads the type or attribute that stands there."""
 
@@ -173,6 +179,7 @@ class Cursor:
         self.aliases = aliases
         self.alias_values: dict[str, Any] = {}
         self.tensor_types: dict[str, str] = {}
+        self.dictionaries: dict[str, dict[str, Entry]] = {}
 
     @staticmethod
     def whole(text: str, read: Callable[["Cursor"], T]) -> T:
@@ -317,8 +324,23 @@ class Cursor:
         return inputs, self.listed("(", self.type) if self.peek() == "(" else [self.type()]
 
     def entries(self, ends: dict[str, int] | None = None) -> dict[str, str]:
-        """A dictionary, as the text of each value. Where each ends is noted in `ends`."""
-        texts: dict[str, str] = {}
+        """A dictionary, as the text of each value. Where each ends is noted in `ends`. A short one is read once."""
+        start = self.skip()
+        short = SHORT_DICTIONARY.match(self.text, start)
+        if short and short[0] in self.dictionaries:
+            self.at = short.end()
+            entries = self.dictionaries[short[0]]
+        else:
+            entries = self.new_entries()
+            if short and self.at == short.end():
+                self.dictionaries[short[0]] = entries
+        if ends is not None:
+            ends.update((key, start + entry.end) for key, entry in entries.items())
+        return {key: entry.text for key, entry in entries.items()}
+
+    def new_entries(self) -> dict[str, Entry]:
+        opening = self.at
+        entries: dict[str, Entry] = {}
 
         def entry() -> None:
             start = self.skip()
@@ -326,14 +348,12 @@ class Cursor:
             if key[0] == '"':
                 key = unquote(key)
             text = self.attribute_text() if self.accept("=") else "unit"
-            if key in texts:
+            if key in entries:
                 self.refuse(start, f"the attribute '{key}' is given twice: expected it once")
-            texts[key] = text
-            if ends is not None:
-                ends[key] = self.at
+            entries[key] = Entry(text, self.at - opening)
 
         self.listed("{", entry)
-        return texts
+        return entries
 
     def attribute_text(self) -> str:
         start = self.skip()

@@ -89,8 +89,8 @@ class HloRepeats:
             return
         types = self.assembler.draft.value_type
         are_typed = is_inferred or written.has_operand_shapes
-        slots = [Slot(name, 0, types[value] if are_typed else ANY_TYPE) for name, value in enumerate(operands, 1)]
-        results = [Slot(0, 0, types[-RESULTS], size=1), Slot(0, 1, CONTROL_NUMBER)]
+        slots = [Slot(name, types[value] if are_typed else ANY_TYPE) for name, value in enumerate(operands, 1)]
+        results = [Slot(0, types[-RESULTS], size=1), Slot(0, CONTROL_NUMBER, result=1)]
         spans = {
             key: (lo, hi)
             for key, (lo, hi) in written.spans.items()

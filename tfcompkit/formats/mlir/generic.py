@@ -178,14 +178,13 @@ class GenericReader(ValueReader, ABC):
         names = [name for name, _ in groups]
         members = [(place, n, 0 if n else count) for place, (_, count) in enumerate(groups) for n in range(count)]
         members = members or [(UNNAMED, 0, 0)] * len(form.results)
-        results = [Slot(name, n, value_type, size) for (name, n, size), value_type in zip(members, form.results)]
+        results = [Slot(name, value_type, n, size) for (name, n, size), value_type in zip(members, form.results)]
         own = len(operands) - max(form.island_operands, 0)
         slots = {}
         for place in (*range(own, len(operands)), *range(own)):  # an island's operands are written first
-            stem, _, number = operands[place].partition("#")
             value_type = form.operand_types[place] if place < len(form.operand_types) else CONTROL_NUMBER
-            slots[place] = Slot(len(names), int(number or 0), value_type)
-            names.append(stem)
+            slots[place] = Slot(len(names), value_type)
+            names.append(operands[place].partition("#")[0])
         offsets = []
         for name in names:
             offsets.append(self.text.find(name, start))

@@ -109,7 +109,7 @@ class Taken:
     def value_names(self, names: list[str]) -> "ValueNames":
         """The names that the grammar read, and those of these lines. The values of `%a:2` are `%a#0` and `%a#1`."""
         lo, hi = self.results
-        hole, result, _, size = self._slots.take(spanned(self._first_result, hi - lo), axis=0).T
+        hole, _, result, size = self._slots.take(spanned(self._first_result, hi - lo), axis=0).T
         is_named = hole != UNNAMED
         values = spanned(lo, hi - lo)[is_named]
         holes = (np.repeat(self.first_hole, hi - lo) + hole)[is_named]

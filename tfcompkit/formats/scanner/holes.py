@@ -9,10 +9,10 @@ import re
 
 from tfcompkit.ir.kernel import Ints, filling_kernel
 
-NO_HOLE, LINE_END, NAME, IN_ATTRIBUTE, IN_LOCATION = range(5)
+NO_HOLE, LINE_END, NAME, RESULT_NUMBER, IN_ATTRIBUTE, IN_LOCATION = range(6)
 ENDING = b"\n" + bytes(8)
 NEWLINE, BLANK, QUOTE, BACKSLASH, PERCENT, EQUALS, OPEN, CLOSE = b'\n "\\%=()'
-LESS, ZERO, HASH = b"<0#"
+LESS, ZERO, HASH, APOSTROPHE = b"<0#'"
 LOC = tuple(b" loc")
 ROOT = tuple(b"ROOT ")
 PARAMETER = tuple(b"parameter(")
@@ -51,14 +51,16 @@ def past(data: bytes, at: int, classes: bytes, wanted: int) -> int:
     return at
 
 
-def past_string(data: bytes, at: int, classes: bytes) -> tuple[int, bool]:
-    """From just inside a string: its end, and whether it is plain, that is closed, in ASCII and without escapes."""
+def past_string(data: bytes, at: int, classes: bytes, harmless: int) -> tuple[int, bool]:
+    """From just inside a string: its end, and whether it is plain: closed, in ASCII, and escaping only `harmless`."""
+    is_plain = True
     at = past(data, at, classes, IN_STRING)
-    is_plain = data[at] == QUOTE
     while data[at] != QUOTE:
         if data[at] == NEWLINE:
             return at, False
-        at += 2 if data[at] == BACKSLASH and data[at + 1] != NEWLINE else 1
+        is_escape = data[at] == BACKSLASH and data[at + 1] != NEWLINE
+        is_plain &= is_escape and data[at + 1] == harmless
+        at = past(data, at + 2 if is_escape else at + 1, classes, IN_STRING)
     return at + 1, is_plain
 
 
@@ -84,7 +86,7 @@ def note(holes: Ints, count: int, kind: int, start: int, end: int) -> int:
 
 @filling_kernel
 def mlir_holes(data: bytes, classes: bytes, holes: Ints) -> int:
-    """The names of values, the strings that follow `= `, and the strings and numbers in a location or an alias."""
+    """Values such as `%a#1`, the strings that follow `= `, and the strings and numbers in a location or an alias."""
     at = past(data, 0, classes, SPACE)
     count = note(holes, 0, LINE_END, 0, at)
     in_location = data[at] == HASH
@@ -99,8 +101,13 @@ def mlir_holes(data: bytes, classes: bytes, holes: Ints) -> int:
         elif data[start] == PERCENT and classes[data[at]] & IN_NAME:
             at = past(data, at, classes, DIGIT if classes[data[at]] & DIGIT else IN_NAME)
             kind = NAME
+            if data[at] == HASH and is_plain_number(data, at + 1, past(data, at + 1, classes, DIGIT), classes):
+                count = note(holes, count, NAME, start, at)
+                start = at + 1
+                at = past(data, start, classes, DIGIT)
+                kind = RESULT_NUMBER
         elif data[start] == QUOTE:
-            at, is_plain = past_string(data, at, classes)
+            at, is_plain = past_string(data, at, classes, BACKSLASH)
             if is_plain and in_location:
                 kind = IN_LOCATION
             elif is_plain and follows(data, start, (EQUALS, BLANK)) and data[at] != OPEN:  # else it is the op's name
@@ -147,7 +154,7 @@ def hlo_holes(data: bytes, classes: bytes, holes: Ints) -> int:
         elif data[start] == CLOSE and depth:
             depth -= 1
         elif data[start] == QUOTE:
-            at, is_plain = past_string(data, at, classes)
+            at, is_plain = past_string(data, at, classes, APOSTROPHE)  # JAX's names are full of them
             if is_plain and data[start - 1] == EQUALS:
                 kind = IN_ATTRIBUTE
         elif data[start] == EQUALS and data[start - 1] != LESS and not bears_on_shape(data, at):
@@ -166,7 +173,7 @@ def hlo_holes(data: bytes, classes: bytes, holes: Ints) -> int:
 
 def is_plain_number(data: bytes, start: int, end: int, classes: bytes) -> bool:
     is_padded = data[start] == ZERO and end > start + 1
-    return past(data, start, classes, DIGIT) == end and end - start <= 9 and not is_padded
+    return past(data, start, classes, DIGIT) == end and 0 < end - start <= 9 and not is_padded
 
 
 def bears_on_shape(data: bytes, at: int) -> bool:

@@ -16,8 +16,8 @@ class Slot(NamedTuple):
     """An operand or a result."""
 
     name: int  # which of the line's names, or UNNAMED
-    result: int  # which of the values that the name stands for
     type: int
+    result: int = 0  # for a result: which of the values that the name stands for
     size: int = 0  # if the name is defined here, how many it stands for
 
 
@@ -54,7 +54,7 @@ def layout_of(model: Model, holes: Sequence[Hole]) -> Layout | None:
     """None if a hole belongs to no part, since what fills it may then matter to the grammar."""
     names = [hole for hole in holes if hole.kind == NAME]
     starts = [hole.lo for hole in holes]
-    unexplained = {hole.place for hole in holes if hole.kind != NAME}
+    unexplained = {hole.place for hole in holes if hole.kind in (IN_ATTRIBUTE, IN_LOCATION)}
 
     def fields(kind: int, lo: int, hi: int) -> list[Field]:
         near = holes[bisect_left(starts, lo) : bisect_left(starts, hi)]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfcompkit.formats.scanner.holes import ENDING, LINE_END, NAME
+from tfcompkit.formats.scanner.holes import ENDING, LINE_END, NAME, RESULT_NUMBER
 from tfcompkit.ir import kernel as kernels
 from tfcompkit.ir.kernel import Ints, filled, filling_kernel, ints, kernel, take, where
 
@@ -34,7 +34,8 @@ class Hole(NamedTuple):
 class Lines:
     """Per line: its `start`, `first_hole` and `pattern`. Per hole: its `kind`, `lo` and `hi`.
 
-    A hole that is a name also has a `word`, the number that it shares with all that are spelled the same.
+    A hole that is a name also has a `word`, the number that it shares with all that are spelled the same, and a
+    `result`, which is 1 in `%a#1`.
     """
 
     def __init__(self, text: str, language: Language) -> None:
@@ -52,6 +53,7 @@ class Lines:
         words, firsts = self.numbered(self.data, self.lo[self.name_holes], self.hi[self.name_holes])
         self.word[self.name_holes] = words
         self.word_count = len(firsts)
+        self.result = self._results()
         self._starts = self.start.data
 
     def _holes(self, language: Language, room: int) -> Ints:
@@ -68,6 +70,13 @@ class Lines:
         is_whole = np.isin(np.frombuffer(self.data, np.uint8)[self.start[1:]], list(language.fresh_starts))
         recurs = np.bincount(pattern)[pattern] > 1
         return ints(np.append(np.where(is_whole & recurs, pattern + 1, ALONE), ALONE))
+
+    def _results(self) -> Ints:
+        holes = where(self.kind == RESULT_NUMBER)
+        places, numbers = self.texts(self.lo[holes], self.hi[holes])
+        result = filled(len(self.kind), 0)
+        result[holes - 1] = ints([*map(int, numbers)])[places]
+        return result
 
     def line_at(self, offset: int) -> int:
         """The line that starts just there, or else the empty one at the end."""

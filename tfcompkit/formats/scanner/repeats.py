@@ -30,6 +30,7 @@ class Repeats:
             pattern=lines.pattern.data,
             first_hole=lines.first_hole.data,
             word=lines.word.data,
+            result=lines.result.data,
             latest=filled(len(lines.start)).data,
             earlier=array("i"),
             bounds=array("i", [0]),
@@ -89,8 +90,8 @@ class Repeats:
             return False
         hole_of_name = [*layout.names, UNNAMED]
         for slots in (model.operands, model.results):
-            for name, result, value_type, size in slots:
-                tables.slots.extend((hole_of_name[name], result, value_type, size))
+            for name, *rest in slots:
+                tables.slots.extend((hole_of_name[name], *rest))
             tables.bounds.append(len(tables.slots))
         pattern = tables.pattern[line]
         tables.earlier.append(tables.latest[pattern])

@@ -11,7 +11,8 @@ from tfcompkit.ir.kernel import filling_kernel
 ANY_TYPE = -1
 MODELS_TRIED = 8  # for one line, the latest first
 ROOM = 4096  # for the operands, and for the results, of one call
-SLOT = 4  # the cells of a Slot: its name, result, type and size
+SLOT = 4  # the cells of a Slot
+HOLE, TYPE, RESULT, SIZE = range(SLOT)
 
 
 class Tables(NamedTuple):
@@ -20,6 +21,7 @@ class Tables(NamedTuple):
     pattern: memoryview  # per line
     first_hole: memoryview
     word: memoryview  # per hole
+    result: memoryview
     latest: memoryview  # per pattern: its latest model, or -1
     earlier: array[int]  # per model: the one before it with its pattern
     bounds: array[int]  # per model, where in `slots` its operands start, and where its results do
@@ -57,9 +59,10 @@ def _finds_operands(t: Tables, line: int, model: int, floor: int, use: int) -> b
     """Whether each name is visible, and its value has the type that it had in the model."""
     known = len(t.value_type)
     for slot in range(t.bounds[2 * model], t.bounds[2 * model + 1], SLOT):
-        word = t.word[t.first_hole[line] + t.slots[slot]]
-        result = t.slots[slot + 1]
-        expected = t.slots[slot + 2]
+        hole = t.first_hole[line] + t.slots[slot + HOLE]
+        word = t.word[hole]
+        result = t.result[hole]
+        expected = t.slots[slot + TYPE]
         if use == ROOM or t.scope[word] < floor or not t.is_open[t.scope[word]] or result >= t.size[word]:
             return False
         value = t.value[word] + result
@@ -77,15 +80,15 @@ def _defines_results(t: Tables, line: int, model: int, current: int, made: int) 
     if made + (end - first) // SLOT > ROOM:
         return False
     for slot in range(first, end, SLOT):
-        if t.slots[slot + 3]:
-            word = t.word[t.first_hole[line] + t.slots[slot]]
+        if t.slots[slot + SIZE]:
+            word = t.word[t.first_hole[line] + t.slots[slot + HOLE]]
             if t.is_open[t.scope[word]]:
                 for done in range(first, slot, SLOT):
-                    t.scope[t.word[t.first_hole[line] + t.slots[done]]] = NOWHERE
+                    t.scope[t.word[t.first_hole[line] + t.slots[done + HOLE]]] = NOWHERE
                 return False
             t.value[word] = len(t.value_type) + made
-            t.size[word] = t.slots[slot + 3]
+            t.size[word] = t.slots[slot + SIZE]
             t.scope[word] = current
-        t.new_types[made] = t.slots[slot + 2]
+        t.new_types[made] = t.slots[slot + TYPE]
         made += 1
     return True
