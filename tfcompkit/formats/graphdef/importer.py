@@ -12,7 +12,7 @@ from tfcompkit.formats.graphdef.building import function_graphs
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Graph, Graphs, Node, Tensor
 from tfcompkit.formats.graphdef.islands import Islands
 from tfcompkit.formats.graphdef.library import Library
-from tfcompkit.formats.graphdef.locations import Locations
+from tfcompkit.formats.graphdef.locations import NodeLocations
 from tfcompkit.formats.graphdef.ops import Form, Forms, Instance
 from tfcompkit.ir import syntax
 from tfcompkit.ir.draft import Draft
@@ -41,8 +41,8 @@ class Ends(NamedTuple):
 class Importer:
     def __init__(self, library: Library, frames: Mapping[str, str]) -> None:
         self.library = library
-        self.locations = Locations(frames)
-        self.draft = Draft(Lineage(library.source, locations=self.locations))
+        self.frames = frames
+        self.draft = Draft(Lineage(library.source))
         self.forms = Forms(library, self.draft.lineage)
         self.arguments = ArgumentSpeller(self.forms.speller, library.versions.producer)
         self.module = self.draft.block()
@@ -84,7 +84,7 @@ class Importer:
                 functions[number].finish(islands, own_results[number])
             else:
                 self.add_declaration(instances[number], graphs.errors[number].message)
-        locations = self.locations.add_nodes(graphs, instances, islands.node, where(islands.is_sink).tolist())
+        locations = self.add_locations(graphs, instances, islands.node, where(islands.is_sink).tolist())
         islands.fill(spanned(first_rows, sizes), np.repeat(blocks, sizes), locations)
         self.unknown_ops.update(graphs.unknown_ops(graphs.sound_nodes()))
 
@@ -118,10 +118,17 @@ class Importer:
                 values += function.values
                 forms += starmap(self.forms.of, new_forms[number])
         fed_values = dict(zip(outputs, values))
-        locations = self.locations.add_nodes(graphs, instances, ints([node for node, _ in fed_values]))
-        self.draft.argument_location.update(zip(values, locations))
+        locations = self.add_locations(graphs, instances, ints([node for node, _ in fed_values]))
+        self.draft.argument_location.update(zip(values, locations.tolist()))
         is_begun = graph[nodes] <= max(functions, default=-1)
         return functions, Islands(self.draft, graphs, nodes[is_begun], form[is_begun], forms, fed_values)
+
+    def add_locations(
+        self, graphs: Graphs, instances: Sequence[Instance], nodes: Ints, sinks: Sequence[int] = ()
+    ) -> Ints:
+        graph, name, *_ = graphs.columns
+        locations = NodeLocations(graphs.words, name[nodes], graph[nodes], instances, sinks, self.frames)
+        return self.draft.lineage.locations.add_unspelt(len(nodes), locations.spell)
 
     def has_too_many_instances(self) -> bool:
         count = len(self.library.functions)

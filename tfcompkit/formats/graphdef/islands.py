@@ -138,7 +138,7 @@ class Islands:
             texts = {**self.draft.lineage.attributes[form.attributes].texts, ARGUMENT_CONTROLS: str(sorted(found))}
             self.form[op] = self.added(form._replace(attributes=self.draft.attributes(texts)))
 
-    def fill(self, rows: Ints, block: Ints, locations: range) -> None:
+    def fill(self, rows: Ints, block: Ints, locations: Ints) -> None:
         """Write the ops into the rows of the draft that were reserved for them."""
         operand_lo, operand_hi, controls = self.operands()
         needs_island = np.array([form.needs_island for form in self.forms], bool).take(self.form)
@@ -150,7 +150,7 @@ class Islands:
             operand_hi=operand_hi,
             result_lo=self.result_lo,
             result_hi=self.result_hi,
-            location=np.arange(locations.start, locations.stop, dtype=np.int32),
+            location=locations,
             offset=self.graphs.columns.offset.take(self.node),
             attributes=ints([form.attributes for form in self.forms]).take(self.form),
             waits=np.where(needs_island, controls, BARE),
