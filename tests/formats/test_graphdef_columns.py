@@ -7,7 +7,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import GRAPHS
-from tfcompkit.formats.graphdef import importer, numbering, schema, wire
+from tfcompkit.formats.graphdef import importer, numbering, schema, wire, words
 from tfcompkit.formats.graphdef.text import varint
 from tfcompkit.formats.text import to_text
 from tfcompkit.ir.kernel import ints, row
@@ -36,8 +36,8 @@ def assert_as_decoded(graph):
     columns = graph.library.definitions
     assert len(columns.name) == len(nodes)
     for place, node in enumerate(nodes):
-        words = [columns.words[column[place]] for column in (columns.name, columns.op, columns.device)]
-        assert words == [node.name, node.op, node.device]
+        strings = [columns.words[column[place]] for column in (columns.name, columns.op, columns.device)]
+        assert strings == [node.name, node.op, node.device]
         own = slice(columns.inputs.lo[place], columns.inputs.hi[place])
         parts = zip(columns.is_control[own], columns.inputs.items[own], columns.suffix[own])
         inputs = ["^" * int(mark) + columns.words[name] + columns.words[suffix] for mark, name, suffix in parts]
@@ -116,6 +116,44 @@ def test_equal_things_get_equal_numbers_in_the_order_of_their_first():
         assert found.firsts.tolist() == [*map(things.index, distinct)]
     found = numbering.looked_up((left, right), (left[:50], right[:50]))
     assert found.tolist() == [pairs.index(pair) if pair in pairs[:50] else -1 for pair in pairs]
+
+
+def test_a_run_of_bytes_ends_within_its_span():
+    rng = np.random.default_rng(0)
+    data = bytes(rng.choice(list(b"aaaa:"), 200).tolist())
+    lo = ints(rng.integers(0, 190, 300))
+    hi = ints(lo + rng.integers(0, 11, 300))
+    ends = words.past(np.arange(256) != ord(":"), data, wire.Spans(lo, hi), numbering.is_large(1))
+    assert ends.tolist() == [start + len(data[start:stop].partition(b":")[0]) for start, stop in zip(lo, hi)]
+
+
+@pytest.mark.parametrize(("written", "named"), [(b"a:b", "a:b"), (b"a:", "a:"), (b"a:0:0", "a:0:0"), (b"^a:0", "a:0")])
+def test_an_input_with_no_number_after_its_colon_is_named_in_full(written, named):
+    with pytest.raises(tk.InputError, match=f"its input '{named}' is not defined"):
+        tk.load(field(1, idle(b"a")) + field(1, field(1, b"b"), field(2, b"Custom"), field(3, written)))
+
+
+def test_functions_share_only_the_arguments_that_are_the_same():
+    def named(name, dtype="DT_INT32", rest=""):
+        signature = f'signature {{ name: "{name}" input_arg {{ name: "x" type: {dtype} }} }}'
+        return f"function {{ {signature} {rest} }}"
+
+    library = [
+        named("plain"),
+        named("floats", "DT_FLOAT"),
+        named("noted", rest='arg_attr { key: 0 value { attr { key: "_note" value { i: 7 } } } }'),
+        named("numbered", rest="resource_arg_unique_id { key: 0 value: 3 }"),
+        named("on_device", rest='attr { key: "experimental_ints_on_device" value { b: true } }'),
+        named("again"),
+    ]
+
+    def heads(*functions):
+        lines = to_text(tk.load(f"library {{ {' '.join(functions)} }}")).splitlines()
+        return [line for line in lines if "func.func private" in line]
+
+    together = heads(*library)
+    assert together == [head for each in library for head in heads(each)]
+    assert len({head.partition("(")[2].partition(" loc(")[0] for head in together}) == 5
 
 
 def test_a_function_that_wraps_its_attribute_anew_in_each_call_comes_to_an_end(monkeypatch):

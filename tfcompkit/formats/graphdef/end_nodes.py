@@ -8,12 +8,11 @@ import numpy as np
 
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Graphs, Kind
-from tfcompkit.formats.graphdef.library import Library
+from tfcompkit.formats.graphdef.library import Given, Library
 from tfcompkit.formats.graphdef.signatures import Fault, dtypes_of
 from tfcompkit.formats.graphdef.words import NO_WORD
 from tfcompkit.ir.kernel import Ints, filled, ints
 
-Given = Mapping[str, Any]  # values for a function's attributes
 Side = dict[int, list[tuple[int, int]]]  # by the name of an argument, or of a result: each node's name and kind
 
 

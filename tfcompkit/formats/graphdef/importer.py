@@ -8,7 +8,7 @@ import numpy as np
 
 from tfcompkit.formats.graphdef import numbering, schema
 from tfcompkit.formats.graphdef.arguments import ArgumentSpeller, Fed
-from tfcompkit.formats.graphdef.building import function_graphs
+from tfcompkit.formats.graphdef.bodies import function_graphs
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Graph, Graphs, Node, Tensor
 from tfcompkit.formats.graphdef.islands import Islands
 from tfcompkit.formats.graphdef.library import Library

@@ -17,6 +17,8 @@ from tfcompkit.formats.graphdef.words import is_text
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.kernel import Ints, filled, flattened, ints, row, spanned
 
+Given = Mapping[str, Any]  # values for a function's attributes
+
 
 class Library:
     def __init__(self, meta_graph: MetaGraph, source: Source) -> None:
@@ -50,7 +52,7 @@ class Library:
         sizes = starts[graphs + 1] - starts[graphs]
         return spanned(starts[graphs], sizes), sizes
 
-    def kind(self, definition: int, given: Mapping[str, Any] | None) -> Kind:
+    def kind(self, definition: int, given: Given | None) -> Kind:
         """That of a NodeDef. In a function, `given` has the values for placeholders. It may raise a `Fault`."""
         definitions = self.definitions
         op = definitions.words[definitions.op[definition]]
@@ -130,7 +132,7 @@ def _attribute(data: bytes) -> tuple[str, Any]:
     return entry.key, entry.value
 
 
-def _filled_in(value: Any, given: Mapping[str, Any]) -> Any:
+def _filled_in(value: Any, given: Given) -> Any:
     """A function's attribute, with the caller's values in place of its placeholders."""
     if value.HasField("placeholder"):
         if value.placeholder not in given:

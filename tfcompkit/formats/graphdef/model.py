@@ -9,7 +9,8 @@ from typing import Any
 
 from tfcompkit.formats import disk, overlay
 from tfcompkit.formats.graphdef import schema
-from tfcompkit.formats.graphdef.building import function_graphs, main_graph
+from tfcompkit.formats.graphdef.bodies import function_graphs
+from tfcompkit.formats.graphdef.building import main_graph
 from tfcompkit.formats.graphdef.containers import MetaGraph, meta_graphs, python_frames, tensors_by_name
 from tfcompkit.formats.graphdef.graphs import RESULTS, Graph, tensor_named
 from tfcompkit.formats.graphdef.importer import Ends, Importer

@@ -6,10 +6,11 @@ import numpy as np
 
 from tfcompkit.formats.graphdef import numbering, wire
 from tfcompkit.formats.graphdef.schema import field_number
-from tfcompkit.formats.graphdef.words import NO_WORD, NOT_A_COLON, is_text, numbered_words
-from tfcompkit.ir.kernel import Ints, Ragged, filled, ints, where
+from tfcompkit.formats.graphdef.words import NO_WORD, is_text, numbered_words, past
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, ints, where
 
 NAME, OP, INPUT, DEVICE, ATTR = (field_number("NodeDef", key) for key in ("name", "op", "input", "device", "attr"))
+IS_NO_COLON = np.arange(256) != ord(":")
 
 
 class Encoded(NamedTuple):
@@ -46,20 +47,17 @@ class NodeDefs:
         node, number, spans = wire.fields_of(data, _node_spans(encoded, is_large), is_large)
 
         inputs = where(number == INPUT)
-        lo, hi = spans.take(inputs)
-        self.is_control = (lo < hi) & (np.frombuffer(data, np.uint8).take(lo, mode="clip") == ord("^"))  # per input
-        spans.lo[inputs] += self.is_control  # the word is what follows the ^
-        name_ends = np.where(self.is_control, hi, NOT_A_COLON.past(data, wire.Spans(lo, hi), is_large))
-        spans.hi[inputs] = name_ends
-        suffixed = where(name_ends < hi)
-        suffixes = wire.Spans(name_ends, hi).take(suffixed)
+        self.is_control, names, suffixes = _parts_of_inputs(data, spans.take(inputs), is_large)
+        spans.lo[inputs], spans.hi[inputs] = names
+        suffixed = where(suffixes.lo < suffixes.hi)
 
         strings = where(number <= DEVICE)
-        words, self.words = numbered_words(data, wire.joined(spans.take(strings), suffixes), is_large)
+        words, self.words = numbered_words(data, wire.joined(spans.take(strings), suffixes.take(suffixed)), is_large)
         value = filled(len(node))
         value[strings] = words[: len(strings)]
         self.suffix = filled(len(inputs), NO_WORD)
         self.suffix[suffixed] = words[len(strings) :]
+
         attributes = where(number == ATTR)
         value[attributes], firsts = numbering.of_spans(data, *spans.take(attributes), is_large)
         self._attribute_spans = spans.take(attributes[firsts])
@@ -89,6 +87,14 @@ class NodeDefs:
         """Its key and its value."""
         lo, hi = self._attribute_spans
         return self._data[lo[number] : hi[number]]
+
+
+def _parts_of_inputs(data: bytes, inputs: wire.Spans, is_large: bool) -> tuple[Flags, wire.Spans, wire.Spans]:
+    """Whether each starts with ^, its name, and its suffix. A control input is all name, after the ^."""
+    lo, hi = inputs
+    is_control = (lo < hi) & (np.frombuffer(data, np.uint8).take(lo, mode="clip") == ord("^"))
+    name_ends = np.where(is_control, hi, past(IS_NO_COLON, data, inputs, is_large))
+    return is_control, wire.Spans(lo + is_control, name_ends), wire.Spans(name_ends, hi)
 
 
 def _node_spans(encoded: Encoded, is_large: bool) -> wire.Spans:

@@ -74,5 +74,5 @@ def decoded(name: str, data: bytes, whole: bool = False) -> Any:
 
 
 def as_dict(entries: Any) -> dict[Any, Any]:
-    """Here and wherever speed counts, `[:]` makes a list of a repeated field, which is quicker than to loop over it."""
+    """Of a map field. Here and elsewhere, `[:]` makes a list, which is quicker to go through than protobuf's own."""
     return {entry.key: entry.value for entry in entries[:]}

@@ -3,47 +3,18 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 
 from tfcompkit.formats.graphdef import numbering
 from tfcompkit.formats.graphdef.wire import Spans, joined
-from tfcompkit.ir.kernel import Flags, Ints, filled, filling_kernel, ints
+from tfcompkit.ir.kernel import Flags, Ints, filled, filling_kernel, ints, spanned, where
 from tfcompkit.ir.structure import Pool
 
 NO_WORD = 0  # the number of ""
 NODE_NAME = re.compile(r"[A-Za-z0-9._][\w./>-]*", re.ASCII)
 STARTS_A_NAME = np.array([bool(NODE_NAME.fullmatch(chr(code))) for code in range(256)])
-
-
-class Bytes:
-    """A class of bytes, written as in a regular expression."""
-
-    def __init__(self, pattern: bytes) -> None:
-        self.run = re.compile(pattern + b"*")
-        self.has = np.array([bool(self.run.fullmatch(bytes([code]))) for code in range(256)])
-
-    def past(self, data: bytes, spans: Spans, compiled: bool) -> Ints:
-        """Where the run of these ends that each span starts with."""
-        if not compiled:
-            return ints([run.end() for run in map(self.run.match, repeat(data), spans.lo.data, spans.hi.data) if run])
-        ends = spans.lo.copy()
-        _move_past.compiled(data, self.has, ends, spans.hi)
-        return ends
-
-
-@filling_kernel
-def _move_past(data: bytes, is_passed: Flags, at: Ints, hi: Ints) -> None:
-    for span in range(len(at)):
-        place = at[span]
-        while place < hi[span] and is_passed[data[place]]:
-            place += 1
-        at[span] = place
-
-
-IN_A_NAME = Bytes(rb"[\w./>-]")
-NOT_A_COLON = Bytes(rb"[^:]")
+IS_IN_A_NAME = np.array([bool(NODE_NAME.fullmatch(f"a{chr(code)}")) for code in range(256)])
 
 
 class Words:
@@ -69,7 +40,7 @@ class Words:
     def are_names(self, compiled: bool) -> Flags:
         """Whether each word of the file matches NODE_NAME."""
         lo, hi = self._spans
-        flags = (lo < hi) & (IN_A_NAME.past(self._data, self._spans, compiled) == hi)
+        flags = (lo < hi) & (past(IS_IN_A_NAME, self._data, self._spans, compiled) == hi)
         flags[flags] = STARTS_A_NAME[np.frombuffer(self._data, np.uint8)[lo[flags]]]
         return flags
 
@@ -79,6 +50,29 @@ def numbered_words(data: bytes, strings: Spans, compiled: bool) -> tuple[Ints, W
     spans = joined(Spans(filled(1, 0), filled(1, 0)), strings)
     numbers, firsts = numbering.of_spans(data, *spans, compiled)
     return numbers[1:], Words(data, spans.take(firsts))
+
+
+def past(is_passed: Flags, data: bytes, spans: Spans, compiled: bool) -> Ints:
+    """Where each span has its first byte that is not passed, or else its end. There is a flag for each code."""
+    lo, hi = spans
+    if compiled:
+        at = lo.copy()
+        _move_past.compiled(is_passed, data, at, hi)
+        return at
+    sizes = hi - lo
+    codes = np.frombuffer(data, np.uint8).take(spanned(lo, sizes))  # of all the spans, one after another
+    starts = sizes.cumsum() - sizes
+    stops = np.append(where(~is_passed.take(codes)), len(codes))
+    return ints(np.minimum(lo + stops[stops.searchsorted(starts)] - starts, hi))
+
+
+@filling_kernel
+def _move_past(is_passed: Flags, data: bytes, at: Ints, hi: Ints) -> None:
+    for span in range(len(at)):
+        place = at[span]
+        while place < hi[span] and is_passed[data[place]]:
+            place += 1
+        at[span] = place
 
 
 def is_text(word: str) -> bool:
