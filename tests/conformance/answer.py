@@ -455,8 +455,8 @@ def partition(_, result):
 COMMANDS = {
     ("mlir", "parse"): (lambda program: None, parse),
     ("mlir", "print"): (tk.to_mlir, lambda program, text: {"text": text}),
-    ("mlir", "effects"): (tk.effects, effects),
-    ("mlir", "aliases"): (tk.aliases, aliases),
+    ("mlir", "effects"): (partial(tk.effects, as_tensorflow=True), effects),
+    ("mlir", "aliases"): (partial(tk.aliases, as_tensorflow=True), aliases),
     ("mlir", "prune"): (partial(tk.prune, method="graph"), prune),
     ("mlir", "prune-preserve"): (partial(tk.prune, method="graph", preserve=PRESERVED), prune),
     ("mlir", "islands"): (partial(tk.break_up_islands, as_tensorflow=True), islands),

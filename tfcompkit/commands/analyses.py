@@ -33,8 +33,13 @@ class Effects(AnalysisCommand):
     why = PAIRS
     takes_pairs = True
 
+    def add_options(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--as-tensorflow", action="store_true", help=AS_CONCLUDED)
+
     def analyse(self, program: tk.Program, options: Namespace) -> Any:
-        return tk.ordering(program) if program.dialect == "hlo" else tk.effects(program)
+        if program.dialect == "hlo":
+            return tk.ordering(program)
+        return tk.effects(program, as_tensorflow=options.as_tensorflow)
 
     def text(self, result: Any) -> str:
         return listing(counted(len(result.findings), "effect edge"), result.edges)

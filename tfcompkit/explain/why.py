@@ -78,7 +78,7 @@ class Why(Shown):
 
 
 class Hazard(NamedTuple):
-    """A place where TensorFlow's answer, which is the one given, may not be what the program's author expects.
+    """A place where TensorFlow's answer may not be what the program's author expects.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()

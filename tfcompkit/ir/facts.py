@@ -145,6 +145,7 @@ class Facts:
     by_type: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     by_op: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
     kinds: Mapping[str, ResourceKind] = field(default_factory=dict)
+    as_tensorflow: bool = False  # side-effect analysis is to overlook what TensorFlow's does
 
     def when(self, landmark: str) -> str:
         return self.landmarks.get(landmark, "today")

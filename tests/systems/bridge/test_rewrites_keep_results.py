@@ -98,7 +98,7 @@ HIDDEN = {
 def test_an_implied_order_is_kept_where_tensorflows_analysis_overlooks_it(name, how):
     closing = "return %seen : tensor<f32>"
     program = tk.load(OVERLOOKED.format(opening="", closing=closing, handle=HANDLE, hidden=HIDDEN[how]))
-    assert not tk.effects(program).ordered("hidden", "seen")
+    assert not tk.effects(program, as_tensorflow=True).ordered("hidden", "seen")
     found = tk.search(REWRITES[name](program), [5.0], variables=1, ops={"RandomShuffle": lambda x: x})
     assert [run.results for run in found.outcomes] == [[5]]
 

@@ -61,6 +61,7 @@ def test_order_accesses(either_mode):
         numbers = ints(range(len(accesses)))  # each op has one access
         regions = ragged(np.split(numbers, np.flatnonzero(starts_region)[1:]))
         kinds = ints(np.where(writes, WRITE, READ))
-        ops = Ops(Spans(numbers, numbers + 1), np.array(is_fetch), ints(resource), kinds, np.array(self_dependent))
+        lone = np.array(self_dependent)
+        ops = Ops(Spans(numbers, numbers + 1), np.array(is_fetch), ints(resource), kinds, lone, lone)
         edges = walk_regions(regions, ops).edges
         assert set(zip(*edges.tolist())) == naive_edges(accesses, self_dependent), accesses

@@ -117,7 +117,7 @@ class Exporter:
             operands = row(structure.operands, member).tolist()
             found = [tensors[value][0] for value in operands if structure.value_type[value] == CONTROL_NUMBER]
             if order:
-                found += [names[op] for op in row(order.predecessors, member).tolist() if op in names]
+                found += [names[op] for op in row(order, member).tolist() if op in names]
             return found
 
         nodes = list(arguments.values())
@@ -131,7 +131,6 @@ class Exporter:
         targets = control_inputs(end)
         if order:
             targets += [names[op.index] for op in effects(program).sinks(Op(program, function)) if op.index in names]
-            targets += [name for member, name in names.items() if order.overlooked[member] and name not in targets]
         fetched = dict(zip(row(structure.results, graph).tolist(), row(structure.operands, end).tolist()))
         returned = row(structure.operands, function - 1).tolist()
         results = [tensors[value if order else fetched.get(value, value)] for value in returned]

@@ -9,7 +9,7 @@ from tfcompkit.ir.op_types import BRANCHES, FETCH, FUNCTION, ISLAND, WHILE, YIEL
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.effects.implied_order import implied_order, tensorflows_order
+from tfcompkit.systems.effects.implied_order import implied_order
 
 
 class Splitter:
@@ -19,8 +19,7 @@ class Splitter:
         self.program = program
         self.structure = program.structure
         self.draft = edits.draft_of(program)
-        order = tensorflows_order(program) if as_tensorflow else implied_order(program)
-        self.predecessors = order.predecessors
+        self.predecessors = implied_order(program, as_tensorflow=as_tensorflow)
         is_branch = self.structure.is_a(*BRANCHES, WHILE)
         self.stateful_branch = is_branch & queries.attribute_is(program, "is_stateless", False)
         self.order: list[int] = []  # the rows of the new program
@@ -196,8 +195,8 @@ def break_up_islands(program: Program, *, as_tensorflow: bool = False) -> Island
     """Give each op an island of its own, with control edges for the order that its effects need.
 
     This is how an order that was implied by the text becomes one that TensorFlow's executor can see. Every function
-    must be one graph and a return. An op whose effects TensorFlow's analysis overlooks keeps its place among the
-    others, unless `as_tensorflow` is set.
+    must be one graph and a return. The effects that TensorFlow's analysis overlooks keep their order
+    too, unless `as_tensorflow` is set.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()

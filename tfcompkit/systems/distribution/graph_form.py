@@ -75,14 +75,14 @@ def _graph_rows(program: Program, draft: Draft, function: int) -> list[int]:
         draft.move(op, body)
         results = row(structure.results, op).tolist()
         made = draft.values([*structure.value_type[results].tolist(), CONTROL_NUMBER])
-        waits = [controls[earlier] for earlier in row(implied.predecessors, op).tolist() if earlier in controls]
+        waits = [controls[earlier] for earlier in row(implied, op).tolist() if earlier in controls]
         order.append(draft.op(YIELD, body, results))
         order.append(draft.op(ISLAND, block, [*dict.fromkeys(waits)], made, regions=[[body]]))
         outer.update(zip(results, made))
         controls[op] = made[-1]
 
     sinks = {op.index for op in effects(program).sinks(Op(program, function))}
-    awaited = [controls[op] for op in ops if op in sinks or implied.overlooked[op]]
+    awaited = [controls[op] for op in ops if op in sinks]
     returned = draft.values([draft.value_type[value] for value in operands(end)])
     order.append(draft.op(FETCH, block, operands(end) + awaited))
     order.append(draft.op(GRAPH, structure.body(function), results=returned, regions=[[block]]))

@@ -9,7 +9,7 @@ The rule has four steps. Read them in this order:
 
 Step 3 asks exemptions.py which ops have no effect, and stand_ins.py for a short cut that changes no answer.
 result.py and aliases_result.py give the answers, and why.py, stages.py and resources.py put them into words.
-hazards.py finds the places where TensorFlow's answer may surprise, and implied_order.py adds the order lost there.
+hazards.py finds the places where TensorFlow's answer may surprise, and blind_spots.py lists what each step adds to it.
 
 The kernels hold lists of lists as a `Ragged`, and `row(lists, i)` is list i (ir/kernel.py). What TensorFlow calls a
 self-dependent resource is `lone` in a program's facts.

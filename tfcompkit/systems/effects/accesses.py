@@ -30,6 +30,7 @@ from tfcompkit.ir.op_types import FETCH, FUNCTION, WHILE, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.systems.effects import aliases
+from tfcompkit.systems.effects.blind_spots import outsiders
 from tfcompkit.systems.effects.declared import ALL, NONE, READ, WRITE, declared
 from tfcompkit.systems.effects.exemptions import (
     TRANSPARENT,
@@ -54,7 +55,7 @@ ROLES = {
 }
 
 # Why an op has a side effect.
-DECLARED, HOLDS_HANDLE, SAYS_NOTHING, ENDS_GRAPH, UNSEEN_CALLEE = range(5)
+DECLARED, HOLDS_HANDLE, SAYS_NOTHING, ENDS_GRAPH, UNSEEN_CALLEE, NOT_PASSED_IN = range(6)
 
 
 class SideEffect(NamedTuple):
@@ -84,6 +85,7 @@ class Traits(NamedTuple):
     has_no_side_effect: Flags  # this and the next two are from exemptions.py
     is_collected: Flags
     is_pure_call: Flags
+    outsider: Ints  # from blind_spots.py
 
 
 class Declarations(NamedTuple):
@@ -142,9 +144,11 @@ def op_based_effects(
                     end = add(table, end, UNKNOWN, ALL, op, UNSEEN_CALLEE, NONE)
                 else:
                     end = inherit(table, end, op_based.lo[callee], op_based.hi[callee])
-                if role == LOOP:  # its body counts, but not its condition
+                if role == LOOP:  # TensorFlow counts its body, but not its condition
                     break
         elif role in (BODY, WRAPPER):
+            if ops.outsider[op] != NONE:
+                end = add(table, end, UNKNOWN, ALL, ops.outsider[op], NOT_PASSED_IN, NONE)
             for k in places(ops.contents, op):
                 inner = ops.contents.items[k]
                 end = inherit(table, end, op_based.lo[inner], op_based.hi[inner])
@@ -276,7 +280,7 @@ def traits_of(program: Program) -> Traits:
     is_terminator = np.zeros(len(structure), bool)
     is_terminator[structure.terminator[structure.terminator >= 0]] = True
     return Traits(
-        role=aliases.roles(program, ROLES),
+        role=aliases.roles(program, ROLES if program.facts.as_tensorflow else ROLES | {LOOP: ()}),
         contents=structure.children,
         callees=seen_callees(program),
         handles=handles_of(program),
@@ -287,6 +291,7 @@ def traits_of(program: Program) -> Traits:
         has_no_side_effect=has_no_side_effect(program),
         is_collected=is_collected(program),
         is_pure_call=is_pure_call(program),
+        outsider=outsiders(program),
     )
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, ints, kernel, row, take, where
-from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, FUNCTION, GRAPH, IDENTITIES, ISLAND, LOOPS
+from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, FUNCTION, GRAPH, IDENTITIES, ISLAND, LOOPS, WHILE_REGION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import Pool, Structure
@@ -54,6 +54,7 @@ class Flow(NamedTuple):
     callee_blocks: Ragged  # per op: those of its functions, with NONE for one that cannot be looked into
     arguments: Ragged  # per block
     terminator: Ints  # per block
+    may_skip_loops: bool  # TensorFlow takes each loop to make a turn
 
 
 @kernel
@@ -69,7 +70,8 @@ def trace_handles(order: Ints, flow: Flow, is_traced: Flags, introduced: Ragged)
             if not is_traced[result]:
                 continue
             values = sources(flow, backtracked, op, result - flow.results.lo[op])
-            if role in (IDENTITY, CALL) and values[0] != NONE:
+            is_invariant = role == LOOP and flow.may_skip_loops and len(values) == 2 and values[0] == values[1]
+            if (role in (IDENTITY, CALL) or is_invariant) and values[0] != NONE:
                 backtracked[result] = backtracked[values[0]]
             lo[result] = len(resources)
             for source in values:
@@ -98,6 +100,8 @@ def sources(flow: Flow, backtracked: Ints, op: int, k: int) -> list[int]:
     elif role == LOOP:
         has_regions = flow.blocks.hi[op] > flow.blocks.lo[op]
         body = item(flow.blocks, op, 1) if has_regions else item(flow.callee_blocks, op, 0)
+        if flow.may_skip_loops:
+            values.append(item(flow.operands, op, k))
         for _ in range(flow.results.lo[op], flow.results.hi[op]):  # each turn may bring round another operand
             argument = passthrough_argument(flow, backtracked, body, k)
             values.append(item(flow.operands, op, argument))
@@ -225,6 +229,7 @@ def flow_of(program: Program, role: Ints, yielded: Ints) -> Flow:
         callees._replace(items=ints(bodies)),
         structure.arguments,
         structure.terminator,
+        not program.facts.as_tensorflow,
     )
 
 
@@ -269,4 +274,19 @@ def possible_resources(program: Program) -> Ragged:
         found = trace_handles.for_visits(len(traced))(order, flow_of(program, role, yielded), is_traced, found)
     found.lo[wrapped] = found.lo[yielded[wrapped]]
     found.hi[wrapped] = found.hi[yielded[wrapped]]
-    return Ragged(found.lo[:-1], found.hi[:-1], found.items)
+    found = Ragged(found.lo[:-1], found.hi[:-1], found.items)
+    return found if program.facts.as_tensorflow else into_loop_regions(structure, found)
+
+
+def into_loop_regions(structure: Structure, found: Ragged) -> Ragged:
+    """An argument of a loop's region is no new resource, but the one that the loop gives in its place, or unknown."""
+    loops = where(structure.is_a(WHILE_REGION))
+    if not len(loops):
+        return found
+    stands_for = ints([*range(len(found.lo)), UNKNOWN])
+    for loop in loops[::-1].tolist():  # the outer ones first
+        for block in row(structure.op_blocks, loop):
+            for argument, result in zip(row(structure.arguments, block), row(structure.results, loop)):
+                resources = {*stands_for[row(found, result)].tolist()}
+                stands_for[argument] = resources.pop() if len(resources) == 1 else UNKNOWN
+    return found._replace(items=stands_for[found.items])

@@ -11,6 +11,7 @@ from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.effects.aliases import UNKNOWN, possible_resources
+from tfcompkit.systems.effects.blind_spots import seen
 
 
 class Aliases(Result):
@@ -19,9 +20,9 @@ class Aliases(Result):
     dialects = ("tf",)
     of_unknown_op = "a handle that it gives may be any resource"
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, as_tensorflow: bool = False) -> None:
         super().__init__(program)
-        self._resources = possible_resources(program)
+        self._resources = possible_resources(seen(program, as_tensorflow=as_tensorflow))
 
     def _functions(self, values: Ints | int) -> Ints:
         structure = self.program.structure
@@ -44,7 +45,7 @@ class Aliases(Result):
         if not self.program.structure.is_resource[value.index]:
             raise InputError(f"{value} has the type {value.type}: expected a resource handle")
         found = row(self._resources, value.index).tolist()
-        return None if UNKNOWN in found else [Value(self.program, resource) for resource in found]
+        return None if UNKNOWN in found else [Value(self.program, resource) for resource in dict.fromkeys(found)]
 
     def may_alias(self, first: object, second: object) -> bool:
         these = self.resources(first)
@@ -74,8 +75,10 @@ class Aliases(Result):
         return counted(len(self.findings), "handle")
 
 
-def aliases(program: Program) -> Aliases:
+def aliases(program: Program, *, as_tensorflow: bool = False) -> Aliases:
     """Find the resources that each handle may stand for. Each function is analysed alone.
+
+    With `as_tensorflow`, a handle that enters a loop's region is a new resource there, and each loop makes a turn.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()
@@ -85,4 +88,4 @@ def aliases(program: Program) -> Aliases:
     >>> found.resources(copy), found.may_alias(copy, w)
     ([v], False)
     """
-    return Aliases(program)
+    return Aliases(program, as_tensorflow)

@@ -7,13 +7,13 @@ import numpy as np
 from tfcompkit.explain.why import Hazard
 from tfcompkit.ir import queries
 from tfcompkit.ir.kernel import Ints, row, where
-from tfcompkit.ir.op_types import FUNCTION, IDENTITIES, ISLAND, WHILE
+from tfcompkit.ir.op_types import FUNCTION, GRAPH, IDENTITIES, ISLAND, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.effects import aliases
 from tfcompkit.systems.effects.accesses import UNKNOWN, accesses, first_handle
 from tfcompkit.systems.effects.declared import ALLOC, NONE, READ, declared
-from tfcompkit.systems.effects.exemptions import has_no_side_effect, is_collected, unseen_callees
+from tfcompkit.systems.effects.exemptions import harbours_effects, has_no_side_effect, is_collected, unseen_callees
 from tfcompkit.systems.effects.rule import access_log, effect_edges, ops_of, walk
 
 Finder = Callable[[Program], Iterable[int]]
@@ -54,17 +54,17 @@ def accessed_handles(program: Program) -> Ints:
 
 
 @hazard(
-    "{op} is its own predecessor, since it reads an unknown resource and writes a known one. A pass that turns "
-    "these edges into control edges would make a cycle."
+    "TensorFlow makes {op} its own predecessor, since it reads an unknown resource and writes a known one. A pass that "
+    "turns its edges into control edges would make a cycle."
 )
 def own_predecessor(program: Program) -> Iterable[int]:
-    edges = effect_edges(program)
-    return edges.after[edges.before == edges.after]
+    (earlier, later), op, _ = walk(program)
+    return op[later[op[earlier] == op[later]]]
 
 
 @hazard(
-    "{op} runs a function that reaches a resource by name. Only the handles that are passed in count, so it is not "
-    "ordered against other ops on that resource."
+    "{op} runs a function that reaches a resource by name. TensorFlow counts only the handles that are passed in, "
+    "so it does not order the call against other ops on that resource."
 )
 def callee_variable(program: Program) -> Iterator[int]:
     structure = program.structure
@@ -83,8 +83,8 @@ def callee_variable(program: Program) -> Iterator[int]:
 
 
 @hazard(
-    "{op} declares an effect, but TensorFlow does not collect effects in the region around it, so it is not ordered "
-    "against its neighbours."
+    "{op} declares an effect, but TensorFlow does not collect effects in the region around it, and so does not order "
+    "it against its neighbours."
 )
 def hidden_effect(program: Program) -> Iterator[int]:
     effects = declared(program)
@@ -94,8 +94,8 @@ def hidden_effect(program: Program) -> Iterator[int]:
 
 
 @hazard(
-    "{op} takes a handle as an argument of its region. TensorFlow sees a new resource there, so what happens to it "
-    "inside is not ordered against the same resource outside."
+    "{op} takes a handle as an argument of its region. TensorFlow sees a new resource there, so it does not order "
+    "what happens inside against the same resource outside."
 )
 def region_argument(program: Program) -> Iterator[int]:
     structure = program.structure
@@ -104,6 +104,20 @@ def region_argument(program: Program) -> Iterator[int]:
         owner = structure.owner[structure.home[handle]]
         if structure.type_of(owner) != FUNCTION and not is_barrier(program, owner):
             yield owner
+
+
+@hazard("{op} runs ops that have effects. TensorFlow takes it to be stateless, and orders it against nothing.")
+def stateless_holder(program: Program) -> Iterable[int]:
+    return where(harbours_effects(program))
+
+
+@hazard("{op} holds a transfer and an op of unknown effect. TensorFlow then does not order it against other transfers.")
+def hidden_transfer(program: Program) -> Iterator[int]:
+    ops = ops_of(program)
+    lo, hi = ops.accesses
+    for op in where((hi - lo > 1) & ~program.structure.is_a(GRAPH)).tolist():
+        if is_barrier(program, op) and ops.is_self_dependent[ops.resource[lo[op] : hi[op]]].any():
+            yield op
 
 
 @hazard("the condition of {op} has effects, and TensorFlow counts only those of a loop's body.")

@@ -1,6 +1,7 @@
 """The result of side-effect analysis, in the user's terms."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from tfcompkit.explain.result import Finding, Lazy, Result, Thing
 from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Why, counted
-from tfcompkit.ir import lookup
+from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.errors import printable
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.kernel import Ints, where
@@ -18,6 +19,7 @@ from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, op_at
 from tfcompkit.systems.effects import hazards, why
 from tfcompkit.systems.effects.accesses import UNKNOWN, accesses, side_effect_at
+from tfcompkit.systems.effects.blind_spots import may_hide_an_access, seen
 from tfcompkit.systems.effects.declared import READ, WRITE
 from tfcompkit.systems.effects.resources import Access, accesses_of, all_side_effects, described, resource_name
 from tfcompkit.systems.effects.rule import effect_edges
@@ -48,10 +50,16 @@ class Effects(Result):
     landmark = "effects"
     of_unknown_op = "it is taken to write every resource"
     rows_key = "edges"
+    _is_tensorflows = False
 
     def __init__(self, program: Program) -> None:
-        super().__init__(program)
-        self._edges = effect_edges(program)
+        super().__init__(seen(queries.checked(program), as_tensorflow=self._is_tensorflows))
+        self._edges = effect_edges(self.program)
+
+    @cached_property
+    def as_tensorflow(self) -> "Effects":
+        """What TensorFlow 2.22 concludes. Where that may differ, `warnings` says so."""
+        return TensorFlowsEffects(self.program)
 
     def _ops(self, nodes: Ints) -> list[Op]:
         return [Op(self.program, op) for op in self.program.structure.wrapped[nodes].tolist()]
@@ -116,10 +124,17 @@ class Effects(Result):
     def explain(self, *things: Thing) -> Why:
         """Why two ops are ordered, or are not. Given one op: what it waits for. Given an argument: its accesses."""
         if len(things) == 2:
-            return why.about_pair(self.program, self._node(things[0]), self._node(things[1]))
+            found = why.about_pair(self.program, self._node(things[0]), self._node(things[1]))
+            if self._is_lost(*things):
+                return replace(found, summary=f"{found.summary} TensorFlow 2.22 overlooks this order.")
+            return found
         if isinstance(things[0], Value):
             return why.about_handle(self.program, things[0])
         return why.about_op(self.program, self._node(things[0]))
+
+    def _is_lost(self, first: Thing, second: Thing) -> bool:
+        may_be = may_hide_an_access(self.program) or any(hazard.kind == "hidden_transfer" for hazard in self.warnings)
+        return may_be and self.ordered(first, second) and not self.as_tensorflow.ordered(first, second)
 
     def explains(self, things: Sequence[Thing]) -> bool:
         if len(things) == 1 and isinstance(things[0], Value):
@@ -132,11 +147,13 @@ class Effects(Result):
 
     @cached_property
     def warnings(self) -> list[Hazard]:
-        """The places where TensorFlow's answer, which this is, leaves out an order or rests on an oddity."""
-        return unknown_op_warnings(self.program, self.of_unknown_op) + hazards.find(self.program)
+        """The places where TensorFlow's answer leaves out an order, or rests on an oddity."""
+        program = seen(self.program, as_tensorflow=True) if may_hide_an_access(self.program) else self.program
+        found = [hazard._replace(op=Op(self.program, hazard.op.index)) for hazard in hazards.find(program)]
+        return unknown_op_warnings(self.program, self.of_unknown_op) + found
 
     def unabridged(self) -> dict[Op, list[Op]]:
-        """Each op's predecessors exactly as TensorFlow lists them, with islands and yields as ops of their own."""
+        """Each op's predecessors in TensorFlow's form, with islands and yields as ops of their own."""
         table: dict[Op, list[Op]] = {}
         for before, after in zip(self._edges.before.tolist(), self._edges.after.tolist()):
             table.setdefault(Op(self.program, after), []).append(Op(self.program, before))
@@ -192,11 +209,16 @@ class Effects(Result):
         return f"reads {sum(1 for effect in effects if effect.kinds & READ)} resources"
 
 
-def effects(program: Program) -> Effects:
+class TensorFlowsEffects(Effects):
+    _is_tensorflows = True
+
+
+def effects(program: Program, *, as_tensorflow: bool = False) -> Effects:
     """Run TensorFlow's side-effect analysis.
 
     Two ops need an edge if they access the same resource and at least one of them writes it. An op that says nothing
-    about its effects is taken to write every resource.
+    about its effects is taken to write every resource. An effect that TensorFlow overlooks is counted too, and
+    `warnings` says where; with `as_tensorflow`, the answer is TensorFlow's own.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()
@@ -209,4 +231,4 @@ def effects(program: Program) -> Effects:
     >>> tk.effects(program.with_attr(second, device_ordinal=1)).ordered(first, second)
     False
     """
-    return Effects(program)
+    return TensorFlowsEffects(program) if as_tensorflow else Effects(program)

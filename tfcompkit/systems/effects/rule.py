@@ -39,6 +39,7 @@ class Ops(NamedTuple):
     resource: Ints  # per access
     kinds: Ints  # per access
     is_self_dependent: Flags  # per resource
+    outlasts_barrier: Flags  # per resource: the same, but in TensorFlow a barrier stands even for its own transfers
 
 
 class Table(NamedTuple):
@@ -67,8 +68,11 @@ def order_accesses(regions: Ragged, ops: Ops, table: Table, op_of: Ints, edges: 
         last_write[UNKNOWN] = last_read[UNKNOWN] = NONE
         for place in places(regions, region):
             op = regions.items[place]
+            is_barrier = False
             for access in range(ops.accesses.lo[op], ops.accesses.hi[op]):
                 if needs_no_order(ops.resource, ops.kinds, ops.accesses.lo[op], access):
+                    continue
+                if is_barrier and not ops.outlasts_barrier[ops.resource[access]]:
                     continue
                 op_of[access] = op
                 resource = ops.resource[access]
@@ -99,7 +103,7 @@ def order_accesses(regions: Ragged, ops: Ops, table: Table, op_of: Ints, edges: 
                     last_read[resource] = access
                 if writes and resource == UNKNOWN:  # a barrier, which stands for all before it and for the op's rest
                     forget(table, ordinary)
-                    break
+                    is_barrier = True
 
 
 def add_predecessors(table: Table, resource: int, access: int, writes: bool, edges: Stack) -> None:
@@ -188,7 +192,8 @@ def ops_of(program: Program) -> Ops:
     is_self_dependent = np.zeros(1 + len(instances) + len(program.structure.value_type), bool)
     self_dependent = {name for name in program.facts.kind_names() if program.facts.kind(name).lone}
     is_self_dependent[1 : 1 + len(instances)] = [instance.kind in self_dependent for instance in instances]
-    return Ops(found.total, program.structure.is_a(FETCH), resource, kinds, is_self_dependent)
+    outlasts_barrier = np.zeros_like(is_self_dependent) if program.facts.as_tensorflow else is_self_dependent
+    return Ops(found.total, program.structure.is_a(FETCH), resource, kinds, is_self_dependent, outlasts_barrier)
 
 
 def walk_regions(regions: Ragged, ops: Ops) -> Walk:
@@ -224,6 +229,8 @@ class EffectEdges(NamedTuple):
 def effect_edges(program: Program) -> EffectEdges:
     (earlier, later), op, _ = walk(program)
     _, firsts = np.unique(op[later] * np.int64(len(program.structure)) + op[earlier], return_index=True)
+    if not program.facts.as_tensorflow:  # in which an op can be its own predecessor
+        firsts = firsts[(op[earlier] != op[later])[firsts]]
     earlier = earlier[firsts]
     later = later[firsts]
     return EffectEdges(op[earlier], op[later], earlier, later)

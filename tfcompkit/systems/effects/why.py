@@ -8,7 +8,7 @@ import numpy as np
 
 from tfcompkit.explain.why import Step, Why, listed
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, grouped, where
+from tfcompkit.ir.kernel import Flags, Ints, Ragged, grouped, row, where
 from tfcompkit.ir.op_types import FETCH, GRAPH, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program, per_structure
@@ -116,7 +116,9 @@ def _how(op: Op, effect: SideEffect) -> str:
     if effect.reason == accesses.SAYS_NOTHING:
         return f"{subject} ({cause.type}) says nothing about its effects"
     if effect.reason == accesses.UNSEEN_CALLEE:
-        return f"{subject} calls a function that is recursive or missing"
+        return f"{subject} calls a function that is recursive, missing or without a body"
+    if effect.reason == accesses.NOT_PASSED_IN:
+        return f"{subject} accesses a resource that is not passed in, which may be any of the caller's"
     if effect.handle == NONE:
         instance = instance_of(program, effect.resource)
         kinds = {one.kind for one in cause.facts.effects or () if instance and one.resource == instance.kind}
@@ -350,7 +352,7 @@ def about_op(program: Program, node: int) -> Why:
 def about_handle(program: Program, handle: Value) -> Why:
     """Everything that happens to the resource that an argument introduces, in order."""
     log = access_log(program)
-    resource = accesses.first_handle(program) + handle.index
+    resource = int(row(accesses.resources_of(program).of_handle, handle.index)[0])
     entries = where((log.resource == resource) & (program.structure.ops.regions[log.op] == 0))
     steps = []
     for entry in entries[np.argsort(log.op[entries])][:60].tolist():

@@ -27,7 +27,7 @@ from tfcompkit.systems.bridge.clustering.witness import (
     Fault,
     Link,
 )
-from tfcompkit.systems.effects.implied_order import implied_order, tensorflows_order
+from tfcompkit.systems.effects.implied_order import implied_order
 
 DEVICE_TYPES = ("", "CPU", "GPU", "TPU")
 MOST_REPLICAS = 2**16
@@ -189,13 +189,13 @@ class Formation:
     @cached_property
     def tensorflows_edges(self) -> dict[Node, list[Node]]:
         """The metadata counts as a barrier, so an order that holds by way of it is lost when it is removed."""
-        return _edges(self.tree.nodes, tensorflows_order(self.program).predecessors)
+        return _edges(self.tree.nodes, implied_order(self.program, as_tensorflow=True))
 
     @cached_property
     def true_edges(self) -> dict[Node, list[Node]]:
         kept = ~self.program.structure.is_a(METADATA)
         nodes = [self.tree.nodes[row] for row in where(kept).tolist()]
-        return _edges(nodes, implied_order(edits.keeping(self.program, kept)).predecessors)
+        return _edges(nodes, implied_order(edits.keeping(self.program, kept)))
 
     def wrap(self, cluster: Cluster) -> Node:
         """Its results are those of its members that are used outside it."""
