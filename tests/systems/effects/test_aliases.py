@@ -66,7 +66,7 @@ def naive_resources(value):
 def test_trace_handles(either_mode):
     known = 0
     for seed in range(40):
-        found = tk.aliases(tk.load(random_text(seed)))
+        found = tk.aliases(tk.load(random_text(seed)), as_tensorflow=True)
         for handle in found.handles:
             expected, resources = naive_resources(handle), found.resources(handle)
             assert (resources is None) == (None in expected), (seed, handle)

@@ -31,7 +31,11 @@ def _seen_otherwise(program: Program) -> Program:
 def may_hide_an_access(program: Program) -> bool:
     """If not, each op has the same accesses either way."""
     structure = program.structure
-    if structure.is_a(WHILE).any() or program.graph.is_node[structure.ops.regions > 0].any():
+    if (program.graph.is_node & (structure.ops.regions > 0)).any():
+        return True
+    if not len(program.graph.callees.items):
+        return False
+    if structure.is_a(WHILE).any():
         return True
     calls_the_unseen = (exemptions.seen_callees(program).items == NONE).any()
     return bool(calls_the_unseen or exemptions.harbours_effects(program).any() or (outsiders(program) != NONE).any())

@@ -115,8 +115,10 @@ def stateless_holder(program: Program) -> Iterable[int]:
 def hidden_transfer(program: Program) -> Iterator[int]:
     ops = ops_of(program)
     lo, hi = ops.accesses
-    for op in where((hi - lo > 1) & ~program.structure.is_a(GRAPH)).tolist():
-        if is_barrier(program, op) and ops.is_self_dependent[ops.resource[lo[op] : hi[op]]].any():
+    several = where(hi - lo > 1)
+    for op in several[ops.resource[lo[several]] == UNKNOWN].tolist():
+        is_graph = program.structure.type_of(op) == GRAPH  # which has no neighbours
+        if not is_graph and is_barrier(program, op) and ops.is_self_dependent[ops.resource[lo[op] : hi[op]]].any():
             yield op
 
 
