@@ -43,9 +43,10 @@ class Lanes(Scene):
         ops = log.op[shown]
         regions = region_of(program)[ops]
         focused = np.isin(structure.wrapped[ops], focus)
-        in_entry = structure.function[ops] == program.graph.entry
-        runs = ~np.isin(structure.function[ops], idle)
-        sections = list(dict.fromkeys(np.concatenate([regions[in_entry], regions[runs], regions]).tolist()))
+        starts = where(np.diff(regions, prepend=-1) != 0)  # the log goes region by region
+        functions = structure.function[ops[starts]]
+        ranked = np.concatenate([starts[functions == program.graph.entry], starts[~np.isin(functions, idle)], starts])
+        sections = list(dict.fromkeys(regions[ranked].tolist()))
         if focused.any() and sections.index(regions[focused][0]) >= MOST_SECTIONS:
             sections.insert(0, regions[focused][0])
         for region in sections[:MOST_SECTIONS]:

@@ -167,7 +167,8 @@ class Scene:
         targets = take(self.place, after)
         drawn = where((sources >= 0) & (targets >= 0) & ((sources != targets) | (before == after)))
         _, firsts = np.unique(sources[drawn] * len(self.items) + targets[drawn], return_index=True)
-        edges = np.stack([sources, targets, before, after])[:, drawn[np.sort(firsts)]].T.tolist()
+        distinct = drawn[np.sort(firsts)]
+        edges = zip(*(column[distinct].tolist() for column in (sources, targets, before, after)))
         return [self._link(kind, self.items[s], self.items[t], giver, user, state) for s, t, giver, user in edges]
 
     def _link(self, kind: str, source: Item, target: Item, giver: int, user: int, state: str) -> Link:
