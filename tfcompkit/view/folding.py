@@ -16,7 +16,6 @@ from tfcompkit.ir.hlo.opcodes import CONTROL_FLOW
 from tfcompkit.ir.kernel import Ints, ints, row, spanned, take
 from tfcompkit.ir.op_types import MODULE, RETURN
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.queries import per_structure
 from tfcompkit.ir.views import Op, op_at
 from tfcompkit.view.hlo import labels
 from tfcompkit.view.scene import CONSTANTS, Item, Scene, key_of
@@ -28,7 +27,6 @@ GROUP_LIMIT = 160  # a group with more members than this is cut into stretches
 MOST_ARGUMENTS = 80  # more are drawn as one box
 SCENE_LIMIT = 450  # Graphviz is never given more
 REGION_TITLES = {"tf.IfRegion": ("then", "else"), "tf.WhileRegion": ("condition", "body")}
-Scopes = dict[str | int, Ints]
 
 
 class Urgency(IntEnum):
@@ -62,12 +60,6 @@ def _op_group(op: Op) -> Group:
         group = _op_group(Op(op.program, inside[0])) if len(inside) == 1 else Group(key_of(op), "", inside, op.index)
         return group._replace(title=f"device {row(structure.children, -1).tolist().index(op.index)}")
     return Group(key_of(op), op.name, inside, op.index, blocks=row(structure.op_blocks, op.index).tolist())
-
-
-@per_structure
-def _known_scopes(_program: Program) -> dict[tuple[str, bytes], Scopes | None]:
-    """By a group's scope and nodes. To find them is to read each node's name, so it is done only once."""
-    return {}
 
 
 class Whole(Scene):
@@ -121,8 +113,8 @@ class Whole(Scene):
             return self._regions(group)
         may_have_scopes = len(self.structure.lineage.locations) > 1 and self.program.dialect == "tf"
         if len(group.nodes) <= GROUP_LIMIT or may_have_scopes:
-            known = _known_scopes(self.program)
-            key = group.scope, group.nodes.tobytes()
+            known = self.structure.cache  # or each repaint would read every name
+            key = "scopes", group.scope, group.nodes.tobytes()
             if key not in known:
                 known[key] = self._scopes(group)
             if (scopes := known[key]) is not None:
@@ -140,7 +132,7 @@ class Whole(Scene):
             regions.append(Group(f"region:{n}:{group.key}", title, nodes, blocks=[*blocks]))
         return regions
 
-    def _scopes(self, group: Group) -> Scopes | None:
+    def _scopes(self, group: Group) -> dict[str | int, Ints] | None:
         """By the next part of their names. A node in no further scope is by itself. None if there are too many."""
         names = self.structure.lineage.names
         ids = self.structure.ops.id[self.structure.wrapped[group.nodes]]
