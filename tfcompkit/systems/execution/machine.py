@@ -66,7 +66,7 @@ class Machine(ABC):
         self.program = program
         self.options = options
         self.gaps: set[Skipped] = set()  # the missing data that it has met, together with all its copies
-        self.troubles: tuple[Trouble, ...] = ()
+        self.troubles: list[Trouble] = []
         self.warnings: tuple[tuple[int, str], ...] = ()
         self.happenings: list[Happening] | None = None  # None while searching
         self.steps = 0  # moves made
@@ -74,6 +74,7 @@ class Machine(ABC):
 
     def copy(self) -> Self:
         other = copy.copy(self)
+        other.troubles = self.troubles.copy()
         other.happenings = copy.copy(self.happenings)
         return other
 

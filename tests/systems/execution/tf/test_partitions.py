@@ -37,7 +37,7 @@ def test_a_partition_computes_what_the_whole_graph_does_under_every_schedule(see
     assert endings(split, variables=1) == expected
     assert ending(tk.run(split, variables=1, seed=seed)) in expected
     assert ending(tk.run(split.programs, variables=1, seed=seed)) in expected
-    assert racing(split.program) == racing(whole)
+    assert racing(split) == racing(split.programs) == racing(whole)
 
 
 @pytest.mark.parametrize("name", SESSIONS)

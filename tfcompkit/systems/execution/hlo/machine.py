@@ -45,7 +45,7 @@ class HloMachine(Machine):
         self._orders: dict[Site, tuple[int, ...]] = {}  # the instructions that talk, as far as they have been picked
         self._next = 0  # the device whose turn it is
         self._owned = set(numbers)  # the other devices are shared with a copy
-        self.troubles = tuple(setting.faults())
+        self.troubles = list(setting.faults())
         if self.troubles:
             return
         self.warnings = tuple(setting.cautions())
@@ -137,7 +137,7 @@ class HloMachine(Machine):
             with np.errstate(all="ignore"):
                 yield device
         except Stop as stop:
-            self.troubles += (Trouble(stop.verdict, device.at, stop.message, n, stop.gap),)
+            self.troubles.append(Trouble(stop.verdict, device.at, stop.message, n, stop.gap))
             self.devices[n] = Device(self.setting)
 
     # Which moves there are.

@@ -1,6 +1,8 @@
 """Within one TensorFlow block: which nodes a path joins, and which are on opposite branches of a Switch."""
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
@@ -10,9 +12,11 @@ from tfcompkit.ir import queries
 from tfcompkit.ir.op_types import ENTER, EXIT, MERGE, SOURCE
 from tfcompkit.systems.effects import meetings
 from tfcompkit.systems.execution.plans.dependencies import SWITCHES, Plans, data_operands
+from tfcompkit.systems.execution.plans.reachability import Reachability
 
 Guards = frozenset[tuple[int, int]]  # pairs of a Switch's selector, and the output that it must choose
 NEVER: Guards = frozenset([(-1, 0), (-1, 1)])
+ALL = -1  # as a set of bits
 THROUGH_A_MERGE = "the only path between them passes a Merge, which may take another input"
 IN_OTHER_TRIPS = "only in different trips of their loop, which can run side by side"
 
@@ -27,8 +31,6 @@ def conflicting(guards: Guards) -> bool:
 
 
 class Paths:
-    """A set of nodes is held as the bits of an int."""
-
     def __init__(self, plans: Plans, block: int) -> None:
         self.plans = plans
         self.plan = plans.plan(block)
@@ -42,10 +44,10 @@ class Paths:
         self.order = self._in_order()
         self.has_loops = SOURCE in self.types.values()
         self.has_merges = MERGE in self.types.values()
-        self._places = {node: place for place, node in enumerate(self.plan.nodes)}
+        self.places = {node: place for place, node in enumerate(self.order or self.plan.nodes)}
         self.guards: dict[int, Guards] = {}
         self.loops: dict[int, tuple[Loop, ...]] = {}
-        for node in self.order or self.plan.nodes:
+        for node in self.places:
             self.guards[node] = self._guards(node)
             self.loops[node] = self._loops(node)
 
@@ -151,49 +153,82 @@ class Paths:
 
     def leads(self, start: int, end: int) -> bool:
         """Whether one must finish before the other starts, by a path that may go round a loop."""
+        return self._leads_by(self._all_paths, start, end)
+
+    def precedes(self, start: int, end: int) -> bool:
+        """Whether that is so beyond doubt: each runs once, and no Merge can cut the path. This is transitive."""
+        if self.places[start] >= self.places[end] or self.repeats(start) or self.repeats(end):
+            return False
+        return self._leads_by(self._firm_paths, start, end)
+
+    def _leads_by(self, paths: Reachability, start: int, end: int) -> bool:
         if end in self.met and end not in self.sends:  # a collective starts without waiting for its partners
-            return any(start == other or self._has(self._ancestors[other], start) for other in self.before[end])
-        return self._has(self._ancestors[end], start)
-
-    def _bit(self, node: int) -> int:
-        return 1 << self._places[node] if node in self._places else 0
-
-    def _has(self, nodes: int, node: int) -> bool:
-        return bool(nodes >> self._places[node] & 1)
+            return any(paths.reaches(start, other) for other in self.before[end])
+        if start == end:
+            return any(paths.reaches(start, other) for other in self._awaited(end))
+        return paths.reaches(start, end)
 
     @cached_property
-    def _ancestors(self) -> dict[int, int]:
-        sinks = {node: [int(self.program.graph.partner[node])] for node in self.types if self.types[node] == SOURCE}
-        ancestors = dict.fromkeys(self.plan.nodes, 0)
-        while True:
-            known = dict(ancestors)
-            for node in self.order or self.plan.nodes:
-                for other in self._awaited(node) + sinks.get(node, []):
-                    if other in ancestors:
-                        ancestors[node] |= ancestors[other] | self._bit(other)
-            if (self.order and not self.has_loops) or ancestors == known:
-                return ancestors
+    def _all_paths(self) -> Reachability:
+        before = {}
+        for node in self.places:
+            sinks = [int(self.program.graph.partner[node])] if self.types[node] == SOURCE else []
+            before[node] = [other for other in self._awaited(node) + sinks if other in self.places]
+        return Reachability(before)
+
+    @cached_property
+    def _firm_paths(self) -> Reachability:
+        if self.order and not self.has_merges and not self.has_loops:
+            return self._all_paths
+        before: dict[int, list[int]] = {}
+        for node in self.places:
+            before[node] = [other for other in self._surely_awaited(node) if other in before]
+        return Reachability(before)
+
+    # Paths through a Merge, which waits for one input only.
+
+    def _is_choice(self, node: int) -> bool:
+        return self.types[node] == MERGE and not self.plans.is_loop_head(node)
+
+    def _surely_awaited(self, node: int) -> list[int]:
+        return self.plan.after[node] if self._is_choice(node) else self._awaited(node)
 
     def _is_surely_ordered(self, one: int, other: int) -> bool:
         """Of two nodes that a path joins."""
         if not self.has_merges or self.repeats(one) or self.repeats(other):
             return True
-        return self._has(self._sure_ancestors[one], other) or self._has(self._sure_ancestors[other], one)
+        return bool(self._sure_ancestors[one] & self._bit(other) or self._sure_ancestors[other] & self._bit(one))
+
+    def _bit(self, node: int) -> int:
+        return 1 << self.places[node] if node in self.places else 0
 
     @cached_property
     def _sure_ancestors(self) -> dict[int, int]:
-        """Per node: those that, if they run, have finished before it starts. A Merge waits for one input only."""
+        """Per node, as the bits of an int: those that, if they run, have finished before it starts."""
         sure: dict[int, int] = {}
-        for node in self.order or self.plan.nodes:
-            is_choice = self.types[node] == MERGE and not self.plans.is_loop_head(node)
+        on_branch = defaultdict[int, dict[int, int]](lambda: defaultdict(int))  # the nodes so far, by selector and output
+        for node in self.places:
             sure[node] = 0
-            if is_choice:
-                sure[node] = -1  # all nodes
+            for selector, output in self.guards[node]:
+                on_branch[selector][output] |= self._bit(node)
+            if self._is_choice(node):
+                sure[node] = ALL
                 for value in self.plan.inputs[node]:
-                    guards = self._guards_of_value(value)
-                    dead = sum(self._bit(other) for other in sure if conflicting(self.guards[other] | guards))
+                    dead = _on_other_branches(self._guards_of_value(value), on_branch)
                     source = int(self.structure.definer[value])
                     sure[node] &= dead | sure.get(source, 0) | self._bit(source)
-            for other in self.plan.after[node] if is_choice else self._awaited(node):
+            for other in self._surely_awaited(node):
                 sure[node] |= sure.get(other, 0) | self._bit(other)
         return sure
+
+
+def _on_other_branches(guards: Guards, on_branch: Mapping[int, Mapping[int, int]]) -> int:
+    """The nodes that are dead if the guards hold."""
+    if conflicting(guards):
+        return ALL
+    dead = 0
+    for selector, taken in guards:
+        for output, nodes in on_branch[selector].items():
+            if output != taken:
+                dead |= nodes
+    return dead

@@ -7,15 +7,17 @@ from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import Finding, Result, Thing
 from tfcompkit.explain.why import Why, counted
 from tfcompkit.ir import lookup
+from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.kernel import ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, op_at
 from tfcompkit.systems.execution.plans.dependencies import Plans
 from tfcompkit.systems.execution.races import why
-from tfcompkit.systems.execution.races.accesses import ANY, Access, visits
+from tfcompkit.systems.execution.races.accesses import ANY, visits
 from tfcompkit.systems.execution.races.rule import Pair, unordered_pairs
 from tfcompkit.systems.execution.races.why import Race
+from tfcompkit.systems.execution.run import Runnable, as_one
 
 NO_FETCHES = (
     "This graph names no fetches, so its nodes count as one step. If they are not run together, give the fetches."
@@ -31,6 +33,7 @@ class Races(Result):
     rows_key = "races"
     may_refuse = True
 
+    @without_collection()
     def __init__(self, program: Program, fetches: object = None) -> None:
         super().__init__(program)
         self._plans = Plans(program, fetches)
@@ -42,15 +45,13 @@ class Races(Result):
 
     def _pair_per_two_ops(self) -> dict[tuple[int, int], Pair]:
         """Those beyond doubt come first."""
-        by_accesses: dict[tuple[Access, Access], Pair] = {}
+        by_ops: dict[tuple[int, int], Pair] = {}
         for block in self._blocks:
             for pair in unordered_pairs(block):
                 if pair.first.is_reported and pair.second.is_reported:
-                    by_accesses.setdefault((pair.first, pair.second), pair)
-        by_ops: dict[tuple[int, int], Pair] = {}
-        for pair in sorted(by_accesses.values(), key=lambda p: (bool(p.doubt), p.first.op, p.second.op, p)):
-            by_ops.setdefault((pair.first.op, pair.second.op), pair)
-        return by_ops
+                    ops = pair.first.op, pair.second.op
+                    by_ops[ops] = min(by_ops.get(ops, pair), pair, key=_rank)
+        return dict(sorted(by_ops.items(), key=lambda item: _rank(item[1])))
 
     def _race(self, pair: Pair) -> Race:
         first, second, _, doubt = pair
@@ -101,11 +102,15 @@ class Races(Result):
         return Marks(edges={"race": Edges(firsts, seconds)})
 
 
-def races(program: Program, fetches: object = None) -> Races:
+def _rank(pair: Pair) -> tuple[bool, int, int, Pair]:
+    return bool(pair.doubt), pair.first.op, pair.second.op, pair
+
+
+def races(program: Runnable, fetches: object = None) -> Races:
     """Find the accesses to a variable that may come in either order, through calls, without running anything.
 
     `fetches` lists what one step asks for. By default that is what the program returns, or else all but the
-    initializers and savers.
+    initializers and savers. As for `run`, the program may also be a `partition`, or a program for each device.
 
     >>> import tfcompkit as tk
     >>> g = tk.Builder()
@@ -117,4 +122,4 @@ def races(program: Program, fetches: object = None) -> Races:
     >>> tk.races(g.build(seen, update), fetches=[seen]).races
     []
     """
-    return Races(program, fetches)
+    return Races(as_one(program), fetches)

@@ -249,7 +249,7 @@ class Executor(Machine):
         return None
 
     def _fail(self, node: Node, stop: Stop) -> None:
-        self.troubles += (Trouble(stop.verdict, node.op, stop.message, node.device, stop.gap),)
+        self.troubles.append(Trouble(stop.verdict, node.op, stop.message, node.device, stop.gap))
         if self.work > self.options.max_steps:
             self.immediate.clear()
             self.ready.clear()
