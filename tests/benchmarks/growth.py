@@ -4,6 +4,7 @@ import gc
 import io
 import sys
 import time
+import tracemalloc
 from contextlib import redirect_stderr
 from unittest.mock import patch
 
@@ -28,7 +29,8 @@ WORST = [
 # By input: the commands that are run on it. OUT stands for a file to write.
 COMMANDS = {
     ("mlir", "graph"): ["effects", "prune", "devices", "races", "run", "report", "draw -o OUT.svg"],
-    ("mlir", "reads"): ["races", "run"],
+    ("mlir", "reads"): ["races", "run", "run --variables 1 --compute control"],
+    ("mlir", "updates"): ["races", "run --variables 1"],
     ("mlir", "replicated"): ["cluster"],
     ("graphdef", "model"): ["consts", "shapes", "diagnose", "bridge", "convert -o OUT.mlir"],
     ("graphdef", "functions"): ["shapes", "diagnose"],
@@ -105,4 +107,24 @@ def commands(bench):
             for words in lines:
                 command_time(bench, words, bench.file(area, kind, 100))  # for its imports and kernels
                 times = [min(command_time(bench, words, file) for _ in range(bench.rounds)) for file in files]
-                print_growth(bench, f"`{words.split()[0]}`, {FORMATS[area]} `{kind}`", sizes[0], times, sizes)
+                print_growth(bench, f"`{words.partition(' -o')[0]}`, {FORMATS[area]} `{kind}`", sizes[0], times, sizes)
+
+
+def peak_memory(bench, words, file):
+    tracemalloc.start()
+    command_time(bench, words, file)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / 2**20
+
+
+def memory(bench):
+    """Growth of the memory for `races`, which asks of many pairs if a path joins them: 1 is linear, and 4 quadratic."""
+    sizes = [bench.size // 20, STEP * (bench.size // 20)]
+    print_header("", "Ops", "Peak memory", "Growth")
+    with patch.object(kernel, "COMPILE_FROM", 0):
+        for kind in ("graph", "updates"):
+            command_time(bench, "races", bench.file("mlir", kind, 100))
+            small, large = (peak_memory(bench, "races", bench.file("mlir", kind, size)) for size in sizes)
+            growth = bench.judge(f"growth of memory for `races` on `{kind}`", large / small / STEP, at_most=1.2)
+            print_row(f"`races` on `{kind}`", f"{sizes[0]:,} and {sizes[1]:,}", f"{small:.0f} MB, {large:.0f} MB", growth)

@@ -35,6 +35,15 @@ def replicated(size, path):
     path.write_text("\n".join([*lines, f"return %out#0 : {T}", "}"]))
 
 
+def updates(size, path):
+    """One variable that is read and written again and again, each time after the last."""
+    lines = [f"func.func @step(%v: {HANDLE}) {{"]
+    for n in range(size // 2):
+        lines.append(f'%x{n} = "tf.ReadVariableOp"(%v) : ({HANDLE}) -> {T}')
+        lines.append(f'"tf.AssignVariableOp"(%v, %x{n}) : ({HANDLE}, {T}) -> ()')
+    path.write_text("\n".join([*lines, "return", "}"]))
+
+
 def reductions(size, path):
     """HLO for four replicas, with an all-reduce in every layer."""
     lines = [
@@ -76,4 +85,4 @@ def dense(size, path):
     path.write_text("\n".join(["module @dense {", *lines, f"return %x{layers} : {matrix}", "}", "}"]))
 
 
-KINDS = {write.__name__: write for write in (spread, replicated, reductions, dump, dense)}
+KINDS = {write.__name__: write for write in (spread, replicated, updates, reductions, dump, dense)}

@@ -9,16 +9,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.benchmarks import growth, peers, rewriting, systems, waits
+from tests.benchmarks import growth, peers, refusals, rewriting, systems, waits
 from tests.benchmarks.common import KEPT, PEERS, Bench
 
 PARTS = {
     part.__name__: part
     for part in (
         *(peers.tensorflow, peers.real, systems.systems, peers.readers),
-        *(growth.million, growth.worst_cases, growth.commands),
+        *(growth.million, growth.worst_cases, growth.commands, growth.memory),
         *(waits.starting, waits.compiling, waits.lessons, waits.browser, waits.executors),
         rewriting.replacements,
+        refusals.refusals,
     )
 }
 

@@ -41,3 +41,14 @@ def test_a_file_that_is_cut_off_is_called_so():
     for size in range(len(data) - 20, len(data)):
         with pytest.raises(tk.InputError, match=r"damaged|cut off"):
             disk.unzipped(data[:size], "f")
+
+
+def test_damage_that_is_found_while_measuring_is_called_so():
+    data = gzip.compress(bytes(LIMIT // 2))
+    with pytest.raises(tk.InputError, match="damaged"):
+        disk.unzipped(data[:-8] + bytes(4) + data[-4:], "f")
+
+
+def test_a_size_that_has_wrapped_is_not_believed():
+    with pytest.raises(tk.InputError, match="is too large:"):
+        disk.unzipped(gzip.compress(bytes(2 * LIMIT))[:-4] + bytes(4), "f")

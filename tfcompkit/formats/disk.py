@@ -5,6 +5,7 @@ import io
 import os
 import re
 import shutil
+import sys
 import zlib
 from collections.abc import Iterator
 from itertools import islice
@@ -16,8 +17,8 @@ from tfcompkit.ir.limits import FILE_BYTES
 
 GZIP = b"\x1f\x8b"
 CHUNK = 2**16  # small enough to stay in the cache, which makes unpacking twice as fast
-KEPT_UNMEASURED = 2**27  # more is unpacked only once it is known to be within the limit
-PIECE = 2**8  # so much is unpacked at a time to be measured
+KEPT_UNMEASURED = 2**25  # more is unpacked only once it is known to be within the limit
+PIECE = 2**10  # so much is unpacked at a time to be measured
 MEMBER = re.compile(rb"\0*+(?=\x1f\x8b)")  # zeros may pad the one before
 MOST_PACKED = 1032  # bytes that one byte of a gzip file can stand for
 WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
@@ -82,6 +83,11 @@ def _measure(data: bytes, name: str) -> None:
 
     The file is a series of members. Each ends in its own size, modulo 4 GiB, so that is never too much.
     """
+    if sys.platform == "emscripten":
+        import zlib as quickest
+    else:
+        from zlib_ng import zlib_ng as quickest  # two to twenty times as fast
+
     stated = int.from_bytes(data[-4:], "little")
     if stated <= MOST_PACKED * len(data):
         within_limit(stated, name, "is too large by the size that it states, or else is cut off")
@@ -89,9 +95,12 @@ def _measure(data: bytes, name: str) -> None:
     while header := MEMBER.match(data, at):
         start = at = header.end()
         size = 0
-        unpacker = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        unpacker = quickest.decompressobj(16 + zlib.MAX_WBITS)
         while not unpacker.eof and (piece := data[at : at + PIECE]):
-            size += len(unpacker.decompress(piece))
+            try:
+                size += len(unpacker.decompress(piece))
+            except quickest.error as error:
+                raise gzip.BadGzipFile(error) from None
             at += len(piece) - len(unpacker.unused_data)
             within_limit(total + size, name)
         member = memoryview(data)[start:at]
