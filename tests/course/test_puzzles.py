@@ -70,7 +70,7 @@ EDITS = [
     ("fewest bytes", lambda p: p.with_device("area", "/device:CPU:1"), "takes 12 bytes"),
     ("fewest bytes", lambda p: p.with_colocation("area", "mask", "preview"), "must share a device"),
     ("quiet loop", lambda p: p.with_device("grow", None), "grow must stay on CPU:1"),
-    ("quiet loop", lambda p: p.with_device("x", "/device:CPU:1"), "in each iteration"),
+    ("quiet loop", lambda p: p.with_device("x", "/device:CPU:1"), "in each trip"),
     (
         "second trip",
         lambda p: p.without_control_edge("door", "recv_x").with_control_edge("tick", "recv_x"),

@@ -8,7 +8,7 @@ from typing import Any
 import tfcompkit as tk
 from tfcompkit.commands import reading
 from tfcompkit.commands.command import AnalysisCommand, Answer, Command, add_output, headline, in_options, listing
-from tfcompkit.commands.trips import written
+from tfcompkit.commands.trips import with_output
 from tfcompkit.explain.why import counted
 from tfcompkit.formats.text import language, to_text
 from tfcompkit.systems.jit.result import DEVICES
@@ -219,6 +219,4 @@ class Devices(AnalysisCommand):
         return listing(headline(result), lines)
 
     def answer_from(self, result: Any, options: Namespace) -> Answer:
-        answer = super().answer_from(result, options)
-        text = written(result.program, options.output) if options.output else ""
-        return Answer(text, {"mlir": text}) if options.output == "-" else answer
+        return with_output(super().answer_from(result, options), result, options.output)

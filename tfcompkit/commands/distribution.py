@@ -5,7 +5,7 @@ from typing import Any
 
 import tfcompkit as tk
 from tfcompkit.commands.command import AnalysisCommand, Answer, add_output, headline, listing
-from tfcompkit.commands.trips import written
+from tfcompkit.commands.trips import with_output
 
 
 def _devices(options: Namespace) -> int | list[str] | None:
@@ -39,10 +39,7 @@ class Place(AnalysisCommand):
 
     def answer_from(self, result: Any, options: Namespace) -> Answer:
         answer = super().answer_from(result, options)
-        if result.faults or not options.output:
-            return answer
-        text = written(result.program, options.output)
-        return Answer(text, {"mlir": text}) if options.output == "-" else answer
+        return answer if result.faults else with_output(answer, result, options.output)
 
 
 class Partition(AnalysisCommand):
@@ -65,5 +62,4 @@ class Partition(AnalysisCommand):
                 if path.exists() and not options.force:
                     raise tk.InputError("this file exists: expected a new folder, or --force to replace it", str(path))
             result.save(options.split)
-        text = written(result.program, options.output) if options.output else ""
-        return Answer(text, {"mlir": text}) if options.output == "-" else answer
+        return with_output(answer, result, options.output)

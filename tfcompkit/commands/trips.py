@@ -100,10 +100,7 @@ class Cluster(AnalysisCommand):
 
     def answer_from(self, result: Any, options: Namespace) -> Answer:
         answer = super().answer_from(result, options)
-        if not options.output or result.refusal:
-            return answer
-        text = written(result.program, options.output)
-        return Answer(text, {"mlir": text}) if options.output == "-" else answer
+        return answer if result.refusal else with_output(answer, result, options.output)
 
 
 class Convert(GraphCommand):
@@ -131,6 +128,12 @@ class Convert(GraphCommand):
             warn(warnings)
         output = text if to_standard_output else options.output
         return Answer(text, {"output": output, "warnings": [warning._asdict() for warning in warnings]})
+
+
+def with_output(answer: Answer, result: Any, output: str | None) -> Answer:
+    """Write the result's program, if that is asked for. On standard output it takes the answer's place."""
+    text = written(result.program, output) if output else ""
+    return Answer(text, {"mlir": text}) if output == "-" else answer
 
 
 def written(graph: Any, output: str, to: str = "") -> str:

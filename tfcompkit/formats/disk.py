@@ -84,9 +84,9 @@ def _measure(data: bytes, name: str) -> None:
     The file is a series of members. Each ends in its own size, modulo 4 GiB, so that is never too much.
     """
     if sys.platform == "emscripten":
-        import zlib as quickest
+        from zlib import decompressobj, error
     else:
-        from zlib_ng import zlib_ng as quickest  # two to twenty times as fast
+        from zlib_ng.zlib_ng import decompressobj, error  # two to twenty times as fast
 
     stated = int.from_bytes(data[-4:], "little")
     if stated <= MOST_PACKED * len(data):
@@ -95,12 +95,12 @@ def _measure(data: bytes, name: str) -> None:
     while header := MEMBER.match(data, at):
         start = at = header.end()
         size = 0
-        unpacker = quickest.decompressobj(16 + zlib.MAX_WBITS)
+        unpacker = decompressobj(16 + zlib.MAX_WBITS)
         while not unpacker.eof and (piece := data[at : at + PIECE]):
             try:
                 size += len(unpacker.decompress(piece))
-            except quickest.error as error:
-                raise gzip.BadGzipFile(error) from None
+            except error as damage:
+                raise gzip.BadGzipFile(damage) from None
             at += len(piece) - len(unpacker.unused_data)
             within_limit(total + size, name)
         member = memoryview(data)[start:at]

@@ -45,9 +45,14 @@ class Type(str):
         if self._parts is not None:
             sizes = [part.nbytes for part in self._parts]
             return None if None in sizes else sum(size or 0 for size in sizes)
-        if self.shape is None or None in self.shape or self.dtype is None or self.dtype.hasobject:
-            return None
-        return self.dtype.itemsize * math.prod(size or 0 for size in self.shape)
+        return array_bytes(self.dtype, self.shape)
+
+
+def array_bytes(dtype: np.dtype[Any] | None, shape: Sequence[int | None] | None) -> int | None:
+    """None unless the shape is fully known, and each element has a fixed size."""
+    if shape is None or None in shape or dtype is None or dtype.hasobject:
+        return None
+    return dtype.itemsize * math.prod(size or 0 for size in shape)
 
 
 def narrow_types(wanted: str) -> Any:

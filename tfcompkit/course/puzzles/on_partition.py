@@ -82,7 +82,7 @@ def _far_step_faults(program: Program) -> Iterator[Fault]:
     split = partition(program)
     for transfer in split.transfers:
         if transfer.loop is not None:
-            yield f"{transfer.tensor} crosses to {transfer.receiver} in each iteration.", split
+            yield f"{transfer.tensor} crosses to {transfer.receiver} in each trip.", split
 
 
 def _hand_over(g: Builder, value: Node | Output, name: str, sender: int, dtype: str, after: Sequence[Node]) -> Node:

@@ -11,7 +11,7 @@ from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.op_types import SINK
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
-from tfcompkit.systems.distribution.partition.result import Partition, Transfer
+from tfcompkit.systems.distribution.partition.result import Partition, Transfer, total_size
 from tfcompkit.systems.distribution.placement.result import Placement
 from tfcompkit.systems.effects.meetings import senders
 
@@ -88,22 +88,14 @@ class Split:
         return self.result.why(thing)
 
     @property
-    def bytes(self) -> str:
-        sizes = [transfer.bytes for transfer in self.transfers]
-        known = counted(sum(filter(None, sizes)), "byte")
-        if None not in sizes:
-            return known
-        return f"at least {known}" if any(sizes) else "size unknown"
-
-    @property
     def traffic(self) -> str:
         if not self.partition:
             return "TensorFlow refuses this program"
         if not self.transfers:
             return f"{counted(len(self.channels), 'transfer')} written by hand" if self.channels else "No transfers"
         in_loops = sum(transfer.loop is not None for transfer in self.transfers)
-        words = f"{counted(len(self.transfers), 'transfer')}, {self.bytes}"
-        return f"{words} ({counted(in_loops, 'transfer')} in each iteration)" if in_loops else words
+        words = f"{counted(len(self.transfers), 'transfer')}, {total_size(self.transfers)}"
+        return f"{words} ({counted(in_loops, 'transfer')} in each trip)" if in_loops else words
 
 
 def new_transfers(before: Split, after: Split) -> list[Transfer]:

@@ -8,7 +8,7 @@ from tfcompkit.systems.distribution.partition.rule import Cut, Partitioner
 from tfcompkit.systems.distribution.placement.groups import EXEMPT, is_resource
 
 
-def _only_in_first_iteration(partitioner: Partitioner) -> set[Node]:
+def _only_in_first_trip(partitioner: Partitioner) -> set[Node]:
     """An Enter that is not constant, and whatever needs one without a Merge between them."""
     found = set[Node]()
     for node in partitioner.nodes:
@@ -40,7 +40,7 @@ def _touched_handles(partitioner: Partitioner) -> set[Edge]:
 
 def hazards(partitioner: Partitioner) -> Iterator[tuple[Cut, str, str]]:
     """Each as a transfer, a kind, and what is wrong with the transfer."""
-    once = _only_in_first_iteration(partitioner)
+    once = _only_in_first_trip(partitioner)
     touched = _touched_handles(partitioner)
     frame_of = partitioner.frames.of_inputs
     turning = {(frame_of.get(node), node.device) for node in partitioner.nodes if node.type == NEXT_ITERATION}
@@ -52,10 +52,10 @@ def hazards(partitioner: Partitioner) -> Iterator[tuple[Cut, str, str]]:
         elif cut.frame is None:
             continue
         elif source.type == NEXT_ITERATION:
-            yield cut, "hang", "is awaited in the loop's first iteration too, in which it is not sent: TensorFlow hangs"
+            yield cut, "hang", "is awaited in the loop's first trip too, in which it is not sent: TensorFlow hangs"
         elif source in once or (cut.frame, source.device) not in turning:
             yield (
                 cut,
                 "hang",
-                "is sent in the first iteration only, and awaited in each: TensorFlow hangs in the second",
+                "is sent in the first trip only, and awaited in each: TensorFlow hangs in the second",
             )

@@ -1,6 +1,5 @@
 """The result of partitioning."""
 
-import math
 import os
 import re
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError, one_of, printable
 from tfcompkit.ir.op_types import EXIT
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.types import mlir_type
+from tfcompkit.ir.types import array_bytes, mlir_type
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.export import to_graphdef
 from tfcompkit.systems.distribution.names import GivenDevices
@@ -37,7 +36,7 @@ from tfcompkit.systems.shapes.result import Shapes
 class Transfer(NamedTuple):
     """One `_Send` and its `_Recv`. `tensor` is "node:0", or "^node" for a control edge, and `source` is that node.
 
-    `bytes` is None if it is not known. In a `loop`, which is a frame's name, they cross in each iteration.
+    `bytes` is None if it is not known. In a `loop`, which is a frame's name, they cross in each trip.
     """
 
     tensor: str
@@ -50,9 +49,17 @@ class Transfer(NamedTuple):
     recv: Op
 
     def __repr__(self) -> str:
-        size = "size unknown" if self.bytes is None else counted(self.bytes, "byte")
-        often = "" if self.loop is None else f", in each iteration of {self.loop}"
-        return printable(f"{self.tensor} from {self.sender} to {self.receiver}: {size}{often}")
+        often = "" if self.loop is None else f", in each trip of {self.loop}"
+        return printable(f"{self.tensor} from {self.sender} to {self.receiver}: {total_size([self])}{often}")
+
+
+def total_size(transfers: Sequence[Transfer]) -> str:
+    """Such as "32 bytes", "at least 32 bytes" or "size unknown"."""
+    sizes = [transfer.bytes for transfer in transfers]
+    known = counted(sum(filter(None, sizes)), "byte")
+    if None not in sizes:
+        return known
+    return f"at least {known}" if any(sizes) else "size unknown"
 
 
 def _nodes_that_run(placement: Placement) -> list[Node]:
@@ -155,10 +162,7 @@ class Partition(Result):
             return 0
         source = self._partitioner.copies.get(cut.edge.source, cut.edge.source).thing
         shape = self._shapes[source.results[cut.edge.output] if isinstance(source, Op) else source]
-        dtype = mlir_type(cut.edge.type).dtype
-        if shape is None or None in shape or dtype is None or dtype.hasobject:
-            return None
-        return dtype.itemsize * math.prod(size or 0 for size in shape)
+        return array_bytes(mlir_type(cut.edge.type).dtype, shape)
 
     def _transfer(self, cut: Cut) -> Transfer:
         route = tensor_name(cut.edge), where(cut.send), where(cut.recv)
@@ -204,10 +208,9 @@ class Partition(Result):
 
     @property
     def heading(self) -> str:
-        sizes = [transfer.bytes for transfer in self.transfers]
-        heading = f"{counted(len(self._members), 'device')}, {counted(len(sizes), 'transfer')}"
-        if any(sizes):
-            heading += f" of {'at least ' if None in sizes else ''}{counted(sum(filter(None, sizes)), 'byte')}"
+        heading = f"{counted(len(self._members), 'device')}, {counted(len(self.transfers), 'transfer')}"
+        if any(transfer.bytes for transfer in self.transfers):
+            heading += f" of {total_size(self.transfers)}"
         if self._partitioner.loops:
             heading += f", {counted(len(self._partitioner.loops), 'control loop')}"
         return heading

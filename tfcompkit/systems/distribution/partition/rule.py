@@ -135,7 +135,7 @@ class Partitioner:
         self.nodes = nodes
 
     def add_control_loops(self) -> None:
-        """A Recv has no input, so in a loop something must start it once for each iteration."""
+        """A Recv has no input, so in a loop something must start it once for each trip."""
         for node in self.nodes:
             if any(edge.source.device != node.device for edge in node.inputs):
                 lacking = []
@@ -151,7 +151,7 @@ class Partitioner:
         self.nodes = [*starts, *self.nodes, *ends]
 
     def control_loop(self, frame: str, reader: Node) -> ControlLoop:
-        """It starts from a constant, or from each iteration of the control loop around it."""
+        """It starts from a constant, or from each trip of the control loop around it."""
         if frame not in self.frames.condition:
             raise refusal(reader, f"{reader} is in the loop {frame}, which spans devices: expected a LoopCond in it")
         _, parent, first_enter = self.frames.by_name[frame]

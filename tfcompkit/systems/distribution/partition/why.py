@@ -16,7 +16,7 @@ CUT = (
 )
 LOOP = (
     "A device that receives anything inside a loop gets a control loop for it, and for each loop around it. That takes "
-    "the loop's condition, and starts each _Recv once in every iteration."
+    "the loop's condition, and starts each _Recv once in every trip."
 )
 COPY = f"A constant of up to {MOST_ELEMENTS} elements that is read on several devices is copied to each, not sent."
 MOVE = (
@@ -26,9 +26,9 @@ MOVE = (
 PARTS = {
     "tf.Const": "starts",
     ENTER: "enters",
-    MERGE: "marks each iteration of",
+    MERGE: "marks each trip of",
     SWITCH: "takes the loop's condition, to continue or end",
-    NEXT_ITERATION: "begins the next iteration of",
+    NEXT_ITERATION: "begins the next trip of",
 }
 
 
@@ -74,9 +74,7 @@ class Explainer:
             lines.append((cut.added[0], "waits for it, and is an empty tensor to send in place of the control edge"))
         sent = "reads the variable for this use alone, and sends it" if is_reference(cut.edge.type) else "sends it"
         lines.append((cut.send, f"{sent} to {where(cut.recv)}"))
-        lines.append(
-            (cut.recv, "receives it" if cut.frame is None else f"receives it in each iteration of {cut.frame}")
-        )
+        lines.append((cut.recv, "receives it" if cut.frame is None else f"receives it in each trip of {cut.frame}"))
         if cut.edge.is_control:
             lines.append((cut.added[-1], "turns it back into a control edge"))
         verb = "waits for" if cut.edge.is_control else "reads"
@@ -94,8 +92,8 @@ class Explainer:
         (frame, _), loop = next(item for item in self.partitioner.loops.items() if node in item[1].added)
         cut = next(cut for cut in self.partitioner.cuts if loop.reader in cut.readers)
         inside = frame if cut.frame == frame else f"{cut.frame}, which is inside {frame}"
-        lines = [(cut.recv, f"must run in each iteration of {inside}, and has no data input to start it")]
-        lines.append((self.partitioner.frames.condition[frame], "says whether there is another iteration"))
+        lines = [(cut.recv, f"must run in each trip of {inside}, and has no data input to start it")]
+        lines.append((self.partitioner.frames.condition[frame], "says whether there is another trip"))
         lines += [(part, f"{PARTS[part.type]} the control loop") for part in loop.added]
         summary = (
             f"{node} is part of the control loop for {frame} on {where(node)}, "
