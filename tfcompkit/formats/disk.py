@@ -99,7 +99,7 @@ def _measure(data: bytes, name: str) -> None:
         while not unpacker.eof and (piece := data[at : at + PIECE]):
             try:
                 size += len(unpacker.decompress(piece))
-            except error as damage:
+            except error as damage:  # type: ignore[misc]  # its stub calls the class an instance
                 raise gzip.BadGzipFile(damage) from None
             at += len(piece) - len(unpacker.unused_data)
             within_limit(total + size, name)

@@ -43,15 +43,20 @@ class DeviceName(NamedTuple):
         return _short(self)
 
     def __str__(self) -> str:
-        parts = [f"/{key}:{part}" for key, part in zip(self._fields[:3], self) if part is not None]
-        if self.type or self.id is not None:
-            parts.append(f"/device:{self.type or '*'}:{'*' if self.id is None else self.id}")
-        return "".join(parts)
+        return _full(self)
 
 
 ANYWHERE = DeviceName()
 FIRST_CPU = DeviceName("localhost", 0, 0, "CPU", 0)
 GivenDevices = int | Iterable[str] | None
+
+
+@lru_cache(maxsize=MOST_DEVICES)
+def _full(device: DeviceName) -> str:
+    parts = [f"/{key}:{part}" for key, part in zip(device._fields[:3], device) if part is not None]
+    if device.type or device.id is not None:
+        parts.append(f"/device:{device.type or '*'}:{'*' if device.id is None else device.id}")
+    return "".join(parts)
 
 
 @lru_cache(maxsize=MOST_DEVICES)

@@ -18,7 +18,7 @@ Values go by their `index` and ops by their row. `known.differ` tells a proved c
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -134,6 +134,7 @@ class Walker:
         self._is_switch = self.structure.is_a(SWITCH, "tf_executor._SwitchN")
         self._is_read = self.structure.is_a("tf.ReadVariableOp")
         self._frames: dict[tuple[int, tuple[Known, ...]], Frame] = {}
+        self._answers: dict[Hashable, list[Known]] = {}
         self._walks = Counter[int]()
         self._active: set[int] = set()
 
@@ -207,7 +208,7 @@ class Walker:
                 elif op_type == MERGE:
                     frame.note(results, [self._merge(frame, op, before), Known(())])
                 elif op_type in RULES:
-                    frame.note(results, self._by_rule(frame, op, inputs, len(results)))
+                    frame.note(results, self._by_rule(frame, op, inputs, results))
                 else:
                     frame.note(results, (yield self._through(frame, op, inputs)))
             if brought == before:
@@ -229,14 +230,20 @@ class Walker:
             frame.loops[op] = frame.loops.get(op, Loop(options[:1], returning[:1], ()))._replace(any_trip=[merged])
         return merged
 
-    def _by_rule(self, frame: Frame, op: int, inputs: list[Known], count: int) -> list[Known]:
-        try:
-            answer = declared.applied(RULES[self.structure.type_of(op)], self.program, op, inputs)
-        except Misfit as misfit:
-            frame.misfits[op] = str(misfit)
-            return []
-        answers = answer if isinstance(answer, list) else [answer] * count
-        return [one if isinstance(one, Known) else Known(one) for one in answers]
+    def _by_rule(self, frame: Frame, op: int, inputs: list[Known], results: list[int]) -> list[Known]:
+        """A model repeats its layers, so a rule is asked each question only once."""
+        op_type = self.structure.type_of(op)
+        types = [self.structure.value_type[value] for value in row(self.program.graph.inputs, op).tolist() + results]
+        question = op_type, self.program.attribute_sets[op], tuple(inputs), tuple(types)
+        if (answers := self._answers.get(question)) is None:
+            try:
+                answer = declared.applied(RULES[op_type], self.program, op, inputs)
+            except Misfit as misfit:
+                frame.misfits[op] = str(misfit)
+                return []
+            given = answer if isinstance(answer, list) else [answer] * len(results)
+            answers = self._answers[question] = [one if isinstance(one, Known) else Known(one) for one in given]
+        return answers
 
     def _through(self, frame: Frame, op: int, inputs: list[Known]) -> Nested[list[Known]]:
         """The results of a call, a branch or a loop. Of any other op without a rule, only those that it declares."""

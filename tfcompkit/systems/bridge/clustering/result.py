@@ -11,6 +11,7 @@ from tfcompkit.explain.marks import Marks, Regions, flags_of
 from tfcompkit.explain.result import Finding, Result, Thing, only
 from tfcompkit.explain.why import Hazard, Why, counted, listed
 from tfcompkit.ir import queries
+from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import filled, where
 from tfcompkit.ir.op_types import ISLAND, SWITCH
@@ -67,6 +68,7 @@ class Clusters(Result):
     in_report = False
     as_tensorflow = False
 
+    @without_collection()
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         graphs = _graphs_to_coarsen(program)

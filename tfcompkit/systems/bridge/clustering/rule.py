@@ -151,14 +151,15 @@ class Formation:
     def sort_out(self, cluster: Cluster, span: list[Node]) -> None:
         """Find the ops among the members that the cluster needs, and those that need it. None may do both."""
         members = set(cluster.members)
-        links = {op: list(self.links_into(op)) for op in span}
+        between = set(cluster.between)
         for op in reversed(span):
             if op in members or op in cluster.feeds:
-                for link in links[op]:
-                    if link.earlier in links and link.earlier not in members and not self.overlooks_use(link):
+                for link in self.links_into(op):
+                    if link.earlier in between and not self.overlooks_use(link):
                         cluster.feeds.setdefault(link.earlier, link)
         for op in cluster.between:
-            causes = [link for link in links[op] if link.earlier in members or link.earlier in cluster.follows]
+            links = self.links_into(op)
+            causes = [link for link in links if link.earlier in members or link.earlier in cluster.follows]
             if causes and op in cluster.feeds:
                 cycle = [*cluster.chain_to(causes[0].earlier), causes[0], *cluster.chain_from(op)]
                 text = f"must run both before and after the cluster {cluster.name!r}: expected it in the cluster"

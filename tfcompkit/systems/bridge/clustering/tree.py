@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from tfcompkit.ir import edits
@@ -13,7 +14,7 @@ from tfcompkit.ir.structure import Attributes
 NOWHERE = -1
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     """An op. Values and blocks go by their numbers. `origin` is its row, or for a new op that of the one it is for."""
 
@@ -45,6 +46,7 @@ class Tree:
         self._users = defaultdict[int, dict[Node, None]](dict)
         self._contents = defaultdict[int, list[Node]](list)  # by block, with any that have since left it
         lineage = structure.lineage
+        self._decode = cache(lineage.decode)
         types = [lineage.op_types[number] for number in structure.ops.type.tolist()]
         attributes = [lineage.attributes[number] for number in program.attribute_sets.tolist()]
         parts = map(lists_of, (structure.operands, structure.results, structure.op_blocks))
@@ -55,8 +57,10 @@ class Tree:
     def _enter(self, op: Node) -> None:
         self.nodes.append(op)
         self._contents[op.block].append(op)
-        self.definer.update(dict.fromkeys(op.results, op))
-        self.owner.update(dict.fromkeys(op.regions, op))
+        for value in op.results:
+            self.definer[value] = op
+        for block in op.regions:
+            self.owner[block] = op
         for value in op.operands:
             self._users[value][op] = None
 
@@ -65,6 +69,8 @@ class Tree:
 
     def walk(self, op: Node) -> list[Node]:
         """Its contents at any depth in post-order, and last itself."""
+        if not op.regions:
+            return [op]
         found = []
         pending = [op]
         while pending:
@@ -84,7 +90,7 @@ class Tree:
 
     def attribute(self, op: Node, key: str, default: Any = None) -> Any:
         text = op.attributes.texts.get(key)
-        return default if text is None else self.draft.lineage.decode(text)
+        return default if text is None else self._decode(text)
 
     def set_attributes(self, op: Node, texts: Mapping[str, str]) -> None:
         if texts != op.attributes.texts:

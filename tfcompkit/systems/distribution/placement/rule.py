@@ -47,8 +47,10 @@ def neighbour_to_follow(node: Node, uses: Sequence[Use]) -> Node | None:
 
 def wishes(group: Group, soft: bool) -> list[DeviceName]:
     """Soft placement falls back on where the group's resources are, and then on any device of the host."""
+    if not soft:
+        return [group.request]
     host = group.request.host
-    return [group.request, host.filled_from(group.home), host] if soft else [group.request]
+    return [group.request, host.filled_from(group.home), host]
 
 
 def assign_devices(nodes: Sequence[Node], groups: Groups, devices: Sequence[DeviceName]) -> dict[Group, Choice]:

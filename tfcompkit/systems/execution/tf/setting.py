@@ -3,6 +3,7 @@
 from functools import cache, cached_property, partial
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import ENTER, MERGE, SOURCE
 from tfcompkit.ir.program import Program
@@ -30,6 +31,7 @@ CONTROL_FLOW = (*SWITCHES, MERGE, ENTER)
 
 
 class Setting:
+    @without_collection()
     def __init__(self, program: Program, options: Options) -> None:
         self.program = program
         self.options = options
@@ -100,6 +102,7 @@ class Setting:
             frames.setdefault(frame, []).append(node.row)
         return {enter: rows for rows in frames.values() for enter in rows}
 
+    @without_collection()
     def _code(self, block: int) -> Code:
         plan = self.plans.plan(block)
         nodes = []
