@@ -127,6 +127,5 @@ def memory(bench):
             command_time(bench, "races", bench.file("mlir", kind, 100))
             small, large = (peak_memory(bench, "races", bench.file("mlir", kind, size)) for size in sizes)
             growth = bench.judge(f"growth of memory for `races` on `{kind}`", large / small / STEP, at_most=1.2)
-            print_row(
-                f"`races` on `{kind}`", f"{sizes[0]:,} and {sizes[1]:,}", f"{small:.0f} MB, {large:.0f} MB", growth
-            )
+            peaks = f"{small:.0f} MB, {large:.0f} MB"
+            print_row(f"`races` on `{kind}`", f"{sizes[0]:,} and {sizes[1]:,}", peaks, growth)
