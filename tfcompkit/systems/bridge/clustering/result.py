@@ -130,6 +130,7 @@ class Clusters(Result):
         return self._ops("after")
 
     @cached_property
+    @without_collection()
     def findings(self) -> Sequence[Finding]:
         if self.refusal:
             steps = [Finding(step.text, [step.op]) for step in self.refusal.steps]
