@@ -312,7 +312,7 @@ class Scope:
 
     def lower(self, op: Op) -> None:
         outer = self.op
-        try:  # as `blaming`, which would take as long as all the rest
+        try:  # as `blaming`, which is too slow to enter for every op
             if op.type in TERMINATORS:
                 raise Misfit(f"{op.name} ends its region: expected no op after it")
             operands = [*map(self.value, op.operands)]
