@@ -107,7 +107,7 @@ def test_a_folder_is_listed_in_the_order_of_the_passes(folder, capsys):
 def test_a_dump_opens_in_the_passes_view_and_each_module_keeps_its_edits(folder, tmp_path_factory):
     bench = tk.explore(folder)
     state, steps = bench._exploration, bench._page["passes"]["steps"]
-    assert [step["status"] for step in steps] == ["first", "unchanged", "changed", "unchanged", "changed"]
+    assert [step["status"] for step in steps] == ["first", "same-text", "changed", "same-text", "changed"]
     state.staged("step", 2)
     assert [line for line in state.model()["passes"]["diff"] if line[0] in "+-"] == ["-  dead = f32[4] negate(x)"]
     state.rewrite(tk.to_hlo(bench.program.with_op("abs", "x", name="mine")))

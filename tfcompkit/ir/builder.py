@@ -12,6 +12,7 @@ from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.facts import Facts, op_table
 from tfcompkit.ir.lowering import Lowering, Node, Output, Scope
 from tfcompkit.ir.op_types import GRAPH, ISLAND
+from tfcompkit.ir.placement import long_name
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import Raw
 from tfcompkit.ir.verify import verify
@@ -58,6 +59,7 @@ class Builder:
 
         `type` is a dtype ("int32", "resource") or a full type ("tensor<2xf32>"). `device=` sets `tf.device`.
         """
+        attributes = _with_long_device(attributes)
         notes = {key if "." in key else f"tf.{key}": syntax.encode(value) for key, value in attributes.items()}
         if self._scope.island or any(argument.name == name for argument in self._scope.arguments):
             raise InputError(f"{name!r} cannot be an argument here: expected a new name, in a function or region")
@@ -92,6 +94,7 @@ class Builder:
         TensorFlow requires get a neutral value if left out. An operand of the wrong dtype is refused.
         `device` asks for a device, and `colocate_with` for that of a named op or an argument.
         """
+        attributes = _with_long_device(attributes)
         if colocate_with is not None:
             attributes["_class"] = [f"loc:@{_name_of(colocate_with)}"]
         op_type = registry.full_type(op_type, self._module.facts.by_type)
@@ -205,6 +208,11 @@ def _named_type(op_type: str, operand: Any, dtype: str | None) -> tuple[str, str
             f"{op_type} was given {operand!r}: expected a handle, such as variable({str(operand)!r}) gives"
         )
     return repr(operand)[:40], inference.constant(operand, dtype)[1]
+
+
+def _with_long_device(attributes: dict[str, Any]) -> dict[str, Any]:
+    device = attributes.get("device")
+    return attributes | {"device": long_name(device)} if type(device) is str else attributes
 
 
 def _name_of(item: object) -> str:

@@ -23,6 +23,7 @@ PART = re.compile(
     rf"|/(?P<old>cpu|gpu|CPU|GPU):{NUMBER}",
     re.ASCII,
 )
+SHORT_PART = re.compile(rf"^(cpu|gpu|tpu)(:{NUMBER})?$", re.ASCII | re.IGNORECASE)
 
 
 def device_parts(device: str) -> dict[str, str] | None:
@@ -36,6 +37,19 @@ def device_parts(device: str) -> dict[str, str] | None:
         parts |= {key: value for key, value in given.items() if value}
         at = found.end()
     return parts
+
+
+def long_name(device: str) -> str:
+    """What `tf.device` makes of a spelling that only it takes, such as "CPU:1". Any other name stays as it is."""
+    if device_parts(device) is not None:
+        return device
+    parts = [SHORT_PART.sub(_long_part, part) for part in device.split("/") if part]
+    name = "".join(f"/{part}" for part in parts)
+    return device if device_parts(name) is None else name
+
+
+def _long_part(found: re.Match[str]) -> str:
+    return f"device:{found[1].upper()}{found[2] or ':*'}"
 
 
 def short_name(device: str) -> str:
@@ -79,6 +93,7 @@ def with_notes(program: Program, function: int, key: str, devices: Mapping[int, 
 def with_device(program: Program, target: object, device: str | None) -> Program:
     if not isinstance(device, str | None):
         raise InputError(f"{device!r} is not a device: expected a name such as '/device:TPU:0', or None")
+    device = device and long_name(device)
     structure = program.structure
     node = lookup.node_number(program, target, program.graph.entry)
     if node >= len(structure):

@@ -196,6 +196,8 @@ class Program:
     def with_device(self, target: object, device: str | None) -> Program:
         """Place an op or an argument, or with None take its device away. A NextIteration's halves go together.
 
+        The device is spelt as for `tf.device`, so "CPU:1" will do.
+
         >>> import tfcompkit as tk
         >>> g = tk.Builder()
         >>> program = g.build(g.Neg(g.arg("x"), name="a"), g.Abs(g.arg("y"), name="b"))

@@ -29,8 +29,10 @@ def pure_ops(program: Program) -> Flags:
     return is_pure & program.graph.is_node
 
 
-def _is_elided(program: Program, key: str, sign: str) -> Flags:
+@queries.per_program
+def is_elided(program: Program) -> Flags:
     """A dump may leave out a large constant's elements. Two such need not be equal."""
+    key, sign = ("literal", "...") if program.dialect == "hlo" else ("value", "elided")
     numbers, texts = queries.attribute_numbers(program, program.structure.rows, key)
     aliases = program.structure.lineage.aliases
     return np.isin(numbers, [number for number, text in enumerate(texts) if sign in aliases.get(text, text)])
@@ -41,7 +43,7 @@ def _in_tensorflow(program: Program) -> Flags:
     is_pure = queries.facts_mask(program, lambda facts: facts.effects == () and not facts.stateful)
     is_pure &= ~queries.facts_mask(program, lambda facts: facts.must_execute or facts.terminator)
     is_pure &= ~structure.has_type(lambda name: name.startswith(NOT_PURE))
-    is_pure &= ~_is_elided(program, "value", "elided")
+    is_pure &= ~is_elided(program)
     is_pure &= structure.ops.regions == 0
     is_pure[program.graph.calls[1]] = False
     # An op that takes a reference reads a variable of TensorFlow 1.
@@ -55,7 +57,7 @@ def _in_hlo(program: Program) -> Flags:
     structure = program.structure
     graph = program.graph
     is_impure = structure.has_type(lambda name: name.removeprefix(opcodes.PREFIX).startswith(NOT_PURE_IN_HLO))
-    is_impure |= _is_elided(program, "literal", "...") | queries.facts_mask(program, lambda facts: facts.must_execute)
+    is_impure |= is_elided(program) | queries.facts_mask(program, lambda facts: facts.must_execute)
     for op in graph.callees_first.tolist():
         if is_impure[op] or is_impure[row(graph.callees, op)].any():
             is_impure[[op, structure.function[op]]] = True

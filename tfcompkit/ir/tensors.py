@@ -42,7 +42,7 @@ def constant(written: str, lineage: Lineage) -> Array | None:
     if kind is None or sizes is None or form not in ("dense", "dense_resource"):
         return None
     if form == "dense_resource":
-        data = _blob(inside, lineage)
+        data = blob(inside, lineage)
         return None if data is None else np.frombuffer(data, kind).reshape(sizes)
     if kind.kind == "O":
         return np.resize(np.array([syntax.unquote(item) for item in re.findall(syntax.STRING, inside)], object), sizes)
@@ -54,7 +54,7 @@ def constant(written: str, lineage: Lineage) -> Array | None:
     return np.broadcast_to(items[0], sizes) if len(items) == 1 else np.resize(items, sizes)
 
 
-def _blob(name: str, lineage: Lineage) -> bytes | None:
+def blob(name: str, lineage: Lineage) -> bytes | None:
     if name in lineage.blobs:
         return lineage.blobs[name]()
     listed = re.search(rf'\b{re.escape(name)}: "0x\w{{8}}(\w*)"', lineage.trailer)

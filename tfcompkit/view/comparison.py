@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +10,22 @@ import numpy as np
 from tfcompkit.explain.result import PRINTED
 from tfcompkit.explain.why import Shown, counted, listed, report
 from tfcompkit.ir import queries
+from tfcompkit.ir.contents import LEFT_OUT, spelt_out
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, is_among, paired, row, take, where
 from tfcompkit.ir.matching import matching
+from tfcompkit.ir.op_types import FUNCTION, REGION_YIELDS, RETURN
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.views import thing_at
+from tfcompkit.ir.purity import is_elided
+from tfcompkit.ir.views import Op, thing_at
 from tfcompkit.systems.execution.hlo.needs import talks
 from tfcompkit.view.analyses import Analysis, Show, chosen, marks_of, refusal, result_of
 from tfcompkit.view.scene import edge_kinds
 from tfcompkit.view.styles import MARKS, Mark
 
 HEADER = {"is_scheduled": "false", "replica_count": "1", "num_partitions": "1"}  # with the defaults
+INTERFACE = "takes or gives otherwise"
 PROGRAM_MARKS = {"op": Mark("", gained="added", lost="removed"), "edited": Mark("", gained="edited")}
 # The marks that are told of an op that only one program has: a removed op takes its fault along, but is not revived.
 NEWS_OF_REMOVED = ("fault", "invalid", "suspect", "conflict")
@@ -105,7 +110,7 @@ class Comparison(Shown):
             yield Change(style, False, lost if style in NEWS_OF_REMOVED else lost[self.forward[lost] >= 0])
 
     def _edited(self, ops: Ints) -> Ints:
-        """Those whose type, attributes, declared effects or operands differ. Columns name the suspects."""
+        """Those whose type, attributes, effects, operands or result types differ. Columns name the suspects."""
         old = self.before.structure
         new = self.after.structure
         if old.lineage is new.lineage:
@@ -117,16 +122,16 @@ class Comparison(Shown):
             suspect |= new.is_a(*self.before.facts.by_type, *self.after.facts.by_type)
             ops = ops[take(suspect, ops)]
 
-        def is_edited(op: int) -> bool:
-            then = self._content(self.before, int(self.backward[op]), self.forward)
-            return then != self._content(self.after, op, new.rows)
+        return ints(list(filter(self._is_edited, ops.tolist())))
 
-        return ints(list(filter(is_edited, ops.tolist())))
+    def _is_edited(self, op: int) -> bool:
+        then = self._content(self.before, int(self.backward[op]), self.forward)
+        return then != self._content(self.after, op, self.after.structure.rows)
 
     def _content(self, program: Program, op: int, rows: Ints) -> object:
         structure = program.structure
         sources = []
-        for value in row(structure.operands, op).tolist():
+        for value in row(structure.operands if program.graph.is_node[op] else program.graph.inputs, op).tolist():
             definer = structure.definer[value]
             if definer >= 0:
                 sources.append((rows[structure.wrapped[definer]], value - structure.results.lo[definer]))
@@ -135,7 +140,30 @@ class Comparison(Shown):
         op_type = structure.type_of(op)
         same_day = type(program.facts)(self.after.facts.landmarks, program.facts.by_type, program.facts.by_op)
         declared = replace(same_day.of(op_type, int(structure.ops.id[op])), must_execute=False)
-        return op_type, queries.attribute_texts(program, op), declared, sources
+        attributes = queries.attribute_texts(program, op)
+        types = [structure.lineage.value_types[k] for k in structure.value_type[row(structure.results, op)].tolist()]
+        if self.before.structure.lineage is not self.after.structure.lineage:
+            attributes = {key: spelt_out(program, text) for key, text in attributes.items()}
+        return op_type, attributes, types, declared, sources
+
+    @cached_property
+    def _interfaces(self) -> list[Op]:
+        """The functions whose signature or attributes differ, and whatever returns other values from a block."""
+        structure = self.after.structure
+        ends = where(structure.is_a(FUNCTION, RETURN, *REGION_YIELDS) & (self.backward[: len(structure)] >= 0))
+        edited = ints(list(filter(self._is_edited, ends.tolist())))
+        holders = np.where(structure.is_a(FUNCTION)[edited], edited, structure.parent[edited])
+        return [Op(self.after, op) for op in np.unique(holders).tolist()]
+
+    @cached_property
+    def unknown(self) -> list[Op]:
+        """The constants of `after` that cannot be compared, as the text of either program leaves their values out."""
+        ops = self.after.graph.nodes[self.backward[self.after.graph.nodes] >= 0]
+        olds = self.backward[ops]
+        if self.before.structure.lineage is self.after.structure.lineage:  # an op is sure to equal only itself
+            ops = ops[self.before.structure.ops.id[olds] != self.after.structure.ops.id[ops]]
+        is_unknown = _is_left_out(self.after, ops) | _is_left_out(self.before, self.backward[ops])
+        return [Op(self.after, op) for op in ops[is_unknown].tolist()]
 
     def _figures(self, program: Program) -> Iterator[Mapping[str, str]]:
         """Those of each analysis in turn, by name."""
@@ -148,8 +176,8 @@ class Comparison(Shown):
 
     @property
     def same(self) -> bool:
-        """Whether the two have the same ops, attributes, edges and facts, and get the same answers."""
-        return not self.changes and not self.recounts
+        """Whether the two are known to have the same ops, types, attributes, edges and facts, and the same answers."""
+        return not (self.changes or self.recounts or self._interfaces or self.unknown)
 
     def rows(self) -> list[dict[str, object]]:
         """One dict per difference, as `pandas.DataFrame` takes them. An edge runs from `op` to `to`."""
@@ -158,16 +186,29 @@ class Comparison(Shown):
             for ops in change.subjects():
                 names = [thing_at(self.after if change.gained else self.before, op).name for op in ops]
                 rows.append({"change": change.word, "op": names[0], "to": names[1] if len(names) > 1 else None})
-        return rows
+        rows += [{"change": INTERFACE, "op": op.name, "to": None} for op in self._interfaces]
+        return rows + [{"change": "unknown", "op": op.name, "to": None} for op in self.unknown]
 
     def __repr__(self) -> str:
-        total = sum(len(change.ops) for change in self.changes) + len(self.recounts)
+        total = sum(len(change.ops) for change in self.changes) + len(self.recounts) + len(self._interfaces)
         lines = [described(self, change, 6) for change in self.changes]
+        if self._interfaces:
+            lines.append(f"{INTERFACE}: {listed(self._interfaces, 6)}")
+        line_count = len(lines) + len(self.recounts)
         lines += [f"{name}: {old} -> {new}" for name, old, new in self.recounts[:PRINTED]]
         notes = [f"Not compared: {analysis.name}, which cannot judge both programs." for analysis in self._refused]
-        return report(
-            f"Comparison: {counted(total, 'difference')}", lines, len(self.changes) + len(self.recounts), notes
-        )
+        heading = f"Comparison: {counted(total, 'difference')}"
+        if self.unknown:
+            heading += f", and {counted(len(self.unknown), 'constant')} that may differ"
+            notes.append(f"Not compared: the values of {listed(self.unknown, 6)}, which the text leaves out.")
+        return report(heading, lines, line_count, notes)
+
+
+def _is_left_out(program: Program, ops: Ints) -> Flags:
+    """Elided, or given by the name of a large constant that the file lacks."""
+    numbers, texts = queries.attribute_numbers(program, ops, "value")
+    missing = [number for number in np.unique(numbers[numbers >= 0]) if LEFT_OUT in spelt_out(program, texts[number])]
+    return is_elided(program)[ops] | np.isin(numbers, missing)
 
 
 def described(comparison: Comparison, change: Change, most: int, arrow: str = "->") -> str:
@@ -268,6 +309,7 @@ def compare(before: Program, after: Program, *, show: Show = None) -> Comparison
     """Compare two programs, and the answers of the analyses in `show`, which is as for `explore`.
 
     They may be two versions of one program, or two files; those are aligned by their ops' types and node names.
+    Two constants whose values a dump leaves out are `unknown`, and the programs are then not `same`.
 
     >>> import tfcompkit as tk
     >>> program = tk.example("tpu_embedding.flat")

@@ -33,7 +33,8 @@ class DumpSteps(Passes):
         self.functions = ()
         self.faults: dict[int, InputError] = {}
         prints = [part.fingerprint() for part in modules.parts]
-        self.statuses = ["first", *("unchanged" if a == b else "changed" for a, b in pairwise(prints))]
+        # A dump leaves large constants out, so equal texts do not prove that a pass changed nothing.
+        self.statuses = ["first", *("same-text" if a == b else "changed" for a, b in pairwise(prints))]
         first = next(filter(self._read, range(len(modules))), None)
         if first is None:
             raise self.faults[0]

@@ -9,6 +9,7 @@ from tfcompkit.course.puzzles.puzzle import INCIDENTAL
 from tfcompkit.explain.why import listed
 from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.purity import is_elided
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.pruning.result import prune
@@ -24,11 +25,11 @@ def _attributes(op: Op, free: Collection[str]) -> dict[str, object]:
 
 
 def _source(value: Value) -> str:
-    """Where a value comes from, past the ops that only hand it on. A constant goes by what it holds."""
+    """Where a value comes from, past the ops that only hand it on. A constant goes by what it holds, if known."""
     value = Value(value.program, int(value.program.graph.origin[value.index]))
     if value.op and value.op.type in HANDING_ON:
         return _source(value.op.operands[0])
-    if value.op and value.op.type in CONSTANTS:
+    if value.op and value.op.type in CONSTANTS and not is_elided(value.program)[value.op.index]:
         return " ".join(map(str, _attributes(value.op, ()).values()))
     return value.name
 

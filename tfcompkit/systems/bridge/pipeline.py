@@ -10,6 +10,7 @@ from typing import Any
 from tfcompkit.explain.why import Shown, counted, report
 from tfcompkit.formats.text import listing
 from tfcompkit.ir import queries
+from tfcompkit.ir.contents import spelt_out
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.op_types import ISLAND, SCAFFOLDING, YIELD
 from tfcompkit.ir.placement import argument_devices
@@ -66,6 +67,11 @@ def outline(program: Program) -> list[str]:
     return lines
 
 
+def _in_full(program: Program) -> list[str]:
+    """In two files, one name may stand for different constants."""
+    return sorted(spelt_out(program, line) for line in outline(program))
+
+
 @dataclass(frozen=True, repr=False)
 class Step(Shown):
     """One pass. `note` says what it did or why it did not run. After an `error`, `after` is `before`."""
@@ -80,7 +86,12 @@ class Step(Shown):
 
     @cached_property
     def changed(self) -> bool:
-        return self.after is not self.before and sorted(outline(self.before)) != sorted(outline(self.after))
+        if self.after is self.before:
+            return False
+        if sorted(outline(self.before)) != sorted(outline(self.after)):
+            return True
+        is_reread = self.before.structure.lineage is not self.after.structure.lineage
+        return is_reread and _in_full(self.before) != _in_full(self.after)
 
     @cached_property
     def diff(self) -> str:

@@ -1,6 +1,6 @@
 // The Passes view: the bridge's settings, the list of steps, and the text diff of the chosen one.
 
-const STATUS = { changed: "\u0394", unchanged: "=", skipped: "\u2013", failed: "!", first: "\u2022" };
+const STATUS = { changed: "\u0394", unchanged: "=", "same-text": "=", skipped: "\u2013", failed: "!", first: "\u2022" };
 
 function makePasses(bench) {
   const bar = h(".bar.transport", { hidden: true });

@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 
 from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import Finding, Result, Thing, only
-from tfcompkit.explain.why import Hazard, Why, counted
+from tfcompkit.explain.why import Hazard, Why, counted, listed
 from tfcompkit.formats import disk
 from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError, one_of, printable
 from tfcompkit.ir.op_types import EXIT
+from tfcompkit.ir.placement import long_name
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.types import array_bytes, mlir_type
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.bridge.export import to_graphdef
-from tfcompkit.systems.distribution.names import GivenDevices
+from tfcompkit.systems.distribution.names import FIRST_CPU, GivenDevices, parsed
 from tfcompkit.systems.distribution.nodes import ARGUMENT, Node, needed, node_at
 from tfcompkit.systems.distribution.partition.frames import Frames
 from tfcompkit.systems.distribution.partition.hazards import hazards
@@ -60,6 +61,17 @@ def total_size(transfers: Sequence[Transfer]) -> str:
     if None not in sizes:
         return known
     return f"at least {known}" if any(sizes) else "size unknown"
+
+
+class Programs(dict[str, Program]):
+    """By each device's short name. Its full name finds it too."""
+
+    def __missing__(self, device: object) -> Program:
+        name = parsed(long_name(device)) if isinstance(device, str) else None
+        short = name.filled_from(FIRST_CPU).short if name and name.type else ""
+        if short not in self:
+            raise InputError(f"there is no program for {device!r}: expected one of {listed(self, 8)}")
+        return self[short]
 
 
 def _nodes_that_run(placement: Placement) -> list[Node]:
@@ -151,7 +163,7 @@ class Partition(Result):
     @cached_property
     def programs(self) -> dict[str, Program]:
         """For each device that has anything to do: its ops, its arguments, and the results that it makes."""
-        return {device: part(self.program, things) for device, things in self._members.items()}
+        return Programs({device: part(self.program, things) for device, things in self._members.items()})
 
     @cached_property
     def _shapes(self) -> Shapes:
