@@ -94,7 +94,7 @@ def test_every_op_has_a_why_that_fits_and_a_second_run_adds_nothing(seed):
         (TPU, "gets TPU:0 in sweep 1: it comes from x"),
         ("/device:TPU:1", "x is on TPU:0 and y is on TPU:1"),
         ("/job:worker/replica:0/task:1/device:CPU:0", "y is on worker/1/CPU:0, and only a TPU spreads"),
-        ("/TPU:0", "which TensorFlow cannot read"),
+        ("/TPU_0", "which TensorFlow cannot read"),
         (None, "y is an argument with no device"),
     ],
 )
