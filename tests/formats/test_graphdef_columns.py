@@ -7,7 +7,8 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import GRAPHS
-from tfcompkit.formats.graphdef import importer, numbering, schema, wire, words
+from tfcompkit.formats import numbering
+from tfcompkit.formats.graphdef import importer, schema, wire, words
 from tfcompkit.formats.graphdef.text import varint
 from tfcompkit.formats.text import to_text
 from tfcompkit.ir.kernel import ints, row
@@ -103,9 +104,9 @@ def test_each_function_has_its_own_names_and_its_own_first_fault():
 
 def test_equal_things_get_equal_numbers_in_the_order_of_their_first():
     rng = np.random.default_rng(0)
-    data = bytes(rng.choice([0, 1, 255], 300).tolist())
-    lo = ints(rng.integers(0, 295, 400))
-    hi = ints(lo + rng.integers(0, 6, 400))
+    data = bytes(rng.choice([0, 1, 255], 300, p=[0.9, 0.05, 0.05]).tolist())
+    lo = ints(rng.integers(0, 300, 400))
+    hi = ints(np.minimum(lo + rng.integers(0, 20, 400), len(data)))
     left, right = ints(rng.integers(-1, 9, (2, 400)))
     pairs = [*zip(left, right)]
     spans = [data[start:stop] for start, stop in zip(lo, hi)]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfcompkit.formats.graphdef import numbering, schema
+from tfcompkit.formats import numbering
+from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.building import Inputs, add_nodes, is_index
 from tfcompkit.formats.graphdef.edges import connect
 from tfcompkit.formats.graphdef.end_nodes import Groups, add_end_nodes

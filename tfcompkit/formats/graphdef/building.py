@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.formats.graphdef import numbering
+from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef.edges import connect
 from tfcompkit.formats.graphdef.graphs import CONTROL, Check, Edges, Graph, Graphs, Kind
 from tfcompkit.formats.graphdef.library import Given, Library

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.node_defs import Encoded
-from tfcompkit.formats.graphdef.numbering import is_large
 from tfcompkit.formats.graphdef.text import to_wire
+from tfcompkit.formats.numbering import is_large
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import Source
 from tfcompkit.ir.locations import LIBRARY_FRAME

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfcompkit.formats.graphdef import numbering
+from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef.graphs import CONTROL, MERGES, MOST_HINTS, NEXT_ITERATIONS, Check, Edges, Graphs, Node
 from tfcompkit.ir.errors import Source, did_you_mean
 from tfcompkit.ir.kernel import Ints, Ragged, grouped, ints, kernel, ragged, row, where

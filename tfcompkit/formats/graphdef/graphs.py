@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tfcompkit.formats.graphdef import numbering
+from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef.attributes import Speller
 from tfcompkit.formats.graphdef.words import is_text
 from tfcompkit.ir import syntax

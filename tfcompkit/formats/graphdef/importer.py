@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.formats.graphdef import numbering, schema
+from tfcompkit.formats import numbering
+from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.arguments import ArgumentSpeller, Fed
 from tfcompkit.formats.graphdef.bodies import function_graphs
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Graph, Graphs, Node, Tensor

@@ -4,7 +4,7 @@ from array import array
 
 import numpy as np
 
-from tfcompkit.formats.graphdef import numbering
+from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef.graphs import CONTROL, NEXT_ITERATIONS, Graphs, refusal
 from tfcompkit.formats.graphdef.ops import Form
 from tfcompkit.ir import syntax

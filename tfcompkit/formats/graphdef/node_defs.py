@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.formats.graphdef import numbering, wire
+from tfcompkit.formats import numbering
+from tfcompkit.formats.graphdef import wire
 from tfcompkit.formats.graphdef.schema import field_number
 from tfcompkit.formats.graphdef.words import NO_WORD, is_text, numbered_words, past
 from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, ints, where

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tfcompkit.formats.graphdef import numbering
+from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef.wire import Spans, joined
 from tfcompkit.ir.kernel import Flags, Ints, filled, filling_kernel, ints, spanned, where
 from tfcompkit.ir.structure import Pool

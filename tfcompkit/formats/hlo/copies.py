@@ -89,8 +89,8 @@ def _outlines(lines: Lines) -> dict[int, tuple[int, int, int]]:
     marks = _distances(lines, lo)  # per hole, what must be equal
     marks[lines.first_hole[1:] - 1] = lines.pattern[:-1]
     numbers = where((lines.kind == IN_ATTRIBUTE) & (data.take(lines.lo - 1) == OPEN))
-    marks[numbers] = lines.numbered(lines.data, lines.lo[numbers], lines.hi[numbers])[0]
-    outline, _ = lines.numbered_lists(marks * 8 + lines.kind, lo, hi)
+    marks[numbers] = lines.numbered(lines.lo[numbers], lines.hi[numbers]).numbers
+    outline = lines.numbered_lists(marks * 8 + lines.kind, lo, hi)
     alone = np.append(0, np.cumsum(lines.pattern == ALONE))
     alike = (np.bincount(outline)[outline] > 1) & (alone[first] == alone[closing])
     found = zip(outline[alike].tolist(), first[alike].tolist(), closing[alike].tolist())

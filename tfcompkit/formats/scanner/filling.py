@@ -74,7 +74,7 @@ class Taken:
         sets = ints([model.attributes for model in self.models]).take(self.model)
         varied, bounds, lo, hi = self._spans([layout.attributes.values() for layout in self.layouts])
         numbers, texts = self.lines.texts(lo, hi)
-        filling, _ = self.lines.numbered_lists(numbers, bounds[:-1], bounds[1:])
+        filling = self.lines.numbered_lists(numbers, bounds[:-1], bounds[1:])
         model_and_filling = self.model[varied].astype(np.int64) << 32 | filling
         _, firsts, variant = np.unique(model_and_filling, return_index=True, return_inverse=True)
         made = list[int]()

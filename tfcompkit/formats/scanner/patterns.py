@@ -7,13 +7,12 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tfcompkit.formats import numbering
+from tfcompkit.formats.numbering import Numbering
 from tfcompkit.formats.scanner.holes import ENDING, LINE_END, NAME, RESULT_NUMBER
-from tfcompkit.ir import kernel as kernels
-from tfcompkit.ir.kernel import Ints, filled, filling_kernel, ints, kernel, take, where
+from tfcompkit.ir.kernel import Ints, Ragged, filled, ints, kernel, where
 
-Longs = NDArray[np.int64]
 BYTES_PER_OP = 100  # roughly, so that a text counts as large where its program does
 ALONE = 0  # the pattern of every line that is like no other
 
@@ -40,7 +39,7 @@ class Lines:
 
     def __init__(self, text: str, language: Language) -> None:
         self.text = text
-        self.is_large = len(text) >= BYTES_PER_OP * kernels.COMPILE_FROM
+        self.is_large = numbering.is_large(len(text) // BYTES_PER_OP)
         one_byte_each = text if text.isascii() else re.sub(r"[^\0-\x7f]", "\x80", text)
         self.data = one_byte_each.encode("latin-1") + ENDING
         self.kind, self.lo, self.hi = self._holes(language, room=len(self.data) // 4)
@@ -50,7 +49,7 @@ class Lines:
         self.pattern = self._patterns(language)
         self.name_holes = where(self.kind == NAME)
         self.word = filled(len(self.kind))
-        words, firsts = self.numbered(self.data, self.lo[self.name_holes], self.hi[self.name_holes])
+        words, firsts = self.numbered(self.lo[self.name_holes], self.hi[self.name_holes])
         self.word[self.name_holes] = words
         self.word_count = len(firsts)
         self.result = self._results()
@@ -65,8 +64,8 @@ class Lines:
     def _patterns(self, language: Language) -> Ints:
         """Number the stretches between the holes, and then the lines by their stretches."""
         ends = self.first_hole - 1
-        stretches, _ = self.numbered(self.data, self.hi[:-1], self.lo[1:])
-        pattern, _ = self.numbered_lists(stretches * 8 + self.kind[1:], ends[:-1], ends[1:])
+        stretches, _ = self.numbered(self.hi[:-1], self.lo[1:])
+        pattern = self.numbered_lists(stretches * 8 + self.kind[1:], ends[:-1], ends[1:])
         is_whole = np.isin(np.frombuffer(self.data, np.uint8)[self.start[1:]], list(language.fresh_starts))
         recurs = np.bincount(pattern)[pattern] > 1
         return ints(np.append(np.where(is_whole & recurs, pattern + 1, ALONE), ALONE))
@@ -97,55 +96,16 @@ class Lines:
 
     def texts(self, lo: Ints, hi: Ints) -> tuple[Ints, list[str]]:
         """Spans of the text, as places in a list of the distinct ones."""
-        numbers, firsts = self.numbered(self.data, lo, hi)
+        numbers, firsts = self.numbered(lo, hi)
         return numbers, self.sliced(lo[firsts], hi[firsts])
 
     def sliced(self, lo: Ints, hi: Ints) -> list[str]:
         text = self.text
         return [text[start:end] for start, end in zip(lo.data, hi.data)]
 
-    def numbered_lists(self, items: Ints, lo: Ints, hi: Ints) -> tuple[Ints, Ints]:
-        """As `numbered`, for spans of a list of numbers."""
-        return self.numbered(ints(items).tobytes() + ENDING, lo * 4, hi * 4)
+    def numbered(self, lo: Ints, hi: Ints) -> Numbering:
+        """Spans of the text."""
+        return numbering.of_spans(self.data, lo, hi, self.is_large)
 
-    def numbered(self, data: bytes, lo: Ints, hi: Ints) -> tuple[Ints, Ints]:
-        """A number for each span, the same for those with the same bytes, and the first span that has each number."""
-        if self.is_large:
-            first = filled(len(lo))
-            table = filled(2 << len(lo).bit_length(), 0)
-            eights = np.ndarray(len(data) - 7, "<i8", data, strides=1)
-            _find_first_alike.compiled(eights, ints(lo), ints(hi), hash(ENDING) | 1, table, first)
-        else:
-            seen: dict[bytes, int] = {}
-            spans = enumerate(zip(lo.tolist(), hi.tolist()))
-            first = ints([seen.setdefault(data[start:end], span) for span, (start, end) in spans])
-        firsts = where(first == np.arange(len(first), dtype=np.int32))
-        numbers = filled(len(first), 0)
-        numbers[firsts] = np.arange(len(firsts))
-        return take(numbers, first), firsts
-
-
-@filling_kernel
-def _find_first_alike(eights: Longs, lo: Ints, hi: Ints, factor: int, table: Ints, first: Ints) -> None:
-    """What `dict.setdefault` does, without an object for each span. `eights` has the eight bytes from each place."""
-    for span in range(len(lo)):
-        size = hi[span] - lo[span]
-        code = size
-        for done in range(0, size, 8):
-            code = (code ^ (code >> 32) ^ _at_most(size - done, eights[lo[span] + done])) * factor
-        slot = ((code ^ (code >> 32)) * factor) >> 32
-        while first[span] < 0:  # the table is never more than half full
-            slot = (slot + 1) & (len(table) - 1)
-            if not table[slot]:
-                table[slot] = 1 + span
-            other = table[slot] - 1
-            differences = size - (hi[other] - lo[other])
-            for done in range(0, 0 if differences else size, 8):
-                differences |= _at_most(size - done, eights[lo[span] + done] ^ eights[lo[other] + done])
-            if not differences:
-                first[span] = other
-
-
-def _at_most(size: int, eight: int) -> int:
-    """Only the first so many of eight bytes."""
-    return eight if size >= 8 else eight & ((1 << 8 * size) - 1)
+    def numbered_lists(self, items: Ints, lo: Ints, hi: Ints) -> Ints:
+        return numbering.of_lists(Ragged(lo, hi, ints(items)), self.is_large).numbers

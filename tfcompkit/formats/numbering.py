@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import kernel as kernels
-from tfcompkit.ir.kernel import Ints, Ragged, filled, filling_kernel, ints
+from tfcompkit.ir.kernel import Ints, Ragged, filled, filling_kernel, ints, take, where
 
-FNV_PRIME = 0x100000001B3
+FACTOR = hash(b"numbering") | 1  # another in each process, so that no file can be made to crowd the hash table
 
 
 class Numbering(NamedTuple):
@@ -33,9 +33,12 @@ def runs(keys: Ints, count: int, items: Ints) -> Ragged:
 def of_spans(data: bytes, lo: Ints, hi: Ints, compiled: bool) -> Numbering:
     """Number each `data[lo:hi]`."""
     if compiled:
-        slots = filled(2 ** (len(lo).bit_length() + 1))
-        earliest = filled(len(lo), 0)
-        _find_earliest.compiled(data, ints(lo), ints(hi), slots, earliest)
+        if hi.max(initial=0) + 8 > len(data):
+            data += bytes(8)
+        eights = np.ndarray(len(data) - 7, "<i8", data, strides=1)
+        slots = filled(2 << len(lo).bit_length(), 0)
+        earliest = filled(len(lo))
+        _find_earliest.compiled(eights, ints(lo), ints(hi), FACTOR, slots, earliest)
     else:  # a dictionary hashes bytes far faster than an uncompiled loop does
         seen: dict[bytes, int] = {}
         spans = enumerate(zip(lo.tolist(), hi.tolist()))
@@ -45,33 +48,43 @@ def of_spans(data: bytes, lo: Ints, hi: Ints, compiled: bool) -> Numbering:
 
 def _by_earliest(earliest: Ints) -> Numbering:
     """Given for each thing the first that equals it."""
-    is_first = earliest == np.arange(len(earliest), dtype=np.int32)
-    return Numbering(is_first.cumsum(dtype=np.int32).take(earliest) - 1, ints(is_first.nonzero()[0]))
+    firsts = where(earliest == np.arange(len(earliest), dtype=np.int32))
+    numbers = filled(len(earliest), 0)
+    numbers[firsts] = np.arange(len(firsts))
+    return Numbering(take(numbers, earliest), firsts)
 
 
 @filling_kernel
-def _find_earliest(data: bytes, lo: Ints, hi: Ints, slots: Ints, earliest: Ints) -> None:
-    """For each span, the first with the same bytes. `slots` is an empty hash table, whose size is a power of two."""
-    last_slot = len(slots) - 1
+def _find_earliest(eights: np.ndarray, lo: Ints, hi: Ints, factor: int, slots: Ints, earliest: Ints) -> None:
+    """What `dict.setdefault` does, without an object for each span. `eights` has the eight bytes from each place.
+
+    `slots` is a hash table, never more than half full, that holds a span's number plus one.
+    """
     for span in range(len(lo)):
-        digest = 0
-        for at in range(lo[span], hi[span]):
-            digest = (digest ^ data[at]) * FNV_PRIME
-        slot = (digest ^ digest >> 32) & last_slot
-        while slots[slot] >= 0 and not _are_equal(data, lo[span], hi[span], lo[slots[slot]], hi[slots[slot]]):
-            slot = (slot + 1) & last_slot
-        if slots[slot] < 0:
-            slots[slot] = span
-        earliest[span] = slots[slot]
+        size = hi[span] - lo[span]
+        digest = size
+        for done in range(0, size, 8):
+            digest = (digest ^ (digest >> 32) ^ _at_most(size - done, eights[lo[span] + done])) * factor
+        slot = ((digest ^ (digest >> 32)) * factor) >> 32
+        while earliest[span] < 0:
+            slot = (slot + 1) & (len(slots) - 1)
+            if not slots[slot]:
+                slots[slot] = span + 1
+            other = slots[slot] - 1
+            if hi[other] - lo[other] == size and _are_equal(eights, lo[span], lo[other], size):
+                earliest[span] = other
 
 
-def _are_equal(data: bytes, at: int, end: int, other: int, other_end: int) -> bool:
-    if end - at != other_end - other:
-        return False
-    while at < end and data[at] == data[other]:
-        at += 1
-        other += 1
-    return at == end
+def _are_equal(eights: np.ndarray, this: int, that: int, size: int) -> bool:
+    differences = 0
+    for done in range(0, size, 8):
+        differences |= _at_most(size - done, eights[this + done] ^ eights[that + done])
+    return not differences
+
+
+def _at_most(size: int, eight: int) -> int:
+    """Only the first so many of eight bytes."""
+    return eight if size >= 8 else eight & ((1 << 8 * size) - 1)
 
 
 def of_lists(lists: Ragged, compiled: bool) -> Numbering:
