@@ -111,7 +111,7 @@ def test_a_request_in_a_called_function_is_met():
 
 
 def test_an_unreadable_request_is_a_fault():
-    assert "cannot read" in tk.place(colocated("CPU:1", "")).faults[0].summary
+    assert "cannot read" in tk.place(colocated("CPU_1", "")).faults[0].summary
 
 
 @pytest.mark.parametrize("devices", [0, 10**9, [], ["what?"], ["/job:ps"], [3], 1.5, True])

@@ -16,6 +16,7 @@ TRANSPARENT = (*WRAPPERS, *BRANCH_REGIONS, WHILE_REGION)  # these do what their 
 
 @per_program
 def has_no_side_effect(program: Program) -> Flags:
+    """It claims so, and nothing that it runs belies that. TensorFlow takes the claim at its word."""
     return claims_no_side_effect(program) & ~_is_disbelieved(program)
 
 
