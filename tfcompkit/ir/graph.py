@@ -113,6 +113,8 @@ class Graph:
         """The values that an op takes as data, each as its origin. A function's return has inputs too."""
         lo, hi, values = self.structure.operands
         is_data = take(self.structure.is_data, values)
+        if is_data.all():  # there is no control edge, as in most graphs for inference
+            return Ragged(lo, hi, take(self.origin, values))
         data_before = np.zeros(len(values) + 1, np.int32)
         np.cumsum(is_data, out=data_before[1:])
         return Ragged(take(data_before, lo), take(data_before, hi), take(self.origin, values.compress(is_data)))

@@ -103,13 +103,10 @@ def flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
 
 def paired(first: Ragged, these: Ints, second: Ragged, those: Ints) -> tuple[Ints, Ints]:
     """The items of two sets of lists, side by side as far as both go."""
-    sizes = np.minimum(lengths(first, these), lengths(second, those))
-    return _leading(first, these, sizes), _leading(second, those, sizes)
-
-
-def _leading(lists: Ragged, which: Ints, sizes: Ints) -> Ints:
-    """The first so many items of each of these lists."""
-    return take(lists.items, spanned(take(lists.lo, which), sizes))
+    left = take(first.lo, these)
+    right = take(second.lo, those)
+    sizes = np.minimum(take(first.hi, these) - left, take(second.hi, those) - right)
+    return take(first.items, spanned(left, sizes)), take(second.items, spanned(right, sizes))
 
 
 def follow(pointers: np.ndarray) -> Ints:

@@ -180,7 +180,8 @@ def callees_by_symbol(program: Program) -> Ragged:
     structure = program.structure
     ops = where(facts_mask(program, lambda facts: facts.callee) | structure.is_a(*FUNCTION_ATTRIBUTES))
     if not len(ops):
-        return Ragged(filled(len(structure), 0), filled(len(structure), 0), ints([]))
+        zeros = filled(len(structure), 0)
+        return Ragged(zeros, zeros, ints([]))
     plain = _plain_callees(program, ops)
     callers = ops[plain >= 0].tolist()
     callees = plain[plain >= 0].tolist()

@@ -134,7 +134,7 @@ class Walk:
         self._device_arguments = _device_arguments(program)
         self._nodes = self.nodes  # as the kernel is told of them
         self._leaf: Ints | None = None  # per op: the function that it calls, if that was walked beforehand
-        if leaves_first and not order_matters:
+        if leaves_first and not order_matters and len(program.graph.callees.items):
             self._walk_leaves()
         self._mark_needs = mark_needs.bound(self.order.items, 0, 0, self._nodes, self.marked)
 
