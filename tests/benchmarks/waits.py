@@ -13,11 +13,11 @@ from tests.benchmarks.common import print_header, print_row
 from tests.browser.lab import ROOT, running
 from tests.programs import pipeline, swap, threaded_ring
 
-# Click, or for "id=value" choose. Wait until the picture has been replaced, and then until the browser has painted it.
+# Click, or for "id=value" choose. Wait until the page, with its legend, is redrawn, and then until that is painted.
 TOGGLE = """async (root, toggle) => {
     const [id, value] = toggle.split("=");
     const changed = new Promise(resolve => new MutationObserver((_, watcher) => { watcher.disconnect(); resolve(); })
-        .observe(root.querySelector(".tfk-canvas svg"), {childList: true}));
+        .observe(root.querySelector(".tfk-legend"), {childList: true}));
     const start = performance.now();
     const control = root.querySelector(`[data-id="${id}"]`);
     if (value) Object.assign(control, {value}).dispatchEvent(new Event("change"));

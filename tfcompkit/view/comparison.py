@@ -97,8 +97,8 @@ class Comparison(Shown):
         for style in {**new, **old}:
             these = old.get(style, Edges.joined())
             those = new.get(style, Edges.joined())
-            yield Change(style, True, *_missing(those, self.backward, these, len(self.forward)))
-            yield Change(style, False, *_missing(these, self.forward, those, len(self.backward)))
+            yield Change(style, True, *_missing(those, self.backward, these))
+            yield Change(style, False, *_missing(these, self.forward, those))
 
     def _mark_changes(self, old: Mapping[str, Flags], new: Mapping[str, Flags]) -> Iterator[Change]:
         for style in {**new, **old}:
@@ -292,17 +292,18 @@ def _unmarked_there(marked: Flags, counterpart: Ints, marked_there: Flags) -> In
     return things[~take(marked_there, take(counterpart, things))]
 
 
-def _missing(edges: Edges, counterpart: Ints, others: Edges, count: int) -> Edges:
-    """The edges that the other program lacks. It has `count` ops and values."""
+def _missing(edges: Edges, counterpart: Ints, others: Edges) -> Edges:
+    """The edges that the other program lacks, each once and in order."""
 
     def numbered(before: Ints, after: Ints) -> np.ndarray:
-        return (before + 1) * np.int64(count + 1) + after + 1
+        return before * np.int64(2**32) + after
 
     mapped = Edges(take(counterpart, edges.before), take(counterpart, edges.after))
     if all(map(np.array_equal, mapped, others)):  # as after most edits
         return Edges.joined()
-    is_there = is_among(numbered(*mapped), numbered(*others))
-    return Edges(*np.unique(np.stack(edges.where(~is_there)), axis=1))
+    missing = edges.where(~is_among(numbered(*mapped), numbered(*others)))
+    _, firsts = np.unique(numbered(*missing), return_index=True)
+    return Edges(missing.before[firsts], missing.after[firsts])
 
 
 def compare(before: Program, after: Program, *, show: Show = None) -> Comparison:

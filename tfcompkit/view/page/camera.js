@@ -50,7 +50,7 @@ function makeCamera() {
   /** In the picture's own units. Of a frame it is the title that counts. */
   function boxOf(element) {
     const part = element.querySelector(element.matches(".open") ? ".label" : ".shape, .line");
-    const { e, f } = element.closest("[transform]")?.transform.baseVal.consolidate()?.matrix ?? { e: 0, f: 0 };
+    const { e, f } = element.closest("[transform]")?.transform.baseVal[0]?.matrix ?? { e: 0, f: 0 };
     const { x, y, width, height } = part.getBBox();
     return { left: x + e - 10, top: y + f - 10, right: x + e + width + 10, bottom: y + f + height + 10 };
   }
@@ -66,7 +66,8 @@ function makeCamera() {
     const [width, height] = room();
     if (!width || !height) return;
     const view = { x: camera.x - width / 2, y: camera.y - height / 2, width, height };
-    svg.setAttribute("viewBox", Object.values(view).join(" "));
+    const viewBox = Object.values(view).join(" ");
+    if (viewBox !== svg.getAttribute("viewBox")) svg.setAttribute("viewBox", viewBox); // which lays every text out again
     svg.style.setProperty("--left", `${Math.max(view.x - 18, 0)}px`); // lanes keep their names in view
     svg.classList.toggle("tfk-scrolled", view.x > 28);
     const whole = { left: 16, top: 16, right: camera.width - 16, bottom: camera.height - 16 };
@@ -101,8 +102,11 @@ function makeCamera() {
   };
 
   camera.load = (figure) => {
-    svg.innerHTML = figure.svg;
-    for (const name of svg.querySelectorAll(".lane > .label")) pin(name);
+    const fresh = picture(figure.svg);
+    for (const name of fresh.querySelectorAll(".lane > .label")) pin(name);
+    const [old, next] = [svg, fresh].map((one) => one.querySelector(":scope > .figure:only-child"));
+    if (old && next && old.getAttribute("transform") === next.getAttribute("transform")) adoptChildren(old, next);
+    else svg.replaceChildren(...fresh.children);
     caption.textContent = figure.caption ?? "";
     Object.assign(camera, { width: figure.width, height: figure.height });
   };

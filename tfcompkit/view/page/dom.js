@@ -26,6 +26,22 @@ function picture(markup, properties = {}) {
   return element;
 }
 
+/** Give an element the children of another. Those that it has already stay, so the browser need not lay them out again. */
+function adoptChildren(element, other) {
+  const had = new Map([...element.children].map((child) => [child.outerHTML, child]));
+  const children = new Set();
+  for (const child of other.children) {
+    const twin = had.get(child.outerHTML);
+    children.add(twin && !children.has(twin) ? twin : child);
+  }
+  for (const child of [...element.children]) if (!children.has(child)) child.remove();
+  let next = element.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = next.nextElementSibling;
+    else element.insertBefore(child, next);
+  }
+}
+
 function button(id, label, onclick, properties = {}) {
   return h("button.button", { type: "button", "data-id": id, onclick, ...properties }, label);
 }
