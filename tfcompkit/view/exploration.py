@@ -145,11 +145,8 @@ class Exploration:
         """All of these as one step, or, if one fails, none."""
         program = self.program
         if len(program.structure) > EDITABLE_UP_TO:  # or each edit would keep some 100 MB of results
-            for earlier in {version.program for version in self.history[: self.at]} - {
-                program,
-                self.history[0].program,
-            }:
-                earlier.cache.clear()
+            for other in {version.program for version in self.history} - {program, self.history[0].program}:
+                other.cache.clear()
         for edit in edits:
             program = edit.apply(program)
         results_of(self.analyses, program)  # which may refuse the program
