@@ -36,7 +36,8 @@ OTHER_TOGGLES = {
         "The landmark in the Lanes view": ("view='lanes'", ["effects:before", "effects:today"]),
     },
     ("graphdef", "model", "Reshape"): {"A const input": ("show='consts'", ["const:shape", "const:shape"])},
-    ("hlo", "model", "add"): {"A sharding": ("show='dataflow'", ["sharding=device 0", "sharding=device 1"])},
+    ("hlo", "model", "add"): {"A sharding": ("", ["sharding=device 0", "sharding=device 1"])},
+    ("hlo", "pipeline", "send"): {"A sharding": ("", ["sharding=device 0", "sharding=device 1"])},
 }
 
 IMPORT = "import time; start = time.perf_counter(); import tfcompkit; print(time.perf_counter() - start)"

@@ -39,3 +39,16 @@ def test_no_part_of_the_graph_is_stale_once_a_call_names_another_function(part):
     edited = program.with_attr("call", f=Raw("@second"))
     assert edited.structure is program.structure
     np.testing.assert_equal(getattr(edited.graph, part), getattr(from_scratch(edited).graph, part))
+
+
+def test_an_argument_has_the_name_that_its_own_version_gives_it():
+    def named(*names):
+        return [{"tf._user_specified_name": name} for name in names]
+
+    def names_in(version):
+        return [value.name for value in version["@f"].regions[0][0].arguments]
+
+    program = tk.load("func.func @f(%a: tensor<f32>, %b: tensor<f32>, %c: tensor<f32>) { return }")
+    first = program.with_attr("@f", arg_attrs=named("x", "y", "resource"))
+    second = program.with_attr("@f", arg_attrs=named("x", "x", "z"))
+    assert [*map(names_in, (program, first, second))] == [["a", "b", "c"], ["x", "y", "c"], ["a", "b", "z"]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -218,11 +219,25 @@ def _plain_callees(program: Program, ops: Ints) -> Ints:
 
 
 def argument_attributes(program: Program, function: int, key: str = "arg_attrs") -> list[dict[str, Any]]:
-    if (function, key) not in program.cache:  # each argument's name is looked up here
+    """A training step has thousands of arguments, so the list is decoded once, and outlasts a toggle."""
+    cache = program.structure.cache
+    entry = key, program.attribute_sets[function]
+    if entry not in cache:
         listed = attribute(program, function, key)
         found = listed if isinstance(listed, list) else []
-        program.cache[function, key] = [entry if isinstance(entry, dict) else {} for entry in found]
-    return program.cache[function, key]
+        cache[entry] = [notes if isinstance(notes, dict) else {} for notes in found]
+    return cache[entry]
+
+
+def given_names(program: Program, function: int) -> dict[int, str]:
+    """By place: the names that the user gave to arguments, where no other has the same."""
+    cache = program.structure.cache
+    entry = given_names, program.attribute_sets[function]
+    if entry not in cache:
+        names = [str(notes.get("tf._user_specified_name") or "") for notes in argument_attributes(program, function)]
+        counts = Counter([*names, "", "resource"])  # which is what TensorFlow calls every capture
+        cache[entry] = {place: name for place, name in enumerate(names) if counts[name] == 1}
+    return cache[entry]
 
 
 def signature(program: Program, function: int) -> tuple[list[str], list[str]]:

@@ -250,12 +250,8 @@ class Value(View):
                 return f"^{op.name}"
             return f"{op.name}:{self.position}" if self.position else op.name
         owner = int(structure.owner[structure.home[self.index]])
-        notes = queries.argument_attributes(self.program, owner)
-        given = [entry.get("tf._user_specified_name") for entry in notes]
-        name = given[self.position] if self.position < len(given) else None
-        if name and given.count(name) == 1 and name != "resource":  # which is what TensorFlow calls every capture
-            return str(name)
-        return structure.value_name[self.index].lstrip("%") or f"arg{self.position}"
+        given = queries.given_names(self.program, owner).get(self.position)
+        return given or structure.value_name[self.index].lstrip("%") or f"arg{self.position}"
 
     def __repr__(self) -> str:
         return printable(self.name)

@@ -57,3 +57,18 @@ def test_a_fault_fails_the_report_and_a_warning_does_not():
     (row,) = [row for row in tk.report(suspect).rows() if row["analysis"] == "verify"]
     assert (row["status"], len(row["findings"])) == ("warning", 1)
     assert [found.status for found in tk.verify(entry("a = f32[3] negate(p)")).findings] == ["fault"]
+
+
+def test_calls_that_look_alike_are_each_checked_against_their_own_callee(either_mode):
+    callees = {"fine": ("f32[]", "f32[]"), "takes": ("s32[]", "f32[]"), "too": ("s32[]", "f32[]")}
+    callees |= {"gives": ("f32[]", "s32[]"), "also_fine": ("f32[]", "f32[]")}
+    text = "HloModule m\n"
+    for name, (taken, given) in callees.items():
+        text += f"{name} {{\n p = {taken} parameter(0)\n ROOT c = {given} convert(p)\n}}\n"
+    calls = "".join(f" of_{name} = f32[] call(x), to_apply={name}\n" for name in callees)
+    faults = tk.verify(tk.load(f"{text}ENTRY main {{\n x = f32[] parameter(0)\n{calls}}}")).faults
+    assert {fault.op.name: fault.message for fault in faults} == {
+        "of_takes": "it passes f32[] as parameter 0 of takes: expected s32[]",
+        "of_too": "it passes f32[] as parameter 0 of too: expected s32[]",
+        "of_gives": "its shape is f32[]: expected s32[]",
+    }

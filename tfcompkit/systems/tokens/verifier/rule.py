@@ -8,14 +8,16 @@ from itertools import islice
 import numpy as np
 
 from tfcompkit.explain.why import counted, listed
+from tfcompkit.formats import numbering
+from tfcompkit.formats.numbering import Numbering
 from tfcompkit.formats.stablehlo.original import is_from_stablehlo
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import inference, opcodes
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.shapes import UNBOUNDED
-from tfcompkit.ir.kernel import Ints, ints, where
+from tfcompkit.ir.kernel import Ints, Ragged, filled, where
+from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import Pool
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.dataflow.flows import DATAFLOW, Flows
 from tfcompkit.systems.tokens.dataflow.rule import flood
@@ -73,29 +75,43 @@ def _shape_hint(program: Program, op: int) -> str:
     return hint
 
 
-def _cases(program: Program, ops: Ints) -> Iterator[tuple[int, ...]]:
-    """Per instruction: all that shape inference goes by, as numbers. A large module has few distinct cases."""
-    structure = program.structure
-    sets, places = np.unique(program.attribute_sets, return_inverse=True)
-    distinct = Pool[object]()
-    relevant = [inference.relevant(structure.lineage.attributes[number].texts) for number in sets.tolist()]
-    attributes = ints([distinct.add(texts) for texts in relevant])[places]
-    module = structure.parent[structure.parent]
-    operand_shapes = structure.value_type[structure.uses].tolist()
-    lo, hi, _ = hlo.operand_lists(program)
-    columns = (structure.ops.type, module, attributes, hlo.shape_numbers(program), lo, hi)
-    for *own, start, stop in zip(*(column[ops].tolist() for column in columns)):
-        yield (*own, *operand_shapes[start:stop])
+def _cases(program: Program, ops: Ints) -> Numbering:
+    """Instructions by all that shape inference goes by. A large module has few distinct cases."""
+    shapes = hlo.shape_numbers(program)
+
+    def numbered(lists: Ragged, which: Ints, kinds: Ints) -> Ints:
+        """The chosen lists, by the kinds of their items."""
+        chosen = Ragged(lists.lo[which], lists.hi[which], kinds[lists.items])
+        return numbering.of_lists(chosen, numbering.is_large(len(ops))).numbers
+
+    computations = where(program.structure.is_a(FUNCTION))
+    taken = numbered(hlo.parameter_lists(program), computations, shapes)
+    signatures = filled(program.graph.size)
+    signatures[computations] = numbering.of_rows(taken, shapes[hlo.roots(program, computations)]).numbers
+    return numbering.of_rows(
+        program.structure.ops.type[ops],
+        shapes[ops],
+        numbered(hlo.operand_lists(program), ops, shapes),
+        numbered(program.graph.callees, ops, signatures),
+        _relevant_attributes(program)[program.attribute_sets[ops]],
+    )
+
+
+def _relevant_attributes(program: Program) -> Ints:
+    """Per attribute set: a number for what inference reads of it. Of a callee, that is its signature, not its name."""
+    lineage = program.structure.lineage
+    count = len(lineage.attributes)
+    unread = inference.IGNORED | opcodes.CALLEE_KEYS
+    columns = [index.column(count) for key, index in lineage.indexed().items() if index.texts and key not in unread]
+    return numbering.of_rows(*columns).numbers
 
 
 def check_shapes(program: Program) -> Iterator[Violation]:
     ops = hlo.rows_of(program, *inference.RULES)
-    misfits: dict[tuple[int, ...], str | None] = {}
-    for op, case in zip(ops.tolist(), _cases(program, ops)):
-        if case not in misfits:
-            misfits[case] = inference.misfit(hlo.site(program, op))
-        if misfits[case]:
-            yield violation(program, "shape", op, f"{misfits[case]}{_shape_hint(program, op)}")
+    cases, firsts = _cases(program, ops)
+    is_misfit = np.array([bool(inference.misfit(hlo.site(program, op))) for op in ops[firsts].tolist()], bool)
+    for op in ops[is_misfit[cases]].tolist():
+        yield violation(program, "shape", op, f"{inference.misfit(hlo.site(program, op))}{_shape_hint(program, op)}")
 
 
 def check_bounds(program: Program) -> Iterator[Violation]:
