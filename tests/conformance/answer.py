@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import tfcompkit as tk
 from tfcompkit.formats import content
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 
 PRESERVED = [
     *("tf.TPUReplicateMetadata", "tf.TPUCompilationResult", "tf.TPUReplicatedInput", "tf.TPUReplicatedOutput"),

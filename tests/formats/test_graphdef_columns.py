@@ -11,7 +11,7 @@ from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef import importer, schema, wire, words
 from tfcompkit.formats.graphdef.text import varint
 from tfcompkit.formats.text import to_text
-from tfcompkit.ir.kernel import ints, row
+from tfcompkit.ir.arrays import ints, row
 
 pytestmark = pytest.mark.usefixtures("either_mode")
 # A varint, 8 bytes, 4 bytes, a string, and a group that holds a group and what looks like field 1.

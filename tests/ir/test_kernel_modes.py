@@ -1,6 +1,7 @@
 import numpy as np
 
-from tfcompkit.ir.kernel import Ragged, grouped, ints, is_among, kernel, ragged, row, take
+from tfcompkit.ir.arrays import Ragged, grouped, ints, is_among, ragged, row, take
+from tfcompkit.ir.kernel import kernel
 
 
 @kernel

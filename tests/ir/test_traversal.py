@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from tfcompkit.ir.kernel import ragged
+from tfcompkit.ir.arrays import ragged
 from tfcompkit.ir.traversal import chain, reach
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfcompkit.ir.arrays import Flags, Ints
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, Ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value
 

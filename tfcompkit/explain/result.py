@@ -12,8 +12,8 @@ from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.unknown_ops import qualified, unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Shown, Step, Why, counted, report
 from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.arrays import Ints
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at
 

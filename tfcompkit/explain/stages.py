@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from tfcompkit.explain.why import counted, report
-from tfcompkit.ir.kernel import Flags, Ints
+from tfcompkit.ir.arrays import Flags, Ints
 from tfcompkit.ir.views import Op
 
 TABLE_ROWS = 40

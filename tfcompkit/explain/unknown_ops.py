@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cache
 
 from tfcompkit.explain.why import Hazard, Why, listed
+from tfcompkit.ir.arrays import Flags, where
 from tfcompkit.ir.errors import did_you_mean
 from tfcompkit.ir.facts import is_built_in, op_table
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.kernel import Flags, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.views import Op

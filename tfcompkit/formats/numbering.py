@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import kernel as kernels
-from tfcompkit.ir.kernel import Ints, Ragged, filled, filling_kernel, ints, take, where
+from tfcompkit.ir.arrays import Ints, Ragged, filled, ints, take, where
+from tfcompkit.ir.kernel import filling_kernel
 
 FACTOR = hash(b"numbering") | 1  # another in each process, so that no file can be made to crowd the hash table
 

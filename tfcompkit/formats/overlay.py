@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from tfcompkit.ir import queries, registry
+from tfcompkit.ir.arrays import where
 from tfcompkit.ir.edits import P
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.facts import Facts
-from tfcompkit.ir.kernel import where
 from tfcompkit.ir.op_types import MODULE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfcompkit.ir import inference, registry, syntax
+from tfcompkit.ir.arrays import Ints, ints
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Ints, ints
 from tfcompkit.ir.op_types import GRAPH, ISLAND, YIELD
 from tfcompkit.ir.structure import Lineage
 from tfcompkit.ir.verify import verify

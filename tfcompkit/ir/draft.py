@@ -8,7 +8,7 @@ from struct import Struct
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Ints, ints, spanned
+from tfcompkit.ir.arrays import Ints, ints, spanned
 from tfcompkit.ir.op_types import ISLAND
 from tfcompkit.ir.structure import ISLAND_NUMBER, YIELD_NUMBER, Attributes, BlockColumns, Lineage, OpColumns, Structure
 

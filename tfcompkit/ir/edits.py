@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tfcompkit.ir import lookup, queries, registry, syntax
+from tfcompkit.ir.arrays import Flags, Ints, flattened, row, where
 from tfcompkit.ir.dialect_edits import changed_attributes
 from tfcompkit.ir.dialect_edits import known_type as known_type
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Flags, Ints, flattened, row, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, MODULE, RETURN
 from tfcompkit.ir.structure import CONTROL_NUMBER, Structure
 from tfcompkit.ir.verify import verify

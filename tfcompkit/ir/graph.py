@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import (
+from tfcompkit.ir.arrays import (
     Flags,
     Ints,
     Ragged,

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from tfcompkit.ir.arrays import Ints, paired, row, where
 from tfcompkit.ir.draft import Draft
-from tfcompkit.ir.kernel import Ints, paired, row, where
 from tfcompkit.ir.op_types import GRAPH, ISLAND
 from tfcompkit.ir.structure import Structure
 

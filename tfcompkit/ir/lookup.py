@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tfcompkit.ir.arrays import Ints, row, where
 from tfcompkit.ir.errors import InputError, did_you_mean
-from tfcompkit.ir.kernel import Ints, row, where
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.views import Op, Value, View
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tfcompkit.ir import inference, syntax
+from tfcompkit.ir.arrays import Ints
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Ints
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, YIELD
 from tfcompkit.ir.structure import Lineage, Structure
 from tfcompkit.ir.syntax import CONTROL

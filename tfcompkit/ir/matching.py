@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Ints, filled, where
+from tfcompkit.ir.arrays import Ints, filled, where
 from tfcompkit.ir.op_types import ISLAND, SCAFFOLDING, YIELD
 from tfcompkit.ir.program import Program
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tfcompkit.ir import edits, lookup, queries, syntax
+from tfcompkit.ir.arrays import row, where
 from tfcompkit.ir.errors import InputError, Source
-from tfcompkit.ir.kernel import row, where
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.views import Value, thing_at
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from tfcompkit.ir import edits, lookup, placement, queries, registry
+from tfcompkit.ir.arrays import Ints, Ragged, where
 from tfcompkit.ir.dialect_edits import DialectEdits
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.facts import LANDMARKS, Facts
 from tfcompkit.ir.graph import Graph
-from tfcompkit.ir.kernel import Ints, Ragged, where
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.rewriter import Rewriter
 from tfcompkit.ir.structure import Structure

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, flattened, row
 from tfcompkit.ir.hlo import opcodes
-from tfcompkit.ir.kernel import Flags, flattened, row
 
 if TYPE_CHECKING:
     from tfcompkit.ir.program import Program

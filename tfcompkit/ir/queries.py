@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tfcompkit.ir import syntax
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, grouped, ints, row, take, where
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.facts import OpFacts
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, grouped, ints, row, take, where
 from tfcompkit.ir.op_types import FUNCTION, MODULE
 
 if TYPE_CHECKING:

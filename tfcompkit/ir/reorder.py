@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from tfcompkit.ir.arrays import Ints, flattened, row, spanned
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Ints, flattened, row, spanned
 from tfcompkit.ir.structure import Structure
 from tfcompkit.ir.views import op_at
 

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.arrays import Flags, flattened, row, where
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.island_results import IslandResults
-from tfcompkit.ir.kernel import Flags, flattened, row, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, ISLAND, MODULE, RETURN, SCAFFOLDING
 from tfcompkit.ir.reorder import in_order
 from tfcompkit.ir.structure import CONTROL_NUMBER

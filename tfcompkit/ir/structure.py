@@ -15,8 +15,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from tfcompkit.ir import syntax
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, follow, grouped, ints, row, where
 from tfcompkit.ir.errors import Source
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, grouped, ints, row, where
 from tfcompkit.ir.locations import node_name, python_line
 from tfcompkit.ir.op_types import FUNCTION, GRAPH, ISLAND, MODULE, SCAFFOLDING, YIELD
 from tfcompkit.ir.types import Type, mlir_type

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Ints, Ragged, flattened, kernel, row
+from tfcompkit.ir.arrays import Ints, Ragged, flattened, row
+from tfcompkit.ir.kernel import kernel
 from tfcompkit.ir.structure import Structure
 
 

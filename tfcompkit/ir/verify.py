@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, flattened, ints, row, where
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.facts import facts_today
-from tfcompkit.ir.kernel import Flags, Ints, flattened, ints, row, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, SOURCE, YIELD
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op, Value

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfcompkit.ir import purity, queries, syntax
+from tfcompkit.ir.arrays import Ints, row
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.facts import OpFacts
-from tfcompkit.ir.kernel import Ints, row
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.structure import Structure
 from tfcompkit.ir.types import Type

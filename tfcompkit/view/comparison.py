@@ -10,10 +10,10 @@ import numpy as np
 from tfcompkit.explain.result import PRINTED
 from tfcompkit.explain.why import Shown, counted, listed, report
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, filled, flattened, ints, is_among, paired, row, take, where
 from tfcompkit.ir.contents import LEFT_OUT, spelt_out
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, ints, is_among, paired, row, take, where
 from tfcompkit.ir.matching import matching
 from tfcompkit.ir.op_types import FUNCTION, REGION_YIELDS, RETURN
 from tfcompkit.ir.program import Program

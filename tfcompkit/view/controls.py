@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from tfcompkit.explain.result import Result, Thing
 from tfcompkit.ir import queries, registry
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.facts import EMBEDDING, INSTANCE_RULES, Effect
-from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.placement import argument_devices, short_name
 from tfcompkit.ir.views import Op, Value

@@ -10,8 +10,8 @@ from tfcompkit.explain.marks import Regions
 from tfcompkit.explain.result import Result, Thing
 from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.why import Why, counted
+from tfcompkit.ir.arrays import Flags, Ints, ints, take, where
 from tfcompkit.ir.hlo.program import Position
-from tfcompkit.ir.kernel import Flags, Ints, ints, take, where
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.view.analyses import marks_of, title_of
 from tfcompkit.view.comparison import Change, Comparison

@@ -11,9 +11,9 @@ from urllib.parse import quote
 import numpy as np
 
 from tfcompkit.explain.why import counted
+from tfcompkit.ir.arrays import Ints, ints, row, spanned, take
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.opcodes import CONTROL_FLOW
-from tfcompkit.ir.kernel import Ints, ints, row, spanned, take
 from tfcompkit.ir.op_types import MODULE, RETURN
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, op_at

@@ -12,7 +12,7 @@ from tfcompkit.explain.why import Why, listed
 from tfcompkit.formats.stablehlo import original
 from tfcompkit.formats.text import first_line, listing
 from tfcompkit.ir import edits, queries
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import MODULE, SCAFFOLDING
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfcompkit.explain.why import counted
-from tfcompkit.ir.kernel import Ints, filled, take, where
+from tfcompkit.ir.arrays import Ints, filled, take, where
 from tfcompkit.ir.op_types import FETCH, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfcompkit.explain.result import Finding, Result, Thing
-from tfcompkit.ir.kernel import Flags
+from tfcompkit.ir.arrays import Flags
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.views import Op, thing_at

@@ -8,9 +8,9 @@ from tfcompkit.explain.result import Result
 from tfcompkit.explain.why import Shown, Why
 from tfcompkit.formats import disk
 from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.arrays import Ints, ints
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.hlo.program import Position
-from tfcompkit.ir.kernel import Ints, ints
 from tfcompkit.ir.placement import short_name
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at

@@ -9,11 +9,11 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, filled, flattened, row, take, where
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import HloProgram, Position
-from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, row, take, where
 from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import CONTROL_NUMBER

@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import where
+from tfcompkit.ir.arrays import where
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program

@@ -6,7 +6,7 @@ import pytest
 
 import tfcompkit as tk
 from tests.programs import GRAPHS, diamond, names
-from tfcompkit.ir.kernel import ints, ragged
+from tfcompkit.ir.arrays import ints, ragged
 from tfcompkit.systems.constants.order import depth_first
 from tfcompkit.systems.constants.rule import Walk
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfcompkit.ir.kernel import ints, ragged
+from tfcompkit.ir.arrays import ints, ragged
 from tfcompkit.systems.effects.accesses import Spans
 from tfcompkit.systems.effects.declared import READ, WRITE
 from tfcompkit.systems.effects.rule import Ops, walk_regions

@@ -11,8 +11,8 @@ from tfcompkit.formats.graphdef.edges import connect
 from tfcompkit.formats.graphdef.end_nodes import Groups, add_end_nodes
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, CONTROL, MOST_HINTS, RESULTS, Check, Edges, Graphs, Kind
 from tfcompkit.formats.graphdef.library import Given, Library
+from tfcompkit.ir.arrays import Ints, filled, ints, spanned, where
 from tfcompkit.ir.errors import did_you_mean
-from tfcompkit.ir.kernel import Ints, filled, ints, spanned, where
 
 UNDEFINED = -1  # in place of a number of tensors
 

@@ -14,7 +14,7 @@ from tfcompkit.formats.graphdef.graphs import CONTROL, Check, Edges, Graph, Grap
 from tfcompkit.formats.graphdef.library import Given, Library
 from tfcompkit.formats.graphdef.signatures import Fault
 from tfcompkit.formats.graphdef.words import NO_WORD
-from tfcompkit.ir.kernel import Flags, Ints, ints, spanned, where
+from tfcompkit.ir.arrays import Flags, Ints, ints, spanned, where
 from tfcompkit.ir.structure import Texts
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef.graphs import CONTROL, MERGES, MOST_HINTS, NEXT_ITERATIONS, Check, Edges, Graphs, Node
+from tfcompkit.ir.arrays import Ints, Ragged, grouped, ints, ragged, row, where
 from tfcompkit.ir.errors import Source, did_you_mean
-from tfcompkit.ir.kernel import Ints, Ragged, grouped, ints, kernel, ragged, row, where
+from tfcompkit.ir.kernel import kernel
 from tfcompkit.ir.structure import Pool
 
 ANY_DTYPE = 0  # the number of "", which stands for a dtype that is not known

@@ -11,7 +11,7 @@ from tfcompkit.formats.graphdef.graphs import ARGUMENTS, RESULTS, Graphs, Kind
 from tfcompkit.formats.graphdef.library import Given, Library
 from tfcompkit.formats.graphdef.signatures import Fault, dtypes_of
 from tfcompkit.formats.graphdef.words import NO_WORD
-from tfcompkit.ir.kernel import Ints, filled, ints
+from tfcompkit.ir.arrays import Ints, filled, ints
 
 Side = dict[int, list[tuple[int, int]]]  # by the name of an argument, or of a result: each node's name and kind
 

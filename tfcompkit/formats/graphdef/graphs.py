@@ -13,8 +13,8 @@ from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef.attributes import Speller
 from tfcompkit.formats.graphdef.words import is_text
 from tfcompkit.ir import syntax
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, ints, ragged, row, where
 from tfcompkit.ir.errors import InputError, Source, did_you_mean, printable
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, ints, ragged, row, where
 from tfcompkit.ir.structure import Pool, Texts
 
 T = TypeVar("T")

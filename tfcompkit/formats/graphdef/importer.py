@@ -16,8 +16,8 @@ from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.formats.graphdef.locations import NodeLocations
 from tfcompkit.formats.graphdef.ops import Form, Forms, Instance
 from tfcompkit.ir import syntax
+from tfcompkit.ir.arrays import Ints, ints, spanned, where
 from tfcompkit.ir.draft import Draft
-from tfcompkit.ir.kernel import Ints, ints, spanned, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, MODULE, RETURN
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import UNBUILT, Lineage

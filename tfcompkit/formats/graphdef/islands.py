@@ -8,8 +8,8 @@ from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef.graphs import CONTROL, NEXT_ITERATIONS, Graphs, refusal
 from tfcompkit.formats.graphdef.ops import Form
 from tfcompkit.ir import syntax
+from tfcompkit.ir.arrays import Ints, filled, grouped, ints, ragged, spanned, where
 from tfcompkit.ir.draft import BARE, Draft
-from tfcompkit.ir.kernel import Ints, filled, grouped, ints, ragged, spanned, where
 from tfcompkit.ir.op_types import SINK, SOURCE
 from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER
 

@@ -14,8 +14,8 @@ from tfcompkit.formats.graphdef.node_defs import NodeDefs
 from tfcompkit.formats.graphdef.overlay import held, is_holder
 from tfcompkit.formats.graphdef.signatures import Fault, kind_of
 from tfcompkit.formats.graphdef.words import is_text
+from tfcompkit.ir.arrays import Ints, filled, flattened, ints, row, spanned
 from tfcompkit.ir.errors import InputError, Source
-from tfcompkit.ir.kernel import Ints, filled, flattened, ints, row, spanned
 
 Given = Mapping[str, Any]  # values for a function's attributes
 

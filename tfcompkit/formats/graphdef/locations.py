@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tfcompkit.formats.graphdef.ops import Instance
 from tfcompkit.ir import syntax
-from tfcompkit.ir.kernel import Ints
+from tfcompkit.ir.arrays import Ints
 from tfcompkit.ir.structure import Texts
 
 

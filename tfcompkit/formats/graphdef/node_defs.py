@@ -8,7 +8,7 @@ from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef import wire
 from tfcompkit.formats.graphdef.schema import field_number
 from tfcompkit.formats.graphdef.words import NO_WORD, is_text, numbered_words, past
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, ints, where
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, ints, where
 
 NAME, OP, INPUT, DEVICE, ATTR = (field_number("NodeDef", key) for key in ("name", "op", "input", "device", "attr"))
 IS_NO_COLON = np.arange(256) != ord(":")

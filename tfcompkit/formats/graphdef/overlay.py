@@ -11,9 +11,9 @@ from tfcompkit.formats import overlay
 from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.signatures import OUTPUT_TYPES
 from tfcompkit.ir import registry, syntax
+from tfcompkit.ir.arrays import where
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.facts import Facts
-from tfcompkit.ir.kernel import where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Ints, ints, kernel, where
+from tfcompkit.ir.arrays import Ints, ints, where
+from tfcompkit.ir.kernel import kernel
 
 VARINT, FIXED_64, WITH_LENGTH, GROUP_START, GROUP_END, FIXED_32 = range(6)
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from tfcompkit.formats import numbering
 from tfcompkit.formats.graphdef.wire import Spans, joined
-from tfcompkit.ir.kernel import Flags, Ints, filled, filling_kernel, ints, spanned, where
+from tfcompkit.ir.arrays import Flags, Ints, filled, ints, spanned, where
+from tfcompkit.ir.kernel import filling_kernel
 from tfcompkit.ir.structure import Pool
 
 NO_WORD = 0  # the number of ""

@@ -9,8 +9,8 @@ from tfcompkit.formats.hlo.repeats import COMMENT, RESULTS, Body, Duties, HloRep
 from tfcompkit.formats.scanner.filling import Run
 from tfcompkit.formats.scanner.holes import IN_ATTRIBUTE, OPEN
 from tfcompkit.formats.scanner.patterns import ALONE, Lines
+from tfcompkit.ir.arrays import Ints, filled, grouped, ints, where
 from tfcompkit.ir.hlo.shapes import Shape
-from tfcompkit.ir.kernel import Ints, filled, grouped, ints, where
 
 
 class Original(NamedTuple):

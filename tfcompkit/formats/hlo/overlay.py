@@ -10,12 +10,12 @@ from typing import Any
 
 from tfcompkit.formats import overlay
 from tfcompkit.formats.overlay import OVERLAY
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.edits import P
 from tfcompkit.ir.errors import InputError, did_you_mean, one_of
 from tfcompkit.ir.facts import LANDMARKS, Facts
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import text
-from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 

@@ -16,13 +16,13 @@ from tfcompkit.formats.scanner.names import Names
 from tfcompkit.formats.scanner.patterns import Language
 from tfcompkit.formats.scanner.repeats import Repeats
 from tfcompkit.formats.scanner.rule import ANY_TYPE
+from tfcompkit.ir.arrays import Ints, ints
 from tfcompkit.ir.draft import BARE
 from tfcompkit.ir.errors import Source
 from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.hlo.assembly import Assembler, Computation, Form
 from tfcompkit.ir.hlo.inference import IGNORED
 from tfcompkit.ir.hlo.text import Misfit
-from tfcompkit.ir.kernel import Ints, ints
 from tfcompkit.ir.structure import CONTROL_NUMBER
 
 HLO = Language(hlo_holes, HLO_CLASSES, fresh_starts=(ascii_letters + "%_}").encode())

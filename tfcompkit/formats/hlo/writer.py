@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from tfcompkit.formats.hlo import overlay
 from tfcompkit.formats.mlir.writer import Line
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import layouts
 from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, TABLES
 from tfcompkit.ir.hlo.shapes import ELEMENT
 from tfcompkit.ir.hlo.text import one_line
-from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfcompkit.formats import overlay
 from tfcompkit.ir import queries, syntax
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import Attributes

@@ -10,8 +10,8 @@ import numpy as np
 from tfcompkit.formats.scanner.models import UNNAMED, Field, Layout, Model
 from tfcompkit.formats.scanner.patterns import Lines
 from tfcompkit.formats.scanner.rule import SLOT, Tables
+from tfcompkit.ir.arrays import Ints, filled, ints, spanned, where
 from tfcompkit.ir.draft import Draft
-from tfcompkit.ir.kernel import Ints, filled, ints, spanned, where
 from tfcompkit.ir.structure import Lineage
 
 

@@ -7,7 +7,8 @@ before the first line.
 
 import re
 
-from tfcompkit.ir.kernel import Ints, filling_kernel
+from tfcompkit.ir.arrays import Ints
+from tfcompkit.ir.kernel import filling_kernel
 
 NO_HOLE, LINE_END, NAME, RESULT_NUMBER, IN_ATTRIBUTE, IN_LOCATION = range(6)
 ENDING = b"\n" + bytes(8)

@@ -11,7 +11,8 @@ import numpy as np
 from tfcompkit.formats import numbering
 from tfcompkit.formats.numbering import Numbering
 from tfcompkit.formats.scanner.holes import ENDING, LINE_END, NAME, RESULT_NUMBER
-from tfcompkit.ir.kernel import Ints, Ragged, filled, ints, kernel, where
+from tfcompkit.ir.arrays import Ints, Ragged, filled, ints, where
+from tfcompkit.ir.kernel import kernel
 
 BYTES_PER_OP = 100  # roughly, so that a text counts as large where its program does
 ALONE = 0  # the pattern of every line that is like no other

@@ -8,8 +8,8 @@ from tfcompkit.formats.scanner.models import UNNAMED, Layout, Model, layout_of
 from tfcompkit.formats.scanner.names import Names
 from tfcompkit.formats.scanner.patterns import ALONE, Language, Lines
 from tfcompkit.formats.scanner.rule import ROOM, Tables, repeat_lines
+from tfcompkit.ir.arrays import filled
 from tfcompkit.ir.draft import Draft
-from tfcompkit.ir.kernel import filled
 
 
 class Repeats:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from tfcompkit.formats.stablehlo.shapes import TypeReader, one_or_tuple, shape_of
 from tfcompkit.ir import syntax, tensors
+from tfcompkit.ir.arrays import Ints, ints
 from tfcompkit.ir.errors import Source
 from tfcompkit.ir.hlo.shapes import UNBOUNDED, Shape
 from tfcompkit.ir.hlo.text import Misfit
-from tfcompkit.ir.kernel import Ints, ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import Lineage, Pool
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from tfcompkit.formats.mlir.writer import Line
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Ints, ints, where
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.lineage import HloLineage
-from tfcompkit.ir.kernel import Ints, ints, where
 from tfcompkit.ir.program import Program
 
 EDITED = "this program has been changed since it was read, and changes are made to its HLO"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfcompkit.ir.arrays import ints
 from tfcompkit.ir.draft import BARE, ROW, Draft
 from tfcompkit.ir.errors import did_you_mean
 from tfcompkit.ir.facts import Facts
@@ -16,7 +17,6 @@ from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, HloLineage
 from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.hlo.text import Misfit
-from tfcompkit.ir.kernel import ints
 from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
 from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tfcompkit.ir.arrays import Ints
 from tfcompkit.ir.dialect_edits import DialectEdits, Operands
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
@@ -11,7 +12,6 @@ from tfcompkit.ir.hlo.edits import about, callees_above, check_new_name, check_s
 from tfcompkit.ir.hlo.inference import misfit
 from tfcompkit.ir.hlo.rewrite import Rewrite
 from tfcompkit.ir.hlo.shapes import Shape
-from tfcompkit.ir.kernel import Ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.verify import check_definitions
 from tfcompkit.ir.views import Op

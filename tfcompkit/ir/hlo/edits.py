@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from tfcompkit.ir import edits, lookup
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.edits import P
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.hlo import instructions as hlo
@@ -19,7 +20,6 @@ from tfcompkit.ir.hlo.inference import DERIVED, Site, infer, misfit
 from tfcompkit.ir.hlo.rewrite import Rewrite
 from tfcompkit.ir.hlo.shapes import TOKEN, Shape
 from tfcompkit.ir.hlo.text import Misfit
-from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.reorder import in_order

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, grouped, ints, row, where
 from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.inference import Signature, Site
 from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, HloLineage
 from tfcompkit.ir.hlo.shapes import Shape
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, grouped, ints, row, where
 from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import CONTROL_NUMBER

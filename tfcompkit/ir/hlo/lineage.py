@@ -14,9 +14,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from tfcompkit.ir.arrays import Ints, Ragged, grouped
 from tfcompkit.ir.hlo import text
 from tfcompkit.ir.hlo.shapes import TOKEN, Shape
-from tfcompkit.ir.kernel import Ints, Ragged, grouped
 from tfcompkit.ir.locations import LIBRARY_FRAME
 from tfcompkit.ir.op_types import FUNCTION, MODULE
 from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes, Lineage, Pool

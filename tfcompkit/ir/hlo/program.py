@@ -9,13 +9,13 @@ from itertools import count
 from typing import Any, Self, cast
 
 from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.arrays import Ragged
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.hlo import edits, landmark, options
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.dialect_edits import HloEdits
 from tfcompkit.ir.hlo.opcodes import TRANSFERS
 from tfcompkit.ir.hlo.shapes import Path, path_text
-from tfcompkit.ir.kernel import Ragged
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op

@@ -14,8 +14,8 @@ from tfcompkit.formats.graphdef.model import GraphDef
 from tfcompkit.formats.graphdef.signatures import Fault
 from tfcompkit.formats.graphdef.words import NODE_NAME
 from tfcompkit.ir import queries, syntax
+from tfcompkit.ir.arrays import Ragged, row
 from tfcompkit.ir.errors import InputError, Source
-from tfcompkit.ir.kernel import Ragged, row
 from tfcompkit.ir.op_types import ISLAND, SINK, SOURCE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, SIGNATURE

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from tfcompkit.explain.why import Shown
 from tfcompkit.ir import edits, lookup, queries
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import BRANCHES, FETCH, FUNCTION, ISLAND, WHILE, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.syntax import CONTROL

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import inference, queries, registry
-from tfcompkit.ir.kernel import (
+from tfcompkit.ir.arrays import (
     Flags,
     Ints,
     Ragged,

@@ -6,7 +6,7 @@ beforehand, in one go. A call of one is then like any op that has const inputs.
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Flags, Ints, flattened, lengths, spanned
+from tfcompkit.ir.arrays import Flags, Ints, flattened, lengths, spanned
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.constants.inputs import data_inputs, is_const_input
 

@@ -5,8 +5,9 @@ TensorFlow 1's loops and the cache's defect. There it must be TensorFlow's own.
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, flattened, grouped, ints, row, take, where
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, kernel, row, take, where
+from tfcompkit.ir.kernel import kernel
 from tfcompkit.ir.op_types import SINK
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program

@@ -13,8 +13,8 @@ from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Why, counted, listed
 from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.arrays import Flags, ints, where
 from tfcompkit.ir.errors import InputError, did_you_mean
-from tfcompkit.ir.kernel import Flags, ints, where
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program

@@ -8,21 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, grouped, ints, places, row, take, where
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import (
-    Flags,
-    Ints,
-    Ragged,
-    filled,
-    filling_kernel,
-    flattened,
-    grouped,
-    ints,
-    places,
-    row,
-    take,
-    where,
-)
+from tfcompkit.ir.kernel import filling_kernel
 from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.op_types import BRANCHES, CALLS, FUNCTION, SOURCE, SWITCH, WHILE
 from tfcompkit.ir.program import Program

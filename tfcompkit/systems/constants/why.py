@@ -8,7 +8,7 @@ import numpy as np
 from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import Step, Why, counted, listed
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Flags, flattened, ints, row, where
+from tfcompkit.ir.arrays import Flags, flattened, ints, row, where
 from tfcompkit.ir.op_types import BRANCHES, CALLS, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.arrays import Ints, flattened, ints, where
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Ints, flattened, ints, where
 from tfcompkit.ir.op_types import FETCH, REGION_YIELDS, RETURN
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import thing_at

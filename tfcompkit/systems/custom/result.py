@@ -12,9 +12,9 @@ from tfcompkit.explain.result import Finding, Reason, Result, Thing, fact_text, 
 from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import Why, counted, report
 from tfcompkit.ir import lookup
+from tfcompkit.ir.arrays import Flags, filled, ints, row
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, filled, ints, row
 from tfcompkit.ir.op_types import SCAFFOLDING
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at

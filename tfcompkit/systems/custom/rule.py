@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from tfcompkit.ir.kernel import Ragged, row
+from tfcompkit.ir.arrays import Ragged, row
 
 MOST_CHANGES = 1_000  # of one op's fact
 

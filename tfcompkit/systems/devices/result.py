@@ -13,7 +13,7 @@ from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Why, counted
 from tfcompkit.ir import edits, lookup, queries, syntax
-from tfcompkit.ir.kernel import ints, row, where
+from tfcompkit.ir.arrays import ints, row, where
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.placement import short_name, with_notes
 from tfcompkit.ir.program import Program

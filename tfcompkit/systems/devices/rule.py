@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, grouped, ints, kernel, row, where
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, grouped, ints, row, where
+from tfcompkit.ir.kernel import kernel
 from tfcompkit.ir.op_types import ENTER, EXIT, IDENTITIES, ISLAND, LOOP_COND, MERGE, SINK, SOURCE, SWITCH
 from tfcompkit.ir.placement import argument_devices, device_parts
 from tfcompkit.ir.program import Program

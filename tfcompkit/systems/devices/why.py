@@ -7,7 +7,7 @@ import numpy as np
 from tfcompkit.explain.result import Thing
 from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import Step, Why, listed
-from tfcompkit.ir.kernel import Flags, ints, row, where
+from tfcompkit.ir.arrays import Flags, ints, row, where
 from tfcompkit.ir.op_types import GRAPH, ISLAND, SINK, SOURCE
 from tfcompkit.ir.placement import device_parts, short_name
 from tfcompkit.ir.views import Op, Value, op_at

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.placement import argument_devices
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program

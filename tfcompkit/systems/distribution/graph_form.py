@@ -1,9 +1,9 @@
 """The placer works on a graph with one op to a node. A main function of another form is first made into one."""
 
 from tfcompkit.ir import edits
+from tfcompkit.ir.arrays import Flags, row, where
 from tfcompkit.ir.draft import Draft
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Flags, row, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tfcompkit.ir import edits, queries, syntax
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import CALLS, ENTER, EXIT, LOOP_COND, MERGE, SWITCH, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program

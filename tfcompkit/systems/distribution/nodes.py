@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import SINK, SOURCE
 from tfcompkit.ir.placement import argument_devices
 from tfcompkit.ir.program import Program

@@ -5,7 +5,7 @@ from functools import partialmethod
 
 from tfcompkit.explain.marks import Regions
 from tfcompkit.explain.result import Result, Thing
-from tfcompkit.ir.kernel import filled
+from tfcompkit.ir.arrays import filled
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 

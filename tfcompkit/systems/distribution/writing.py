@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from tfcompkit.ir import edits, syntax
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.draft import BARE
-from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import SINK
 from tfcompkit.ir.placement import with_notes
 from tfcompkit.ir.program import Program

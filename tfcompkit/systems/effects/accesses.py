@@ -10,22 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import (
-    Flags,
-    Ints,
-    NoRoom,
-    Ragged,
-    filled,
-    filling_kernel,
-    flattened,
-    grouped,
-    ints,
-    places,
-    row,
-    take,
-    where,
-    with_room,
-)
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, grouped, ints, places, row, take, where
+from tfcompkit.ir.kernel import NoRoom, filling_kernel, with_room
 from tfcompkit.ir.op_types import FETCH, FUNCTION, WHILE, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program

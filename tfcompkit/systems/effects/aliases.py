@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfcompkit.ir import queries, syntax
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, filled, flattened, follow, ints, kernel, row, take, where
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, follow, ints, row, take, where
+from tfcompkit.ir.kernel import kernel
 from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, FUNCTION, GRAPH, IDENTITIES, ISLAND, LOOPS, WHILE_REGION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program

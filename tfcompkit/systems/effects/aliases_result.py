@@ -5,8 +5,8 @@ from functools import cached_property
 
 from tfcompkit.explain.result import Finding, Lazy, Result
 from tfcompkit.explain.why import counted
+from tfcompkit.ir.arrays import Ints, row, where
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import Ints, row, where
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value

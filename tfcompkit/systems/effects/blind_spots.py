@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Ints, filled, flattened, lengths, where
+from tfcompkit.ir.arrays import Ints, filled, flattened, lengths, where
 from tfcompkit.ir.op_types import WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.effects import aliases, exemptions

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, filled, flattened, grouped, ints, lengths, row, where
 from tfcompkit.ir.facts import Effect, OpFacts
-from tfcompkit.ir.kernel import Flags, Ints, filled, flattened, grouped, ints, lengths, row, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import attribute, attribute_column, per_program
 from tfcompkit.ir.structure import Pool

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ragged, filled, flattened, grouped, ints, row, take, where
 from tfcompkit.ir.facts import is_built_in
-from tfcompkit.ir.kernel import Flags, Ragged, filled, flattened, grouped, ints, row, take, where
 from tfcompkit.ir.op_types import BRANCH_REGIONS, FUNCTION, MODULE, WHILE_REGION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program

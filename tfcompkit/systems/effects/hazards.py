@@ -6,7 +6,7 @@ import numpy as np
 
 from tfcompkit.explain.why import Hazard
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Ints, row, where
+from tfcompkit.ir.arrays import Ints, row, where
 from tfcompkit.ir.op_types import FUNCTION, GRAPH, IDENTITIES, ISLAND, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op

@@ -1,7 +1,7 @@
 """The order that a function's text implies, for the rewrites that must spell it out as control edges."""
 
+from tfcompkit.ir.arrays import Ragged
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Ragged
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.systems.effects.blind_spots import seen

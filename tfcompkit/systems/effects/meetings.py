@@ -10,8 +10,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tfcompkit.ir import queries, registry, tensors
+from tfcompkit.ir.arrays import row, where
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import row, where
 from tfcompkit.ir.op_types import ENTER, tf_types
 from tfcompkit.ir.program import Program
 

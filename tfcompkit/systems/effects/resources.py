@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.errors import printable
-from tfcompkit.ir.kernel import row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.views import Op, Value

@@ -11,9 +11,9 @@ from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Why, counted
 from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.arrays import Ints, where
 from tfcompkit.ir.errors import printable
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Ints, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, op_at

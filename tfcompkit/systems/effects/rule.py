@@ -9,19 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import (
-    Flags,
-    Ints,
-    NoRoom,
-    Ragged,
-    filled,
-    filling_kernel,
-    grouped,
-    places,
-    take,
-    where,
-    with_room,
-)
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, grouped, places, take, where
+from tfcompkit.ir.kernel import NoRoom, filling_kernel, with_room
 from tfcompkit.ir.op_types import FETCH
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program, per_structure

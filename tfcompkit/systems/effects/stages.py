@@ -4,7 +4,7 @@ import numpy as np
 
 from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import listed
-from tfcompkit.ir.kernel import ragged, row, where
+from tfcompkit.ir.arrays import ragged, row, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import op_at
 from tfcompkit.systems.effects import rule

@@ -8,7 +8,7 @@ them gives the edges of all. Without this, a chain of n calls has n * n / 2 side
 import numpy as np
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Ints, follow, where
+from tfcompkit.ir.arrays import Ints, follow, where
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.effects.aliases import first_alike
 from tfcompkit.systems.effects.declared import NONE, declared

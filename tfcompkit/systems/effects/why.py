@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.explain.why import Step, Why, listed
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, grouped, row, where
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, grouped, row, where
 from tfcompkit.ir.op_types import FETCH, GRAPH, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program, per_structure

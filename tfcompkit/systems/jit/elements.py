@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfcompkit.ir import queries, tensors
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import tf_types
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.inputs import data_inputs, origins

@@ -7,7 +7,7 @@ walk.py takes this rule through a program's calls, branches and loops.
 import re
 from collections.abc import Iterator
 
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import ENTER, MERGE, SOURCE, SWITCH, WHILE_REGION, tf_types
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants.inputs import const_inputs, data_inputs

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import BRANCHES, CALLS, WHILE, tf_types
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.constants.inputs import data_inputs

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import Flags, row
+from tfcompkit.ir.arrays import Flags, row
 from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.op_types import CALLS
 from tfcompkit.ir.program import Program

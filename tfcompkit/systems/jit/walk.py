@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
-from tfcompkit.ir.kernel import Ints, row
+from tfcompkit.ir.arrays import Ints, row
 from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, CALLS, SOURCE, WHILE, WHILE_REGION
 from tfcompkit.ir.program import Program

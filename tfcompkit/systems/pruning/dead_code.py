@@ -7,10 +7,10 @@ import numpy as np
 
 from tfcompkit.explain.why import Step, Why, listed
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, where
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.options import known_opcode
-from tfcompkit.ir.kernel import Flags, Ints, where
 from tfcompkit.ir.op_types import MODULE, RETURN
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.traversal import chain

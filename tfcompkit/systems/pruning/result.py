@@ -11,9 +11,9 @@ from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.unknown_ops import unknown_op_warnings, unknown_ops
 from tfcompkit.explain.why import Hazard, Why, counted
 from tfcompkit.ir import edits, lookup, queries
+from tfcompkit.ir.arrays import Flags, Ints, where
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, Ints, where
 from tfcompkit.ir.op_types import FUNCTION, GRAPH, ISLAND
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.traversal import reach

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, row, take, where
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, kernel, row, take, where
+from tfcompkit.ir.kernel import kernel
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.effects.declared import ALLOC, READ, declared

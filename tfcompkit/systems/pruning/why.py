@@ -7,7 +7,7 @@ import numpy as np
 
 from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import Step, Why, listed
-from tfcompkit.ir.kernel import Flags, Ints, flattened, ints, spanned, where
+from tfcompkit.ir.arrays import Flags, Ints, flattened, ints, spanned, where
 from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, RETURN, SINK
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import CONTROL_NUMBER

@@ -10,8 +10,8 @@ from tfcompkit.explain.marks import Marks, flags_of
 from tfcompkit.explain.result import PRINTED, Finding, Reason, Result, Thing
 from tfcompkit.explain.why import counted, report
 from tfcompkit.ir import lookup
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import MERGE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import Flags, Ragged, follow, grouped, row
+from tfcompkit.ir.arrays import Flags, Ragged, follow, grouped, row
 from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.op_types import (
     BRANCH_REGIONS,

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.kernel import row, where
+from tfcompkit.ir.arrays import row, where
 from tfcompkit.ir.op_types import tf_types
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tfcompkit.explain.result import Reason, Thing
 from tfcompkit.explain.why import listed
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import SOURCE, WHILE_REGION
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.shapes.known import Known, shape_text

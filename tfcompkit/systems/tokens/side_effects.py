@@ -3,10 +3,10 @@
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, filled, ints
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
-from tfcompkit.ir.kernel import Flags, Ints, filled, ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.traversal import chain, reach
 from tfcompkit.ir.views import Op

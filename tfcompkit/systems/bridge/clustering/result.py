@@ -11,9 +11,9 @@ from tfcompkit.explain.marks import Marks, Regions, flags_of
 from tfcompkit.explain.result import Finding, Result, Thing, only
 from tfcompkit.explain.why import Hazard, Why, counted, listed
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import filled, where
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError
-from tfcompkit.ir.kernel import filled, where
 from tfcompkit.ir.op_types import ISLAND, SWITCH
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tfcompkit.explain.why import listed
 from tfcompkit.ir import edits
-from tfcompkit.ir.kernel import Ragged, where
+from tfcompkit.ir.arrays import Ragged, where
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.placement import device_parts
 from tfcompkit.ir.program import Program

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from tfcompkit.ir import edits
-from tfcompkit.ir.kernel import Ragged
+from tfcompkit.ir.arrays import Ragged
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import Attributes
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from tfcompkit.ir import edits, queries, syntax
+from tfcompkit.ir.arrays import Flags, follow, row, where
 from tfcompkit.ir.dialect_edits import changed_attributes
 from tfcompkit.ir.draft import Draft
-from tfcompkit.ir.kernel import Flags, follow, row, where
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import ARGUMENT_CONTROLS, SIGNATURE

@@ -9,9 +9,9 @@ from tfcompkit.explain.result import PRINTED, Finding, Thing, only
 from tfcompkit.explain.why import Step, Why, counted, listed, report
 from tfcompkit.formats.dump_folder import FIRST, LAST, up_to
 from tfcompkit.formats.files import load
+from tfcompkit.ir.arrays import where
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.kernel import where
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.dumps import folder
 from tfcompkit.systems.dumps.origins.passes import INPUT, UNKNOWN, passes_of

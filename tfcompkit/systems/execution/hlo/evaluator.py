@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfcompkit.ir.arrays import Flags
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes, wellformed
@@ -13,7 +14,6 @@ from tfcompkit.ir.hlo.inference import Site
 from tfcompkit.ir.hlo.instructions import target
 from tfcompkit.ir.hlo.shapes import UNBOUNDED, Shape, tuple_of
 from tfcompkit.ir.hlo.text import Misfit
-from tfcompkit.ir.kernel import Flags
 from tfcompkit.ir.nesting import Nested, finish
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.tensors import Array, is_float

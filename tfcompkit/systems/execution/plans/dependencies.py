@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import lookup, queries
+from tfcompkit.ir.arrays import Flags, Ragged, row, where
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import Flags, Ragged, row, where
 from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, ENTER, GRAPH, MERGE, SINK, SOURCE, SWITCH, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import CONTROL_NUMBER

@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from tfcompkit.ir import nesting
-from tfcompkit.ir.kernel import row
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import LOOPS, MERGE, SINK
 from tfcompkit.systems.effects import meetings
 from tfcompkit.systems.execution.plans import sharing, variables

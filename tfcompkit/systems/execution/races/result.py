@@ -7,9 +7,9 @@ from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import Finding, Result, Thing
 from tfcompkit.explain.why import Why, counted
 from tfcompkit.ir import lookup
+from tfcompkit.ir.arrays import ints
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, op_at
 from tfcompkit.systems.execution.plans.dependencies import Plans

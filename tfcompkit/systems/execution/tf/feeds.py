@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfcompkit.ir import tensors
-from tfcompkit.ir.kernel import where
+from tfcompkit.ir.arrays import where
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.execution.ops.tf.arrays import declared_sizes
 from tfcompkit.systems.execution.options import Options, by_name, check_names

@@ -3,8 +3,8 @@
 from functools import cache, cached_property, partial
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.draft import without_collection
-from tfcompkit.ir.kernel import row
 from tfcompkit.ir.op_types import ENTER, MERGE, SOURCE
 from tfcompkit.ir.program import Program
 from tfcompkit.systems.effects import meetings

@@ -11,11 +11,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, flattened, grouped, ints, spanned
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.inference import misfit
-from tfcompkit.ir.kernel import Flags, Ints, Ragged, flattened, grouped, ints, spanned
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.traversal import reach
 from tfcompkit.ir.views import Op

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfcompkit.ir.arrays import Flags, Ints, ints, row
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import Position
-from tfcompkit.ir.kernel import Flags, Ints, ints, row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 

@@ -9,10 +9,10 @@ from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import Finding, Lazy, Thing
 from tfcompkit.explain.unknown_ops import unknown_op_warnings
 from tfcompkit.explain.why import Hazard, Why, counted, listed
+from tfcompkit.ir.arrays import where
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import Position
 from tfcompkit.ir.hlo.shapes import path_text
-from tfcompkit.ir.kernel import where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.dataflow import rule, why

@@ -5,22 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.kernel import (
-    Flags,
-    Ints,
-    NoRoom,
-    Ragged,
-    filled,
-    filling_kernel,
-    flattened,
-    grouped,
-    ints,
-    kernel,
-    places,
-    row,
-    where,
-    with_room,
-)
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, grouped, ints, places, row, where
+from tfcompkit.ir.kernel import NoRoom, filling_kernel, kernel, with_room
 from tfcompkit.systems.tokens.dataflow.flows import Flows
 
 NONE = -1

@@ -4,10 +4,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tfcompkit.explain.why import Step, Why, counted, listed
+from tfcompkit.ir.arrays import Flags
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.opcodes import CONTROL_FLOW
 from tfcompkit.ir.hlo.program import Position
-from tfcompkit.ir.kernel import Flags
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.dataflow.flows import Flows, embedded
 from tfcompkit.systems.tokens.dataflow.rule import Holdings

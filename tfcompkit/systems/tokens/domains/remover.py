@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
+from tfcompkit.ir.arrays import Ints, where
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import text
 from tfcompkit.ir.hlo.program import HloProgram, checked_hlo
 from tfcompkit.ir.hlo.rewrite import Rewrite
-from tfcompkit.ir.kernel import Ints, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.domains import rule

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from tfcompkit.explain.marks import Marks, Regions
 from tfcompkit.explain.result import Finding, Lazy, Thing
 from tfcompkit.explain.why import Step, Why, counted, listed
+from tfcompkit.ir.arrays import Ints, ints, where
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import HloProgram
-from tfcompkit.ir.kernel import Ints, ints, where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.domains import rule

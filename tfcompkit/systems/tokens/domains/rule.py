@@ -4,11 +4,12 @@ them. (XLA's hlo_domain_isolator.cc)
 
 import numpy as np
 
+from tfcompkit.ir.arrays import Flags, Ints, flattened, follow, ints
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import HloProgram
 from tfcompkit.ir.hlo.rewrite import Rewrite
-from tfcompkit.ir.kernel import Flags, Ints, flattened, follow, ints, kernel
+from tfcompkit.ir.kernel import kernel
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from tfcompkit.explain.marks import Marks
 from tfcompkit.explain.result import Finding, Lazy, Thing
 from tfcompkit.explain.why import Why, counted
+from tfcompkit.ir.arrays import ints
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.kernel import ints
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.hlo_result import HloResult

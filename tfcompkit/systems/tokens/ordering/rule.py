@@ -5,11 +5,11 @@ edges leads to it, and a compiler may schedule the rest as it likes.
 from collections.abc import Iterator
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Ragged, row
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.hlo.inference import misfit
-from tfcompkit.ir.kernel import Ragged, row
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.traversal import chain, reach
 from tfcompkit.systems.tokens.side_effects import has_side_effect

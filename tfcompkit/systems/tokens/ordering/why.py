@@ -3,10 +3,10 @@
 from itertools import pairwise
 
 from tfcompkit.explain.why import Step, Why, listed
+from tfcompkit.ir.arrays import flattened
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
-from tfcompkit.ir.kernel import flattened
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.traversal import reach
 from tfcompkit.ir.views import Op

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import where
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
-from tfcompkit.ir.kernel import where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.channels import Key, ends

@@ -4,8 +4,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from tfcompkit.ir import nesting
+from tfcompkit.ir.arrays import where
 from tfcompkit.ir.hlo import instructions as hlo
-from tfcompkit.ir.kernel import where
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.verifier.violation import Violation, violation

@@ -11,11 +11,11 @@ from tfcompkit.explain.why import counted, listed
 from tfcompkit.formats import numbering
 from tfcompkit.formats.numbering import Numbering
 from tfcompkit.formats.stablehlo.original import is_from_stablehlo
+from tfcompkit.ir.arrays import Ints, Ragged, filled, where
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import inference, opcodes
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.shapes import UNBOUNDED
-from tfcompkit.ir.kernel import Ints, Ragged, filled, where
 from tfcompkit.ir.op_types import FUNCTION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
