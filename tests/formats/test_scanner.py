@@ -143,7 +143,7 @@ def test_a_fault_in_a_repeated_line_has_its_place(last, message):
 
 def test_a_repeated_alias_is_refused():
     aliases = "".join(f'#loc{n} = loc("op{n}")\n' for n in (1, 2, 3, 2, 4))
-    with pytest.raises(tk.InputError, match="4:1: #loc2 cannot be defined here"):
+    with pytest.raises(tk.InputError, match="4:1: #loc2 is defined twice"):
         tk.load(aliases + chain(1))
 
 
@@ -185,3 +185,16 @@ def test_an_inner_module_has_names_of_its_own():
     inner = f'module @inner {{\n{line("b")}{line("a")}{line("c")}"tf.Bar"() : () -> ()\n}}\n'
     program = tk.load(f'module {{\n{line("a")}{inner}{line("b")}"tf.Use"(%a) : (tensor<f32>) -> ()\n}}')
     assert program["Use"].operands[0].op.line == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('#a = loc("a")\n#b = loc(callsite(#a at #a)\n#c = loc("c")\n', "2:9: this '.' is never closed"),
+        (chain(1).replace('"n0"', "#loc7"), "2:.*#loc7 is not defined.*cut off"),
+        ("HloModule m\nENTRY e {\n p_0 = f32[] parameter(0)\n n = f32[] negate(p_", "4:.*ends at p_.*cut off"),
+    ],
+)
+def test_a_text_that_lacks_an_end_is_blamed_where_the_lack_shows(text, message):
+    with pytest.raises(tk.InputError, match=message):
+        tk.load(text, format="hlo" if "HloModule" in text else "mlir")

@@ -265,6 +265,9 @@ class Cursor:
                 awaited.append(CLOSERS[mark])
             elif mark == awaited[-1]:
                 awaited.pop()
+            elif not mark:
+                problem = f"this '{opener}' is never closed: expected '{awaited[-1]}', but the text ends"
+                self.refuse(start, f"{problem}. Is a bracket missing, or is the text cut off?")
             else:
                 self.at -= len(mark)
                 self.fail(f"'{awaited[-1]}'")

@@ -364,6 +364,8 @@ class Reader:
 
     def defined(self, home: Body, name: str, offset: int) -> int:
         value = home.names.get(name)
+        if value < 0 and self.skip() == len(self.text):
+            self.refuse(offset, f"the text ends at {name}: expected the rest of {home.name}. Is it cut off?")
         if value < 0:
             hint = did_you_mean(name, list(home.names)[-2000:])
             self.refuse(offset, f"{name} is not defined: expected an instruction above this one in {home.name}.{hint}")

@@ -76,14 +76,16 @@ class Reader(GenericReader):
         )
         if first := min(uses, key=itemgetter(0), default=None):
             offset, name = first
-            problem = f"{name} is not defined: expected a line '{name} = loc(...)'"
+            problem = f"{name} is not defined: expected a line '{name} = loc(...)'. Is the text's end cut off?"
             self.refuse(self.text.rfind("loc", 0, offset), problem)
 
     def alias_definition(self) -> None:
         start = self.at
         name = self.need(AN_ALIAS, "an alias's name")
-        if name in self.aliases or "." in name:
-            self.refuse(start, f"{name} cannot be defined here: expected a new name without a dot")
+        if name in self.aliases:
+            self.refuse(start, f"{name} is defined twice: expected each alias once")
+        if "." in name:
+            self.refuse(start, f"{name} cannot be an alias: expected a name without a dot")
         self.expect("=", "to define the alias")
         if name.startswith("!"):
             self.keyword("type")  # the spelling until 2022
