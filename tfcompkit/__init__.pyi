@@ -18,7 +18,6 @@ from tfcompkit.explain.why import Step as Step
 from tfcompkit.explain.why import Why as Why
 from tfcompkit.formats.files import load as load
 from tfcompkit.formats.files import read_graphdef as read_graphdef
-from tfcompkit.formats.files import save as save
 from tfcompkit.formats.hlo.writer import to_hlo as to_hlo
 from tfcompkit.formats.mlir.writer import to_mlir as to_mlir
 from tfcompkit.formats.modules import modules as modules
@@ -59,6 +58,7 @@ from tfcompkit.systems.execution.run import run as run
 from tfcompkit.systems.execution.search import search as search
 from tfcompkit.systems.jit.result import diagnose as diagnose
 from tfcompkit.systems.pruning.result import prune as prune
+from tfcompkit.systems.saving import save as save
 from tfcompkit.systems.shapes.result import shapes as shapes
 from tfcompkit.systems.tokens.dataflow.result import dataflow as dataflow
 from tfcompkit.systems.tokens.dataflow.result import points_to as points_to

@@ -18,7 +18,6 @@ from tfcompkit.ir.program import Program
 AS_OPTIONS = {
     r"host=\{'?(\w+)'?: data[^}]*\}": r"--host \1=DATA",
     r"host=\{(\S+): None\}": r"--host \1",
-    r"use to_graphdef\(program\)\.save\(path\)": "write MLIR and then use tfcompkit convert",
     r"as_tensorflow=True": "--as-tensorflow",
     r"module=N": "--module N",
     r"tfcompkit\.modules\(FILE\)": "tfcompkit modules FILE",

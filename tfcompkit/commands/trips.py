@@ -8,6 +8,7 @@ import tfcompkit as tk
 from tfcompkit.commands import reading
 from tfcompkit.commands.command import AnalysisCommand, Answer, Command, add_output, headline, in_options, listing, warn
 from tfcompkit.formats import disk
+from tfcompkit.formats.stablehlo.original import is_from_stablehlo
 from tfcompkit.formats.text import to_text
 from tfcompkit.ir.errors import InputError
 
@@ -104,23 +105,27 @@ class Cluster(AnalysisCommand):
 
 
 class Convert(GraphCommand):
-    about = "write MLIR as a GraphDef, or a GraphDef as MLIR"
+    about = "write MLIR as a GraphDef, a GraphDef as MLIR, or StableHLO as HLO"
     landmark = ""
 
     def add_options(self, parser: ArgumentParser) -> None:
-        add_output(parser, "a name in .mlir, .pb or .pbtxt, or '-'", required=True)
+        add_output(parser, "a name in .mlir, .pb, .pbtxt or .hlo, or '-'", required=True)
         parser.add_argument("--functionalize", action="store_true", help="first turn v1 control flow into If and While")
         parser.add_argument("--as-tensorflow", action="store_true", help=AS_TENSORFLOW)
         parser.add_argument("--to", choices=("mlir", "graphdef"), help="what to write, where OUT's name does not tell")
 
     def answer(self, graph: Any, options: Namespace) -> Answer:
         is_program = isinstance(graph, tk.Program)
-        if is_program and graph.dialect == "hlo":
-            raise InputError("this is HLO, which cannot be converted: expected MLIR or a GraphDef", options.file)
+        is_hlo = is_program and graph.dialect == "hlo"
+        if is_hlo:
+            _check_stablehlo_to_hlo(graph, options)
+        elif disk.is_named(options.output, ".hlo"):
+            problem = "this is a TensorFlow graph, and only StableHLO can be converted to HLO"
+            raise InputError(f"{problem}: expected an output in .mlir, .pb or .pbtxt", options.file)
         result = tk.functionalize(graph, as_tensorflow=options.as_tensorflow) if options.functionalize else None
         warnings = result.warnings if result else []
         to_standard_output = options.output == "-"
-        usual = "graphdef" if is_program and to_standard_output else ""
+        usual = "graphdef" if is_program and not is_hlo and to_standard_output else ""
         text = written(result.graph if result else graph, options.output, options.to or usual)
         if result and not to_standard_output:
             text = listing(text, [f"for {old}, fetch {new}" for old, new in result.renamed.items()])
@@ -128,6 +133,14 @@ class Convert(GraphCommand):
             warn(warnings)
         output = text if to_standard_output else options.output
         return Answer(text, {"output": output, "warnings": [warning._asdict() for warning in warnings]})
+
+
+def _check_stablehlo_to_hlo(program: tk.Program, options: Namespace) -> None:
+    if not is_from_stablehlo(program):
+        raise InputError("this is HLO, which cannot be converted: expected MLIR or a GraphDef", options.file)
+    if options.to or options.functionalize or not (options.output == "-" or disk.is_named(options.output, ".hlo")):
+        problem = "this is StableHLO, which can be converted only to HLO"
+        raise InputError(f"{problem}: expected -o NAME.hlo or -o -, without --to or --functionalize", options.file)
 
 
 def with_output(answer: Answer, result: Any, output: str | None) -> Answer:

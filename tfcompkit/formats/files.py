@@ -1,4 +1,4 @@
-"""From a path, bytes, text or live object to a program, and back to a file. Formats are told apart by content."""
+"""From a path, bytes, text or live object to a program. Formats are told apart by content."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tfcompkit.formats import disk, overlay
+from tfcompkit.formats import overlay
 from tfcompkit.formats.content import HLO_TEXT, Content, Stored, chosen, is_stablehlo, modules_of, parts_of, path_of
 from tfcompkit.formats.graphdef.live import from_object
 from tfcompkit.formats.graphdef.model import GraphDef, Names
@@ -15,8 +15,6 @@ from tfcompkit.formats.hlo.live import jax_text
 from tfcompkit.formats.hlo.writer import to_hlo
 from tfcompkit.formats.keras_tracing import is_model, needs_signatures, traced
 from tfcompkit.formats.mlir.reader import read_mlir
-from tfcompkit.formats.stablehlo import original
-from tfcompkit.formats.text import language, to_text
 from tfcompkit.ir.errors import InputError, Source, one_of
 from tfcompkit.ir.facts import LANDMARKS
 from tfcompkit.ir.matching import with_facts_of
@@ -188,35 +186,3 @@ def _read(
     if isinstance(data, bytes) or (format or source.format) == "graphdef":
         return GraphDef.from_content(data or " ", name, tags, debug_info, meta_graph)
     return Source(name, data)
-
-
-def save(program: Program, path: str | os.PathLike[str]) -> None:
-    """Write a program as MLIR or HLO text, gzipped if the name ends in .gz. A file that is there is replaced.
-
-    Landmarks, changed facts, and op types and resource kinds of your own are saved with it.
-    What was read as StableHLO is saved as it was read, or under a name that ends in .hlo as HLO, which an edit needs.
-
-    >>> import tempfile, tfcompkit as tk
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     tk.save(tk.example("tpu_embedding.flat"), f"{folder}/step.mlir.gz")
-    ...     tk.load(f"{folder}/step.mlir.gz")
-    Program: 11 ops in @__inference_run_13
-    """
-    text = _text_for(checked(program, None), path)
-    if disk.is_named(path, ".pb", ".pbtxt"):
-        raise InputError(
-            f"a program is saved as {language(program)}: expected a name such as model.{language(program).lower()}. "
-            "For a GraphDef, use to_graphdef(program).save(path)",
-            os.fspath(path),
-        )
-    disk.write(path, text.encode(errors="surrogateescape"))
-
-
-def _text_for(program: Program, path: str | os.PathLike[str]) -> str:
-    """HLO never takes the place of the StableHLO that it was made from, since nothing turns it back."""
-    is_own_file = os.path.realpath(os.path.expanduser(path)) == os.path.realpath(os.path.expanduser(program.file or ""))
-    if not original.is_from_stablehlo(program) or (disk.is_named(path, ".hlo") and not is_own_file):
-        return to_text(program)
-    if source := original.source_of(program):
-        return source.text
-    raise InputError(f"{original.EDITED}: expected a new name that ends in .hlo", os.fspath(path))

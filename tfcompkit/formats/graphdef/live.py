@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tfcompkit.formats.graphdef.graphs import tensor_named
-from tfcompkit.formats.graphdef.importer import Ends
 from tfcompkit.formats.graphdef.model import GraphDef, Names
+from tfcompkit.formats.graphdef.overlay import Main
 from tfcompkit.ir import syntax
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.locations import LIBRARY_FRAME
@@ -29,13 +29,8 @@ def from_object(thing: Any, inputs: Sequence[Any], name: str | None, tags: Names
         thing = _traced(thing, inputs)
     graph = thing.graph
     found = _from_graph(graph, name)
-
-    def tensor(value: Any) -> tuple[str, int]:
-        node, number = tensor_named(found.main, value.name, name)
-        return node.name, number or 0
-
-    feeds = {value.name.removesuffix(":0"): tensor(value) for value in graph.inputs}
-    fetches = {value.name.removesuffix(":0"): tensor(value) for value in graph.outputs}
+    feeds = {value.name.removesuffix(":0"): value.name for value in graph.inputs}
+    fetches = {value.name.removesuffix(":0"): value.name for value in graph.outputs}
     copies = [copy for variable in graph.variables for copy in getattr(variable, "values", [variable])]  # by replica
     variables = {id(copy.handle): copy.name.removesuffix(":0") for copy in copies}
     captured = {inner.name.removesuffix(":0"): variables.get(id(outer)) for outer, inner in graph.captures}
@@ -46,8 +41,8 @@ def from_object(thing: Any, inputs: Sequence[Any], name: str | None, tags: Names
         for handle, device in homes.items():
             tensor_named(found.main, handle, name)[0].device = device
     compiled = MUST_COMPILE in thing.function_def.attr and thing.function_def.attr[MUST_COMPILE].b
-    attributes = {f"tf.{MUST_COMPILE}": "true"} if compiled else {}
-    found.default_ends = Ends(feeds, fetches, [op.name for op in graph.control_outputs], attributes)
+    targets = [op.name for op in graph.control_outputs]
+    found.beyond_nodes = Main(targets or None, feeds=feeds, fetches=fetches, must_compile=compiled)
     return found
 
 

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Container, Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,15 +13,16 @@ from tfcompkit.formats.graphdef import schema
 from tfcompkit.formats.graphdef.bodies import function_graphs
 from tfcompkit.formats.graphdef.building import main_graph
 from tfcompkit.formats.graphdef.containers import MetaGraph, meta_graphs, python_frames, tensors_by_name
-from tfcompkit.formats.graphdef.graphs import RESULTS, Graph, tensor_named
+from tfcompkit.formats.graphdef.graphs import RESULTS, Graph, Tensor, tensor_named
 from tfcompkit.formats.graphdef.importer import Ends, Importer
 from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.formats.graphdef.node_defs import Encoded
-from tfcompkit.ir import syntax
+from tfcompkit.formats.graphdef.overlay import held_ops, update_holder, with_resource_ids
+from tfcompkit.ir import registry, syntax
 from tfcompkit.ir.draft import without_collection
 from tfcompkit.ir.errors import InputError, Source, one_of, printable
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import SIGNATURE
+from tfcompkit.ir.structure import MUST_COMPILE, SIGNATURE
 
 Names = Iterable[str] | Mapping[str, str] | str
 
@@ -41,6 +43,14 @@ def _labelled(given: Names | None) -> dict[str, str]:
     return {name.removesuffix(":0"): name for name in _names(given)}
 
 
+def _signatures(meta_graph: MetaGraph) -> dict[str, dict[str, dict[str, str]]]:
+    return {
+        entry.key: {"inputs": tensors_by_name(entry.value.inputs), "outputs": tensors_by_name(entry.value.outputs)}
+        for entry in sorted(meta_graph.signature_defs, key=lambda entry: str(entry.key))
+        if not str(entry.key).startswith("__saved_model_")
+    }
+
+
 class GraphDef:
     """A graph as TensorFlow builds it from a GraphDef: its `main` graph, its `functions` and its `signatures`."""
 
@@ -50,8 +60,11 @@ class GraphDef:
     ) -> None:
         self.tag_sets = [list(tags) for tags in tag_sets]
         self.library = Library(meta_graph, source)
+        self.library.custom_ops |= held_ops(meta_graph.graph_def, source.name)
         self.main = main_graph(self.library)
-        self._signature_defs = meta_graph.signature_defs
+        self.beyond_nodes = self.library.saved_main
+        if signatures := _signatures(meta_graph):
+            self.beyond_nodes = self.beyond_nodes._replace(signatures=signatures)
         self._debug_info = debug_info
 
     @staticmethod
@@ -76,10 +89,13 @@ class GraphDef:
 
     @staticmethod
     def from_message(message: Any, name: str, like: "GraphDef | None" = None) -> "GraphDef":
-        """From a message of our own schema. It knows the custom ops that `like` does."""
+        """From a message of our own schema. It has the custom ops, signatures, feeds and fetches of `like`."""
         custom_ops = like.library.custom_ops.values() if like else ()
         encoded = Encoded(message.SerializeToString())
-        return GraphDef(MetaGraph(message, encoded, op_definitions=custom_ops), Source(name, ""))
+        graph = GraphDef(MetaGraph(message, encoded, op_definitions=custom_ops), Source(name, ""))
+        if like:
+            graph.beyond_nodes = like.beyond_nodes
+        return graph
 
     @cached_property
     def frames(self) -> dict[str, str]:
@@ -87,15 +103,33 @@ class GraphDef:
         beside = schema.decoded("GraphDebugInfo", self._debug_info)
         return (python_frames(beside) if beside else {}) | python_frames(self.library.meta_graph.graph_def.debug_info)
 
-    @cached_property
+    @property
     def default_ends(self) -> Ends:
         """What is fed and fetched if neither the user nor a signature says."""
-        saved = self.library.saved_main
+        saved = self.beyond_nodes
         attributes = {SIGNATURE: syntax.quote(saved.signature)} if saved.signature else {}
+        if saved.must_compile:
+            attributes[f"tf.{MUST_COMPILE}"] = "true"
         if saved.targets is not None and not saved.is_open:
             attributes["tf.entry_function"] = "{}"
         targets = [tensor_named(self.main, f"^{n}", self.library.source.name)[0].name for n in saved.targets or ()]
-        return Ends({}, {}, targets, attributes, saved.is_open)
+        return Ends(
+            self._tensors(saved.feeds, "fed"),
+            self._tensors(saved.fetches, "fetched"),
+            targets,
+            attributes,
+            saved.is_open,
+        )
+
+    def _tensors(self, texts: Mapping[str, str], use: str) -> dict[str, Tensor]:
+        file = self.library.source.name
+        found = {}
+        for name, text in texts.items():
+            node, number = tensor_named(self.main, text, file)
+            if number is None:
+                raise InputError(f"'{text}' cannot be {use}: expected a tensor", file)
+            found[name] = node.name, number
+        return found
 
     @property
     def message(self) -> Any:
@@ -126,14 +160,10 @@ class GraphDef:
         graphs = function_graphs(self.library, [(name, {}) for name in functions])
         return {name: Graph(graphs, number, functions[name]) for number, name in enumerate(functions)}
 
-    @cached_property
+    @property
     def signatures(self) -> dict[str, dict[str, dict[str, str]]]:
         """For each signature, its "inputs" and "outputs": the tensor for each name that its callers use."""
-        return {
-            entry.key: {"inputs": tensors_by_name(entry.value.inputs), "outputs": tensors_by_name(entry.value.outputs)}
-            for entry in sorted(self._signature_defs, key=lambda entry: str(entry.key))
-            if not str(entry.key).startswith("__saved_model_")
-        }
+        return dict(self.beyond_nodes.signatures)
 
     def _ends(self, feeds: Names | None, fetches: Names | None, signature: str | None) -> Ends:
         file = self.library.source.name
@@ -148,12 +178,7 @@ class GraphDef:
             one_of(signature, self.signatures, "a signature of this model")
             listed = self.signatures[signature]
 
-        fed = {}
-        for name, text in (listed["inputs"] | _labelled(feeds)).items():
-            node, number = tensor_named(self.main, text, file)
-            if number is None:
-                raise InputError(f"'{text}' cannot be fed: expected a tensor", file)
-            fed[name] = node.name, number
+        fed = self._tensors(listed["inputs"] | _labelled(feeds), "fed")
         fetched = {}
         targets = []
         for name, text in (listed["outputs"] if fetches is None else _labelled(fetches)).items():
@@ -186,6 +211,7 @@ class GraphDef:
         importer = Importer(self.library, self.frames)
         program = importer.program(self.main, ends, only)
         program = overlay.extracted(replace(program, facts=self.library.facts))
+        program = with_resource_ids(program, self.beyond_nodes.resource_ids)
         unknown = sorted(op for op in importer.unknown_ops if f"tf.{op}" not in program.facts.by_type)
         if only is None and unknown:
             message = f"{self.library.source.name}: TensorFlow 2.22 does not know the ops {', '.join(unknown)}."
@@ -196,8 +222,13 @@ class GraphDef:
         return program
 
     def to_bytes(self) -> bytes:
-        """The GraphDef alone, in the binary form."""
-        return self.message.SerializeToString()
+        """The GraphDef in the binary form, with a holder for what else decides answers, such as its signatures."""
+        message = self.message
+        ops = [op for name, op in self.library.custom_ops.items() if registry.signature(f"tf.{name}") is None]
+        if ops or self.beyond_nodes != self.library.saved_main:
+            message = deepcopy(message)
+            update_holder(message, self.beyond_nodes, ops)
+        return message.SerializeToString()
 
     def to_text(self) -> str:
         from google.protobuf import text_format

@@ -18,7 +18,7 @@ from tfcompkit.ir.arrays import Ragged, row
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.op_types import ISLAND, SINK, SOURCE
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, SIGNATURE
+from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, MUST_COMPILE, SIGNATURE
 from tfcompkit.ir.views import Op, op_at
 from tfcompkit.systems.bridge.islands import break_up_islands
 from tfcompkit.systems.bridge.node_kinds import OURS, Types, call_kind, op_kind
@@ -73,13 +73,13 @@ class Exporter:
 
     def message(self, every_function: bool) -> Any:
         """Unless `every_function`, the library has only those that the main graph can reach."""
+        for symbol, op in self._symbols.items():  # first, so that they keep their order
+            if every_function and op != self.main:
+                self._function_name(symbol)
         with _refusing(Op(self.program, self.main)):
             nodes, self.targets = self._graph(self.main)
         if nodes and nodes[-1].op == "_Retval":
             nodes[-1].control_inputs += self.targets
-        for symbol, op in self._symbols.items():
-            if every_function and op != self.main:
-                self._function_name(symbol)
         message = self._writer.graph_def(nodes, map(self._function_def, self._pending))
         for name, gradient in self._gradients.items():
             message.library.gradient.add(function_name=name, gradient_func=gradient)
@@ -240,13 +240,24 @@ def _node_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
-def _beyond_nodes(program: Program, targets: list[str]) -> overlay.Main:
+def _beyond_nodes(program: Program, targets: list[str], nodes: Sequence[str]) -> overlay.Main:
+    """`nodes` are those that the main function's arguments became."""
     main = program.graph.entry
     has_results = bool(queries.signature(program, main)[1])
     is_open = is_exempt(program, main) and program.structure.body_graph[main] >= 0
     implied = has_results or (is_open and not targets)
     signature = str(queries.attribute(program, main, SIGNATURE, ""))
-    return overlay.Main(None if implied else targets, bool(is_open and (has_results or targets)), signature)
+    notes = dict(zip(nodes, queries.argument_attributes(program, main)))
+    feeds = {str(notes.get(node, {}).get("tf._user_specified_name", node)): node for node in nodes}
+    ids = {node: entry.get(overlay.RESOURCE_ID) for node, entry in notes.items()}
+    return overlay.Main(
+        targets=None if implied else targets,
+        is_open=bool(is_open and (has_results or targets)),
+        signature=signature,
+        feeds=feeds if len(feeds) == len(nodes) and [*feeds] != nodes else {},
+        resource_ids={node: number for node, number in ids.items() if type(number) is int},
+        must_compile=any(queries.attribute(program, main, key) is True for key in (MUST_COMPILE, f"tf.{MUST_COMPILE}")),
+    )
 
 
 def to_graphdef(program: Program) -> GraphDef:
@@ -262,7 +273,8 @@ def to_graphdef(program: Program) -> GraphDef:
     """
     exporter = Exporter(queries.checked(program))
     message = exporter.message(every_function=True)
-    overlay.add_holder(message, program, _beyond_nodes(program, exporter.targets))
+    arguments = [node.name for node in message.node[: len(queries.signature(program, program.graph.entry)[0])]]
+    overlay.add_holder(message, program, _beyond_nodes(program, exporter.targets, arguments))
     graph = GraphDef.from_message(message, program.file or "<program>")
     if overlay.changed_ops(program):
         overlay.refuse_lost_facts(program, graph.imported(Ends(), graph.functions))

@@ -42,6 +42,7 @@ class Functionalized(Shown):
         inner = [name for name, function in reachable.items() if _has_v1_control_flow(function.node_def)]
         if inner or _has_v1_control_flow(original.main.nodes):
             self.graph = GraphDef.from_message(self._message(inner), original.library.source.name, original)
+            self.graph.beyond_nodes = original.beyond_nodes.renamed(self.renamed)
         self.warnings: list[Notice] = list(self._conversion.notices.values())
 
     def _message(self, functions: list[str]) -> Any:
