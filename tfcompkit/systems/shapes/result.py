@@ -1,14 +1,16 @@
 """The result of shape inference."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from tfcompkit.explain.marks import Marks, flags_of
 from tfcompkit.explain.result import PRINTED, Finding, Reason, Result, Thing
-from tfcompkit.explain.why import counted, report
+from tfcompkit.explain.why import Why, counted, report
 from tfcompkit.ir import lookup
 from tfcompkit.ir.arrays import row
 from tfcompkit.ir.errors import InputError
@@ -141,6 +143,20 @@ class Shapes(Result):
             return report(f"{self.title}: {self.heading}", lines, len(self.findings), self.warnings[:5])
         lines = list(islice(self.lines(), PRINTED))
         return report(f"{self.title}: {self.heading}", lines, len(self._known), self.warnings[:5])
+
+    def thing(self, reference: object) -> Thing:
+        """A `Value`, "split:1" or "%3#1" means that one result of its op."""
+        thing = super().thing(reference)
+        is_numbered = isinstance(reference, str) and reference != thing.name and re.search(r"[:#]\d+$", reference)
+        if isinstance(thing, Op) and (is_numbered or isinstance(reference, Value)):
+            value = Value(self.program, lookup.value_number(self.program, reference))
+            return why.step_of(value) if value.is_data else thing
+        return thing
+
+    def explain(self, *things: Thing) -> Why:
+        """The chain goes from value to value, and its path has their ops."""
+        found = super().explain(*things)
+        return replace(found, path=[one if isinstance(one, Op) else one.op or one for one in found.path])
 
     def because(self, thing: Thing) -> Reason:
         return why.because(self._frames, self._of, thing)

@@ -1,17 +1,21 @@
 """Why a tensor has its shape, or why that is not known."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from tfcompkit.explain.result import Reason, Thing
 from tfcompkit.explain.why import listed
 from tfcompkit.ir.arrays import row
-from tfcompkit.ir.op_types import SOURCE, WHILE_REGION
+from tfcompkit.ir.op_types import MERGE, SOURCE, SWITCH, WHILE_REGION
 from tfcompkit.ir.views import Op, Value
+from tfcompkit.systems.shapes import declared
 from tfcompkit.systems.shapes.known import Known, shape_text
 from tfcompkit.systems.shapes.ops import RULES
-from tfcompkit.systems.shapes.rule import Frame
+from tfcompkit.systems.shapes.rule import Frame, Loop
 
+T = TypeVar("T")
 Lookup = Callable[[Value], Known]
+ONE_FOR_ONE = ("tf.IdentityN", "tf.ShapeN")  # each result comes from the operand in the same place
 
 
 def described(known: Known) -> str:
@@ -38,40 +42,79 @@ def misfit(frame: Frame, op: Op) -> str:
 
 
 def because(frames: Sequence[Frame], of: Lookup, thing: Thing) -> Reason:
-    """One step back: to an input that is not fully known if there is one, since that is where to look."""
-    if isinstance(thing, Value):
+    """One step back from an argument, from one result of an op, or from all its results."""
+    op = thing if isinstance(thing, Op) else thing.op
+    if op is None:
+        assert isinstance(thing, Value)
         return _of_argument(frames, of, thing)
-    results = [value for value in thing.results if value.is_data]
-    inputs = [value for value in thing.operands if value.is_data]
-    if broken := next((frame for frame in frames if thing.index in frame.misfits), None):
-        return Reason(misfit(broken, thing), _source(of, inputs))
+    results = [thing] if isinstance(thing, Value) else _data(op.results)
+    inputs = _data(op.operands)
+    if broken := next((frame for frame in frames if op.index in frame.misfits), None):
+        return Reason(misfit(broken, op), _source(of, inputs, []))
     if not results:
         return Reason(f"{thing} gives no tensor")
     gives = f"{thing} gives {_all([of(value) for value in results])}"
     frame = next((frame for frame in frames if results[0].index in frame.known), None)
     if frame is None:
         return Reason(f"{gives}, as it was not reached")
-    if thing.index in frame.loops:
-        loop = frame.loops[thing.index]
-        changes = [
-            f"from {shape_text(before.shape)} to {shape_text(after.shape)}"
-            for before, after in zip(loop.entry, loop.after_one_trip)
-            if before.shape != after.shape
-        ]
-        trip = f"one trip takes a variable {listed(changes)}" if changes else "a trip keeps every shape"
-        return Reason(f"{gives}: {trip}", _source(of, inputs))
-    if thing.index in frame.branches:
-        options = listed(_all(branch) for branch in frame.branches[thing.index])
-        return Reason(f"{gives}: its branches give {options}", _source(of, _returned(frame, thing) or inputs))
-    if returned := _returned(frame, thing):
-        return Reason(f"{gives}, as returned by what it runs", _source(of, returned))
-    if thing.type not in RULES and thing.type not in ("tf.Const", SOURCE):
-        return Reason(f"{gives}: there is no shape rule for {_kind(thing)}, so only what is declared counts")
+    if op.type == MERGE and results[0].position == 1:
+        return Reason(f"{gives}, as the number of the input that arrived")
+    if op.index in frame.loops:
+        entering = inputs if op.type == MERGE else _matching(inputs, results)
+        return Reason(f"{gives}: {_trip(frame.loops[op.index], results)}", _source(of, entering, results))
+    returned = _returned(frame, op, results)
+    if op.index in frame.branches:
+        options = listed(_all(_matching(branch, results)) for branch in frame.branches[op.index])
+        return Reason(f"{gives}: its branches give {options}", _source(of, returned or inputs, results))
+    if returned:
+        return Reason(f"{gives}, as returned by what it runs", _source(of, returned, results))
+    if op.type not in RULES and op.type not in ("tf.Const", SOURCE):
+        return Reason(f"{gives}: there is no shape rule for {_kind(op)}, so only what is declared counts")
     if results[0].index in frame.proved:
         return Reason(f"{gives}, as nothing else fits the ops around it")
-    if not inputs:
+    if not inputs or (_are_known(of, results) and _rule_leaves_open(frame, op, results)):
         return Reason(f"{gives}, as declared")
-    return Reason(f"{gives}, as {_kind(thing)} of {_all([of(value) for value in inputs])}", _source(of, inputs))
+    if op.type in ONE_FOR_ONE:
+        inputs = _matching(inputs, results)
+    elif op.type == SWITCH:
+        inputs = inputs[:1]
+    how = f"as {_kind(op)} of {_all([of(value) for value in inputs])}"
+    return Reason(f"{gives}, {how}", _source(of, inputs, results))
+
+
+def _data(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if value.is_data]
+
+
+def _matching(items: Sequence[T], results: Sequence[Value]) -> list[T]:
+    """The items in the same places as these results."""
+    return [items[result.position] for result in results if result.position < len(items)]
+
+
+def _are_known(of: Lookup, values: Sequence[Value]) -> bool:
+    """Whether no size is missing from their shapes, nor from a shape that one of them holds as its elements."""
+    return bool(values) and all(one.size is not None and None not in (one.values or ()) for one in map(of, values))
+
+
+def _rule_leaves_open(frame: Frame, op: Op, results: Sequence[Value]) -> bool:
+    """Whether the op's rule alone settles the shape of none of these results."""
+    if op.type not in RULES or op.facts.metadata:  # what matters of a Shape is its elements, which no type declares
+        return False
+    answer = declared.applied(RULES[op.type], op.program, op.index, frame.inputs(op.index))
+    answers = _matching(answer, results) if isinstance(answer, list) else [answer]
+    return all((one if isinstance(one, Known) else Known(one)).size is None for one in answers)
+
+
+def _trip(loop: Loop, results: Sequence[Value]) -> str:
+    variables = _matching(list(zip(loop.entry, loop.after_one_trip)), results)
+    changes = [
+        f"from {shape_text(before.shape)} to {shape_text(after.shape)}"
+        for before, after in variables
+        if before.shape != after.shape
+    ]
+    if changes:
+        return f"one trip takes a variable {listed(changes)}"
+    return "a trip keeps its shape" if len(variables) < len(loop.entry) else "a trip keeps every shape"
 
 
 def _of_argument(frames: Sequence[Frame], of: Lookup, argument: Value) -> Reason:
@@ -87,20 +130,39 @@ def _of_argument(frames: Sequence[Frame], of: Lookup, argument: Value) -> Reason
         return Reason(f"{words}, as declared or given")
     ops = [Op(argument.program, caller) for caller in callers]
     count = len(row(argument.structure.arguments, block))
-    passed = [[value for value in op.operands if value.is_data][-count:][argument.position :][:1] for op in ops]
+    passed = [_data(op.operands)[-count:][argument.position :][:1] for op in ops]
     in_loop = ops[0].type in ("tf.While", WHILE_REGION)
     how = f"in every trip of {listed(ops)}" if in_loop else f"as passed by {listed(ops)}"
-    return Reason(f"{words}, {how}", _source(of, [value for values in passed for value in values]))
+    return Reason(f"{words}, {how}", _source(of, [value for values in passed for value in values], [argument]))
 
 
-def _returned(frame: Frame, op: Op) -> list[Value]:
+def _returned(frame: Frame, op: Op, results: Sequence[Value]) -> list[Value]:
+    """What each function or region that the op runs returns for these results."""
     program = frame.program
     ends = [program.structure.terminator[inner.block] for inner in frame.inner.get(op.index, ()) if inner.results]
-    return [Value(program, value) for end in ends for value in row(program.graph.inputs, end).tolist()]
+    values = [value for end in ends for value in _matching(row(program.graph.inputs, end).tolist(), results)]
+    return [Value(program, value) for value in values]
 
 
-def _source(of: Lookup, values: Sequence[Value]) -> Thing | None:
+def _source(of: Lookup, values: Sequence[Value], results: Sequence[Value]) -> Thing | None:
+    """A known shape goes back to a known one, and an unknown size to an unknown one: if possible, to the same shape."""
+    is_known = _are_known(of, results)
+    if is_known and len(values) > 1 and not _are_known(of, values):  # this op is what settles the shape
+        values = [value for value in values if _are_known(of, [value]) and not _is_constant(value)]
     if not values:
         return None
-    value = min(values, key=lambda one: (of(one).size is not None, one.op is not None and one.op.type == "tf.Const"))
-    return value.op or value
+    shapes = {of(result).shape for result in results}
+
+    def unlikeness(value: Value) -> tuple[bool, ...]:
+        return _are_known(of, [value]) != is_known, _is_constant(value), of(value).shape not in shapes
+
+    return step_of(min(values, key=unlikeness))
+
+
+def _is_constant(value: Value) -> bool:
+    return value.op is not None and value.op.type == "tf.Const"
+
+
+def step_of(value: Value) -> Thing:
+    """An op stands for its only result. One of several stands for itself, so that the chain keeps to that one."""
+    return value.op if value.op and len(_data(value.op.results)) == 1 else value
