@@ -71,15 +71,20 @@ def _described_rows(program: Program, text: str) -> Ints:
         nodes = found[program.graph.is_node[found]]
         return nodes if len(nodes) else found[-1:]
     if text.startswith("%"):
-        values = [value for value, written in enumerate(structure.value_name) if written.partition("#")[0] == text]
+        values = [value for value, written in enumerate(structure.value_name) if _is_spelled(written, text)]
         return np.unique(structure.wrapped[[op for op in structure.definer[values] if op >= 0]])
     of_type = where(structure.is_a(text, f"{program.dialect}.{text}"))
     of_name = where(structure.lineage.names.mask(lambda name: name.startswith(f"{text}@"))[structure.ops.id])
     return of_name if len(of_name) and (not len(of_type) or program.dialect == "hlo") else of_type
 
 
+def _is_spelled(written: str, text: str) -> bool:
+    """`%3` stands for all of `%3#0`, `%3#1` and so on, and an only result may be called `%3#0`."""
+    return text in (written, written.partition("#")[0], f"{written}#0")
+
+
 def value_number(program: Program, reference: object, near: int = -1) -> int:
-    """An op stands for its first result, and "name:2" for its third. Arguments of `near`'s function come first."""
+    """An op stands for its first result, "name:2" or "%3#2" for its third. `near`'s arguments come first."""
     if isinstance(reference, Value) and reference.program is program:
         return reference.index
     structure = program.structure
@@ -111,6 +116,10 @@ def value_number(program: Program, reference: object, near: int = -1) -> int:
             reference = numbered[1]
             position = int(numbered[2])
     op = Op(program, op_row(program, reference))
+    if isinstance(reference, str) and reference.startswith("%") and not position:
+        for value in row(structure.results, structure.node(op.index)).tolist():
+            if structure.is_data[value] and _is_spelled(structure.value_name[value], reference):
+                return int(program.graph.origin[value])
     if position >= len(op.results):
         raise InputError(f"{op.name} has {len(op.results)} results: expected an op with a result {position}")
     return op.results[position].index

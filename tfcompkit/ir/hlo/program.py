@@ -73,7 +73,8 @@ class HloProgram(Program):
 
     def _usual_name(self, name: str) -> str:
         """Also `%name`, `computation/name`, and a position for its instruction. StableHLO's `%3` stays as it is."""
-        if name.startswith("%") and any(written.partition("#")[0] == name for written in self.structure.value_name):
+        stem = name.partition("#")[0]
+        if name.startswith("%") and any(written.partition("#")[0] == stem for written in self.structure.value_name):
             return name
         lineage = self.structure.lineage
         known = lineage.names.numbers
