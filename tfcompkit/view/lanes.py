@@ -1,12 +1,12 @@
 """The view of only the ops that have effects: a lane for each resource, with time running to the right."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from tfcompkit.explain.why import counted
-from tfcompkit.ir.arrays import Ints, filled, take, where
+from tfcompkit.ir.arrays import Flags, Ints, filled, ints, take, where
 from tfcompkit.ir.op_types import FETCH, YIELD
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
@@ -22,6 +22,7 @@ MOST_OPS = 150
 MOST_CHIPS = 400
 MOST_SECTIONS = 8
 MOST_STACKED = 8
+NEVER = 2**31 - 1  # the turn of an access that is not to be shown
 PITCH = 28  # of the chips in a stack
 INSET = 6.5  # of a chip from the edge of its lane
 GAP = 30
@@ -37,6 +38,7 @@ class Lanes(Scene):
         super().__init__(program)
         self.layout = Layout(0, 0, {})
         self.chips: dict[int, dict[int, Item]] = {}  # by op and lane
+        self._boxes_in_lane = defaultdict[int, list[Box]](list)
         self._log = log = access_log(program)
         structure = self.structure
         shown = where(has_peers(program) & ~structure.is_a(FETCH, YIELD)[log.op])
@@ -70,11 +72,8 @@ class Lanes(Scene):
     def _section(self, accesses: Ints, focused: Ints) -> None:
         """The lanes of one region: the unknown resource, then instances, then handles as they were introduced."""
         resources = self._log.resource
-        wanted = dict.fromkeys([*resources[focused].tolist(), *sorted(resources[accesses].tolist(), key=bool)])
-        lanes = sorted(list(wanted)[:MOST_LANES])
-        shown = accesses[np.isin(resources[accesses], lanes)]
-        shown = _around(focused, shown, filled(len(shown), 1), MOST_OPS)
-        shown = _around(focused, shown, np.where(resources[shown] == UNKNOWN, len(lanes), 1), MOST_CHIPS)
+        lanes = self._lanes(accesses, focused)
+        shown = self._excerpt(accesses[np.isin(resources[accesses], lanes)], focused, len(lanes))
         self._heading(str(accesses[0]), self._title(accesses[0], len(accesses) - len(shown)))
         names = {lane: resource_name(self.program, lane) for lane in lanes}
         touches = self._touches(shown, lanes)
@@ -91,6 +90,31 @@ class Lanes(Scene):
         self.layout.height += 8
         left = min(280, max(text_width(name, 12) for name in names.values())) + 28
         self._add_chips(touches, columns, left, bands)
+
+    def _lanes(self, accesses: Ints, focused: Ints) -> list[int]:
+        """If there are too many, those that are only read give way, since no edge runs in them."""
+        resources = self._log.resource[accesses]
+        written = resources[self._log.writes[accesses]]
+        wanted = np.concatenate([self._log.resource[focused], resources[resources == UNKNOWN], written, resources])
+        return sorted(list(dict.fromkeys(wanted.tolist()))[:MOST_LANES])
+
+    def _excerpt(self, accesses: Ints, focused: Ints, lanes: int) -> Ints:
+        """The lanes take turns at the room, each with its next most wanted access. An op's accesses stay together."""
+        resources = self._log.resource[accesses]
+        if len(accesses) <= MOST_OPS and _chips(resources, lanes).sum() <= MOST_CHIPS:
+            return accesses
+        is_focused = np.isin(accesses, focused)
+        turns = filled(len(accesses))
+        for lane in np.unique(resources):
+            own = resources == lane
+            turns[own] = _turns(self._log.writes[accesses[own]], is_focused[own])
+        _, op_numbers = np.unique(self._log.op[accesses], return_inverse=True)
+        turn_of_op = filled(len(accesses), NEVER)
+        np.minimum.at(turn_of_op, op_numbers, turns)
+        turns = turn_of_op[op_numbers]
+        order = np.lexsort((turns, ~is_focused))[:MOST_OPS]
+        fits = np.cumsum(_chips(resources[order], lanes)) <= MOST_CHIPS
+        return np.sort(accesses[order[fits & (turns[order] != NEVER)]])
 
     def _title(self, access: int, left_out: int) -> str:
         holder = Op(self.program, int(self.structure.parent[self._log.op[access]]))
@@ -128,6 +152,7 @@ class Lanes(Scene):
                 top = bands[lane].top + INSET + PITCH * stacked[lane, column]
                 height = bands[lane].height - 2 * INSET if writes else CHIP_HEIGHT
                 self.layout.boxes[key] = Box(lefts[column] + width / 2, top + height / 2, width, height)
+                self._boxes_in_lane[lane].append(self.layout.boxes[key])
                 stacked[lane, column] += 1
         self.layout.width = max(self.layout.width, lefts[-1] - GAP + 10)
 
@@ -143,32 +168,48 @@ class Lanes(Scene):
 
     def _between(self, kind: str, these: dict[int, Item], those: dict[int, Item], state: str) -> Link:
         """In a lane that two ops share, and where one of them writes if there is such a lane."""
-        pairs = [(these[lane], those[lane]) for lane in these if lane in those]
-        pairs.sort(key=lambda pair: "write" not in (pair[0].detail, pair[1].detail))
-        source, target = pairs[0] if pairs else (next(iter(these.values())), next(iter(those.values())))
+        shared = [lane for lane in these if lane in those]
+        shared.sort(key=lambda lane: "write" not in (these[lane].detail, those[lane].detail))
+        source = these[shared[0]] if shared else next(iter(these.values()))
+        target = those[shared[0]] if shared else next(iter(those.values()))
         link = Link(kind, source.key, target.key, (source.selects, target.selects), state)
         boxes = self.layout.boxes
-        if pairs and (path := self._along_lane(boxes[source.key], boxes[target.key])):
+        if shared and (path := _along_lane(boxes[source.key], boxes[target.key], self._boxes_in_lane[shared[0]])):
             self.layout.paths[link.key] = path
         return link
 
-    def _along_lane(self, source: Box, target: Box) -> list[Point]:
-        """Straight along the lane. Empty if a chip is in the way."""
-        y = min(source, target, key=lambda box: box.height).y
-        chips = (box for key, box in self.layout.boxes.items() if key not in self.layout.frames)
-        is_blocked = any(source.x < box.x < target.x and abs(box.y - y) < box.height / 2 for box in chips)
-        if is_blocked or source.x >= target.x:
-            return []
-        return [*[(source.right, y)] * 2, *[(target.left - ARROW, y)] * 2, (target.left, y)]
+
+def _along_lane(source: Box, target: Box, chips: Sequence[Box]) -> list[Point]:
+    """Straight along the lane. Empty if a chip is in the way."""
+    y = min(source, target, key=lambda box: box.height).y
+    is_blocked = any(source.x < box.x < target.x and abs(box.y - y) < box.height / 2 for box in chips)
+    if is_blocked or source.x >= target.x:
+        return []
+    return [*[(source.right, y)] * 2, *[(target.left - ARROW, y)] * 2, (target.left, y)]
 
 
-def _around(focused: Ints, accesses: Ints, sizes: Ints, room: int) -> Ints:
-    """As many accesses of these sizes as there is room for: those around the first focused one, or else the first."""
-    ends = np.cumsum(sizes)
-    start = 0
-    if len(focused) and ends[-1] > room:
-        start = max(0, sizes[accesses < focused[0]].sum() - room // 2)
-    return accesses[(ends - sizes >= start) & (ends <= start + room)]
+def _chips(resources: Ints, lanes: int) -> Ints:
+    """How many each access takes at most."""
+    return ints(np.where(resources == UNKNOWN, lanes, 1))
+
+
+def _turns(writes: Flags, is_focused: Flags) -> Ints:
+    """How soon each access of a lane is wanted: outwards from the focus, or else from the first write.
+
+    The writes on either side of the focus come next to it, however far off they are, since its edges go to them.
+    Of a run of reads only the last stack is wanted, so that no edge has to go round another.
+    """
+    places = np.arange(len(writes))
+    written = where(writes)
+    centre = np.argmax(is_focused if is_focused.any() else writes)
+    next_write = np.append(written, len(writes))[np.searchsorted(written, places)]
+    wanted = where((next_write - places <= MOST_STACKED) | is_focused)
+    turns = filled(len(writes), NEVER)
+    turns[wanted] = abs(np.arange(len(wanted)) - np.searchsorted(wanted, centre))
+    if is_focused.any():
+        turns[written[written < centre][-1:]] = 0
+        turns[written[written > centre][:1]] = 0
+    return turns
 
 
 def _columns(touches: Touches) -> dict[Op, int]:
