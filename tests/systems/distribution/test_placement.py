@@ -118,3 +118,21 @@ def test_an_unreadable_request_is_a_fault():
 def test_bad_devices_are_refused(devices):
     with pytest.raises(tk.InputError, match="expected"):
         tk.place(colocated("", ""), devices)
+
+
+@pytest.mark.parametrize("devices", [None, 2])
+def test_why_names_the_argument_that_holds_an_op_on_the_default_device(devices):
+    handle = "tensor<*x!tf_type.resource>"
+    program = tk.load(f"""func.func @main(%v: {handle} {{tf._user_specified_name = "v"}}) {{
+        %0 = "tf.ReadVariableOp"(%v) : ({handle}) -> tensor<f32> loc("read")
+        "tf.AssignVariableOp"(%v, %0) : ({handle}, tensor<f32>) -> () loc("write")
+        return
+    }}""")
+    cause = "is an argument of a tf.function, and so is taken to be on the default device"
+    why = tk.place(program, devices).why("write")
+    assert why.summary == f"write is on CPU:0: it must be with v, which {cause}."
+    assert steps(why) == [f"v {cause}", "write takes a resource from v, so the two share a device"]
+
+
+def test_why_says_when_there_is_only_one_device():
+    assert tk.place(colocated("", "")).why("a").summary == "a is on CPU:0: it takes the only device there is."

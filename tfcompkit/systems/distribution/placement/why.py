@@ -12,8 +12,9 @@ from tfcompkit.systems.distribution.placement.rule import Choice, is_generator, 
 
 RULE = (
     "Ops that are colocated, or joined by a resource or a reference, share a device that fits all their requests; a "
-    "resource's request overrules its users'. Where that leaves a choice, an op without inputs follows its readers, "
-    "Shape, Size and Rank follow their input, and any other takes the first device."
+    "resource's request overrules its users'. Where that leaves a choice, a tf.function's argument is on the default "
+    "device, an op without inputs follows its readers, Shape, Size and Rank follow their input, and any other takes "
+    "the first device."
 )
 
 
@@ -77,15 +78,24 @@ def no_device(record: Record, node: Node) -> Why:
     return _why(summary, [*map(_asks, askers), *map(_linked, links)], [*askers, node], links)
 
 
+def _deciding(record: Record, group: Group) -> Choice:
+    """An argument is placed after the ops that use it, but if none of them has a preference, it is what holds them."""
+    choice = record.choices[group]
+    arguments = [member for member in group.members if member.is_passed_in]
+    if arguments and not group.askers and choice.neighbour is None:
+        return choice._replace(node=arguments[0])
+    return choice
+
+
 def _choice(record: Record, choice: Choice) -> str:
     """Why the first of a group to be placed took its device, where the requests left that open."""
     node, candidates, neighbour = choice
     if node.device and not record.groups.of[node].request.agrees_with(node.device):
         return "is moved by soft placement, since no device fits the request"
-    if len(candidates) == 1:
-        return "has no other device that fits"
     if node.is_passed_in:
-        return "is passed in by the caller, and taken to be on the default device"
+        return "is an argument of a tf.function, and so is taken to be on the default device"
+    if len(candidates) == 1:
+        return "takes the only device there is"
     if neighbour is None:
         return f"takes the first of {listed(device.short for device in candidates)}"
     if is_generator(node):
@@ -108,7 +118,7 @@ def explain(record: Record, node: Node) -> Why:
 
     askers, links = _requests(groups, node)
     steps = [*map(_asks, askers), *map(_linked, links)]
-    choice = record.choices[group]
+    choice = _deciding(record, group)
     if askers and len(choice.candidates) == 1 and group.request.agrees_with(node.device):
         others = [asker for asker in askers if asker is not node]
         cause = f"it must be with {listed(others)}" if others else "it asks for that"
