@@ -25,7 +25,7 @@ def edges(lanes):
 
 def test_every_lane_has_a_write_and_an_edge():
     lanes = Lanes(crowded())
-    assert len(lanes.chips) == 2 * (MOST_LANES - 1) + MOST_STACKED + 1
+    assert len(lanes.chips) == 2 * (MOST_LANES - 1) + MOST_STACKED
     writes = {chip.key for chips in lanes.chips.values() for chip in chips.values() if chip.detail == "write"}
     assert len(writes) == MOST_LANES
     assert {link.target for link in edges(lanes)} == writes

@@ -197,13 +197,13 @@ def _turns(writes: Flags, is_focused: Flags) -> Ints:
     """How soon each access of a lane is wanted: outwards from the focus, or else from the first write.
 
     The writes on either side of the focus come next to it, however far off they are, since its edges go to them.
-    Of a run of reads only the last stack is wanted, so that no edge has to go round another.
+    Of a run of reads only the last are wanted: with the focus they fill one stack, so their edges run straight.
     """
     places = np.arange(len(writes))
     written = where(writes)
     centre = np.argmax(is_focused if is_focused.any() else writes)
     next_write = np.append(written, len(writes))[np.searchsorted(written, places)]
-    wanted = where((next_write - places <= MOST_STACKED) | is_focused)
+    wanted = where((next_write - places < MOST_STACKED) | is_focused)
     turns = filled(len(writes), NEVER)
     turns[wanted] = abs(np.arange(len(wanted)) - np.searchsorted(wanted, centre))
     if is_focused.any():
