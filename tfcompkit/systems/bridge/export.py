@@ -120,13 +120,12 @@ class Exporter:
                 found += [names[op] for op in row(order, member).tolist() if op in names]
             return found
 
-        nodes = list(arguments.values())
+        nodes = list(arguments.values())  # they come first, so each is at its own place
         for member, op in ops.items():
             if op.type != SOURCE:  # a NextIteration has its Source's name, and its Sink's inputs
                 node = self._node(op, names[int(program.graph.partner[member]) if op.type == SINK else member], tensors)
-                places = queries.attribute(program, op.index, ARGUMENT_CONTROLS, [])
                 node.control_inputs = control_inputs(member)
-                node.control_inputs += [argument.name for k, argument in enumerate(arguments.values()) if k in places]
+                node.control_inputs += [nodes[place].name for place in _awaited_arguments(op, len(arguments))]
                 nodes.append(node)
         targets = control_inputs(end)
         if order:
@@ -149,8 +148,7 @@ class Exporter:
             dtype = _dtype(value.type)
             name = _node_name(value.node, taken)
             if function != self.main:
-                name = writer.unused(re.sub(r"^(?![a-z])|\W", "a", name.lower()), taken - {name})
-                taken.add(name)
+                name = _argument_name(name, taken)
             if function != self.main or entry.get(IS_ARG) or (dtype == "resource" and device):
                 node = writer.end_node(name, index, dtype)
                 index += 1
@@ -237,6 +235,22 @@ def _node_name(wanted: str, taken: set[str]) -> str:
     plain = wanted if NODE_NAME.fullmatch(wanted) else re.sub(r"^(?![A-Za-z0-9.])|[^\w./>-]", "n", wanted, flags=re.A)
     name = writer.unused(plain, taken)
     taken.add(name)
+    return name
+
+
+def _awaited_arguments(op: Op, count: int) -> list[int]:
+    """The places of the arguments from which an op has a control edge."""
+    places = queries.attribute(op.program, op.index, ARGUMENT_CONTROLS)
+    if not isinstance(places, list):
+        return []
+    return sorted(place for place in places if type(place) is int and 0 <= place < count)
+
+
+def _argument_name(node_name: str, taken: set[str]) -> str:
+    """A FunctionDef allows fewer names for its arguments than for its nodes."""
+    taken.remove(node_name)
+    name = writer.unused(re.sub(r"^(?![a-z])|\W", "a", node_name.lower()), taken)
+    taken.update((node_name, name))
     return name
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from tfcompkit.explain.why import Shown, counted, report
 from tfcompkit.formats.text import listing
 from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags
 from tfcompkit.ir.contents import spelt_out
 from tfcompkit.ir.errors import InputError, printable
 from tfcompkit.ir.op_types import ISLAND, SCAFFOLDING, YIELD
@@ -39,9 +40,9 @@ def _signature(function: Op, devices: Mapping[int, str]) -> str:
 
 def _line(op: Op) -> str:
     operands = op.operands
-    node = Op(op.program, op.structure.node(op.index))
-    if node != op:
-        operands += [value for value in node.operands if value.type == CONTROL]
+    node = op.structure.node(op.index)
+    if node != op.index:
+        operands += [value for value in Op(op.program, node).operands if value.type == CONTROL]
     names = ", ".join(re.sub(r"@[^:]*", "", value.name) for value in operands)
     texts = queries.attribute_texts(op.program, op.index)
     attributes = "".join(f" {key}={text}" for key, text in sorted(texts.items()) if key not in IMPLIED)
@@ -49,21 +50,27 @@ def _line(op: Op) -> str:
     return f"  {start}{op.type.partition('.')[2]}({names}){attributes}"
 
 
+def _is_shown(program: Program) -> Flags:
+    """Of the scaffolding, only an island of several ops has a line, and what says which values a function gives."""
+    structure = program.structure
+    is_shared_island = structure.is_a(ISLAND) & (structure.wrapped == structure.rows)
+    is_end = queries.facts_mask(program, lambda facts: facts.terminator) & ~structure.is_a(YIELD)
+    follows_graph = structure.body_graph[structure.function] == structure.rows - 1
+    return ~structure.is_a(*SCAFFOLDING) | is_shared_island | (is_end & ~follows_graph)
+
+
 @queries.per_program
 def outline(program: Program) -> list[str]:
     """A line per op, with names in place of MLIR's numbers, which would all shift when one op goes."""
     if program.dialect == "hlo":
         return [line.text for line in listing(program)]
-    structure = program.structure
     devices = argument_devices(program)
+    is_shown = _is_shown(program)
     lines = []
     for function in sorted(program.functions, key=lambda function: (function.name != "@main", function.name)):
         lines.append(_signature(function, devices))
-        for op in function.walk()[:-1]:
-            is_shared_island = op.type == ISLAND and structure.wrapped[op.index] == op.index
-            is_end = op.facts.terminator and op.type != YIELD and structure.body_graph[function.index] != op.index - 1
-            if op.type not in SCAFFOLDING or is_shared_island or is_end:
-                lines.append(_line(op))
+        contents = range(program.structure.first[function.index], function.index)
+        lines += [_line(Op(program, op)) for op in contents if is_shown[op]]
     return lines
 
 
