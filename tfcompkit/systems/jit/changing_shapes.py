@@ -10,7 +10,7 @@ from tfcompkit.systems.jit.compiled import Compiled, Site
 from tfcompkit.systems.jit.fault import Fault
 from tfcompkit.systems.jit.loop_shapes import loop_shapes
 from tfcompkit.systems.jit.shaped import distinct, last_op, shaped_sites
-from tfcompkit.systems.jit.sources import inputs_of
+from tfcompkit.systems.jit.sources import input_of, inputs_of
 from tfcompkit.systems.jit.state import DROPPED_BRANCH
 from tfcompkit.systems.shapes.known import differ, shape_text
 from tfcompkit.systems.shapes.rule import Frame
@@ -43,7 +43,7 @@ def _branch_shapes(compiled: Compiled) -> Iterator[Fault]:
 
 
 def _selector(branch: Op) -> Value | None:
-    return next(iter(inputs_of(branch)), None)
+    return input_of(branch, 0)
 
 
 def _is_gradient(branch: Op) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from tfcompkit.ir.arrays import ints
 from tfcompkit.ir.op_types import CALLS
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.jit.fault import Fault
@@ -47,11 +48,14 @@ class Compiled:
         self.function = function
         self.device = device
         self.walk = Forward(self.program, function.index)
+        self._reached = ints(list(self.walk.reached))
 
     def sites(self, *op_types: str) -> Iterator[Site]:
         """The ops of these types, or of any, that TensorFlow neither prunes nor folds. Each comes once, in order."""
-        type_of = self.program.structure.type_of
-        return (self.site(op) for op in self.walk.reached if not op_types or type_of(op) in op_types)
+        ops = self._reached
+        if op_types:
+            ops = ops[self.program.structure.is_a(*op_types)[ops]]
+        return map(self.site, ops.tolist())
 
     def site(self, op: int) -> Site:
         context = self.walk.reached[op]

@@ -33,6 +33,7 @@ ELEMENTWISE = tf_types("""
 REDUCING = tf_types("All Any ArgMax ArgMin MatMul Max Mean Min Prod Sum")
 SCANNING = tf_types("Cumprod Cumsum")
 REARRANGING = tf_types("BroadcastTo ExpandDims Fill Reshape ReverseV2 Squeeze Tile Transpose")
+STAYS_LATE = ELEMENTWISE | REDUCING | REARRANGING
 # These keep only some elements, or mix late ones with others.
 PICKING = tf_types("GatherV2 Split TensorListGetItem TensorListPopBack Unpack")
 JOINING = tf_types("ConcatV2 Pack")
@@ -64,7 +65,7 @@ def handed_on(op: Op, inputs: Sequence[State], state: State) -> State:
         return unevaluated
     if state.level == BOUNDED and op.type in CHOOSE_BY:
         state = _without_bound(op, inputs, state)
-    if state.level == KNOWN or op.type in ELEMENTWISE | REDUCING | REARRANGING:
+    if state.level == KNOWN or op.type in STAYS_LATE:
         return state
     if op.type in SCANNING and not op.attrs.get("exclusive"):
         return state
@@ -169,8 +170,8 @@ def source_of(value: Value) -> Value:
 
 def source_op(op: Op, place: int) -> Op | None:
     """The op that computes a data input, looking through identities. None for an argument."""
-    values = row(data_inputs(op.program), op.index).tolist()
-    return source_of(Value(op.program, values[place])).op if -len(values) <= place < len(values) else None
+    values = row(data_inputs(op.program), op.index)
+    return source_of(Value(op.program, int(values[place]))).op if -len(values) <= place < len(values) else None
 
 
 def constant(op: Op | None) -> tensors.Array | None:

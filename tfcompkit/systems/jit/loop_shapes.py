@@ -8,7 +8,7 @@ from tfcompkit.ir.views import Op
 from tfcompkit.systems.jit.compiled import Compiled, Site
 from tfcompkit.systems.jit.fault import Fault
 from tfcompkit.systems.jit.shaped import last_op, shaped_sites
-from tfcompkit.systems.jit.sources import inputs_of, results_of
+from tfcompkit.systems.jit.sources import inputs_of, result_of
 from tfcompkit.systems.jit.used_ops import arguments_of
 from tfcompkit.systems.shapes.known import Known, Shape, differ, shape_text
 from tfcompkit.systems.shapes.rule import Frame, infer
@@ -46,16 +46,16 @@ def _changed_variable(site: Site, frame: Frame, place: int, before: Shape, after
 
 def _is_extended(body: Frame | None, place: int) -> bool:
     """Whether the body gives the variable back with something joined on, if only in one branch."""
+    result = result_of(body.program, body.function, place) if body else None
     last = last_op(body, place)
-    if not body or not last:
+    if not body or not result or not last:
         return False
     variable = arguments_of(body.program, body.function)[place : place + 1]
-    taken = [value.index for value in inputs_of(last)]
     if last.type not in BRANCHES:
-        return last.type == "tf.ConcatV2" and not set(variable).isdisjoint(taken)
-    result = results_of(Op(body.program, body.function))[place].position
+        return last.type == "tf.ConcatV2" and any(value.index in variable for value in inputs_of(last))
+    position = result.position
     size = body[variable[0]].size if variable else None
-    sizes = [known.size for results in body.branches.get(last.index, ()) for known in results[result : result + 1]]
+    sizes = [results[position].size for results in body.branches.get(last.index, ()) if position < len(results)]
     return size is not None and any(other is not None and other > size for other in sizes)
 
 

@@ -1,12 +1,13 @@
 """The check of kernels: XLA must have one for each op, with its dtypes. (ValidateGraph, in xla_compiler.cc)"""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cache
 from pathlib import Path
 
 from tfcompkit.explain.why import listed
 from tfcompkit.ir import queries, registry, syntax
+from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import CALLS, tf_types
 from tfcompkit.ir.structure import MUST_COMPILE, SIGNATURE
 from tfcompkit.ir.views import Op, Value
@@ -39,30 +40,43 @@ def kernels(device: str) -> dict[str, dict[str, set[str]]]:
 
 def missing_kernels(compiled: Compiled) -> Iterator[Fault]:
     """The ops that have no kernel, or none for their dtypes, and the strings that go into the function or out."""
+    with_a_kernel = set()
     for site in compiled.sites():
-        yield from _faults_at(site, compiled.device)
+        kind = _kind(site.op)
+        if kind in with_a_kernel:
+            continue
+        if fault := _fault_at(site, compiled.device):
+            yield fault
+        else:
+            with_a_kernel.add(kind)
     yield from _strings_at_the_boundary(compiled)
 
 
-def _faults_at(site: Site, device: str) -> Iterator[Fault]:
+def _kind(op: Op) -> Hashable:
+    """All that decides whether an op has a kernel. A large program has few kinds."""
+    structure = op.structure
+    inputs = structure.value_type[row(op.program.graph.inputs, op.index)]
+    results = structure.value_type[row(structure.results, op.index)]
+    return op.type, op.program.attribute_sets[op.index], inputs.tobytes(), results.tobytes()
+
+
+def _fault_at(site: Site, device: str) -> Fault | None:
     op = site.op
     if op.type in OLD_CONTROL_FLOW:
         problem = f"{site.node} is TensorFlow 1's control flow, which has no XLA kernel."
-        yield site.fault("kernel", problem, FUNCTIONALIZE, rule=RULE)
-        return
+        return site.fault("kernel", problem, FUNCTIONALIZE, rule=RULE)
     signature = registry.signature(op.type)
     is_tensorflows = op.type.startswith("tf.") and signature and signature.inputs is not None
     if not is_tensorflows or op.type in ARGUMENTS or op.type in CALLS:
-        return
+        return None
     if op.type not in kernels(device):
-        yield site.fault("kernel", f"{site.title} has no XLA kernel.", fix_for(op), rule=RULE)
-        return
+        return site.fault("kernel", f"{site.title} has no XLA kernel.", fix_for(op), rule=RULE)
     for attribute, dtype in _dtypes(op):
         allowed = kernels(device)[op.type].get(attribute)
         if allowed is not None and dtype not in allowed:
             problem = f"{site.title} has no XLA kernel for {dtype.removeprefix('!tf_type.')}."
-            yield site.fault("dtype", problem, _fix_for_dtype(op, dtype, allowed), rule=RULE)
-            return
+            return site.fault("dtype", problem, _fix_for_dtype(op, dtype, allowed), rule=RULE)
+    return None
 
 
 def _dtypes(op: Op) -> Iterator[tuple[str, str]]:

@@ -83,8 +83,9 @@ def faults_at(op: Op, inputs: list[State], context: Context) -> Iterator[tuple[i
 
 
 def _late_places(op: Op, inputs: list[State]) -> list[int]:
-    late = [place for place, state in enumerate(inputs) if state.level > KNOWN]
-    return [place for place in late if place in const_inputs(op.program, op.index)]
+    if all(state.level == KNOWN for state in inputs):
+        return []
+    return [place for place in const_inputs(op.program, op.index) if inputs[place].level > KNOWN]
 
 
 def _sized_by_data(op: Op, inputs: State) -> State:

@@ -6,7 +6,7 @@ from tfcompkit.ir.op_types import GRAPH, ISLAND
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.jit.compiled import Compiled, Site
 from tfcompkit.systems.jit.fault import Fault
-from tfcompkit.systems.jit.sources import results_of
+from tfcompkit.systems.jit.sources import result_of
 from tfcompkit.systems.shapes.rule import Frame, frames_of
 
 
@@ -28,8 +28,8 @@ def last_op(frame: Frame | None, place: int) -> Op | None:
     """The one that computes a result of a function."""
     if not frame or frame.block < 0 or frame.block != frame.program.structure.body(frame.function):
         return None
-    results = results_of(Op(frame.program, frame.function))
-    return results[place].op if place < len(results) else None
+    result = result_of(frame.program, frame.function, place)
+    return result.op if result else None
 
 
 def _block_of(op: Op) -> int:

@@ -16,6 +16,7 @@ from tfcompkit.systems.constants.rule import functions_of
 from tfcompkit.systems.jit.arguments import at_entry
 from tfcompkit.systems.jit.elements import constant, constant_input, source_of, source_op
 from tfcompkit.systems.jit.rule import FOLDED, OLD_CONTROL_FLOW, classify, faults_at, is_handle, makes_a_list
+from tfcompkit.systems.jit.sources import is_argument, result_of
 from tfcompkit.systems.jit.state import (
     BOUNDED,
     DROPPED_BRANCH,
@@ -99,7 +100,8 @@ class Forward:
         given = tuple(state.without_trails() for state in [*arguments, *held, context.selector])
         key = function, context.in_loop, context.doubt, wanted, given
         if key in self._results:
-            return [_blamed_on(worst(arguments), state) for state in self._results[key]]
+            latest = worst(arguments)
+            return [_blamed_on(latest, state) for state in self._results[key]]
         self.visited.add(function)
         self._active.add(function)
         self._results[key] = yield self._body(function, arguments, context, wanted)
@@ -120,7 +122,7 @@ class Forward:
             op_type = op.type
             inputs = self._states_of(row(data_inputs(program), index), states)
             here = _in_regions(op, context) if self._has_regions else context
-            if not worst(inputs).from_argument and self._escapes_folding(op, here):
+            if not _takes_an_argument(inputs) and self._escapes_folding(op, here):
                 inputs = [state._replace(from_argument=True) for state in inputs]
             self._reach(op, inputs, here)
             self._check(op, inputs, here)
@@ -169,8 +171,8 @@ class Forward:
             return earlier
         if op.index in self.sized_late or not self._are_sized(row(data_inputs(self.program), op.index).tolist()):
             return -1
-        takes_an_argument = any(inputs[place].from_argument for place in const_inputs(self.program, op.index))
-        return op.index if takes_an_argument or self._has_sized_arguments else -1
+        constants = [inputs[place] for place in const_inputs(self.program, op.index)]
+        return op.index if _takes_an_argument(constants) or self._has_sized_arguments else -1
 
     def _are_sized(self, values: Sequence[int]) -> bool:
         return all(self.known(value).size is not None for value in values if self.program.structure.is_data[value])
@@ -214,7 +216,7 @@ class Forward:
 
     def _through(self, op: Op, inputs: list[State], context: Context, wanted: Places) -> Nested[list[State]]:
         """The states of the results of a loop, a call or a branch."""
-        if op.type not in CALLS and not is_stateful(self.program)[op.index] and not worst(inputs).from_argument:
+        if op.type not in CALLS and not is_stateful(self.program)[op.index] and not _takes_an_argument(inputs):
             self._unfolded.add(_inlined_into(op, context))  # folding tries to run this op, cannot, and gives up
         functions = functions_of(self.program, op.index)
         passed = [state.at(op.index) for state in inputs]
@@ -231,7 +233,7 @@ class Forward:
         inner = context._replace(selector=worst([selector, context.selector]))
         if op.type == "tf.Case" and _may_be_known(selector) and len(functions) > 1:  # an If keeps both sides
             inner = inner._replace(doubt=context.doubt or DROPPED_BRANCH)
-        if not worst(passed).from_argument:
+        if not _takes_an_argument(passed):
             passed = [state._replace(from_argument=True) for state in passed]
             inner = inner._replace(doubt=inner.doubt or FOLDED)
         branches = []
@@ -240,11 +242,15 @@ class Forward:
         return [_chosen(op, place, selector, options) for place, options in enumerate(zip(*branches))]
 
 
+def _takes_an_argument(inputs: list[State]) -> bool:
+    return any(state.from_argument for state in inputs)
+
+
 def _is_folded(op: Op, inputs: list[State]) -> bool:
     """Constant folding computes what depends on no argument and no state, unless that is a list."""
-    if is_stateful(op.program)[op.index] or op.type in (*RUN_FUNCTIONS, *OLD_CONTROL_FLOW, "tf.Const"):
+    if _takes_an_argument(inputs) or is_stateful(op.program)[op.index]:
         return False
-    return not any(state.from_argument for state in inputs) and not makes_a_list(op)
+    return op.type not in (*RUN_FUNCTIONS, *OLD_CONTROL_FLOW, "tf.Const") and not makes_a_list(op)
 
 
 def _inlined_into(op: Op, context: Context) -> int:
@@ -298,7 +304,7 @@ def _in_each_turn(loop: Op, place: int, start: State) -> State:
 
 def _gathers_constants(loop: Op, place: int) -> bool:
     """Whether a loop variable is a list of shapes or constants, such as a gradient traced without XLA keeps."""
-    value = _returned(loop.program, functions_of(loop.program, loop.index)[-1], place)
+    value = result_of(loop.program, functions_of(loop.program, loop.index)[-1], place)
     if not value or not value.op or value.op.type != "tf.TensorListPushBack":
         return False
     item = source_op(value.op, 1)
@@ -324,7 +330,7 @@ def _chosen(op: Op, place: int, selector: State, options: Sequence[State]) -> St
 
 def _branches_differ(op: Op, place: int) -> bool:
     """Whether two branches are sure to give different numbers: each is one value plus a constant of its own."""
-    sums = [_as_sum(_returned(op.program, function, place)) for function in functions_of(op.program, op.index)]
+    sums = [_as_sum(result_of(op.program, function, place)) for function in functions_of(op.program, op.index)]
     return any(one.argument == other.argument and one != other for one, other in combinations(filter(None, sums), 2))
 
 
@@ -344,12 +350,4 @@ def _as_sum(value: Value | None) -> Sum | None:
             return None
         added = number.item()
         value = source_of(value.op.operands[0])
-    is_argument = value.function and value.index in arguments_of(value.program, value.function.index)
-    return Sum(value.position, added) if is_argument else None
-
-
-def _returned(program: Program, function: int, place: int) -> Value | None:
-    if function < 0 or program.structure.body(function) < 0:
-        return None
-    values = row(program.structure.operands, function - 1)
-    return source_of(Value(program, int(values[place]))) if place < len(values) else None
+    return Sum(value.position, added) if is_argument(value) else None
