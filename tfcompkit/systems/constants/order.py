@@ -76,7 +76,8 @@ def _edges(program: Program) -> Edges:
     for op in where(queries.has_attribute(program, ARGUMENT_CONTROLS) & graph.is_node).tolist():
         places = queries.attribute(program, op, ARGUMENT_CONTROLS)
         arguments = row(structure.arguments, structure.body(structure.function[op]))
-        awaited = ints([value for place, value in enumerate(arguments) if isinstance(places, list) and place in places])
+        listed = places if isinstance(places, list) else []
+        awaited = arguments[sorted({place for place in listed if type(place) is int and 0 <= place < len(arguments)})]
         parts.append(Edges(node_of(program, awaited), np.full_like(awaited, op)))
     before, after = Edges.joined(*parts)
     return Edges(before, np.where(structure.is_a(SINK)[after], graph.partner[after], after))

@@ -15,7 +15,19 @@ from tfcompkit.ir import lookup, queries
 from tfcompkit.ir.arrays import Flags, Ragged, row, where
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.graph import Edges
-from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, ENTER, GRAPH, MERGE, SINK, SOURCE, SWITCH, WHILE
+from tfcompkit.ir.op_types import (
+    BRANCH_REGIONS,
+    BRANCHES,
+    ENTER,
+    EXIT,
+    GRAPH,
+    LOOP_COND,
+    MERGE,
+    SINK,
+    SOURCE,
+    SWITCH,
+    WHILE,
+)
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import CONTROL_NUMBER
 from tfcompkit.ir.views import Op, op_at
@@ -25,6 +37,8 @@ from tfcompkit.systems.pruning.rule import needed, optional_nodes
 
 SWITCHES = (SWITCH, "tf_executor._SwitchN")
 CONDITIONALS = (*BRANCHES, *BRANCH_REGIONS)
+# The data inputs that control flow cannot do without. TensorFlow imports a main graph whose nodes have too few.
+LEAST_INPUTS = dict.fromkeys((ENTER, EXIT, LOOP_COND, MERGE, SINK, *CONDITIONALS), 1) | dict.fromkeys(SWITCHES, 2)
 VARIABLES = ("tf.VarHandleOp", "tf.VariableV2", "tf.Variable")
 # TensorFlow's names for the nodes that set up, save or show variables: a graph's own, and those under a variable's.
 INITIALIZER_OR_SAVER = re.compile(r"init(_\d+)?|save(_\d+)?/.*|(.*/)?ReadVariableOp(_\d+)?")
@@ -86,12 +100,20 @@ class Plans:
             self.is_guess = True
             top.after[top.end] = self._last_nodes(top)
         self._targets = self._waited_for(top, top.end)
-        self._plans = {self.top: self._pruned(top)}
+        self._plans = {self.top: self._checked(self._pruned(top))}
 
     def plan(self, block: int) -> Plan:
         if block not in self._plans:
-            self._plans[block] = self._pruned(self._whole(block))
+            self._plans[block] = self._checked(self._pruned(self._whole(block)))
         return self._plans[block]
+
+    def _checked(self, plan: Plan) -> Plan:
+        for op in map(self.op_of, plan.nodes):
+            least = LEAST_INPUTS.get(self.structure.type_of(op))
+            if least and (count := len(data_operands(self.program, op))) < least:
+                node = Op(self.program, op)
+                raise node.error(f"{node} has {count} of the {least} inputs that it needs, so it cannot be run")
+        return plan
 
     def op_of(self, node: int) -> int:
         return int(self.structure.wrapped[node])

@@ -126,9 +126,10 @@ class Paths:
             if self.structure.type_of(op) == "tf.Const":
                 known = re.match(r"dense<(true|false)>", queries.attribute_texts(self.program, op).get("value", ""))
                 return value, int(known[1] == "true") if known else None
-            if self.structure.type_of(op) not in ("tf.Identity", *meetings.SENDS):
+            operands = data_operands(self.program, op)
+            if self.structure.type_of(op) not in ("tf.Identity", *meetings.SENDS) or not operands:
                 break
-            value = data_operands(self.program, op)[0]
+            value = operands[0]
         return value, None
 
     # Loops.

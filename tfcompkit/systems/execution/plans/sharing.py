@@ -28,9 +28,10 @@ SOMETIMES = (*REDUCTIONS, *SAME_SHAPE, *SLICES, *tf_types("Transpose ReverseV2")
 
 def _does_nothing(program: Program, op: int) -> bool:
     op_type = program.structure.type_of(op)
-    if op_type == "tf.Cast":
-        return _element(program, data_operands(program, op)[0]) == _element(program, program.structure.results.lo[op])
-    return op_type in ("tf.AddN", "tf.Pack") and len(data_operands(program, op)) == 1
+    operands = data_operands(program, op)
+    if op_type == "tf.Cast" and operands:
+        return _element(program, operands[0]) == _element(program, program.structure.results.lo[op])
+    return op_type in ("tf.AddN", "tf.Pack") and len(operands) == 1
 
 
 def _element(program: Program, value: int) -> object:

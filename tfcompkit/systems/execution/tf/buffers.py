@@ -94,8 +94,10 @@ def index(store: Store, selector: Any, count: int) -> int:
     selector = known(contents(store, selector))
     if selector.ndim:
         raise Stop("fails", f"its selector has the shape {list(selector.shape)}: expected a scalar")
-    number = int(selector.item())
-    return number if 0 <= number < count else count - 1
+    number = selector.item()
+    if not isinstance(number, int):
+        raise Stop("fails", f"its selector is {number!r}: expected a bool or a whole number")
+    return int(number) if 0 <= number < count else count - 1
 
 
 def note_assign(store: Store, variable: Handle, old: Any, may_replace: bool) -> None:
