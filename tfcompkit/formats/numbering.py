@@ -95,6 +95,11 @@ def of_lists(lists: Ragged, compiled: bool) -> Numbering:
 
 def of_rows(*columns: Ints) -> Numbering:
     """Number each row of a table."""
+    return _by_earliest(first_alike(*columns))
+
+
+def first_alike(*columns: Ints) -> Ints:
+    """For each row of a table, the first that equals it."""
     order = ints(np.lexsort(columns))  # which keeps equal rows in their order
     starts_run = np.zeros(len(order), bool)
     starts_run[:1] = True
@@ -103,7 +108,7 @@ def of_rows(*columns: Ints) -> Numbering:
         starts_run[1:] |= in_order[1:] != in_order[:-1]
     earliest = np.empty_like(order)
     earliest[order] = order[starts_run].take(starts_run.cumsum() - 1)
-    return _by_earliest(earliest)
+    return earliest
 
 
 def mapped(function: Callable[..., tuple[int, int]], *columns: Ints) -> tuple[Ints, Ints]:

@@ -20,7 +20,8 @@ SOURCE = "tf_executor.NextIteration.Source"
 SINK = "tf_executor.NextIteration.Sink"
 
 # TensorFlow 2's control flow, which runs functions or regions.
-CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall", "func.call")
+DIRECT_CALL = "tf.LegacyCall"  # a node whose op is a function's name
+CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", DIRECT_CALL, "func.call")
 WHILE = "tf.While"
 WHILE_REGION = "tf.WhileRegion"
 LOOPS = (WHILE, WHILE_REGION)

@@ -15,6 +15,7 @@ from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, grouped,
 from tfcompkit.ir.errors import InputError, Source
 from tfcompkit.ir.facts import OpFacts
 from tfcompkit.ir.op_types import FUNCTION, MODULE
+from tfcompkit.ir.structure import ARGUMENT_CONTROLS
 
 if TYPE_CHECKING:
     from tfcompkit.ir.graph import Graph
@@ -109,6 +110,16 @@ def has_attribute(program: Program, key: str) -> Flags:
     if not (index := lineage.indexed()[key]).texts:
         return np.zeros(len(program.attribute_sets), bool)
     return take(index.column(len(lineage.attributes)) >= 0, program.attribute_sets)
+
+
+def awaited_arguments(program: Program, op: int) -> list[int]:
+    """The places of those arguments of its function from which an op has a control edge."""
+    places = attribute(program, op, ARGUMENT_CONTROLS)
+    if not isinstance(places, list):
+        return []
+    structure = program.structure
+    count = len(row(structure.arguments, structure.body(structure.function[op])))
+    return sorted({place for place in places if type(place) is int and 0 <= place < count})
 
 
 def attribute_column(program: Program, ops: Ints, key: str, default: Any = None) -> list[Any]:

@@ -25,6 +25,7 @@ T = TypeVar("T", bound=Hashable)
 
 # Attributes by which an imported GraphDef keeps what the executor dialect has no place for.
 ARGUMENT_CONTROLS = "_argument_controls"  # on an op: the arguments from which it has a control edge
+RESOURCE_ID = "tf._resource_arg_unique_id"  # on an argument: those with one id are one resource
 SIGNATURE = "tf._signature"  # on a main graph: the signature that gave its feeds and fetches
 MUST_COMPILE = "_XlaMustCompile"  # on a call, or after "tf." on a function: it has jit_compile=True
 UNBUILT = "tf._unbuilt"  # on a function: why it has no body

@@ -11,7 +11,7 @@ from tfcompkit.ir import queries
 from tfcompkit.ir.arrays import Flags, Ints, flattened, ints, row, where
 from tfcompkit.ir.errors import InputError, did_you_mean
 from tfcompkit.ir.facts import facts_today
-from tfcompkit.ir.op_types import FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, SOURCE, YIELD
+from tfcompkit.ir.op_types import DIRECT_CALL, FETCH, FUNCTION, GRAPH, ISLAND, MODULE, RETURN, SINK, SOURCE, YIELD
 from tfcompkit.ir.syntax import CONTROL
 from tfcompkit.ir.views import Op, Value
 
@@ -233,5 +233,5 @@ def _calls(program: Program) -> None:
             passed = len(op.operands) - (op.type in ("tf.If", "tf.Case"))
             body = structure.body(callee)
             taken = len(row(structure.arguments, body)) if body >= 0 else passed
-            if passed != taken and op.type not in ("tf.LegacyCall", "tf.TPUPartitionedCall"):
+            if passed != taken and op.type not in (DIRECT_CALL, "tf.TPUPartitionedCall"):
                 raise op.error(f"{op.type} passes {passed} arguments to {reference}: expected {taken}")

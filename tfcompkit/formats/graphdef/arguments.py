@@ -8,6 +8,7 @@ from tfcompkit.formats.graphdef.attributes import Speller, dimensions, element
 from tfcompkit.formats.graphdef.graphs import ARGUMENTS, Kind
 from tfcompkit.formats.graphdef.ops import LEFT_OUT, noted_shapes
 from tfcompkit.ir import syntax
+from tfcompkit.ir.structure import RESOURCE_ID
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 LAST_WITHOUT_SCALARS = 21  # up to this version of GraphDef, a Placeholder with a scalar's shape may have any
@@ -63,7 +64,7 @@ class ArgumentSpeller:
             if device:
                 texts["tf.device"] = syntax.quote(device)
             if place in resource_ids:
-                texts["tf._resource_arg_unique_id"] = f"{resource_ids[place]} : i64"
+                texts[RESOURCE_ID] = f"{resource_ids[place]} : i64"
             if kind.op in ARGUMENTS and is_in_main:
                 texts[IS_ARG] = "true"
             if kind.op == "_DeviceArg":

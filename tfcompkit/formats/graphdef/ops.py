@@ -11,6 +11,7 @@ from tfcompkit.formats.graphdef.graphs import Kind
 from tfcompkit.formats.graphdef.library import Library
 from tfcompkit.formats.graphdef.signatures import OUTPUT_TYPES
 from tfcompkit.ir import registry, syntax
+from tfcompkit.ir.op_types import DIRECT_CALL
 from tfcompkit.ir.structure import CONTROL_NUMBER, Attributes, Lineage
 
 EXECUTOR_OPS = {
@@ -111,7 +112,7 @@ class Forms:
         texts = DEFAULTS.get(kind.op, {}) | texts
         stateful_op = kind.op.removeprefix("Stateless")
         if kind.op in self.library.functions:
-            op_type = "tf.LegacyCall"
+            op_type = DIRECT_CALL
             entries = [{"key": key, "value": value} for key, value in values.items() if key[:1] != "_"]
             callee = self.symbols.of(schema.message_class("NameAttrList")(name=kind.op, attr=entries))
             texts["f"] = "@" + syntax.bare(callee)

@@ -16,12 +16,12 @@ from tfcompkit.ir.arrays import where
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.facts import Facts
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.structure import RESOURCE_ID
 from tfcompkit.ir.views import Op
 
 HOLDER = "tfcompkit_overlay"
 MAIN = "_tfcompkit_main"  # on the holder
 OPS = "_tfcompkit_ops"  # on the holder: the OpDefs that a meta graph had for ops that TensorFlow lacks
-RESOURCE_ID = "tf._resource_arg_unique_id"  # on an argument
 
 
 def on_nodes(program: Program) -> Program:

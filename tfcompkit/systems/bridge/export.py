@@ -16,9 +16,9 @@ from tfcompkit.formats.graphdef.words import NODE_NAME
 from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.arrays import Ragged, row
 from tfcompkit.ir.errors import InputError, Source
-from tfcompkit.ir.op_types import ISLAND, SINK, SOURCE
+from tfcompkit.ir.op_types import DIRECT_CALL, ISLAND, SINK, SOURCE
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import ARGUMENT_CONTROLS, CONTROL_NUMBER, MUST_COMPILE, SIGNATURE
+from tfcompkit.ir.structure import CONTROL_NUMBER, MUST_COMPILE, RESOURCE_ID, SIGNATURE
 from tfcompkit.ir.views import Op, op_at
 from tfcompkit.systems.bridge.islands import break_up_islands
 from tfcompkit.systems.bridge.node_kinds import OURS, Types, call_kind, op_kind
@@ -26,8 +26,8 @@ from tfcompkit.systems.effects.implied_order import implied_order
 from tfcompkit.systems.effects.result import effects
 from tfcompkit.systems.pruning.rule import is_exempt
 
-CALLS = {"tf.LegacyCall": "f", "func.call": "callee"}
-NOT_AN_ARG_ATTR = ("tf.device", "tf._resource_arg_unique_id", "tf._device_arg", IS_ARG)
+CALLS = {DIRECT_CALL: "f", "func.call": "callee"}
+NOT_AN_ARG_ATTR = ("tf.device", RESOURCE_ID, "tf._device_arg", IS_ARG)
 
 
 def _goes_with_function(key: str, text: str) -> bool:
@@ -125,7 +125,7 @@ class Exporter:
             if op.type != SOURCE:  # a NextIteration has its Source's name, and its Sink's inputs
                 node = self._node(op, names[int(program.graph.partner[member]) if op.type == SINK else member], tensors)
                 node.control_inputs = control_inputs(member)
-                node.control_inputs += [nodes[place].name for place in _awaited_arguments(op, len(arguments))]
+                node.control_inputs += [nodes[place].name for place in queries.awaited_arguments(program, op.index)]
                 nodes.append(node)
         targets = control_inputs(end)
         if order:
@@ -213,7 +213,7 @@ class Exporter:
 
     def _add_argument_attributes(self, definition: Any, function: int, written: str) -> None:
         for place, entry in enumerate(queries.argument_attributes(self.program, function)):
-            number = entry.get("tf._resource_arg_unique_id")
+            number = entry.get(RESOURCE_ID)
             if type(number) is int and 0 <= number < 2**32:
                 definition.resource_arg_unique_id.add(key=place, value=number)
         aliases = self.structure.lineage.aliases
@@ -238,14 +238,6 @@ def _node_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
-def _awaited_arguments(op: Op, count: int) -> list[int]:
-    """The places of the arguments from which an op has a control edge."""
-    places = queries.attribute(op.program, op.index, ARGUMENT_CONTROLS)
-    if not isinstance(places, list):
-        return []
-    return sorted(place for place in places if type(place) is int and 0 <= place < count)
-
-
 def _argument_name(node_name: str, taken: set[str]) -> str:
     """A FunctionDef allows fewer names for its arguments than for its nodes."""
     taken.remove(node_name)
@@ -263,7 +255,7 @@ def _beyond_nodes(program: Program, targets: list[str], nodes: Sequence[str]) ->
     signature = str(queries.attribute(program, main, SIGNATURE, ""))
     notes = dict(zip(nodes, queries.argument_attributes(program, main)))
     feeds = {str(notes.get(node, {}).get("tf._user_specified_name", node)): node for node in nodes}
-    ids = {node: entry.get(overlay.RESOURCE_ID) for node, entry in notes.items()}
+    ids = {node: entry.get(RESOURCE_ID) for node, entry in notes.items()}
     return overlay.Main(
         targets=None if implied else targets,
         is_open=bool(is_open and (has_results or targets)),

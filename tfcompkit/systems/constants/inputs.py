@@ -21,7 +21,7 @@ from tfcompkit.ir.arrays import (
     take,
     where,
 )
-from tfcompkit.ir.op_types import BRANCH_REGIONS, IDENTITIES, LOOPS, REGION_YIELDS
+from tfcompkit.ir.op_types import BRANCH_REGIONS, DIRECT_CALL, IDENTITIES, LOOPS, REGION_YIELDS
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program, per_structure
 from tfcompkit.ir.views import Op
@@ -137,7 +137,7 @@ def input_names(program: Program, op: int) -> list[str]:
 
 
 def _argument_names(op: Op, count: int) -> list[str]:
-    if op.type == "tf.LegacyCall" and (callee := row(op.program.graph.callees, op.index)[0]) >= 0:
+    if op.type == DIRECT_CALL and (callee := row(op.program.graph.callees, op.index)[0]) >= 0:
         return [value.node for block in Op(op.program, callee).regions[0][:1] for value in block.arguments]
     signature = registry.signature(op.type)
     if not signature or not signature.inputs:

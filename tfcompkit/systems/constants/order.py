@@ -74,10 +74,8 @@ def _edges(program: Program) -> Edges:
     values, users = flattened(data_inputs(program), graph.nodes)
     parts = [Edges(node_of(program, origins(program).direct[values]), users), graph.control_edges]
     for op in where(queries.has_attribute(program, ARGUMENT_CONTROLS) & graph.is_node).tolist():
-        places = queries.attribute(program, op, ARGUMENT_CONTROLS)
         arguments = row(structure.arguments, structure.body(structure.function[op]))
-        listed = places if isinstance(places, list) else []
-        awaited = arguments[sorted({place for place in listed if type(place) is int and 0 <= place < len(arguments)})]
+        awaited = arguments[queries.awaited_arguments(program, op)]
         parts.append(Edges(node_of(program, awaited), np.full_like(awaited, op)))
     before, after = Edges.joined(*parts)
     return Edges(before, np.where(structure.is_a(SINK)[after], graph.partner[after], after))

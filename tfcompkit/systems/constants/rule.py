@@ -12,7 +12,7 @@ from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, grouped,
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.kernel import filling_kernel
 from tfcompkit.ir.nesting import Nested, finish
-from tfcompkit.ir.op_types import BRANCHES, CALLS, FUNCTION, SOURCE, SWITCH, WHILE
+from tfcompkit.ir.op_types import BRANCHES, CALLS, DIRECT_CALL, FUNCTION, SOURCE, SWITCH, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.ir.structure import UNBUILT
@@ -21,7 +21,6 @@ from tfcompkit.systems.constants import leaves
 from tfcompkit.systems.constants.inputs import EXPLICIT, data_inputs, is_const_input, is_invariant, node_of, origins
 from tfcompkit.systems.constants.order import backwards, for_signature, tensorflows_order
 
-DIRECT_CALL = "tf.LegacyCall"  # a node whose op is a function's name
 DEVICE_ARGUMENT = "tf._device_arg"
 UNMARKED = -1
 Needs = frozenset[int]  # the places of a function's arguments that must be constant

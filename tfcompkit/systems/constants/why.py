@@ -9,7 +9,7 @@ from tfcompkit.explain.stages import TABLE_ROWS, Stage, Stages
 from tfcompkit.explain.why import Step, Why, counted, listed
 from tfcompkit.ir import queries
 from tfcompkit.ir.arrays import Flags, flattened, ints, row, where
-from tfcompkit.ir.op_types import BRANCHES, CALLS, WHILE
+from tfcompkit.ir.op_types import BRANCHES, CALLS, DIRECT_CALL, WHILE
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op, Value, thing_at
 from tfcompkit.systems.constants.inputs import (
@@ -21,7 +21,7 @@ from tfcompkit.systems.constants.inputs import (
     node_of,
     origins,
 )
-from tfcompkit.systems.constants.rule import DIRECT_CALL, UNMARKED, Walk, functions_of
+from tfcompkit.systems.constants.rule import UNMARKED, Walk, functions_of
 
 RULE = (
     "XLA needs some inputs, such as shapes and axes, at compile time, and so all that they are computed from. "

@@ -13,7 +13,6 @@ from tfcompkit.ir.arrays import row
 from tfcompkit.ir.op_types import SINK, SOURCE
 from tfcompkit.ir.placement import argument_devices
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.structure import ARGUMENT_CONTROLS
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.distribution.graph_form import in_graph_form
 from tfcompkit.systems.distribution.names import DeviceName
@@ -199,8 +198,6 @@ def read_body(program: Program, function: int) -> Body:
 
     for node, member, taker in zip(nodes, members.tolist(), takers.tolist()):
         waits = [edge_of[v] for v in row(structure.operands, member).tolist() if v in edge_of and edge_of[v].is_control]
-        places = queries.attribute(program, taker, ARGUMENT_CONTROLS, ())
-        if places:
-            waits += [Edge(argument, CONTROL) for place, argument in enumerate(arguments) if place in places]
+        waits += [Edge(arguments[place], CONTROL) for place in queries.awaited_arguments(program, taker)]
         node.inputs = [edge_of[value] for _, _, value in outside_operands(program, taker)] + [*dict.fromkeys(waits)]
     return Body(arguments, nodes, [edge_of[value] for value in row(structure.operands, graph - 1).tolist()])

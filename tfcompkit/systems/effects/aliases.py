@@ -7,20 +7,19 @@ the resources of the handles that it comes from. Where the trail is lost it is U
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tfcompkit.formats.numbering import first_alike
 from tfcompkit.ir import queries, syntax
 from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, follow, ints, row, take, where
 from tfcompkit.ir.kernel import kernel
 from tfcompkit.ir.op_types import BRANCH_REGIONS, BRANCHES, FUNCTION, GRAPH, IDENTITIES, ISLAND, LOOPS, WHILE_REGION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
-from tfcompkit.ir.structure import Pool, Structure
+from tfcompkit.ir.structure import RESOURCE_ID, Pool, Structure
 from tfcompkit.systems.effects.declared import ALLOC, NONE, declared
 
 UNKNOWN = -1
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared_name that asks for a new resource (resource_handle.h)
-UNIQUE_ID = "tf._resource_arg_unique_id"
 WRAPPERS = ("tf_device.launch", "tf_device.cluster", ISLAND, GRAPH)
 
 # What an op's result k may be.
@@ -158,12 +157,12 @@ def introduced_resources(program: Program) -> Ints:
     arguments, blocks = flattened(structure.arguments, where((structure.owner >= 0) & ~structure.is_later_block))
     introduced[arguments] = arguments
     for owner in np.unique(structure.owner[blocks[structure.is_resource[arguments]]]).tolist():
-        if structure.type_of(owner) == FUNCTION and UNIQUE_ID in queries.resolved_text(program, owner, "arg_attrs"):
+        if structure.type_of(owner) == FUNCTION and RESOURCE_ID in queries.resolved_text(program, owner, "arg_attrs"):
             by_id: dict[str, int] = {}
             arguments = row(structure.arguments, structure.body(owner))
             for argument, notes in zip(arguments, queries.argument_attributes(program, owner)):
-                if UNIQUE_ID in notes and structure.is_resource[argument]:
-                    introduced[argument] = by_id.setdefault(str(notes[UNIQUE_ID]), argument)
+                if RESOURCE_ID in notes and structure.is_resource[argument]:
+                    introduced[argument] = by_id.setdefault(str(notes[RESOURCE_ID]), argument)
 
     return introduced
 
@@ -197,15 +196,6 @@ def oddly_spelt(texts: list[str]) -> list[int]:
     if "\\" not in lines and lines.count('\n"') == lines.count("\n"):
         return []
     return [place for place, text in enumerate(texts) if text[0] != '"' or "\\" in text]
-
-
-def first_alike(*keys: NDArray[np.integer]) -> Ints:
-    """For each place, the first at which every key is the same."""
-    order = np.lexsort(keys)
-    starts_run = np.any([np.diff(key.take(order), prepend=-1) != 0 for key in keys], axis=0)
-    first = filled(len(order))
-    first[order] = order[starts_run][np.cumsum(starts_run) - 1]
-    return first
 
 
 def roles(program: Program, types_by_role: dict[int, tuple[str, ...]]) -> Ints:

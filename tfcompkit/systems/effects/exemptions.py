@@ -5,7 +5,7 @@ import numpy as np
 from tfcompkit.ir import queries
 from tfcompkit.ir.arrays import Flags, Ragged, filled, flattened, grouped, ints, row, take, where
 from tfcompkit.ir.facts import is_built_in
-from tfcompkit.ir.op_types import BRANCH_REGIONS, FUNCTION, MODULE, WHILE_REGION
+from tfcompkit.ir.op_types import BRANCH_REGIONS, DIRECT_CALL, FUNCTION, MODULE, WHILE_REGION
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import per_program
 from tfcompkit.systems.effects.aliases import WRAPPERS
@@ -40,7 +40,7 @@ def harbours_effects(program: Program) -> Flags:
     structure = program.structure
     callees = program.graph.callees
     runs_others = (callees.hi > callees.lo) | (structure.ops.regions > 0)
-    is_direct = structure.is_a("tf.LegacyCall")  # its type says that it has no effect, whatever it calls
+    is_direct = structure.is_a(DIRECT_CALL)  # its type says that it has no effect, whatever it calls
     is_stateless = is_direct | structure.is_a("tf.PartitionedCall") | is_stateless_or_terminator(program)
     suspects = runs_others & is_stateless
     if not suspects.any():

@@ -7,10 +7,10 @@ them gives the edges of all. Without this, a chain of n calls has n * n / 2 side
 
 import numpy as np
 
+from tfcompkit.formats.numbering import first_alike
 from tfcompkit.ir import queries
 from tfcompkit.ir.arrays import Ints, follow, where
 from tfcompkit.ir.program import Program
-from tfcompkit.systems.effects.aliases import first_alike
 from tfcompkit.systems.effects.declared import NONE, declared
 from tfcompkit.systems.effects.exemptions import unseen_callees
 

@@ -1,9 +1,10 @@
 """How a compiled function starts. XLA knows only the arguments that TensorFlow's analysis asks for."""
 
+from tfcompkit.ir.op_types import DIRECT_CALL
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.constants.result import consts
-from tfcompkit.systems.constants.rule import DIRECT_CALL, shares_a_branch
+from tfcompkit.systems.constants.rule import shares_a_branch
 from tfcompkit.systems.jit.state import State, arising
 from tfcompkit.systems.jit.used_ops import arguments_of
 

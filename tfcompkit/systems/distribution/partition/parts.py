@@ -30,12 +30,9 @@ def part(program: Program, things: Sequence[Op | Value]) -> Program:
     for user in {user.index for argument in arguments for user in argument.users}:
         draft.set_operands(user, [renewed.get(value, value) for value in row(structure.operands, user).tolist()])
     places = [argument.position for argument in arguments]
-    for op in where(
-        queries.has_attribute(program, ARGUMENT_CONTROLS) & is_kept & (structure.function == main)
-    ).tolist():
-        changes = {
-            ARGUMENT_CONTROLS: syntax.Raw([*map(places.index, queries.attribute(program, op, ARGUMENT_CONTROLS))])
-        }
+    awaits = queries.has_attribute(program, ARGUMENT_CONTROLS) & is_kept & (structure.function == main)
+    for op in where(awaits).tolist():
+        changes = {ARGUMENT_CONTROLS: syntax.Raw([*map(places.index, queries.awaited_arguments(program, op))])}
         draft.set_attributes(op, changed_attributes(draft.lineage, program.attribute_sets[op], "", changes))
 
     fetched = [

@@ -207,9 +207,8 @@ class Paths:
     def _sure_ancestors(self) -> dict[int, int]:
         """Per node, as the bits of an int: those that, if they run, have finished before it starts."""
         sure: dict[int, int] = {}
-        on_branch = defaultdict[int, dict[int, int]](
-            lambda: defaultdict(int)
-        )  # the nodes so far, by selector and output
+        # The nodes so far, by selector and output.
+        on_branch = defaultdict[int, dict[int, int]](lambda: defaultdict(int))
         for node in self.places:
             sure[node] = 0
             for selector, output in self.guards[node]:

@@ -7,6 +7,7 @@ from tfcompkit.ir import queries, registry
 from tfcompkit.ir.facts import facts_today
 from tfcompkit.ir.op_types import ENTER, EXIT, IDENTITIES, MERGE, SINK, SOURCE
 from tfcompkit.ir.program import Program
+from tfcompkit.ir.structure import RESOURCE_ID
 from tfcompkit.ir.views import Op, Value
 from tfcompkit.systems.execution.plans.dependencies import SWITCHES, data_operands, data_results
 
@@ -43,7 +44,7 @@ def passed_in(program: Program, function: int, arguments: list[int]) -> dict[int
     for place, value in enumerate(arguments):
         if program.structure.is_resource[value] or is_reference(program, value):
             name = Value(program, value).name
-            unique_id = attributes[place].get("tf._resource_arg_unique_id") if place < len(attributes) else None
+            unique_id = attributes[place].get(RESOURCE_ID) if place < len(attributes) else None
             names[value] = name if unique_id is None else by_id.setdefault(unique_id, name)
     return names
 
