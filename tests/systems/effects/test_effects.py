@@ -222,3 +222,11 @@ def test_a_whole_graph_is_not_listed_as_waiting_for_itself():
     g.AssignAddVariableOp(g.variable("v"), 1.0, name="add")
     g.ReadVariableOp(g.Placeholder(dtype="resource"), name="read")
     assert [(edge.before.name, edge.after.name) for edge in tk.effects(g.build()).edges] == [("add", "read")]
+
+
+def test_a_call_whose_only_effect_is_an_assert_moves_freely_in_flat_form_alone():
+    flat = tk.example("nested_calls.flat")
+    assert "whose only effect is an Assert" in str(tk.effects(flat).why("StatefulPartitionedCall_2"))
+    assert not tk.effects(flat).ordered("StatefulPartitionedCall_1", "StatefulPartitionedCall_2")
+    graph = tk.to_graphdef(flat).program()
+    assert tk.effects(graph).ordered("StatefulPartitionedCall_1", "StatefulPartitionedCall_2")

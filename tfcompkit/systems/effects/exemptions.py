@@ -117,6 +117,11 @@ def is_pure_call(program: Program) -> Flags:
     return is_pure & is_call
 
 
+@per_program
+def runs_an_assert(program: Program) -> Flags:
+    return _leads_to(program, program.structure.is_a("tf.Assert"))
+
+
 def seen_callees(program: Program) -> Ragged:
     callees = program.graph.callees
     is_unseen = unseen_callees(program)

@@ -152,6 +152,8 @@ def _access_step(op: Op, effect: SideEffect) -> Step:
 
 def _no_access(op: Op) -> str:
     if exemptions.is_pure_call(op.program)[op.index]:
+        if exemptions.runs_an_assert(op.program)[op.index]:
+            return "it calls a function whose only effect is an Assert, and TensorFlow lets such a call move"
         return "it calls a function that has none"
     if exemptions.has_no_side_effect(op.program)[op.index]:
         return "it says is_stateless = true" if op.facts.effects != () else f"{op.type} declares that it has none"
