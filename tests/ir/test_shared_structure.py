@@ -52,3 +52,37 @@ def test_an_argument_has_the_name_that_its_own_version_gives_it():
     first = program.with_attr("@f", arg_attrs=named("x", "y", "resource"))
     second = program.with_attr("@f", arg_attrs=named("x", "x", "z"))
     assert [*map(names_in, (program, first, second))] == [["a", "b", "c"], ["x", "y", "c"], ["a", "b", "z"]]
+
+
+HLO_TOGGLES = {
+    "channel of a transfer": lambda program: program.with_channel(program.find("send")[0], 77),
+    "channel of a start alone": lambda program: program.with_attr(program.find("recv")[0], channel_id=77),
+    "route": lambda program: program.with_route(program.find("send")[0], [(1, 0)]),
+    "host transfer": lambda program: program.with_attr(program.find("send")[0], is_host_transfer=True),
+    "sharding": lambda program: program.with_sharding(program.find("recv")[0], 1),
+    "side effect": lambda program: program.with_attr("log", custom_call_has_side_effect=True),
+}
+TRANSFERS = """HloModule m
+ENTRY main {
+  x = f32[] parameter(0)
+  first = token[] after-all()
+  send = (f32[], u32[], token[]) send(x, first), channel_id=1
+  sent = token[] send-done(send), channel_id=1
+  log = token[] custom-call(sent), custom_call_target="log"
+  recv = (f32[], u32[], token[]) recv(log), channel_id=1
+  ROOT got = (f32[], token[]) recv-done(recv), channel_id=1
+}"""
+
+
+def hlo_answers(program):
+    return [repr(analysis(program)) for analysis in (tk.verify, tk.ordering, tk.dataflow, tk.domains, tk.prune)]
+
+
+@pytest.mark.parametrize("toggle", HLO_TOGGLES.values(), ids=HLO_TOGGLES)
+def test_a_toggle_of_hlo_keeps_the_structure_and_no_stale_answer(toggle):
+    program = tk.load(TRANSFERS)
+    before = hlo_answers(program)
+    edited = toggle(program)
+    assert edited.structure is program.structure
+    assert hlo_answers(edited) == hlo_answers(from_scratch(edited)) != before
+    assert hlo_answers(program) == before

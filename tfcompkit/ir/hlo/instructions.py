@@ -17,7 +17,7 @@ from tfcompkit.ir.hlo.inference import Signature, Site
 from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, HloLineage
 from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.op_types import FUNCTION, MODULE, RETURN
-from tfcompkit.ir.queries import per_program
+from tfcompkit.ir.queries import per_program, per_structure
 from tfcompkit.ir.structure import CONTROL_NUMBER
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def rows_of(program: Program, *names: str) -> Ints:
     return where(having(program, *names))
 
 
-@per_program
+@per_structure
 def is_instruction(program: Program) -> Flags:
     return program.structure.results.hi > program.structure.results.lo
 
@@ -77,7 +77,7 @@ def shape(program: Program, op: int) -> Shape:
     return lineage_of(program).shapes[program.structure.value_type[program.structure.results.lo[op]]]
 
 
-@per_program
+@per_structure
 def shape_numbers(program: Program) -> Ints:
     """Per op. One that is no instruction has shape 0, which has no positions."""
     structure = program.structure
@@ -86,14 +86,14 @@ def shape_numbers(program: Program) -> Ints:
     return numbers
 
 
-@per_program
+@per_structure
 def inputs(program: Program) -> Ragged:
     """Per op: the instructions that are its operands, and then its control predecessors."""
     structure = program.structure
     return structure.operands._replace(items=structure.definer.take(structure.uses))
 
 
-@per_program
+@per_structure
 def operand_lists(program: Program) -> Ragged:
     """The same without the control predecessors."""
     structure = program.structure
@@ -203,8 +203,16 @@ def is_done(program: Program, op: int) -> bool:
 
 
 def channel(program: Program, op: int) -> int | None:
-    written = texts(program, op).get("channel_id", "")
+    return _channel_in(texts(program, op).get("channel_id", ""))
+
+
+def _channel_in(written: str) -> int | None:
     return int(written) if text.WHOLE_NUMBER.fullmatch(written) else None
+
+
+def channel_column(program: Program, ops: Ints) -> list[int | None]:
+    places, written = queries.attribute_numbers(program, ops, "channel_id")
+    return np.array([*map(_channel_in, written), None], object).take(places).tolist()
 
 
 def is_host_transfer(program: Program, op: int) -> bool:
@@ -320,7 +328,7 @@ def sharding_words(sharding: str) -> str:
     return sharding[1:-1] or "no sharding"
 
 
-@per_program
+@per_structure
 def finished_by(program: Program) -> dict[int, int]:
     """For each send or recv whose user is its done: that done."""
     found: dict[int, int] = {}

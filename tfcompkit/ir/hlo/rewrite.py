@@ -114,7 +114,17 @@ class Rewrite(Generic[P]):
     def remove(self, *ops: int) -> None:
         self._removed += ops
 
+    def _changes_only_attributes(self) -> bool:
+        if self._added or self._removed or any(field != "attributes" for _, field, _ in self.draft.changes):
+            return False
+        return np.array_equal(self.draft.value_type, self.structure.value_type)
+
     def finish(self) -> P:
+        if self._changes_only_attributes():  # then the structure stays, with all that is known of it
+            attributes = self.program.attribute_sets.copy()
+            for op, _, number in self.draft.changes:
+                attributes[op] = number
+            return replace(self.program, attribute_sets=attributes)
         keys = np.append(3 * self.structure.rows.astype(np.int64), [key for _, _, key in self._added])
         order = np.argsort(keys, kind="stable")
         first_id = self.lineage.op_count

@@ -5,7 +5,7 @@ edges leads to it, and a compiler may schedule the rest as it likes.
 from collections.abc import Iterator
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.arrays import Ragged, row
+from tfcompkit.ir.arrays import Flags, Ragged, row
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
@@ -65,6 +65,15 @@ def _enclosing(program: Program, op: int) -> dict[int, int]:
 def effect_edges(program: Program) -> Edges:
     """To each instruction with a side effect from the nearest ones that it waits for, a done's own start aside."""
     flags = has_side_effect(program)
+    given = flags.tobytes(), waits(program).items.tobytes()
+    last_given, edges = program.structure.cache.get(effect_edges, (None, None))
+    if given != last_given:  # which is so after few toggles
+        edges = _effect_edges(program, flags)
+        program.structure.cache[effect_edges] = given, edges
+    return edges
+
+
+def _effect_edges(program: Program, flags: Flags) -> Edges:
     has_effect = flags.tolist()
     pairs: list[tuple[int, int]] = []
     for computation in set(program.structure.parent[flags].tolist()):

@@ -6,6 +6,7 @@ from tfcompkit.ir import queries
 from tfcompkit.ir.arrays import where
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
+from tfcompkit.ir.hlo.shapes import Shape
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.views import Op
 from tfcompkit.systems.tokens.channels import Key, ends
@@ -35,16 +36,25 @@ def check_ends_meet(program: Program) -> Iterator[Violation]:
                     yield violation(program, "channel", op, message, ops[0])
 
 
+def _payloads(program: Program, starts: list[int]) -> dict[int, Shape]:
+    """By the number of a start's own shape, so each only once."""
+    examples = dict(zip(hlo.shape_numbers(program)[starts].tolist(), starts))
+    return {number: hlo.payload(program, start) for number, start in examples.items()}
+
+
 def check_payloads(program: Program) -> Iterator[Violation]:
     """A recv whose shape no send on its channel has."""
     seen = set[int]()
     for key, (sends, recvs) in ends(program).items():
         if key is None or not sends:
             continue
-        sent = {hlo.payload(program, send).bare: hlo.payload(program, send) for send in sends}
-        for recv in recvs:
-            shape = hlo.payload(program, recv)
-            if recv not in seen and not any(map(shape.fits, sent.values())):
+        sent = _payloads(program, sends).values()
+        unsent = {
+            number: shape for number, shape in _payloads(program, recvs).items() if not any(map(shape.fits, sent))
+        }
+        for recv in recvs if unsent else ():
+            shape = unsent.get(hlo.shape_numbers(program)[recv])
+            if recv not in seen and shape is not None:
                 other = f"{Op(program, sends[0])} sends {hlo.payload(program, sends[0])} {_words(key)}"
                 yield violation(program, "channel", recv, f"it receives {shape}, but {other}", sends[0])
                 seen.add(recv)

@@ -11,7 +11,8 @@ from tfcompkit.explain.why import counted, listed
 from tfcompkit.formats import numbering
 from tfcompkit.formats.numbering import Numbering
 from tfcompkit.formats.stablehlo.original import is_from_stablehlo
-from tfcompkit.ir.arrays import Ints, Ragged, filled, where
+from tfcompkit.ir import queries
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, lengths, where
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import inference, opcodes
 from tfcompkit.ir.hlo import instructions as hlo
@@ -121,13 +122,15 @@ def check_bounds(program: Program) -> Iterator[Violation]:
 
 
 def check_tokens(program: Program) -> Iterator[Violation]:
-    for op in hlo.rows_of(program, "send", "recv", "after-all").tolist():
-        first_token = opcodes.TOKEN_OPERAND.get(hlo.opcode(program, op), 0)
-        for source in hlo.operands(program, op)[first_token:]:
-            shape = hlo.shape(program, source)
-            if not shape.is_token:
-                message = f"it takes {Op(program, source)}, which is {shape}: expected a token"
-                yield violation(program, "token", op, message + _spelling_hint(program, op), source)
+    is_token = np.array([shape.is_token for shape in hlo.lineage_of(program).shapes])[hlo.shape_numbers(program)]
+    operands = hlo.operand_lists(program)
+    for opcode in ("send", "recv", "after-all"):
+        tokens = operands._replace(lo=operands.lo + opcodes.TOKEN_OPERAND.get(opcode, 0))
+        sources, ops = flattened(tokens, hlo.rows_of(program, opcode))
+        is_wrong = ~is_token[sources]
+        for source, op in zip(sources[is_wrong].tolist(), ops[is_wrong].tolist()):
+            message = f"it takes {Op(program, source)}, which is {hlo.shape(program, source)}: expected a token"
+            yield violation(program, "token", op, message + _spelling_hint(program, op), source)
 
 
 def check_loop_states(program: Program) -> Iterator[Violation]:
@@ -146,10 +149,26 @@ def _may_carry(program: Program, user: int) -> bool:
     return not hlo.is_2018(program) and (hlo.opcode(program, user) in CARRIERS or hlo.is_annotation(program, user))
 
 
+@queries.per_program
+def _is_plainly_paired(program: Program) -> Flags:
+    """The starts whose only user is their done, with the same channel, and those dones. They need no closer look."""
+    flags = np.zeros(program.graph.size, bool)
+    operands = hlo.operand_lists(program)
+    for start, done in DONE_OF.items():
+        starts, dones = flattened(operands, hlo.rows_of(program, done))
+        is_pair = hlo.having(program, start)[starts] & (lengths(program.graph.users, starts) == 1)
+        for key in ("channel_id", "is_host_transfer"):
+            of_starts, of_dones = (queries.attribute_numbers(program, ops, key)[0] for ops in (starts, dones))
+            is_pair &= of_starts == of_dones
+        flags[starts[is_pair]] = True
+        flags[dones[is_pair]] = True
+    return flags
+
+
 def check_starts(program: Program) -> Iterator[Violation]:
     wrapped = [hlo.callees(program, op)[0] for op in hlo.rows_of(program, "async-start").tolist()]
     async_roots = {hlo.root(program, computation) for computation in wrapped}
-    for op in hlo.rows_of(program, *DONE_OF).tolist():
+    for op in where(hlo.having(program, *DONE_OF) & ~_is_plainly_paired(program)).tolist():
         done = DONE_OF[hlo.opcode(program, op)]
         users = hlo.users(program, op)
         if not users:
@@ -161,13 +180,15 @@ def check_starts(program: Program) -> Iterator[Violation]:
             yield violation(program, "pairing", op, message, *users)
         elif hlo.opcode(program, users[0]) != done and not _may_carry(program, users[0]):
             yield violation(program, "pairing", op, f"its user is {Op(program, users[0])}: expected its {done}", *users)
-        if done in opcodes.TRANSFERS and hlo.is_2018(program) and hlo.channel(program, op) is None:
-            message = "it has no channel_id: expected one, as in 2018 that paired the ends"
-            yield violation(program, "channel", op, message)
+    if hlo.is_2018(program):
+        for op in hlo.rows_of(program, *opcodes.STARTS).tolist():
+            if hlo.channel(program, op) is None:
+                message = "it has no channel_id: expected one, as in 2018 that paired the ends"
+                yield violation(program, "channel", op, message)
 
 
 def check_dones(program: Program) -> Iterator[Violation]:
-    for op in hlo.rows_of(program, *START_OF).tolist():
+    for op in where(hlo.having(program, *START_OF) & ~_is_plainly_paired(program)).tolist():
         start = START_OF[hlo.opcode(program, op)]
         (source,) = hlo.operands(program, op)
         given = hlo.opcode(program, source)
