@@ -57,9 +57,8 @@ def meetings(program: Program) -> list[tuple[int, int]]:
     """Which ones meet is settled only by running. Of those that could, ends with one channel_id are taken first."""
     channel = _channels(program)
     pairs: set[tuple[int, int]] = set()
-    for key, (sends, recvs) in ends(program).items():
-        if key is None:
-            continue
+    keyed = [(tuple(sends), tuple(recvs)) for key, (sends, recvs) in ends(program).items() if key is not None]
+    for sends, recvs in set(keyed):  # the legs of a route mostly have the same ends
         free_recvs = defaultdict[int | None, list[int]](list)
         for recv in reversed(recvs):
             free_recvs[channel[recv]].append(recv)
