@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir.arrays import Ints, ints, where
-from tfcompkit.ir.kernel import kernel
+from tfcompkit.ir.kernel import NoRoom, filling_kernel, with_room
 
 VARINT, FIXED_64, WITH_LENGTH, GROUP_START, GROUP_END, FIXED_32 = range(6)
+USUAL_BYTES = 8  # few files have fields that are shorter on average
 
 
 class Spans(NamedTuple):
@@ -49,19 +50,19 @@ def whole(data: bytes) -> Spans:
 def fields_of(data: bytes, messages: Spans, compiled: bool = False) -> Fields:
     """Only the caller knows if numba is worth loading: one message may have a million fields, or one long field."""
     walk = _walk.compiled if compiled else _walk.python
-    labels, bounds = walk(data, *messages)
-    return Fields(*_halves(labels), Spans(*_halves(bounds)))
+
+    def attempt(room: int) -> Fields:
+        columns = np.empty((4, room), np.int32)
+        owner, number, lo, hi = columns[:, : walk(data, *messages, columns)]
+        return Fields(owner, number, Spans(lo, hi))
+
+    return with_room(attempt, int((messages.hi - messages.lo).sum()) // USUAL_BYTES + 16)
 
 
-def _halves(pairs: np.ndarray) -> tuple[Ints, Ints]:
-    return ints(pairs >> 32), ints(pairs)
-
-
-@kernel
-def _walk(data: bytes, lo: Ints, hi: Ints) -> tuple[np.ndarray, np.ndarray]:
-    """For each field two pairs, each in one 64-bit number: its message and its number, and its start and its end."""
-    labels = []
-    bounds = []
+@filling_kernel
+def _walk(data: bytes, lo: Ints, hi: Ints, columns: Ints) -> int:
+    """Note each field's message, number, start and end. Return how many fields there are."""
+    count = 0
     for message in range(len(lo)):
         at = int(lo[message])
         end = int(hi[message])
@@ -74,8 +75,13 @@ def _walk(data: bytes, lo: Ints, hi: Ints) -> tuple[np.ndarray, np.ndarray]:
                 if not 0 <= length <= end - at:
                     break
                 if not groups:
-                    labels.append(message << 32 | tag >> 3)
-                    bounds.append(at << 32 | at + length)
+                    if count == columns.shape[1]:
+                        raise NoRoom
+                    columns[0, count] = message
+                    columns[1, count] = tag >> 3
+                    columns[2, count] = at
+                    columns[3, count] = at + length
+                    count += 1
                 at += length
             elif code == VARINT:
                 _, at = _varint(data, at, end)
@@ -83,7 +89,7 @@ def _walk(data: bytes, lo: Ints, hi: Ints) -> tuple[np.ndarray, np.ndarray]:
                 at += 4 if code == FIXED_32 else 8
             else:
                 groups += 1 if code == GROUP_START else -1
-    return np.array(labels, np.int64), np.array(bounds, np.int64)
+    return count
 
 
 def _varint(data: bytes, at: int, end: int) -> tuple[int, int]:
