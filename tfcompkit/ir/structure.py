@@ -296,11 +296,23 @@ class Structure:
         return replace(self, ops=OpColumns(*(column[rows] for column in self.ops)))
 
     def is_a(self, *op_types: str) -> Flags:
+        return self._is_among(self._narrow_type, op_types)
+
+    def are(self, ops: Ints, *op_types: str) -> Flags:
+        """`is_a` for only these rows."""
+        return self._is_among(self._narrow_type.take(ops), op_types)
+
+    def _is_among(self, types: np.ndarray, op_types: Iterable[str]) -> Flags:
         numbers = self.lineage.op_types.numbers
-        flags = np.zeros(len(self), bool)
+        flags = np.zeros(len(types), bool)
         for op_type in numbers.keys() & op_types:
-            flags |= self.ops.type == numbers[op_type]
+            flags |= types == numbers[op_type]
         return flags
+
+    @cached_property
+    def _narrow_type(self) -> np.ndarray:
+        """Mostly a byte for each op, and then four times as quick to search."""
+        return self.ops.type.astype(np.min_scalar_type(len(self.lineage.op_types)))
 
     def has_type(self, test: Callable[[str], object]) -> Flags:
         return self.lineage.op_types.mask(test)[self.ops.type]

@@ -3,6 +3,7 @@
 A node is an op, which goes by its row, or an argument, which goes by the number of rows plus its value.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -121,9 +122,12 @@ class Walk:
         self._device_arguments = _device_arguments(program)
         self._nodes = self.nodes  # as the kernel is told of them
         self._leaf: Ints | None = None  # per op: the function that it calls, if that was walked beforehand
-        if leaves_first and not order_matters and len(program.graph.callees.items):
+        has_calls = len(program.graph.callees.items) > 0
+        if leaves_first and not order_matters and has_calls:
             self._walk_leaves()
-        self._mark_needs = mark_needs.bound(self.order.items, 0, 0, self._nodes, self.marked)
+        self._mark_needs: Callable[..., int] = mark_needs
+        if has_calls:  # which the kernel returns at, to be called again
+            self._mark_needs = mark_needs.bound(self.order.items, 0, 0, self._nodes, self.marked)
 
     def _walk_leaves(self) -> None:
         """The short cut of leaves.py."""

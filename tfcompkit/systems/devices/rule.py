@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, grouped, ints, row, where
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, grouped, ints, is_among, row, where
 from tfcompkit.ir.kernel import kernel
-from tfcompkit.ir.op_types import ENTER, EXIT, IDENTITIES, ISLAND, LOOP_COND, MERGE, SINK, SOURCE, SWITCH
+from tfcompkit.ir.op_types import ENTER, EXIT, FUNCTION, IDENTITIES, ISLAND, LOOP_COND, MERGE, SINK, SOURCE, SWITCH
 from tfcompkit.ir.placement import argument_devices, device_parts
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.structure import Pool, Structure
@@ -24,23 +24,19 @@ FORWARDING = (ENTER, EXIT, MERGE, SWITCH, SINK, *IDENTITIES, "tf.Shape")
 
 
 class Nodes(NamedTuple):
-    """The ops that have no device and only hand a value on, numbered in program order."""
+    """The ops that have no device and only hand a value on, numbered in program order.
 
-    inputs: Ragged  # the operands that have a say
-    outputs: Ragged  # its data results; a NextIteration's Sink has those of its Source
-    users: Ragged  # per value: the nodes that have it among their inputs
+    Any other op, and any argument, stays where it is. Its number as an input comes after those of the nodes.
+    """
 
-
-class Placement(NamedTuple):
-    device: Ints  # per node: the one that the pass gives it
-    sweep: Ints  # per node: the one in which it does
+    inputs: Ragged  # what makes each operand that has a say; a NextIteration's Sink counts for its Source
+    users: Ragged  # the nodes that have this one among their inputs
 
 
 @kernel
-def propagate(nodes: Nodes, value_device: Ints) -> Placement:
-    """Some values start on a TPU. A node whose inputs are all on one TPU goes there too, and so do its results."""
+def propagate(nodes: Nodes, device_of: Ints) -> Ints:
+    """Some inputs start on a TPU. A node whose inputs are all on one goes there too. Return in which sweep it does."""
     count = len(nodes.inputs.lo)
-    placed_on = np.full(count, NONE, np.int32)
     placed_in = np.full(count, 0, np.int32)
     unvisited = 0  # the first sweep visits every node
     visits = [(0, 0)][:0]  # later ones, in a heap: sweep by sweep, and in a sweep from top to bottom
@@ -48,27 +44,25 @@ def propagate(nodes: Nodes, value_device: Ints) -> Placement:
     while unvisited < count or visits:
         sweep, node = (1, unvisited) if unvisited < count else heappop(visits)
         unvisited += 1
-        device = common_device(nodes.inputs, node, value_device)
+        device = common_device(nodes.inputs, node, device_of)
         if device == NONE:
             continue
-        placed_on[node] = device
+        device_of[node] = device
         placed_in[node] = sweep
-        for value in row(nodes.outputs, node):
-            value_device[value] = device
-            for user in row(nodes.users, value):
-                next_visit = sweep if user > node else sweep + 1  # a Sink's news may be for an op above it
-                if due_in[user] != next_visit:
-                    due_in[user] = next_visit
-                    heappush(visits, (next_visit, np.int64(user)))  # type: ignore[misc]
-    return Placement(placed_on, placed_in)
+        for user in row(nodes.users, node):
+            next_visit = sweep if user > node else sweep + 1  # a Sink's news may be for an op above it
+            if due_in[user] != next_visit:
+                due_in[user] = next_visit
+                heappush(visits, (next_visit, np.int64(user)))  # type: ignore[misc]
+    return placed_in
 
 
-def common_device(inputs: Ragged, node: int, value_device: Ints) -> int:
+def common_device(inputs: Ragged, node: int, device_of: Ints) -> int:
     """The device of a node's inputs, if it has some and all have the same."""
     lo = inputs.lo[node]
-    device = value_device[inputs.items[lo]] if inputs.hi[node] > lo else NONE
+    device = device_of[inputs.items[lo]] if inputs.hi[node] > lo else NONE
     for place in range(lo, inputs.hi[node]):
-        if value_device[inputs.items[place]] != device:
+        if device_of[inputs.items[place]] != device:
             return NONE
     return int(device)
 
@@ -80,8 +74,8 @@ def is_tpu(device: str) -> bool:
 def supported_graphs(structure: Structure) -> Ints:
     """The pass leaves a function alone unless it is one graph, and a return of just that graph's results in order."""
     graphs = []
-    for graph in structure.body_graph[structure.body_graph >= 0].tolist():
-        if np.array_equal(row(structure.results, graph), row(structure.operands, graph + 1)):
+    for graph in structure.body_graph[structure.is_a(FUNCTION)].tolist():
+        if graph >= 0 and np.array_equal(row(structure.results, graph), row(structure.operands, graph + 1)):
             graphs.append(graph)
     return ints(graphs)
 
@@ -89,7 +83,7 @@ def supported_graphs(structure: Structure) -> Ints:
 def inputs_with_a_say(structure: Structure, ops: Ints) -> tuple[Ints, Ints]:
     """No control edge, no token, and no loop's condition has one. Beside each value is its user."""
     values, users = flattened(structure.operands, ops)
-    is_condition = structure.is_a(SWITCH).take(users) & structure.is_a(LOOP_COND).take(structure.definer.take(values))
+    is_condition = structure.are(users, SWITCH) & structure.are(structure.definer.take(values), LOOP_COND)
     has_say = structure.is_data.take(values) & ~is_condition
     return values.compress(has_say), users.compress(has_say)
 
@@ -114,17 +108,14 @@ class Propagation:
         sinks, sources = program.graph.back_edges
         spelling = ints(Pool[str | None]().add_all(attributes))
         differ = spelling.take(self._texts(sinks)) != spelling.take(self._texts(sources))
-        self._may_count = structure.is_a(*CONTROL_FLOW) | (structure.nodes != structure.rows)
-        self._may_count[sinks[differ]] = False
-        self._may_count[sources[differ]] = False
+        self._unlike_halves = np.append(sinks[differ], sources[differ])
 
         ops = where(structure.is_a(*FORWARDING))
         self._ops = ops.compress(self.considers(ops) & (self._own_device(ops) == NONE))
         self._inputs = inputs_with_a_say(structure, self._ops)
         values, _ = self._inputs
-        self._value_device = filled(len(structure.value_type), NONE)
-        self._value_device[values] = self._starting_device(values)
-        self._placement = propagate(self._nodes(), self._value_device)
+        self._device_of = np.append(filled(len(self._ops), NONE), self._starting_device(values))
+        self._sweep = propagate(self._nodes(), self._device_of)
 
     def _texts(self, ops: Ints) -> Ints:
         return queries.attribute_numbers(self.program, ops, "device")[0]
@@ -135,34 +126,35 @@ class Propagation:
     def considers(self, ops: Ints) -> Flags:
         """The pass looks at the ops of a supported graph that are alone in an island, or that steer the flow."""
         structure = self.structure
+        nodes = structure.nodes.take(ops)
         is_supported = np.zeros(len(structure), bool)
         is_supported[self.graphs] = True
-        in_graph = is_supported.take(structure.parent.take(structure.nodes.take(ops)))
-        return in_graph & self._may_count.take(ops) & ~structure.is_a(ISLAND).take(ops)
+        may_count = ((nodes != ops) | structure.are(ops, *CONTROL_FLOW)) & ~structure.are(ops, ISLAND)
+        return may_count & is_supported.take(structure.parent.take(nodes)) & ~is_among(ops, self._unlike_halves)
+
+    def _makers(self, values: Ints) -> Ints:
+        """The op that makes each, within its island. For an argument it is the module."""
+        return self.structure.wrapped.take(self.structure.definer.take(values))
 
     def _starting_device(self, values: Ints) -> Ints:
         """An argument starts on its device, and a result on that of its op, if that is a TPU."""
-        definers = self.structure.definer.take(values)
-        ops = self.structure.wrapped.take(definers)
+        ops = self._makers(values)
         of_op = np.where(self.considers(ops), self._own_device(ops), NONE)
-        device = np.where(definers < 0, self.argument_device.take(values), of_op)
+        device = np.maximum(of_op, self.argument_device.take(values))
         return ints(np.where(self.is_tpu.take(device), device, NONE))
 
     def _nodes(self) -> Nodes:
         structure = self.structure
-        ops = self._ops
-        node_of = np.empty(len(structure), np.int32)
-        node_of[ops] = np.arange(len(ops))
+        count = len(self._ops)
+        node_of = filled(len(structure))
+        node_of[self._ops] = np.arange(count)
+        sinks, sources = self.program.graph.back_edges
+        node_of[sources] = node_of[sinks]
         values, users = self._inputs
         users = node_of.take(users)
-        givers = structure.nodes.take(ops)
-        is_sink = structure.is_a(SINK).take(ops)
-        if is_sink.any():
-            givers[is_sink] = self.program.graph.partner[ops[is_sink]]
-        lo, hi, results = structure.results
-        not_data = 1 + is_sink  # the last result is a control, and a Source has a token too
-        outputs = Ragged(lo.take(givers), ints(hi.take(givers) - not_data), results)
-        return Nodes(grouped(users, len(ops), values), outputs, grouped(values, len(structure.value_type), users))
+        makers = node_of.take(self._makers(values))
+        inputs = np.where(makers >= 0, makers, count + np.arange(len(values)))
+        return Nodes(grouped(users, count, inputs), grouped(makers, count, users))
 
     def _per_op(self, per_node: Ints, default: int) -> Ints:
         """A NextIteration's Source is placed together with its Sink."""
@@ -174,18 +166,19 @@ class Propagation:
 
     @cached_property
     def placed_on(self) -> Ints:
-        return self._per_op(self._placement.device, NONE)
+        return self._per_op(self._device_of[: len(self._ops)], NONE)
 
     @cached_property
     def placed_in(self) -> Ints:
         """The sweep, or 0."""
-        return self._per_op(self._placement.sweep, 0)
+        return self._per_op(self._sweep, 0)
 
     @cached_property
     def value_device(self) -> Ints:
         """Per value: its TPU."""
-        at_start = self._starting_device(self.structure.results.items)
-        return np.maximum(self._value_device, np.where(self.structure.is_data, at_start, NONE))
+        values = self.structure.results.items
+        device = np.maximum(self._starting_device(values), self.placed_on[self._makers(values)])
+        return ints(np.where(self.structure.is_data, device, NONE))
 
     @cached_property
     def inputs(self) -> Ragged:
