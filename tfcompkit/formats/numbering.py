@@ -33,6 +33,10 @@ def runs(keys: Ints, count: int, items: Ints) -> Ragged:
 
 def of_spans(data: bytes, lo: Ints, hi: Ints, compiled: bool) -> Numbering:
     """Number each `data[lo:hi]`."""
+    return _by_earliest(_first_equal(data, lo, hi, compiled))
+
+
+def _first_equal(data: bytes, lo: Ints, hi: Ints, compiled: bool) -> Ints:
     if compiled:
         if hi.max(initial=0) + 8 > len(data):
             data += bytes(8)
@@ -44,7 +48,7 @@ def of_spans(data: bytes, lo: Ints, hi: Ints, compiled: bool) -> Numbering:
         seen: dict[bytes, int] = {}
         spans = enumerate(zip(lo.tolist(), hi.tolist()))
         earliest = ints([seen.setdefault(data[start:stop], place) for place, (start, stop) in spans])
-    return _by_earliest(earliest)
+    return earliest
 
 
 def _by_earliest(earliest: Ints) -> Numbering:
@@ -100,6 +104,10 @@ def of_rows(*columns: Ints) -> Numbering:
 
 def first_alike(*columns: Ints) -> Ints:
     """For each row of a table, the first that equals it."""
+    if is_large(len(columns[0]) // 3):  # then hashing is so much quicker than sorting that numba is worth loading
+        table = np.stack(columns, axis=1)
+        bounds = np.arange(len(table) + 1, dtype=np.int32) * table.strides[0]
+        return _first_equal(table.tobytes(), bounds[:-1], bounds[1:], compiled=True)
     order = ints(np.lexsort(columns))  # which keeps equal rows in their order
     starts_run = np.zeros(len(order), bool)
     starts_run[:1] = True

@@ -99,6 +99,14 @@ def flattened(lists: Ragged, which: Ints) -> tuple[Ints, Ints]:
 
 def paired(first: Ragged, these: Ints, second: Ragged, those: Ints) -> tuple[Ints, Ints]:
     """The items of two sets of lists, side by side as far as both go."""
+    if _is_large(len(these)):
+
+        def attempt(room: int) -> tuple[Ints, Ints]:
+            lefts, rights = np.empty((2, room), np.int32)
+            size = _paired.compiled(first, ints(these), second, ints(those), lefts, rights)
+            return lefts[:size], rights[:size]
+
+        return with_room(attempt, len(first.items))
     left = take(first.lo, these)
     right = take(second.lo, those)
     sizes = np.minimum(take(first.hi, these) - left, take(second.hi, those) - right)
@@ -170,6 +178,21 @@ def _flattened(lo: Ints, hi: Ints, items: Ints, which: Ints, found: Ints, owners
                 raise NoRoom
             found[size] = items[place]
             owners[size] = i
+            size += 1
+    return size
+
+
+@filling_kernel
+def _paired(first: Ragged, these: Ints, second: Ragged, those: Ints, lefts: Ints, rights: Ints) -> int:
+    size = 0
+    for k in range(len(these)):
+        left = first.lo[these[k]]
+        right = second.lo[those[k]]
+        for step in range(min(first.hi[these[k]] - left, second.hi[those[k]] - right)):
+            if size == len(lefts):
+                raise NoRoom
+            lefts[size] = first.items[left + step]
+            rights[size] = second.items[right + step]
             size += 1
     return size
 

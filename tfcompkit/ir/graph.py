@@ -23,6 +23,7 @@ from tfcompkit.ir.arrays import (
     grouped,
     ints,
     is_among,
+    lengths,
     paired,
     row,
     spanned,
@@ -273,7 +274,8 @@ class Graph:
         structure = self.structure
         if program.dialect == "hlo":
             return int(queries.attribute_is(program, "_entry", True).argmax())
-        functions = where(structure.is_a(FUNCTION) & (structure.op_blocks.hi > structure.op_blocks.lo))
+        functions = where(structure.is_a(FUNCTION))
+        functions = functions[lengths(structure.op_blocks, functions) > 0]
         if not len(functions):
             return -1
         is_private = np.array(queries.attribute_column(program, functions, "sym_visibility"), object) == "private"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.arrays import Flags, Ints, Ragged, grouped, ints, row, where
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, grouped, ints, row, take, where
 from tfcompkit.ir.hlo import opcodes, text
 from tfcompkit.ir.hlo.inference import Signature, Site
 from tfcompkit.ir.hlo.lineage import IS_ENTRY, NAME, HloLineage
@@ -81,7 +81,7 @@ def shape(program: Program, op: int) -> Shape:
 def shape_numbers(program: Program) -> Ints:
     """Per op. One that is no instruction has shape 0, which has no positions."""
     structure = program.structure
-    numbers = structure.value_type.take(structure.results.lo)
+    numbers = take(structure.value_type, structure.results.lo)
     numbers[~is_instruction(program)] = 0
     return numbers
 
@@ -90,7 +90,7 @@ def shape_numbers(program: Program) -> Ints:
 def inputs(program: Program) -> Ragged:
     """Per op: the instructions that are its operands, and then its control predecessors."""
     structure = program.structure
-    return structure.operands._replace(items=structure.definer.take(structure.uses))
+    return structure.operands._replace(items=take(structure.definer, structure.uses))
 
 
 @per_structure
@@ -98,7 +98,7 @@ def operand_lists(program: Program) -> Ragged:
     """The same without the control predecessors."""
     structure = program.structure
     lo, hi, items = inputs(program)
-    is_control = structure.value_type.take(structure.uses) == CONTROL_NUMBER
+    is_control = take(structure.value_type, structure.uses) == CONTROL_NUMBER
     if is_control.any():
         controls_before = np.append(0, np.cumsum(is_control))
         hi = ints(hi - (controls_before[hi] - controls_before[lo]))
@@ -130,7 +130,7 @@ def callers(program: Program, computation: int) -> list[int]:
 
 def find_callees(program: Program) -> Ragged:
     lo, hi, blocks = lineage_of(program).called_blocks()
-    return Ragged(lo[program.attribute_sets], hi[program.attribute_sets], program.structure.owner[blocks])
+    return Ragged(take(lo, program.attribute_sets), take(hi, program.attribute_sets), program.structure.owner[blocks])
 
 
 def roots(program: Program, computations: Ints) -> Ints:

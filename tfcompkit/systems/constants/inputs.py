@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfcompkit.formats import numbering
 from tfcompkit.ir import inference, queries, registry
 from tfcompkit.ir.arrays import (
     Flags,
@@ -13,7 +14,6 @@ from tfcompkit.ir.arrays import (
     flattened,
     follow,
     grouped,
-    ints,
     lengths,
     paired,
     ragged,
@@ -178,18 +178,17 @@ def is_const_input(program: Program) -> Flags:
     inputs = data_inputs(program)
     is_explicit = queries.has_attribute(program, EXPLICIT)
     ops = where(queries.facts_mask(program, lambda facts: facts.const_inputs) | is_explicit)
-    attributes_matter = is_explicit[ops] | structure.lineage.op_types.mask(_has_several_lists)[structure.ops.type[ops]]
-    kinds = np.where(attributes_matter, -1 - ops, queries.facts_column(program)[1][ops])
-    keys = kinds * np.int64(len(inputs.items) + 1) + lengths(inputs, ops)
-    _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
+    attributes_matter = is_explicit | structure.is_a(*filter(_has_several_lists, structure.lineage.op_types))
+    kinds = np.where(take(attributes_matter, ops), -1 - ops, take(queries.facts_column(program)[1], ops))
+    group, firsts = numbering.of_rows(kinds, lengths(inputs, ops))
     answers = []
     for op in ops[firsts].tolist():
         needed = const_input_names(program, op)
         answers.append([place for place, name in enumerate(input_names(program, op)) if name in needed])
     lists = ragged(answers)
-    places, _ = flattened(lists, ints(group))
+    places, _ = flattened(lists, group)
     flags = np.zeros(len(inputs.items), bool)
-    flags[np.repeat(inputs.lo[ops], lengths(lists, ints(group))) + places] = True
+    flags[np.repeat(take(inputs.lo, ops), lengths(lists, group)) + places] = True
     return flags
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfcompkit.formats import numbering
 from tfcompkit.ir import queries
 from tfcompkit.ir.arrays import Flags, Ints, Ragged, filled, flattened, grouped, ints, is_among, row, where
 from tfcompkit.ir.kernel import kernel
@@ -114,8 +115,9 @@ class Propagation:
         self._ops = ops.compress(self.considers(ops) & (self._own_device(ops) == NONE))
         self._inputs = inputs_with_a_say(structure, self._ops)
         values, _ = self._inputs
-        self._device_of = np.append(filled(len(self._ops), NONE), self._starting_device(values))
-        self._sweep = propagate(self._nodes(), self._device_of)
+        makers = self._makers(values)
+        self._device_of = np.append(filled(len(self._ops), NONE), self._starting_device(values, makers))
+        self._sweep = propagate(self._nodes(makers), self._device_of)
 
     def _texts(self, ops: Ints) -> Ints:
         return queries.attribute_numbers(self.program, ops, "device")[0]
@@ -136,25 +138,23 @@ class Propagation:
         """The op that makes each, within its island. For an argument it is the module."""
         return self.structure.wrapped.take(self.structure.definer.take(values))
 
-    def _starting_device(self, values: Ints) -> Ints:
+    def _starting_device(self, values: Ints, makers: Ints) -> Ints:
         """An argument starts on its device, and a result on that of its op, if that is a TPU."""
-        ops = self._makers(values)
-        of_op = np.where(self.considers(ops), self._own_device(ops), NONE)
+        of_op = np.where(self.considers(makers), self._own_device(makers), NONE)
         device = np.maximum(of_op, self.argument_device.take(values))
         return ints(np.where(self.is_tpu.take(device), device, NONE))
 
-    def _nodes(self) -> Nodes:
+    def _nodes(self, makers: Ints) -> Nodes:
         structure = self.structure
         count = len(self._ops)
         node_of = filled(len(structure))
         node_of[self._ops] = np.arange(count)
         sinks, sources = self.program.graph.back_edges
         node_of[sources] = node_of[sinks]
-        values, users = self._inputs
-        users = node_of.take(users)
-        makers = node_of.take(self._makers(values))
-        inputs = np.where(makers >= 0, makers, count + np.arange(len(values)))
-        return Nodes(grouped(users, count, inputs), grouped(makers, count, users))
+        users = node_of.take(self._inputs[1])
+        makers = node_of.take(makers)
+        inputs = np.where(makers >= 0, makers, count + np.arange(len(makers)))
+        return Nodes(numbering.runs(users, count, ints(inputs)), grouped(makers, count, users))
 
     def _per_op(self, per_node: Ints, default: int) -> Ints:
         """A NextIteration's Source is placed together with its Sink."""
@@ -177,7 +177,8 @@ class Propagation:
     def value_device(self) -> Ints:
         """Per value: its TPU."""
         values = self.structure.results.items
-        device = np.maximum(self._starting_device(values), self.placed_on[self._makers(values)])
+        makers = self._makers(values)
+        device = np.maximum(self._starting_device(values, makers), self.placed_on[makers])
         return ints(np.where(self.structure.is_data, device, NONE))
 
     @cached_property

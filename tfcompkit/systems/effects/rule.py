@@ -217,12 +217,11 @@ class EffectEdges(NamedTuple):
 @per_program
 def effect_edges(program: Program) -> EffectEdges:
     (earlier, later), op, _ = walk(program)
-    _, firsts = np.unique(op[later] * np.int64(len(program.structure)) + op[earlier], return_index=True)
+    found = EffectEdges(op.take(earlier), op.take(later), earlier, later)
+    _, firsts = np.unique(found.after * np.int64(len(program.structure)) + found.before, return_index=True)
     if not program.facts.as_tensorflow:  # in which an op can be its own predecessor
-        firsts = firsts[(op[earlier] != op[later])[firsts]]
-    earlier = earlier[firsts]
-    later = later[firsts]
-    return EffectEdges(op[earlier], op[later], earlier, later)
+        firsts = firsts.compress((found.before != found.after).take(firsts))
+    return EffectEdges(*(column.take(firsts) for column in found))
 
 
 class Log(NamedTuple):

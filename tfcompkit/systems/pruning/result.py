@@ -11,7 +11,7 @@ from tfcompkit.explain.stages import Stages
 from tfcompkit.explain.unknown_ops import unknown_op_warnings, unknown_ops
 from tfcompkit.explain.why import Hazard, Why, counted
 from tfcompkit.ir import edits, lookup, queries
-from tfcompkit.ir.arrays import Flags, Ints, where
+from tfcompkit.ir.arrays import Flags, Ints, take, where
 from tfcompkit.ir.errors import InputError, one_of
 from tfcompkit.ir.graph import Edges
 from tfcompkit.ir.op_types import FUNCTION, GRAPH, ISLAND
@@ -43,7 +43,7 @@ class Pruning(Result):
         has_graph = np.zeros(len(structure), bool)
         has_graph[structure.function[structure.is_a(GRAPH)]] = True
         in_graph = (
-            has_graph.take(structure.function) if method == "auto" else np.full(len(structure), method == "graph")
+            take(has_graph, structure.function) if method == "auto" else np.full(len(structure), method == "graph")
         )
         must_stay = queries.facts_mask(program, lambda facts: facts.must_execute)
         named = where(structure.is_a(*(name if "." in name else edits.known_type(program, name) for name in preserve)))

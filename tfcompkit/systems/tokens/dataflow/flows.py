@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from tfcompkit.ir import queries
-from tfcompkit.ir.arrays import Flags, Ints, Ragged, flattened, grouped, ints, spanned
+from tfcompkit.ir.arrays import Flags, Ints, Ragged, flattened, grouped, ints, spanned, take
 from tfcompkit.ir.errors import InputError
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes, text
@@ -59,29 +59,29 @@ class Flows:
 
     def operand(self, ops: Ints, place: Ints | int = 0) -> Places:
         lists = hlo.operand_lists(self.program)
-        return self.own(lists.items.take(lists.lo.take(ops) + place))
+        return self.own(take(lists.items, take(lists.lo, ops) + place))
 
     def root(self, computations: Ints) -> Places:
         return self.own(hlo.roots(self.program, computations))
 
     def element(self, places: Places, index: Ints | int) -> Places:
         table = self.positions.table
-        slots = table.parts.lo.take(places.shape) + index
-        outside = (index < 0) | (slots >= table.parts.hi.take(places.shape))
+        slots = take(table.parts.lo, places.shape) + index
+        outside = (index < 0) | (slots >= take(table.parts.hi, places.shape))
         if outside.any():
             op = self.positions.op(places.at[outside][0])
             raise self.refusal(op, *hlo.users(self.program, op))
-        return Places(places.at + table.offsets.take(slots), table.parts.items.take(slots))
+        return Places(places.at + take(table.offsets, slots), take(table.parts.items, slots))
 
     def add(self, into: Places, source: Places, skip: int = 0, leaves: bool = False, merging: bool = False) -> None:
         """Every position under `into`, but the first `skip`, takes what is at the same path under `source`."""
         table = self.positions.table
-        differs = table.outline.take(into.shape) != table.outline.take(source.shape)
+        differs = take(table.outline, into.shape) != take(table.outline, source.shape)
         if differs.any():
             taker = self.positions.op(into.at[differs][0])
             giver = self.positions.op(source.at[differs][0])
             raise self.refusal(taker, giver, *hlo.users(self.program, giver))
-        sizes = table.size.take(into.shape)
+        sizes = take(table.size, into.shape)
         sources = source.at
         targets = into.at
         if skip or sizes.max(initial=1) > 1:  # there are tuples
@@ -107,7 +107,7 @@ Rules = dict[str, Callable[[Flows, Ints], None]]
 def _numbered(lists: Ragged, ops: Ints) -> tuple[Ints, Ints, Ints]:
     """Each item of these ops' lists, its op, and its place in the list."""
     items, owners = flattened(lists, ops)
-    return items, owners, spanned(np.zeros_like(ops), lists.hi.take(ops) - lists.lo.take(ops))
+    return items, owners, spanned(np.zeros_like(ops), take(lists.hi, ops) - take(lists.lo, ops))
 
 
 def _tuple(f: Flows, ops: Ints) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfcompkit.ir.arrays import Flags, Ints, ints, row
+from tfcompkit.ir.arrays import Flags, Ints, ints, row, take
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo.program import Position
 from tfcompkit.ir.program import Program
@@ -30,12 +30,12 @@ class Positions:
         self.table = hlo.lineage_of(program).shape_table()
         self.shape = hlo.shape_numbers(program)
         self.start = np.zeros(len(self.shape) + 1, np.int32)
-        np.cumsum(self.table.size.take(self.shape), out=self.start[1:])
+        np.cumsum(take(self.table.size, self.shape), out=self.start[1:])
         self.count = int(self.start[-1])
 
     def of(self, ops: Ints) -> Places:
         """The whole result of each."""
-        return Places(self.start.take(ops), self.shape.take(ops))
+        return Places(take(self.start, ops), take(self.shape, ops))
 
     def op(self, position: int) -> int:
         return int(np.searchsorted(self.start, position, side="right")) - 1
