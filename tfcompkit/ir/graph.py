@@ -59,7 +59,8 @@ class Edges(NamedTuple):
         return Edges(*(ints(np.concatenate(side)) for side in zip(Edges(ints([]), ints([])), *parts)))
 
     def where(self, wanted: Flags) -> Edges:
-        return Edges(self.before.compress(wanted), self.after.compress(wanted))
+        wanted = np.asarray(wanted, bool)
+        return Edges(self.before[wanted], self.after[wanted])
 
     def predecessors(self, size: int) -> Ragged:
         return grouped(self.after, size, self.before)
