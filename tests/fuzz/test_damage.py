@@ -50,3 +50,13 @@ def test_a_switch_fails_on_a_selector_that_is_no_whole_number(dtype):
         node {{ name: "c" op: "Const" attr {{ key: "dtype" value {{ type: DT_BOOL }} }} {attributes} }}
         node {{ name: "s" op: "Switch" input: "c" input: "c" attr {{ key: "T" value {{ type: DT_BOOL }} }} }}""")
     assert "expected a bool or a whole number" in repr(tk.run(program))
+
+
+def test_a_loop_fails_if_its_condition_returns_nothing():
+    program = tk.load("""
+        func.func private @nothing() { return }
+        func.func @main() {
+          "tf.While"() {cond = @nothing, body = @nothing, is_stateless = false} : () -> ()
+          return
+        }""")
+    assert "its condition returns nothing" in repr(tk.run(program))

@@ -374,6 +374,8 @@ class Executor(Machine):
             return
         if caller.type in LOOPS:
             was_body = scope.turn % 2 == 1
+            if not was_body and not results:
+                raise Stop("fails", "its condition returns nothing: expected a scalar")
             goes_on = was_body or buffers.is_true(self.store, results[0])
             if not was_body:
                 results = results[1:] or operands
