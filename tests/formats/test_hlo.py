@@ -157,3 +157,59 @@ def test_each_dialect_is_refused_where_the_other_is_wanted():
     for function in (tk.verify, tk.dataflow, tk.ordering, tk.to_hlo, tk.remove_domains, tk.upgrade):
         with pytest.raises(tk.InputError, match="expected HLO"):
             function(tk.Builder().build())
+
+
+def receiving(*attributes):
+    recvs = [f" r{n} = (f32[], u32[], token[]) recv(t), {written}\n" for n, written in enumerate(attributes)]
+    return "ENTRY e {\n t = token[] after-all()\n" + "".join(recvs) + " ROOT end = token[] after-all()\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "words"),
+    [
+        ("channel_id=1", "channel_id=1.5", "'1.5' is no channel"),
+        ("is_host_transfer=true", "is_host_transfer=yes", "'yes' cannot be the value of is_host_transfer"),
+    ],
+)
+def test_a_channel_or_a_flag_that_means_nothing_is_refused_even_on_a_repeated_line(good, bad, words):
+    with pytest.raises(tk.InputError, match=words) as refusal:
+        tk.load(receiving(good, good, bad, good))
+    assert refusal.value.line == 5
+
+
+def test_channels_and_flags_as_the_first_release_saved_them():
+    saved = receiving('channel_id="3", is_host_transfer=1', 'channel_id=-1, is_host_transfer="false"')
+    meant = receiving("channel_id=3, is_host_transfer=true", "channel_id=-1, is_host_transfer=false")
+    assert tk.to_hlo(tk.load(saved)) == tk.to_hlo(tk.load(meant))
+
+
+def test_an_instruction_whose_flag_is_respelled_keeps_its_computation():
+    sorting = """less { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = pred[] compare(a, b), direction=LT }
+    ENTRY e { x = f32[4] parameter(0)  ROOT s = f32[4] sort(x), dimensions={0}, is_stable=1, to_apply=less }"""
+    program = tk.load(sorting)
+    assert program.graph.calls[0].tolist() == [program["@less"].index]
+    assert "is_stable=true, to_apply=less" in tk.to_hlo(program)
+
+
+def test_an_edit_writes_a_channel_or_a_flag_as_xla_does():
+    program = tk.load(receiving("channel_id=1"))
+    for flag, word in ((1, "true"), ("true", "true"), (False, "false")):
+        edited = program.with_channel("r0", "3").with_attr("r0", is_host_transfer=flag)
+        assert f"channel_id=3, is_host_transfer={word}" in tk.to_hlo(edited)
+    with pytest.raises(tk.InputError, match="expected True or False"):
+        program.with_attr("r0", is_host_transfer="yes")
+
+
+def test_a_transfer_with_two_channels_is_not_saved_over_a_good_file(tmp_path):
+    program, file = tk.example("tf_send_recv.hlo"), tmp_path / "module.hlo"
+    tk.save(program, file)
+    with pytest.raises(tk.InputError, match="differ in their channel_id"):
+        tk.save(program.with_attr(program.find("send")[0], channel_id=7), file)
+    assert tk.to_hlo(tk.load(file)) == tk.to_hlo(program)
+
+
+def test_a_text_that_stops_within_an_attribute_is_said_to_look_cut_off():
+    whole = receiving("channel_id=1, frontend_attributes={a=1}")
+    for end in ("frontend_attribu", "{a="):
+        with pytest.raises(tk.InputError, match="Is it cut off"):
+            tk.load(whole[: whole.index(end) + len(end)])

@@ -139,3 +139,19 @@ def test_deep_nesting_is_refused():
     for text in ("module {" * 500, "#a = " + "[" * 5000):
         with pytest.raises(tk.InputError, match="too deeply"):
             tk.load(text.encode())
+
+
+def test_an_alias_that_another_location_names_must_be_defined():
+    text = 'func.func @f() {\n  return loc(#outer)\n}\n#ab = loc("#none")\n#outer = loc(callsite(#ab at #a))\n'
+    with pytest.raises(tk.InputError, match="#a is not defined") as refusal:
+        tk.load(text)
+    assert (refusal.value.line, refusal.value.column) == (5, 30)
+    assert tk.load(text + '#a = loc("x")\n').functions
+
+
+def test_a_text_that_stops_within_a_line_is_said_to_look_cut_off():
+    start = "func.func @f(%x: tensor<f32>) {\n  return %x : tensor<f3"
+    with pytest.raises(tk.InputError, match=r"found 'f3'\. The text ends on this line\. Is it cut off"):
+        tk.load(start)
+    with pytest.raises(tk.InputError, match=r"found 'f3'(?!\.)"):
+        tk.load(start + ">}")

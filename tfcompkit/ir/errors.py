@@ -83,6 +83,11 @@ class Source:
     def line_of(self, offset: int) -> int:
         return bisect_right(self.line_starts, offset)
 
+    def hint_of_a_cut(self, offset: int) -> str:
+        """To add to a message about the last of several lines, if that line is neither ended nor closes a block."""
+        is_on_last_line = 0 <= self.text.rfind("\n") < offset < len(self.text)
+        return ". The text ends on this line. Is it cut off?" if is_on_last_line and self.text[-1] != "}" else ""
+
     def error(self, offset: int, message: str) -> InputError:
         start = self.text.rfind("\n", 0, offset) + 1
         end = self.text.find("\n", offset)

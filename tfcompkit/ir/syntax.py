@@ -233,7 +233,7 @@ class Cursor:
             self.refuse(len(self.text.rstrip()), f"expected {expected}, but the text ends here. Is it cut off?")
         if found[0] == '"' and not A_STRING.match(self.text, self.at):
             self.refuse(self.at, r"expected a string that closes on its line, with only \\, \", \n, \t or \XX escapes")
-        self.refuse(self.at, f"expected {expected}, found '{found[0]}'")
+        self.refuse(self.at, f"expected {expected}, found '{found[0]}'{self.source.hint_of_a_cut(self.at)}")
 
     def refuse(self, at: int, message: str) -> NoReturn:
         raise self.source.error(at, message)

@@ -6,8 +6,10 @@ from tfcompkit.formats import disk
 from tfcompkit.formats.stablehlo import original
 from tfcompkit.formats.text import to_text
 from tfcompkit.ir.errors import InputError
+from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.program import Program
 from tfcompkit.ir.queries import checked
+from tfcompkit.ir.views import Op
 from tfcompkit.systems.bridge.export import to_graphdef
 
 
@@ -36,10 +38,20 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
         to_graphdef(program).save(file)
 
 
+def _check_channels(program: Program, file: str) -> None:
+    """An edit can give the halves of a transfer two channels, and such a text could not be read again."""
+    for start, done in hlo.finished_by(program).items():
+        if hlo.channel(program, start) != hlo.channel(program, done):
+            problem = f"{Op(program, start)} and {Op(program, done)} differ in their channel_id, which XLA cannot read"
+            raise InputError(f"{problem}: expected the same on both, as with_channel sets it", file)
+
+
 def _text_for(program: Program, path: str | os.PathLike[str]) -> str:
     """HLO never takes the place of the StableHLO that it was made from, since nothing turns it back."""
     is_own_file = os.path.realpath(os.path.expanduser(path)) == os.path.realpath(os.path.expanduser(program.file or ""))
     if not original.is_from_stablehlo(program) or (disk.is_named(path, ".hlo") and not is_own_file):
+        if program.dialect == "hlo":
+            _check_channels(program, os.fspath(path))
         return to_text(program)
     if source := original.source_of(program):
         return source.text

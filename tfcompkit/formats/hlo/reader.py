@@ -10,6 +10,7 @@ from typing import NoReturn
 from tfcompkit.formats.hlo import overlay
 from tfcompkit.formats.hlo.copies import Copies
 from tfcompkit.formats.hlo.repeats import RESULTS, Body, HloRepeats, Written
+from tfcompkit.formats.hlo.values import with_plain_values
 from tfcompkit.formats.overlay import OVERLAY, damaged
 from tfcompkit.formats.scanner.models import Span
 from tfcompkit.ir.draft import without_collection
@@ -70,7 +71,7 @@ def read_hlo(source: Source, when: str | None = None, otherwise: str = "today") 
         raise source.error(reader.blamed, misfit.message) from None
     del reader
     program.structure.link("definer", "parent")
-    return program
+    return with_plain_values(program)
 
 
 class Reader:
@@ -123,7 +124,8 @@ class Reader:
 
     def fail(self, expected: str) -> NoReturn:
         found = re.match(r"[\w%.-]{1,40}|.", self.text[self.skip() : self.at + 40])
-        self.refuse(self.at, f"expected {expected}, found {repr(found[0]) if found else 'the end of the text'}")
+        problem = f"expected {expected}, found {repr(found[0]) if found else 'the end of the text'}"
+        self.refuse(self.at, problem + self.source.hint_of_a_cut(self.at))
 
     def name(self, expected: str) -> str:
         if not (found := A_WORD.match(self.text, self.at)):
@@ -154,7 +156,8 @@ class Reader:
             key, value, number = found.groups("")
             self.at = found.end()
             if not value or self.text.startswith(("{", "(", "[", '"'), self.at):
-                self.refuse(self.at, f"expected the value of {key}, with its brackets and quotes closed")
+                problem = f"expected the value of {key}, with its brackets and quotes closed"
+                self.refuse(self.at, problem + self.source.hint_of_a_cut(self.at))
             if key in texts and key != "statistics":  # XLA itself prints that one twice on an async start
                 self.refuse(found.start(1), f"the attribute {key} is given twice: expected it once")
             value = value.rstrip() + number

@@ -56,6 +56,7 @@ class Reader(GenericReader):
         taken = self.repeats.taken()
         locations, offsets = taken.locations(self.lineage)
         self.check_locations(offsets)
+        self.check_location_aliases()
         taken.fill(self.draft, taken.attributes(self.lineage), locations, taken.lines.start[taken.line])
         if len(outermost) != 1 or self.draft.last_type() != MODULE:  # the module is implied
             block = self.draft.block()
@@ -78,6 +79,13 @@ class Reader(GenericReader):
             offset, name = first
             problem = f"{name} is not defined: expected a line '{name} = loc(...)'. Is the text's end cut off?"
             self.refuse(self.text.rfind("loc", 0, offset), problem)
+
+    def check_location_aliases(self) -> None:
+        """A dump builds its locations from others, and an op's name may lie several aliases deep."""
+        locations = "\n".join(text for text in self.aliases.values() if text.startswith("loc("))
+        for name in ALIAS_IN_LOCATION.findall(locations):
+            if name and name not in self.aliases and (use := re.search(re.escape(name) + r"(?![\w$-])", self.text)):
+                self.refuse(use.start(), f"{name} is not defined: expected a line '{name} = loc(...)'")
 
     def alias_definition(self) -> None:
         start = self.at

@@ -107,6 +107,12 @@ RENAMED: dict[str, tuple[str, dict[str, str]]] = {
     "generate-token": ("after-all", {}),
 }
 
+# The attributes that are true or false.
+FLAGS = _words(
+    "constrain_layout custom_call_has_side_effect indices_are_sorted is_composite is_host_transfer is_stable largest "
+    "left_side lower unique_indices unit_diagonal use_global_device_ids"
+)
+
 # The attributes that a new instruction may be given. The reader keeps any, since a newer XLA may have more.
 ATTRIBUTES = CALLEE_KEYS | {
     *_words(

@@ -83,6 +83,19 @@ def _sharding_text(sharding: object) -> str:
     raise InputError(f"{sharding!r} is no sharding: expected a device's number, 'replicated' or HLO text in braces")
 
 
+def _channel_text(channel: object) -> str:
+    if not re.fullmatch(r"\d{1,18}", str(channel), re.ASCII):
+        raise InputError(f"{channel!r} is no channel: expected a whole number from 0")
+    return str(int(str(channel)))
+
+
+def _flag_text(key: str, flag: object) -> str:
+    word = str(flag).lower()
+    if word not in ("true", "false", "1", "0"):
+        raise InputError(f"{flag!r} cannot be the value of {key}: expected True or False")
+    return "true" if word in ("true", "1") else "false"
+
+
 def merged(old: Mapping[str, str], changes: Mapping[str, Any]) -> dict[str, str]:
     """Attributes with changes. None removes one. `route` stands for the frontend attribute that holds the route."""
     texts = dict(old)
@@ -90,10 +103,12 @@ def merged(old: Mapping[str, str], changes: Mapping[str, Any]) -> dict[str, str]
         if key not in opcodes.ATTRIBUTES and key not in old and key != "route":
             hint = did_you_mean(key, opcodes.ATTRIBUTES) or " For one of your own, use frontend_attributes."
             raise InputError(f"{key!r} is not an attribute of HLO.{hint}")
-        if key == "channel_id" and value is not None and not re.fullmatch(r"\d{1,18}", str(value), re.ASCII):
-            raise InputError(f"{value!r} is no channel: expected a whole number from 0")
         if value is None:
             texts.pop(key, None)
+        elif key == "channel_id":
+            texts[key] = _channel_text(value)
+        elif key in opcodes.FLAGS:
+            texts[key] = _flag_text(key, value)
         elif key == "route":
             texts[key] = text.quote(_route_text(value))
         elif key in opcodes.CALLEE_KEYS:
