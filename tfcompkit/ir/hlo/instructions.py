@@ -203,16 +203,8 @@ def is_done(program: Program, op: int) -> bool:
 
 
 def channel(program: Program, op: int) -> int | None:
-    return _channel_in(texts(program, op).get("channel_id", ""))
-
-
-def _channel_in(written: str) -> int | None:
+    written = texts(program, op).get("channel_id", "")
     return int(written) if text.WHOLE_NUMBER.fullmatch(written) else None
-
-
-def channel_column(program: Program, ops: Ints) -> list[int | None]:
-    places, written = queries.attribute_numbers(program, ops, "channel_id")
-    return np.array([*map(_channel_in, written), None], object).take(places).tolist()
 
 
 def is_host_transfer(program: Program, op: int) -> bool:

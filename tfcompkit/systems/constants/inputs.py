@@ -178,7 +178,7 @@ def is_const_input(program: Program) -> Flags:
     inputs = data_inputs(program)
     is_explicit = queries.has_attribute(program, EXPLICIT)
     ops = where(queries.facts_mask(program, lambda facts: facts.const_inputs) | is_explicit)
-    attributes_matter = is_explicit | structure.is_a(*filter(_has_several_lists, structure.lineage.op_types))
+    attributes_matter = is_explicit | structure.has_type(_has_several_lists)
     kinds = np.where(take(attributes_matter, ops), -1 - ops, take(queries.facts_column(program)[1], ops))
     group, firsts = numbering.of_rows(kinds, lengths(inputs, ops))
     answers = []

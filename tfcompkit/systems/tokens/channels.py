@@ -8,7 +8,7 @@ from tfcompkit.ir.arrays import where
 from tfcompkit.ir.hlo import instructions as hlo
 from tfcompkit.ir.hlo import opcodes
 from tfcompkit.ir.program import Program
-from tfcompkit.ir.queries import attribute_is, attribute_numbers, per_program
+from tfcompkit.ir.queries import attribute_column, attribute_is, attribute_numbers, per_program
 from tfcompkit.ir.views import Op
 
 Key = tuple[int, int] | int | None  # a source and a target; or, where there is no route, a channel_id
@@ -30,7 +30,7 @@ class Channel(NamedTuple):
 def _channels(program: Program) -> dict[int, int | None]:
     """The channel_id of each send and recv."""
     starts = hlo.rows_of(program, *opcodes.STARTS)
-    return dict(zip(starts.tolist(), hlo.channel_column(program, starts)))
+    return dict(zip(starts.tolist(), attribute_column(program, starts, "channel_id")))
 
 
 @per_program

@@ -67,7 +67,7 @@ def effect_edges(program: Program) -> Edges:
     flags = has_side_effect(program)
     given = flags.tobytes(), waits(program).items.tobytes()
     last_given, edges = program.structure.cache.get(effect_edges, (None, None))
-    if given != last_given:  # which is so after few toggles
+    if given != last_given:  # most toggles change neither
         edges = _effect_edges(program, flags)
         program.structure.cache[effect_edges] = given, edges
     return edges

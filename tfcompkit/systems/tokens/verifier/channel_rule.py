@@ -49,10 +49,11 @@ def check_payloads(program: Program) -> Iterator[Violation]:
         if key is None or not sends:
             continue
         sent = _payloads(program, sends).values()
-        unsent = {
-            number: shape for number, shape in _payloads(program, recvs).items() if not any(map(shape.fits, sent))
-        }
-        for recv in recvs if unsent else ():
+        received = _payloads(program, recvs)
+        unsent = {number: shape for number, shape in received.items() if not any(map(shape.fits, sent))}
+        if not unsent:
+            continue
+        for recv in recvs:
             shape = unsent.get(hlo.shape_numbers(program)[recv])
             if recv not in seen and shape is not None:
                 other = f"{Op(program, sends[0])} sends {hlo.payload(program, sends[0])} {_words(key)}"
